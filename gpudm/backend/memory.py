@@ -1,0 +1,78 @@
+"""The memory budget, from which every tile takes its size."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+
+import psutil
+
+from gpudm.backend.arrays import Array, Placement, placement_of
+from gpudm.backend.threads import parallel_map, spans
+from gpudm.errors import InputError
+
+# Larger tiles are no faster: on a CPU they fall out of the cache, and a GPU is already full.
+_CPU_TILE_BYTES = 1 << 21
+_GPU_TILE_BYTES = 1 << 30
+# Array code holds several temporaries of a tile's size at once.
+_TILES_IN_BUDGET = 16
+
+_limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
+
+
+@contextmanager
+def memory_limit(n_bytes: int) -> Iterator[None]:
+    token = _limit.set(n_bytes)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@cache
+def capacity(place: Placement) -> int:
+    """Total memory of the device. Free memory would make tiles, and so bits, vary between runs."""
+    if not place.is_gpu:
+        return int(psutil.virtual_memory().total)
+    cuda = import_module(place.backend).cuda
+    if place.backend == "cupy":
+        return int(cuda.Device(place.index).mem_info[1])
+    return int(cuda.get_device_properties(place.index).total_memory)
+
+
+def budget(place: Placement) -> int:
+    """Bytes that working arrays may take: `memory_limit`, else half of the device."""
+    return _limit.get() or capacity(place) // 2
+
+
+def tile_rows(place: Placement, bytes_per_row: int, at_least: int = 1) -> int:
+    """Rows per tile of a temporary array. `at_least` lifts the preferred size, never the budget."""
+    bytes_per_row = max(1, bytes_per_row)
+    preferred = (_GPU_TILE_BYTES if place.is_gpu else _CPU_TILE_BYTES) // bytes_per_row
+    return max(1, min(max(preferred, at_least), budget(place) // _TILES_IN_BUDGET // bytes_per_row))
+
+
+def require(place: Placement, n_bytes: int, what: str, remedy: str) -> None:
+    """Refuse, before starting, work that cannot fit."""
+    if n_bytes > budget(place):
+        raise InputError(
+            f"{what} would take {n_bytes / 1e9:.3g} GB, and the memory budget on {place.device} is "
+            f"{budget(place) / 1e9:.3g} GB. {remedy}"
+        )
+
+
+def map_tiles(function: Callable[..., Array], *arrays: Array, bytes_per_row: int | None = None) -> Array:
+    """A row-wise `function` of `arrays`, tile by tile, on all threads where they are NumPy's."""
+    place = placement_of(arrays[0])
+    if bytes_per_row is None:
+        bytes_per_row = 8 * (arrays[0].shape[1] if arrays[0].ndim > 1 else 1)
+    tiles = spans(arrays[0].shape[0], tile_rows(place, bytes_per_row))
+    if len(tiles) <= 1:
+        return function(*arrays)
+
+    def apply(tile: tuple[int, int]) -> Array:
+        return function(*(array[tile[0] : tile[1], ...] for array in arrays))
+
+    parts = parallel_map(apply, tiles) if place.backend == "numpy" else [apply(tile) for tile in tiles]
+    return place.xp.concat(parts, axis=0)

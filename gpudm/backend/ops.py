@@ -1,0 +1,128 @@
+"""Operations that the Array API lacks. None uses floating-point atomics."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpudm.backend.arrays import Array, namespace, placement_of, to_host
+
+
+def _numpy_style(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Call `function(library, *arrays)` with NumPy or its twin CuPy. Test arrays visit the host."""
+    place = placement_of(arrays[0])
+    if place.backend == "strict":
+        return place.put(function(np, *map(to_host, arrays)))
+    return function(place.xp, *arrays)
+
+
+def _is_torch(array: Array) -> bool:
+    return placement_of(array).backend == "torch"
+
+
+def as_float64(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.astype(array, xp.float64, copy=False)
+
+
+def arange(count: int, like: Array) -> Array:
+    xp = namespace(like)
+    return xp.arange(count, dtype=xp.int64, device=like.device)
+
+
+def contiguous(array: Array) -> Array:
+    """`array` in row-major order, copied only if it is not."""
+    if _is_torch(array):
+        return array.detach().contiguous()
+    return _numpy_style(lambda lib, a: lib.ascontiguousarray(a), array)
+
+
+def gather(values: Array, indices: Array) -> Array:
+    """values[indices] along the first axis, for non-negative indices of any shape."""
+    if _is_torch(values):
+        return values[indices]
+    return _numpy_style(lambda _, v, i: v.take(i, axis=0), values, indices)
+
+
+def scatter(target: Array, indices: Array, values: Array) -> Array:
+    """`target` after target[indices] = values, for distinct indices. May write in place."""
+
+    def assign(_: Any, array: Array, where: Array, new: Array) -> Array:
+        array[where] = new
+        return array
+
+    if _is_torch(target):
+        return assign(None, target, indices, values)
+    return _numpy_style(assign, target, indices, values)
+
+
+def bincount(indices: Array, length: int) -> Array:
+    """How often each of 0..length-1 occurs, as int64."""
+    if _is_torch(indices):
+        return indices.bincount(minlength=length)
+    return _numpy_style(lambda lib, i: lib.bincount(i, minlength=length), indices)
+
+
+def repeat(values: Array, counts: Array) -> Array:
+    """Each value as often as its count. CuPy's own `repeat` takes no array of counts."""
+    xp = namespace(values)
+    ends = xp.cumulative_sum(counts)
+    return gather(values, xp.searchsorted(ends, arange(int(ends[-1]), ends), side="right"))
+
+
+def smallest(values: Array, count: int) -> Array:
+    """Columns of each row's `count` smallest values, in no order; ties are cut anywhere."""
+    if _is_torch(values):
+        return values.topk(count, dim=1, largest=False, sorted=False).indices
+    return _numpy_style(lambda lib, v: lib.argpartition(v, count - 1, axis=1)[:, :count], values)
+
+
+def order_statistics(values: Array, ranks: list[int]) -> list[float]:
+    """The values that would stand at `ranks` after sorting."""
+    ordered = (
+        np.partition(values, ranks) if isinstance(values, np.ndarray) else namespace(values).sort(values)
+    )
+    return [float(ordered[rank]) for rank in ranks]
+
+
+def float_bits(values: Array) -> Array:
+    """The bit patterns of float64 values, as int64."""
+    if _is_torch(values):
+        return values.view(namespace(values).int64)
+    return _numpy_style(lambda lib, v: v.view(lib.int64), values)
+
+
+def column_range(table: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value; NaN if it holds one."""
+    xp = namespace(table)
+    if _is_torch(table):
+        low, high = table.aminmax(dim=0)
+        return low, high
+    n, d = table.shape
+    # NumPy and CuPy are slow down short rows, so lay many rows side by side first.
+    fold = 2048 // d
+    if fold > 1 and n > 4 * fold:
+        whole = n - n % fold
+        wide = xp.reshape(table[:whole, :], (-1, fold * d))
+        ends = [xp.reshape(end(wide, axis=0), (fold, d)) for end in (xp.min, xp.max)]
+        table = xp.concat([*ends, table[n - fold :, :]])
+    return xp.min(table, axis=0), xp.max(table, axis=0)
+
+
+def segment_sums(values: Array, lengths: Array) -> Array:
+    """Sums of consecutive runs of rows. Every run is summed alone, so a huge one spoils no other."""
+    xp = namespace(values)
+    starts = xp.cumulative_sum(lengths) - lengths
+    if placement_of(values).backend == "numpy":
+        sums = np.zeros((len(lengths), *values.shape[1:]), values.dtype)
+        sums[lengths > 0] = np.add.reduceat(values, starts[lengths > 0], axis=0)
+        return sums
+    # A doubling scan: after the step of width w, a row holds the sum of the next 2w rows of its run.
+    column = (-1,) + (1,) * (values.ndim - 1)
+    rows_left = xp.reshape(repeat(starts + lengths, lengths) - arange(values.shape[0], values), column)
+    width, longest = 1, int(xp.max(lengths))
+    while width < longest:
+        values = values + xp.where(rows_left > width, xp.roll(values, -width, axis=0), 0.0)
+        width *= 2
+    heads = gather(values, xp.clip(starts, max=values.shape[0] - 1))
+    return xp.where(xp.reshape(lengths, column) > 0, heads, 0.0)

@@ -1,0 +1,5 @@
+"""Clustering methods. Noise, where a method has it, is labelled -1."""
+
+from gpudm.cluster.kmeans import KMeans
+
+__all__ = ["KMeans"]

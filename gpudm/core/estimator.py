@@ -1,0 +1,105 @@
+"""The estimator base: scikit-learn's conventions, on any array library and device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from annotated_types import Ge
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpudm.backend import Array, Placement, placement_of
+from gpudm.backend.devices import choose_placement
+from gpudm.core.inputs import as_rows, as_table
+from gpudm.core.parameters import check_parameters
+from gpudm.core.rows import ArrayRows, Rows
+
+Seed: TypeAlias = Annotated[int, Ge(0)] | np.random.Generator | np.random.RandomState | None
+
+
+def host_generator(seed: Seed) -> np.random.Generator:
+    """Draws are made on the host, so that every backend sees the same ones."""
+    if isinstance(seed, np.random.RandomState):
+        return np.random.default_rng(seed.randint(2**31, size=4))
+    return np.random.default_rng(seed)
+
+
+class Job(NamedTuple):
+    rows: Rows  # where the work is done
+    home: Placement  # where the input came from
+
+    def answer(self, array: Array) -> Array:
+        """`array` in the input's own type and place."""
+        return self.home.put(array)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator):
+    """Subclasses are dataclasses whose annotated fields are their parameters.
+
+    Parameters
+    ----------
+    device : str, optional
+        'cpu', 'cuda', 'cuda:N' or 'auto'. By default the work is done where the input lives.
+    """
+
+    task: ClassVar[str]
+    allows_missing: ClassVar[bool] = False
+
+    device: str | None = None
+
+    def check_shape(self, n_rows: int, n_features: int) -> None:
+        """Refuse a table that these parameters cannot fit. A run asks before it starts any trial."""
+
+    def check_parameters(self) -> None:
+        """Refuse bad parameters. Extend it for rules that span several."""
+        check_parameters(self)
+
+    @contextmanager
+    def _fitting(self, X: Any) -> Iterator[Job]:
+        self.check_parameters()
+        with self._working_on(X, None, reset=True) as job:
+            self.check_shape(*job.rows.shape)
+            yield job
+
+    @contextmanager
+    def _applying(self, X: Any, place: Placement | None = None) -> Iterator[Job]:
+        """New rows for a fitted model; `place` is for models too large to follow them."""
+        check_is_fitted(self)
+        with self._working_on(X, place, reset=False) as job:
+            yield job
+
+    @contextmanager
+    def _working_on(self, X: Any, place: Placement | None, reset: bool) -> Iterator[Job]:
+        home = X.place if isinstance(X, Rows) else placement_of(X)
+        place = home if isinstance(X, Rows) else place or self._placement(home)
+        with place.activate():
+            if self.allows_missing and not isinstance(X, Rows):
+                rows: Rows = ArrayRows(as_table(X, place))
+            else:
+                rows = X if self.allows_missing else as_rows(X, place)
+            known = set(vars(self))
+            validate_data(self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True)
+            try:
+                yield Job(rows, home)
+            except BaseException:
+                if reset:  # a failed fit must not pass for a finished one
+                    for name in [name for name in vars(self) if name.endswith("_") or name not in known]:
+                        delattr(self, name)
+                raise
+
+    def _placement(self, home: Placement) -> Placement:
+        if self.device in (None, home.device) or (home.is_gpu and self.device in ("cuda", "auto")):
+            return home
+        backend = (
+            home.backend if home.backend == "torch" or (home.is_gpu and self.device != "cpu") else "auto"
+        )
+        return choose_placement(str(self.device), backend)[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.allows_missing
+        return tags

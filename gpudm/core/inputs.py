@@ -1,0 +1,86 @@
+"""Turn what users pass into checked arrays. Nothing here writes to the input."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from gpudm.backend import HOST, Array, Placement, placement_of, to_host
+from gpudm.backend.memory import require
+from gpudm.backend.ops import as_float64, contiguous
+from gpudm.core.rows import ArrayRows, Rows
+from gpudm.errors import CellError, InputError
+
+# Beyond this, differences of values overflow float64.
+LARGEST_VALUE = 1e300
+
+
+def as_table(X: Any, place: Placement | None = None) -> Array:
+    """A row-major 2-D array on `place`: float32 if it came so, else float64. Values are not checked."""
+    if sparse.issparse(X):
+        require(
+            HOST, 8 * math.prod(X.shape), "The sparse input as a dense table", "Reduce its columns first."
+        )
+        X = X.toarray()
+    if np.ma.isMaskedArray(X):
+        X = X.astype(np.float64).filled(np.nan)
+    source = placement_of(X)
+    if source != HOST and (X.ndim != 2 or 0 in X.shape or source.xp.isdtype(X.dtype, "complex floating")):
+        X, source = to_host(X), HOST  # for scikit-learn's refusal
+    if source == HOST and not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
+        try:
+            X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name="X")
+        except ValueError as error:
+            raise InputError(f"X must be a table of numbers. {error}") from None
+    if X.dtype != source.xp.float32:
+        X = as_float64(X)
+    return contiguous((place or source).put(X))
+
+
+def as_rows(X: Any, place: Placement | None = None) -> Rows:
+    """Rows of finite values."""
+    rows = X if isinstance(X, Rows) else ArrayRows(as_table(X, place))
+    if not (np.all(rows.frame.low >= -LARGEST_VALUE) and np.all(rows.frame.high <= LARGEST_VALUE)):
+        rows.map(
+            lambda offset, block: refuse_cells(~(abs(as_float64(block)) <= LARGEST_VALUE), block, offset)
+        )
+    return rows
+
+
+def refuse_cells(unusable: Array, block: Array, offset: int = 0) -> None:
+    """Name the first cell that the mask marks, if any."""
+    rows, columns = placement_of(block).xp.nonzero(unusable)
+    if rows.shape[0]:
+        row, column = int(rows[0]), int(columns[0])
+        raise CellError(float(block[row, column]), offset + row, column)
+
+
+def as_vector(values: Any, name: str, length: int | None = None) -> Array:
+    """A 1-D array of any dtype, where it already lives. A single column passes too."""
+    place = placement_of(values)
+    if place == HOST:
+        values = np.asarray(values)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1 or values.shape[0] == 0:
+        raise InputError(f"{name} has shape {tuple(values.shape)}, but must hold one value for each row.")
+    if length is not None and values.shape[0] != length:
+        raise InputError(f"{name} has {values.shape[0]} values for {length} rows. Give one for each row.")
+    return values
+
+
+def as_weights(sample_weight: Any, rows: Rows) -> Array | None:
+    """Float64 weights beside the rows, or None for none."""
+    if sample_weight is None:
+        return None
+    weights = contiguous(rows.place.put(as_float64(as_vector(sample_weight, "sample_weight", rows.shape[0]))))
+    xp = rows.place.xp
+    if not bool(xp.all(xp.isfinite(weights) & (weights >= 0))):
+        raise InputError(
+            "sample_weight holds a negative, NaN or infinite value. Use finite weights from 0 up."
+        )
+    if not bool(xp.any(weights > 0)):
+        raise InputError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights

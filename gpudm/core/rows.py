@@ -1,0 +1,85 @@
+"""Rows come in blocks, so that a table in memory, a large file and a cluster differ only in the source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from typing import TypeVar
+
+from gpudm.backend import Array, Placement, namespace, placement_of
+from gpudm.backend.ops import gather
+from gpudm.backend.threads import spans
+from gpudm.kernels.frame import Frame
+
+Result = TypeVar("Result")
+
+
+class Rows(ABC):
+    """A re-iterable source of (offset, block): the same float32 or float64 blocks on every pass."""
+
+    shape: tuple[int, int]
+    place: Placement
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[tuple[int, Array]]: ...
+
+    @abstractmethod
+    def take(self, indices: Array) -> Array:
+        """A few rows by their global indices."""
+
+    @abstractmethod
+    def transformed(self, function: Callable[[Array], Array]) -> "Rows":
+        """The same rows after a row-wise function."""
+
+    def map(self, statistics: Callable[[int, Array], Result]) -> list[Result]:
+        """One pass: `statistics(offset, block)` of every block, in block order."""
+        return [statistics(offset, block) for offset, block in self]
+
+    def add_up(self, statistics: Callable[[int, Array], Array]) -> Array:
+        return reduce(lambda total, part: total + part, self.map(statistics))
+
+    def collect(self, per_row: Callable[[int, Array], Array]) -> Array:
+        """One pass whose results have an entry for each row."""
+        return join(self.map(per_row))
+
+    def whole(self) -> Array:
+        """All rows as one array, for methods that cannot work in blocks."""
+        return self.collect(lambda _, block: block)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return reduce(Frame.covering, self.map(lambda _, block: Frame.of(block)))
+
+
+class ArrayRows(Rows):
+    """A table in memory: one block, unless `block_rows` says otherwise."""
+
+    def __init__(self, table: Array, block_rows: int | None = None) -> None:
+        self._table = table
+        self._block_rows = block_rows or table.shape[0]
+        self.shape = (table.shape[0], table.shape[1])
+        self.place = placement_of(table)
+
+    def __iter__(self) -> Iterator[tuple[int, Array]]:
+        if self._block_rows >= self.shape[0]:
+            yield 0, self._table
+            return
+        for start, stop in spans(self.shape[0], self._block_rows):
+            yield start, self._table[start:stop, :]
+
+    def take(self, indices: Array) -> Array:
+        return gather(self._table, indices)
+
+    def transformed(self, function: Callable[[Array], Array]) -> Rows:
+        return ArrayRows(function(self._table), self._block_rows)
+
+    def whole(self) -> Array:
+        return self._table
+
+
+def join(parts: list[Array], axis: int = 0) -> Array:
+    return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=axis)
+
+
+def part_of(values: Array | None, offset: int, block: Array) -> Array | None:
+    """The entries of a per-row array that belong to a block."""
+    return None if values is None else values[offset : offset + block.shape[0], ...]

@@ -1,0 +1,42 @@
+"""What gpudm raises and warns with."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad data, parameters or config. The message names the place and the remedy."""
+
+
+class UndefinedMetricError(InputError):
+    """The metric has no value on this input. A run records null and the reason."""
+
+
+class GpudmWarning(UserWarning):
+    """Something to know about a result. A run records it beside the result."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The closing sentence of a message about an unknown name."""
+    names = sorted(choices)
+    by_lower = {name.lower(): name for name in names}
+    close = get_close_matches(str(word).lower(), by_lower, n=1)
+    if close:
+        return f"Did you mean '{by_lower[close[0]]}'?"
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+class CellError(InputError):
+    """One cell cannot be used. A caller that knows the file and its header can say where, in their terms."""
+
+    def __init__(self, value: float, row: int, column: int) -> None:
+        super().__init__(value, row, column)
+        self.value, self.row, self.column = value, row, column
+
+    def __str__(self) -> str:
+        place = f"row {self.row}, column {self.column} (counting from 0)"
+        if self.value != self.value:
+            return (
+                f"X holds NaN at {place}. Fill or drop missing values first, for example with SimpleImputer."
+            )
+        return f"X holds {self.value} at {place}. Replace it: values must lie within ±1e300."

@@ -1,0 +1,113 @@
+"""Pick a kernel's body and hand it arrays that it can read."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+from gpudm.backend import HOST, Array, Placement, placement_of
+from gpudm.backend.devices import count_gpus
+from gpudm.errors import GpudmWarning, InputError
+
+Memo: TypeAlias = dict[str, Any]
+"""Where a body keeps what it prepared from one table between calls. Losing it costs only time."""
+
+# Up to here the portable body finishes long before a compiler would. The choice looks at size alone,
+# never at what happens to be compiled, so that a second run gives the first one's bits.
+SMALL_ROWS = 2500
+SMALL_CELLS = 2_000_000
+
+_forced: ContextVar[str | None] = ContextVar("forced_body", default=None)
+_failed_on_card: dict[tuple[str, str], str] = {}
+
+
+class CompileError(RuntimeError):
+    """Triton cannot build a kernel for this card."""
+
+
+@contextmanager
+def use_body(body: str) -> Iterator[None]:
+    """Run kernels on `portable`, `cpu` or `gpu` whatever the input's size and place."""
+    token = _forced.set(body)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+@cache
+def triton_obstacle(device: str) -> str:
+    """Why the Triton bodies cannot run on a CUDA device; empty if they can."""
+    count, reason = count_gpus("torch")
+    if not count:
+        return f"Triton launches through PyTorch, and {reason}"
+    if find_spec("triton") is None:
+        return "Triton is not installed"
+    if import_module("torch").cuda.get_device_capability(device) < (8, 0):
+        return "the card is older than compute capability 8.0"
+    return ""
+
+
+def choose_body(*tables: Array) -> str:
+    """The body for work on `tables`, which share a placement."""
+    if forced := _forced.get():
+        return forced
+    setting = os.environ.get("GPUDM_KERNELS") or "auto"
+    if setting not in ("auto", "compiled", "portable"):
+        raise InputError(f"GPUDM_KERNELS is '{setting}'. Set it to auto, compiled or portable.")
+    place = placement_of(tables[0])
+    small = all(t.shape[0] <= SMALL_ROWS and t.shape[0] * t.shape[1] <= SMALL_CELLS for t in tables)
+    if setting == "portable" or (small and setting == "auto"):
+        return "portable"
+    if not place.is_gpu:
+        return "cpu" if place.device == "cpu" else "portable"
+    if obstacle := triton_obstacle(place.device):
+        _warn_untuned(obstacle)
+        return "portable"
+    return "gpu"
+
+
+def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:
+    """Call `function` of a kernel package's body. Results come back placed as the first argument."""
+    place = placement_of(arguments[0])
+    if body == "cpu":
+        return _call(_load(kernel, body, function), arguments, place, HOST)
+    if body == "gpu":
+        key = (kernel, place.device)
+        if key not in _failed_on_card:
+            try:
+                with import_module("gpudm.kernels.triton_launch").on_stream_of(place):
+                    tensors = Placement("torch", place.device)
+                    return _call(_load(kernel, body, function), arguments, place, tensors)
+            except CompileError as error:
+                _failed_on_card[key] = str(error)
+        _warn_untuned(f"Triton could not compile {kernel.rpartition('.')[2]} ({_failed_on_card[key]})")
+    return _load(kernel, "portable", function)(*arguments)
+
+
+@cache
+def _load(kernel: str, body: str, function: str) -> Any:
+    return getattr(import_module(f"{kernel}.{body}"), function)
+
+
+def _call(
+    function: Callable[..., Any], arguments: tuple[Any, ...], outer: Placement, inner: Placement
+) -> Any:
+    if outer == inner:
+        return function(*arguments)
+    return _move(function(*_move(arguments, inner)), outer)
+
+
+def _move(value: Any, place: Placement) -> Any:
+    if type(value) is tuple:
+        return tuple(_move(item, place) for item in value)
+    return place.put(value) if hasattr(value, "__dlpack__") else value
+
+
+def _warn_untuned(reason: str) -> None:
+    warnings.warn(f"{reason}; the slower portable kernels ran on the same card.", GpudmWarning, stacklevel=2)

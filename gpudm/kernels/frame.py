@@ -1,0 +1,57 @@
+"""The shift and scale under which a table is rounded for screening."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpudm.backend import Array, namespace, to_host
+from gpudm.backend.ops import column_range
+
+_SAMPLE_ROWS = 63
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Per-column float64 host arrays. The origin is a median, so an outlier cannot drag it away."""
+
+    origin: Array
+    low: Array
+    high: Array
+    typical_spread: float  # how far a usual row lies from the origin, in its furthest column
+
+    @classmethod
+    def of(cls, table: Array) -> Self:
+        low, high = column_range(table)
+        sample = table[:: -(-table.shape[0] // _SAMPLE_ROWS), :]
+        summary = to_host(namespace(table).concat([low[None, :], high[None, :], sample])).astype(np.float64)
+        middle = sample.shape[0] // 2
+        origin = np.sort(summary[2:], axis=0)[middle]
+        with np.errstate(all="ignore"):  # input checks read NaN and infinity off the frame
+            typical_spread = float(np.sort(np.max(np.abs(summary[2:] - origin), axis=1))[middle])
+        return cls(origin, summary[0], summary[1], typical_spread)
+
+    def covering(self, other: "Frame") -> "Frame":
+        """This frame, widened to hold the other's rows too."""
+        return replace(self, low=np.minimum(self.low, other.low), high=np.maximum(self.high, other.high))
+
+    @property
+    def spread(self) -> float:
+        """No value is further than this from its column's origin."""
+        return float(np.max(self.high - self.low))
+
+    @property
+    def constants(self) -> Array:
+        """Each constant column's value, else 0: a shift that never rounds, after which scaling is safe."""
+        return np.where(self.low == self.high, self.low, 0.0)
+
+    def scale_to(self, exponent: int) -> float:
+        """The power of two that brings the spread just under 2**exponent. Multiplying by it is exact."""
+        return math.ldexp(1.0, min(exponent - math.frexp(self.spread)[1], 1000))
+
+    @property
+    def unit(self) -> float:
+        """1, or the power of two to divide by so that float64 squares neither overflow nor vanish."""
+        spread = self.spread
+        return 1.0 if spread == 0 or 1e-100 < spread < 1e100 else 1 / self.scale_to(0)

@@ -1,0 +1,83 @@
+"""Grouped sums in Numba: fixed blocks of rows, merged in order."""
+
+import numpy as np
+
+from gpudm.backend import HOST, Array
+from gpudm.backend.memory import tile_rows
+from gpudm.backend.threads import parallel_map, spans
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels.panels import read_only
+
+_BLOCK_CELLS = 1 << 20
+_STRIDE = 256
+
+
+@inline
+def _add_row(table: Array, row: int, origin: Array, weight: float, sums: Array, group: int) -> None:
+    d = table.shape[1]
+    source, target = np.uint64(row), np.uint64(group)
+    for feature in range(d):
+        sums[target, feature] += weight * (table[source, feature] - origin[feature])
+    sums[target, d] += weight
+    sums[target, d + 1] += np.sign(weight)
+
+
+@kernel
+def _add_block(
+    table: Array,
+    start: int,
+    stop: int,
+    labels: Array,
+    previous: Array,
+    weights: Array,
+    origin: Array,
+    sums: Array,
+) -> None:
+    """Empty `previous` or `weights` stand for none."""
+    moved = np.empty(_STRIDE, np.int64)
+    for first in range(start, stop, _STRIDE):
+        # Listing the moved rows without a branch spares one misprediction for each.
+        count = 0
+        for row in range(first, min(first + _STRIDE, stop)):
+            moved[np.uint64(count)] = row
+            count += previous.size == 0 or labels[np.uint64(row)] != previous[np.uint64(row)]
+        for position in range(count):
+            row = moved[position]
+            weight = weights[row] if weights.size else 1.0
+            _add_row(table, row, origin, weight, sums, labels[row])
+            if previous.size:
+                _add_row(table, row, origin, -weight, sums, previous[row])
+
+
+def grouped_sums(
+    table: Array,
+    labels: Array,
+    previous: Array | None,
+    weights: Array | None,
+    n_groups: int,
+    frame: Frame,
+    memo: Memo,
+) -> Array:
+    n, d = table.shape
+    inputs = (
+        read_only(labels),
+        read_only(labels[:0] if previous is None else previous),
+        read_only(np.empty(0) if weights is None else weights),
+    )
+    table = read_only(table)
+
+    def add_block(block: tuple[int, int]) -> Array:
+        sums = np.zeros((n_groups, d + 2))
+        _add_block(table, *block, *inputs, frame.origin, sums)
+        return sums
+
+    # Few rows move, so their blocks are longer. A block also outweighs the sums that it returns.
+    cost_per_row = d + 2 if previous is None else 2 + d // 8
+    blocks = spans(n, max(_BLOCK_CELLS // cost_per_row, 32 * n_groups))
+    total = np.zeros((n_groups, d + 2))
+    for start, stop in spans(len(blocks), tile_rows(HOST, total.nbytes, at_least=64)):
+        for sums in parallel_map(add_block, blocks[start:stop]):
+            total += sums
+    return total

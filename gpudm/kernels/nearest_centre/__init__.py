@@ -1,0 +1,19 @@
+"""Each row's nearest centre: the label that float64 direct differences give, ties to the lower one."""
+
+from gpudm.backend import Array
+from gpudm.kernels.dispatch import Memo, choose_body, run
+from gpudm.kernels.frame import Frame
+
+
+def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo | None = None) -> Array:
+    """(n,) int32 labels for (k, d) float64 centres. `frame` must cover the rows and the centres.
+
+    Pass one `memo` with every call on the same table and frame, and later calls do less work.
+    """
+    body = choose_body(table, centres)
+    return run(__name__, body, "nearest_centre", table, centres, frame, {} if memo is None else memo)
+
+
+def squares_to_own_centre(table: Array, centres: Array, labels: Array) -> Array:
+    """(n,) float64 squared distances from each row to centres[label], by direct differences."""
+    return run(__name__, choose_body(table), "squares_to_own_centre", table, centres, labels)

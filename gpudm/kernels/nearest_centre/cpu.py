@@ -1,0 +1,220 @@
+"""Nearest centre in Numba: skip by bounds, screen in float32, redo close calls in float64.
+
+Each row keeps its *lead*: a lower bound on how much further its second centre is than its first.
+Moving the centres eats into the lead, and a row is looked at again only when it is gone (Hamerly,
+"Making k-means even faster", SDM 2010).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array
+from gpudm.backend.threads import parallel_map, spans, thread_count
+from gpudm.kernels import rounding, simd
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.jit import inline, inline_sum, kernel
+from gpudm.kernels.panels import (
+    QUAD,
+    float32_scale,
+    pack,
+    packing,
+    panel_length,
+    panel_powers,
+    quad_differences,
+    quad_products,
+    read_only,
+    vectors,
+)
+from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
+from gpudm.kernels.simd import Vec, lanes, maximum, minimum, store
+
+_STRIDE = 2048
+_SHORTEST_TASK = 1 << 22
+_LONGEST_TASK = 1 << 31
+
+
+class _Centres(NamedTuple):
+    screen: Array  # float32 quads of -2 * centre, in the frame
+    norms: Array  # their squared norms; infinite for padding
+    exact: Array  # float64 quads; infinite for padding
+    drift: Array  # by label: the most that a lead has shrunk since the last call
+
+
+@kernel
+def _lay_out(centres: Array, before: Array, frame: Array, out: _Centres) -> float:
+    """Fill `out` and return the largest squared norm."""
+    k, d = centres.shape
+    scale = np.float64(frame[d])
+    moves = np.zeros(k)
+    longest_norm = farthest = runner_up = 0.0
+    for centre in range(len(out.norms)):
+        norm = move = 0.0
+        for feature in range(d):
+            at = (centre // QUAD * d + feature) * QUAD + centre % QUAD
+            out.exact[at], out.screen[at] = math.inf, 0.0
+            if centre < k:
+                value = (centres[centre, feature] - frame[feature]) * scale
+                out.exact[at], out.screen[at] = centres[centre, feature], -2 * value
+                norm += value * value
+                move += ((centres[centre, feature] - before[centre, feature]) * scale) ** 2
+        out.norms[centre] = norm if centre < k else math.inf
+        if centre < k:
+            moves[centre] = move = math.sqrt(move)
+            longest_norm = max(longest_norm, norm)
+            runner_up = max(runner_up, min(farthest, move))
+            farthest = max(farthest, move)
+    for centre in range(k):
+        others = runner_up if moves[centre] == farthest else farthest
+        out.drift[centre] = (moves[centre] + others) * (1 + 4 * FLOAT32)
+    return longest_norm
+
+
+@inline
+def _keep_two(scores: tuple[Vec, ...], quad: int, best: Vec, second: Vec, label: Vec) -> tuple[Vec, ...]:
+    for member in range(QUAD):
+        score = scores[member]
+        second = minimum(second, maximum(best, score))
+        label = simd.where_less(score, best, quad * QUAD + member, label)
+        best = minimum(best, score)
+    return best, second, label
+
+
+@inline
+def _screen_panel(
+    panel: Array, d: int, centres: _Centres, error: float, longest_norm: float
+) -> tuple[Vec, ...]:
+    """Each lane's label and lead. Only a positive lead proves the label."""
+    best = second = simd.splat(panel, math.inf)
+    label = simd.splat(panel, 0)
+    for quad in range(len(centres.norms) // QUAD):
+        scores = quad_products(panel, centres.screen, centres.norms, quad, d)
+        best, second, label = _keep_two(scores, quad, best, second, label)
+    norm = panel_powers(panel, d, None)
+    # error * (|x| + |c|)², with |c| at most the longest centre, and at most |x| + distance.
+    slack = (norm + minimum(3 * norm, longest_norm)) * (2 * error) + FLOAT32_UNDERFLOW
+    upper = simd.sqrt(maximum(best + norm + slack, 0)) * (1 + 2 * error)
+    lower = simd.sqrt(maximum(second + norm - slack, 0)) * (1 - 2 * error)
+    return label, lower - upper
+
+
+@inline
+def _exact_panel(panel: Array, d: int, centres: _Centres, scale: float) -> tuple[Vec, ...]:
+    best = second = simd.splat(panel, math.inf)
+    label = simd.splat(panel, 0)
+    for quad in range(len(centres.norms) // QUAD):
+        scores = quad_differences(panel, 0, centres.exact, quad, d, None)
+        best, second, label = _keep_two(scores, quad, best, second, label)
+    return label, (simd.sqrt(second) * (1 - 2 * FLOAT32) - simd.sqrt(best)) * scale
+
+
+@inline
+def _pad(queue: Array, count: int, width: int) -> None:
+    for position in range(count, count + width if count else 0):
+        queue[position] = queue[count - 1]
+
+
+@inline
+def _record(found: tuple[Vec, ...], queue: Array, at: int, panel: Array, labels: Array, leads: Array) -> None:
+    """Write each lane's label and lead to its row. The spent panel serves as scratch."""
+    store(panel, 0, found[0])
+    store(panel, lanes(panel), found[1])
+    for lane in range(lanes(panel)):
+        row = np.uint64(queue[np.uint64(at + lane)])
+        labels[row] = np.int32(panel[lane])
+        leads[row] = panel[lanes(panel) + lane]
+
+
+@kernel
+def _assign(
+    table: Array,
+    start: int,
+    stop: int,
+    frames: tuple[Array, Array],
+    centres: _Centres,
+    error: float,
+    longest_norm: float,
+    panels: tuple[Array, Array],
+    before: Array,
+    labels: Array,
+    leads: Array,
+) -> None:
+    d = table.shape[1]
+    narrow, wide = panels
+    stale = np.empty(_STRIDE + lanes(narrow), np.int64)
+    close = np.empty(_STRIDE + lanes(narrow), np.int64)
+    for first in range(start, stop, _STRIDE):
+        n_stale = n_close = 0
+        for row in range(np.uint64(first), np.uint64(min(first + _STRIDE, stop))):
+            labels[row] = label = before[row]
+            leads[row] = lead = leads[row] * np.float32(1 - 4 * FLOAT32) - centres.drift[np.uint32(label)]
+            stale[np.uint64(n_stale)] = row
+            n_stale += not lead > 0
+        _pad(stale, n_stale, lanes(narrow))
+        for at in range(0, n_stale, lanes(narrow)):
+            pack(table, stale, at, frames[0], narrow)
+            found = _screen_panel(narrow, d, centres, error, longest_norm)
+            _record(found, stale, at, narrow, labels, leads)
+            if simd.at_most(found[1], 0):
+                for position in range(at, min(at + lanes(narrow), n_stale)):
+                    close[n_close] = stale[position]
+                    n_close += leads[stale[position]] <= 0
+        _pad(close, n_close, lanes(wide))
+        for at in range(0, n_close, lanes(wide)):
+            pack(table, close, at, frames[1], wide)
+            _record(_exact_panel(wide, d, centres, frames[0][d]), close, at, wide, labels, leads)
+
+
+def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
+    (n, d), k = table.shape, len(centres)
+    table, centres = read_only(table), read_only(centres)
+    if "frames" not in memo:
+        memo["frames"] = packing(table, frame.origin, float32_scale(frame, table), np.float32), packing(table)
+    if "last" not in memo or len(memo["last"][0]) != k:
+        memo["last"] = centres, np.zeros(n, np.int32), np.zeros(n, np.float32)
+    old_centres, before, leads = memo.pop("last")
+
+    padded = -(-k // QUAD) * QUAD
+    screen, norms, drift = (np.empty(size, np.float32) for size in (padded * d, padded, k))
+    laid_out = _Centres(screen, norms, np.empty(padded * d), drift)
+    longest_norm = _lay_out(centres, old_centres, memo["frames"][0], laid_out)
+    inputs = (memo["frames"], laid_out, rounding.dot_error(d, FLOAT32), longest_norm)
+    labels = np.empty(n, np.int32)
+
+    def assign(task: tuple[int, int]) -> None:
+        panels = vectors(panel_length(d), np.float32), vectors(panel_length(d), np.float64)
+        _assign(table, *task, *inputs, panels, before, labels, leads)
+
+    # Rows are independent, so tasks may follow the thread count.
+    work_per_row = (k + 16) * (d + 4)
+    share = -(-n // (2 * thread_count()))
+    size = max(min(share, _LONGEST_TASK // work_per_row), _SHORTEST_TASK // work_per_row, 64)
+    parallel_map(assign, spans(n, size))
+    memo["last"] = read_only(centres.copy()), labels, leads
+    return labels
+
+
+@inline_sum
+def _square(table: Array, row: int, centres: Array, label: int) -> float:
+    square = 0.0
+    for feature in range(table.shape[1]):
+        difference = table[np.uint64(row), feature] - centres[np.uint64(label), feature]
+        square += difference * difference
+    return square
+
+
+@kernel
+def _own_squares(table: Array, start: int, stop: int, centres: Array, labels: Array, squares: Array) -> None:
+    for row in range(start, stop):
+        squares[row] = _square(table, row, centres, labels[row])
+
+
+def squares_to_own_centre(table: Array, centres: Array, labels: Array) -> Array:
+    n, d = table.shape
+    table, centres, labels, squares = read_only(table), read_only(centres), read_only(labels), np.empty(n)
+    parallel_map(
+        lambda task: _own_squares(table, *task, centres, labels, squares), spans(n, 1 + (1 << 19) // d)
+    )
+    return squares

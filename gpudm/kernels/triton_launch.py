@@ -1,0 +1,76 @@
+"""Launching Triton kernels. The GPU bodies see PyTorch tensors only; CuPy's arrive through DLPack."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from subprocess import CalledProcessError
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import triton
+from triton.errors import TritonError
+
+from gpudm.backend import Array, Placement
+from gpudm.kernels.dispatch import CompileError
+from gpudm.kernels.frame import Frame
+
+
+def jit(*sizes: str) -> Callable[[Callable[..., Any]], Any]:
+    """triton.jit, with the named integer arguments barred from causing another compilation."""
+    decorator: Callable[[Callable[..., Any]], Any] = triton.jit(do_not_specialize=sizes)
+    return decorator
+
+
+class Card(NamedTuple):
+    processors: int
+    shared_memory: int  # bytes that one program may use
+
+
+@cache
+def card(device: Any) -> Card:
+    properties = torch.cuda.get_device_properties(device)
+    return Card(properties.multi_processor_count, properties.shared_memory_per_block_optin)
+
+
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+    try:
+        kernel[grid](*arguments, **options)
+    except (TritonError, CalledProcessError, RuntimeError) as error:
+        # Triton reports a missing C compiler as a plain RuntimeError; so does CUDA a broken device.
+        if isinstance(error, RuntimeError) and "CUDA" in str(error):
+            raise
+        raise CompileError(str(error).strip().splitlines()[-1]) from error
+
+
+@contextmanager
+def on_stream_of(place: Placement) -> Iterator[None]:
+    """Queue PyTorch and Triton work on the device and stream that the caller's library is using."""
+    if place.backend != "cupy":
+        with place.activate():
+            yield
+        return
+    with place.activate():
+        pointer = import_module("cupy").cuda.get_current_stream().ptr
+        cuda = torch.cuda
+        stream = cuda.ExternalStream(pointer, place.index) if pointer else cuda.default_stream(place.index)
+        with cuda.device(place.index), cuda.stream(stream):
+            yield
+
+
+def frame_tensor(frame: Frame, scale: float, like: Array) -> Array:
+    """The origin, then the scale. Triton would round a Python float argument to float32."""
+    return torch.from_numpy(np.append(frame.origin, scale)).to(like.device, non_blocking=True)
+
+
+def empty(shape: int | tuple[int, ...], dtype: Any, like: Array) -> Array:
+    return torch.empty(shape, dtype=dtype, device=like.device)
+
+
+def power_of_two(at_least: int, low: int = 1, high: int = 1 << 62) -> int:
+    return min(max(1 << max(at_least - 1, 0).bit_length(), low), high)
+
+
+def ceil_div(total: int, size: int) -> int:
+    return -(-total // size)

@@ -1,0 +1,178 @@
+"""How well separated a clustering is, from the rows alone. Noise (-1) is no cluster."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend.memory import map_tiles, tile_rows
+from gpudm.backend.ops import arange, as_float64, bincount, gather, scatter
+from gpudm.backend.threads import spans
+from gpudm.core import ArrayRows, Rows, Seed, host_generator, register_metric
+from gpudm.core.inputs import as_rows, as_table, as_vector
+from gpudm.core.labels import NOISE, encode
+from gpudm.core.parameters import Count, check_value
+from gpudm.core.rows import join
+from gpudm.errors import UndefinedMetricError
+from gpudm.kernels.distance_sums import distance_sums
+from gpudm.kernels.distinct_rows import distinct_rows
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
+from gpudm.kernels.nearest_centre import squares_to_own_centre
+from gpudm.kernels.pairwise import direct_distances
+from gpudm.proximity import Distance, DistanceName
+
+
+class _Clustered(NamedTuple):
+    """The rows that are not noise."""
+
+    table: Array
+    codes: Array
+    sizes: Array  # float64
+    kept: Array | None  # their indices among all rows, if some are noise
+
+
+def _without_noise(rows: Rows, labels: Any, distance: Distance) -> _Clustered:
+    names, codes, sizes = encode(labels, "labels", rows.shape[0])
+    table, codes, kept = distance.embed(rows.whole()), rows.place.put(codes), None
+    xp = rows.place.xp
+    if NOISE in names.tolist():
+        noise = names.tolist().index(NOISE)
+        kept = xp.nonzero(codes != noise)[0]
+        table, codes, sizes = gather(table, kept), gather(codes, kept), np.delete(sizes, noise)
+        codes = codes - xp.astype(codes > noise, xp.int64)
+    if len(sizes) < 2:
+        raise UndefinedMetricError(
+            f"The labels form {len(sizes)} cluster(s), noise aside, and two are needed."
+        )
+    return _Clustered(table, codes, rows.place.put(sizes.astype(np.float64)), kept)
+
+
+def _group_means(values: Array, codes: Array, n_groups: int) -> Array:
+    xp, frame = namespace(values), Frame.of(values)
+    sums = grouped_sums(values, xp.astype(codes, xp.int32), n_groups, frame)
+    return placement_of(values).put(frame.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT][:, None]
+
+
+def _centres_and_squares(clustered: _Clustered) -> tuple[Array, Array]:
+    xp = namespace(clustered.table)
+    centres = _group_means(clustered.table, clustered.codes, clustered.sizes.shape[0])
+    return centres, squares_to_own_centre(clustered.table, centres, xp.astype(clustered.codes, xp.int32))
+
+
+def _cosine_sums(clustered: _Clustered) -> Iterator[tuple[int, Array]]:
+    """Squared distances to a cluster add up to its size times the square to its mean, plus its scatter."""
+    table, codes, sizes, _ = clustered
+    centres, squares = _centres_and_squares(clustered)
+    scatters = _group_means(squares[:, None], codes, sizes.shape[0])[:, 0]
+    for start, stop in spans(
+        table.shape[0], tile_rows(placement_of(table), 8 * sizes.shape[0], at_least=1 << 14)
+    ):
+        yield start, (direct_distances(table[start:stop, :], centres, 2) ** 2 + scatters) * sizes / 2
+
+
+def _widths(all_sums: Iterator[tuple[int, Array]], codes: Array, sizes: Array) -> Array:
+    xp = namespace(codes)
+
+    def of_tile(sums: Array, own: Array) -> Array:
+        companions = gather(sizes, own) - 1
+        within = xp.take_along_axis(sums, own[:, None], axis=1)[:, 0] / xp.clip(companions, min=1.0)
+        between = xp.min(
+            xp.where(own[:, None] == arange(sizes.shape[0], own), math.inf, sums / sizes), axis=1
+        )
+        larger = xp.maximum(within, between)
+        return xp.where(companions > 0, (between - within) / xp.where(larger > 0, larger, 1.0), 0.0)
+
+    return join([map_tiles(of_tile, sums, codes[start : start + sums.shape[0]]) for start, sums in all_sums])
+
+
+def _minkowski_widths(clustered: _Clustered, p: float) -> Array:
+    """Equal rows of one cluster are measured once, and weighed by their number."""
+    table, codes, sizes, _ = clustered
+    xp = namespace(table)
+    distinct = distinct_rows(table)
+    n_distinct = distinct.first_rows.shape[0]
+    keys, point_of_row = xp.unique_inverse(codes * n_distinct + distinct.of_row)  # sorted by cluster
+    points, point_codes = gather(table, gather(distinct.first_rows, keys % n_distinct)), keys // n_distinct
+    weights = as_float64(bincount(point_of_row, keys.shape[0]))
+    sums = distance_sums(points, weights, to_host(bincount(point_codes, sizes.shape[0])), p)
+    return gather(_widths(sums, point_codes, sizes), point_of_row)
+
+
+def silhouette_samples(X: Any, labels: Any, *, metric: DistanceName = "euclidean", p: float = 2) -> Array:
+    """Each row's silhouette, from -1 to 1. Noise, and a row alone in its cluster, score 0."""
+    rows = as_rows(X)
+    with rows.place.activate():
+        distance = Distance.fit(metric, p, rows)
+        clustered = _without_noise(rows, labels, distance)
+        if distance.cosine:
+            widths = _widths(_cosine_sums(clustered), clustered.codes, clustered.sizes)
+        else:
+            widths = _minkowski_widths(clustered, distance.p)
+        if clustered.kept is None:
+            return widths
+        xp = rows.place.xp
+        return scatter(
+            xp.zeros(rows.shape[0], dtype=xp.float64, device=widths.device), clustered.kept, widths
+        )
+
+
+@register_metric("cluster", inputs=("features", "labels"))
+def silhouette(
+    X: Any,
+    labels: Any,
+    *,
+    metric: DistanceName = "euclidean",
+    p: float = 2,
+    sample_size: int | None = None,
+    random_state: Seed = None,
+) -> float:
+    """The mean silhouette over all pairs of rows. Noise scores 0, so calling rows noise cannot win.
+
+    With `sample_size`, only that many random rows are used.
+
+    References
+    ----------
+    .. [1] Rousseeuw. "Silhouettes: A Graphical Aid to the Interpretation and Validation of Cluster
+       Analysis." Journal of Computational and Applied Mathematics, 1987.
+    """
+    check_value("sample_size", sample_size, Count | None)
+    rows = as_rows(X)
+    if sample_size is not None and sample_size < rows.shape[0]:
+        chosen = host_generator(random_state).choice(rows.shape[0], sample_size, replace=False)
+        labels = to_host(as_vector(labels, "labels", rows.shape[0]))[chosen]
+        rows = ArrayRows(as_table(rows.take(rows.place.put(chosen))))
+    with rows.place.activate():
+        return float(rows.place.xp.mean(silhouette_samples(rows, labels, metric=metric, p=p)))
+
+
+@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False)
+def davies_bouldin(X: Any, labels: Any) -> float:
+    """The mean, over clusters, of the worst ratio of two clusters' spreads to the gap between them.
+
+    Lower is better. Noise is left out.
+
+    References
+    ----------
+    .. [1] Davies, Bouldin. "A Cluster Separation Measure." IEEE Transactions on Pattern Analysis and
+       Machine Intelligence, 1979.
+    """
+    rows = as_rows(X)
+    xp = rows.place.xp
+    with rows.place.activate():
+        clustered = _without_noise(rows, labels, Distance.fit("euclidean", 2, rows))
+        centres, squares = _centres_and_squares(clustered)
+        k = centres.shape[0]
+        spreads = _group_means(xp.sqrt(squares)[:, None], clustered.codes, k)[:, 0]
+
+        def worst_ratios(own: Array) -> Array:
+            gaps = xp.where(
+                own[:, None] == arange(k, own), math.inf, direct_distances(gather(centres, own), centres, 2)
+            )
+            if bool(xp.any(gaps == 0)):
+                raise UndefinedMetricError("Two clusters have the same centre, so their ratio is infinite.")
+            return xp.max((gather(spreads, own)[:, None] + spreads) / gaps, axis=1)
+
+        return float(xp.mean(map_tiles(worst_ratios, arange(k, centres), bytes_per_row=8 * k)))

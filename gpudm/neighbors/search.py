@@ -1,0 +1,50 @@
+"""Neighbour search between blocks of rows, with global indices."""
+
+import math
+from typing import NamedTuple
+
+from gpudm.backend import Array
+from gpudm.backend.ops import arange
+from gpudm.core.rows import Rows, join
+from gpudm.kernels.k_nearest import NearestIndex, closest_first
+
+
+class Neighbors(NamedTuple):
+    """(m, k) arrays, nearest first; equally near neighbours are in order of index."""
+
+    distances: Array
+    indices: Array
+
+
+class Search:
+    """Searches every block of the references and merges their lists."""
+
+    def __init__(self, references: Rows, p: float) -> None:
+        self._indexes = references.map(lambda offset, block: (offset, NearestIndex(block, p)))
+
+    def nearest(self, queries: Rows, k: int, exclude_self: bool = False) -> Neighbors:
+        """With `exclude_self` the queries are the references, and none finds its own index."""
+        xp = queries.place.xp
+
+        def search_block(offset: int, block: Array) -> tuple[Array, Array]:
+            own = arange(block.shape[0], block) + offset if exclude_self else None
+            best = None
+            for first, index in self._indexes:
+                size = index.references.shape[0]
+                distances, indices = index.search(
+                    block, min(k, size), None if own is None or size <= k else own - first
+                )
+                indices = indices + first if first else indices
+                if own is not None and size <= k:
+                    distances = xp.where(indices == own[:, None], math.inf, distances)
+                if best is not None:
+                    side_by_side = (
+                        xp.concat([best[0], distances], axis=1),
+                        xp.concat([best[1], indices], axis=1),
+                    )
+                    distances, indices = closest_first(*side_by_side, min(k, side_by_side[0].shape[1]))
+                best = distances, indices
+            return distances, indices
+
+        found = queries.map(search_block)
+        return Neighbors(join([part[0] for part in found]), join([part[1] for part in found]))

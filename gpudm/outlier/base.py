@@ -1,0 +1,98 @@
+"""The contract that every detector keeps: scores, one threshold, labels 0 and 1."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from annotated_types import Gt, Le
+
+from gpudm.backend import Array, Placement, namespace
+from gpudm.backend.ops import order_statistics
+from gpudm.core import Estimator, Rows
+from gpudm.core.parameters import Count
+from gpudm.errors import InputError
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Detector(Estimator, ABC):
+    """Training rows are scored by `fit`, and new rows by `decision_function`.
+
+    Parameters
+    ----------
+    contamination : float, default=0.1
+        Flag training scores above this upper quantile.
+    top_n : int, optional
+        Flag exactly this many training rows instead; among equal scores, the first.
+    threshold : float, optional
+        Flag scores above this value instead.
+
+    Attributes
+    ----------
+    decision_scores_, labels_ : (n,) arrays for the training rows
+    threshold_ : float
+    """
+
+    task = "outliers"
+
+    contamination: Annotated[float, Gt(0), Le(0.5)] = 0.1
+    top_n: Count | None = None
+    threshold: float | None = None
+
+    @abstractmethod
+    def _fit_scores(self, rows: Rows) -> Array:
+        """Fit, and return the training rows' float64 scores."""
+
+    @abstractmethod
+    def _new_scores(self, rows: Rows) -> Array:
+        """Score each new row on its own."""
+
+    def _scoring_place(self) -> Placement | None:
+        """Where new rows must go to be scored; None if the model can follow them."""
+        return None
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.top_n is not None and self.threshold is not None:
+            raise InputError("top_n and threshold are both set. Keep one of them.")
+
+    def check_shape(self, n_rows: int, n_features: int) -> None:
+        if self.top_n is not None and self.top_n >= n_rows:
+            raise InputError(f"top_n is {self.top_n}, but there are {n_rows} rows. Set it below that.")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        with self._fitting(X) as job:
+            scores = self._fit_scores(job.rows)
+            xp = namespace(scores)
+            self.threshold_ = self._choose_threshold(scores)
+            flagged = scores > self.threshold_
+            if self.top_n is not None:
+                tied = scores == self.threshold_
+                room = self.top_n - int(xp.count_nonzero(flagged))
+                flagged |= tied & (xp.cumulative_sum(xp.astype(tied, xp.int64)) <= room)
+            self.decision_scores_ = job.answer(scores)
+            self.labels_ = job.answer(xp.astype(flagged, xp.int64))
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        return self.fit(X, y).labels_
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores of new rows. For the training rows read `decision_scores_`: here each would find itself."""
+        with self._applying(X, self._scoring_place() if hasattr(self, "threshold_") else None) as job:
+            return job.answer(self._new_scores(job.rows))
+
+    def predict(self, X: Any) -> Array:
+        scores = self.decision_function(X)
+        xp = namespace(scores)
+        return xp.astype(scores > self.threshold_, xp.int64)
+
+    def _choose_threshold(self, scores: Array) -> float:
+        last = scores.shape[0] - 1
+        if self.threshold is not None:
+            return float(self.threshold)
+        if self.top_n is not None:
+            return order_statistics(scores, [last - self.top_n])[0]
+        position = last * (1 - self.contamination)
+        below, above = order_statistics(scores, [math.floor(position), math.ceil(position)])
+        return below + (above - below) * (position % 1)

@@ -1,0 +1,110 @@
+"""Detectors that read a NeighborGraph."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gpudm.backend import Array, Placement, namespace
+from gpudm.backend.memory import map_tiles
+from gpudm.backend.ops import as_float64, gather
+from gpudm.core import Rows
+from gpudm.core.parameters import Count
+from gpudm.errors import InputError
+from gpudm.neighbors import NeighborGraph, Neighbors
+from gpudm.neighbors.graph import check_neighbor_count
+from gpudm.outlier.base import Detector
+from gpudm.proximity import DistanceName, Exponent
+
+
+@dataclass(eq=False, repr=False)
+class NeighborDetector(Detector):
+    """Owns the search; a subclass turns neighbour lists into scores.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        Neighbourhood size, never counting the row itself. Ties are cut at k, to the lower index.
+    metric : str, default='euclidean'
+    p : float, default=2
+        The exponent, where `metric` is 'minkowski'.
+    """
+
+    n_neighbors: Count = 20
+    metric: DistanceName = field(default="euclidean", kw_only=True)
+    p: Exponent = field(default=2, kw_only=True)
+
+    @abstractmethod
+    def _score_nodes(self, graph: NeighborGraph) -> Array:
+        """The score of each node, keeping what `_score_new` will need."""
+
+    @abstractmethod
+    def _score_new(self, neighbors: Neighbors, rows: Rows) -> Array:
+        """The scores of new rows, from their nearest nodes of `graph_`."""
+
+    def check_shape(self, n_rows: int, n_features: int) -> None:
+        super().check_shape(n_rows, n_features)
+        check_neighbor_count(self.n_neighbors, n_rows)
+
+    def _fit_scores(self, rows: Rows) -> Array:
+        self.graph_ = NeighborGraph(rows, self.n_neighbors, metric=self.metric, p=self.p)
+        self._check_graph(self.graph_)
+        return self.graph_.per_row(self._score_nodes(self.graph_))
+
+    def _check_graph(self, graph: NeighborGraph) -> None:
+        """Refuse a graph that cannot be scored."""
+
+    def _new_scores(self, rows: Rows) -> Array:
+        return self._score_new(self.graph_.query(rows), rows)
+
+    def _scoring_place(self) -> Placement:
+        return self.graph_.place
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DistinctNeighborDetector(NeighborDetector):
+    """Takes the k nearest *distinct* rows, so that no density divides by zero and no epsilon is needed.
+
+    Parameters
+    ----------
+    duplicates : {'weigh', 'collapse'}, default='weigh'
+        'weigh' counts a row as often as it occurs, so a much-repeated row is ordinary.
+        'collapse' counts it once, which exposes repeated anomalies.
+    """
+
+    duplicates: Literal["weigh", "collapse"] = "weigh"
+
+    def _check_graph(self, graph: NeighborGraph) -> None:
+        if graph.n_nodes <= self.n_neighbors:
+            remedy = (
+                f"Set n_neighbors to at most {graph.n_nodes - 1}."
+                if graph.n_nodes > 1
+                else "Check the columns."
+            )
+            raise InputError(
+                f"n_neighbors is {self.n_neighbors}, but the table has only {graph.n_nodes} distinct row(s). {remedy}"
+            )
+
+    def _neighborhood_mean(
+        self, values: Callable[[Array, Array], Array], neighbors: Neighbors, own: Array | None = None
+    ) -> Array:
+        """Each list's mean of `values(distances, indices)`, weighing nodes by their copies.
+
+        For the graph's own lists, `own` gives each node's value for the other copies of itself.
+        """
+        xp = namespace(neighbors.distances)
+        ones = xp.ones_like(neighbors.distances[0, :])
+        if self.duplicates == "collapse" or not self.graph_.has_copies:
+            return map_tiles(lambda *lists: xp.vecdot(values(*lists), ones), *neighbors) / ones.shape[0]
+        copies = as_float64(self.graph_.copies)
+
+        def weighted_sums(distances: Array, indices: Array) -> Array:
+            weights = gather(copies, indices)
+            return xp.stack(
+                [xp.vecdot(values(distances, indices), weights), xp.vecdot(weights, ones)], axis=1
+            )
+
+        sums = map_tiles(weighted_sums, *neighbors)
+        if own is None:
+            return sums[:, 0] / sums[:, 1]
+        return (sums[:, 0] + (copies - 1) * own) / (sums[:, 1] + copies - 1)

@@ -1,0 +1,6 @@
+"""Steps that prepare a table. In a config they are listed under `prepare`."""
+
+from gpudm.preprocessing.impute import SimpleImputer
+from gpudm.preprocessing.standardize import StandardScaler
+
+__all__ = ["SimpleImputer", "StandardScaler"]

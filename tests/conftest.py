@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.engines import INTERPRETER, ON_CUDA, REAL_ENGINES
+
+if not ON_CUDA:
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+
+
+@pytest.fixture(params=REAL_ENGINES, ids=str)
+def engine(request):
+    """Each array library, with each body that is quick enough to run whole methods."""
+    with request.param.running():
+        yield request.param
+
+
+@pytest.fixture(params=REAL_ENGINES if ON_CUDA else [*REAL_ENGINES, INTERPRETER], ids=str)
+def kernel_engine(request):
+    """As `engine`, and without a card also the Triton bodies in the interpreter."""
+    with request.param.running():
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = Path(os.environ.get("GPUDM_DATA", "unset"))
+    if not (folder / "expected.json").is_file():
+        pytest.skip("GPUDM_DATA does not name the folder of reference data")
+    return folder.resolve()
+
+
+def pytest_collection_modifyitems(items):
+    if ON_CUDA:
+        items[:] = [item for item in items if {"engine", "kernel_engine"} & set(item.fixturenames)]

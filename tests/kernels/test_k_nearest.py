@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpudm.backend import to_host
+from gpudm.backend.memory import memory_limit
+from gpudm.errors import InputError
+from gpudm.kernels.k_nearest import NearestIndex
+from tests.support import oracles
+from tests.support.tables import KINDS, WIDTHS, make_table
+
+
+def check(engine, references, k, p=2, queries=None):
+    """Without `queries`, the references search for their nearest others."""
+    few = 5 if engine.interpreted else None  # it takes a program for each query
+    own = np.arange(len(references))[:few] if queries is None else None
+    index = NearestIndex(engine.put(references), p)
+    asked = index.references[:few, :] if queries is None else engine.put(queries[:few])
+    distances, indices = map(to_host, index.search(asked, k, engine.put(own)))
+    expected_distances, expected_indices = oracles.nearest(
+        oracles.distances(to_host(asked), references, p), k, own
+    )
+    assert_allclose(distances, expected_distances, rtol=1e-12, atol=0)
+    assert_array_equal(indices, expected_indices)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_tables(kernel_engine, kind):
+    check(kernel_engine, make_table(kind, 333, 7), k=6)
+
+
+@pytest.mark.parametrize("d", WIDTHS)
+def test_any_width(kernel_engine, d):
+    check(kernel_engine, make_table("plain32", 601, d), k=9)
+
+
+@pytest.mark.parametrize(("n", "k"), [(2, 1), (5, 4), (130, 1), (130, 129), (1100, 70), (1100, 1099)])
+def test_any_k(kernel_engine, n, k):
+    check(kernel_engine, make_table("plain64", n, 7), k)
+
+
+@pytest.mark.parametrize("kind", ["ties", "offset", "far_groups64"])
+@pytest.mark.parametrize("p", [1, np.inf])
+def test_manhattan_and_chebyshev(kernel_engine, kind, p):
+    check(kernel_engine, make_table(kind, 333, 7), 6, p)
+
+
+@pytest.mark.parametrize("kind", ["plain32", "tiny32", "huge64", "heavy_tails"])
+@pytest.mark.parametrize("p", [1.5, 3, 20])
+def test_minkowski(engine, kind, p):
+    check(engine, make_table(kind, 200, 7), 6, p)
+
+
+@pytest.mark.parametrize("stretch", [1, 50, 1e3, 1e7])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_new_rows_near_and_far(kernel_engine, stretch, dtype):
+    queries = (make_table("plain64", 77, 7, seed=1) * stretch).astype(dtype)
+    check(kernel_engine, make_table("plain32", 333, 7), 6, queries=queries)
+
+
+def test_near_ties_beneath_the_screens_precision(kernel_engine):
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(400, 64))
+    shell = directions / np.linalg.norm(directions, axis=1, keepdims=True) * (1 + 1e-9 * rng.random((400, 1)))
+    check(kernel_engine, shell + 5, 6, queries=np.full((1, 64), 5.0))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_shapes(engine, seed):
+    rng = np.random.default_rng(seed)
+    kind = rng.choice(list(KINDS))
+    check(engine, make_table(kind, int(rng.integers(40, 3000)), 7, seed), int(rng.integers(1, 30)))
+
+
+def test_tile_size_changes_nothing(engine):
+    with memory_limit(200_000):
+        check(engine, make_table("ties", 500, 7), 6)
+
+
+def test_a_result_beyond_the_budget_is_refused():
+    table = make_table("plain32", 500, 3)
+    with memory_limit(100_000), pytest.raises(InputError, match="fewer neighbours"):
+        NearestIndex(table).search(table, 400)

@@ -1,0 +1,73 @@
+"""Compile the kernels that a launcher would run, for a card that is not there."""
+
+import re
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from typing import NamedTuple
+from unittest import mock
+
+import triton
+from triton.backends.compiler import GPUTarget
+
+from gpudm.kernels import triton_launch
+from gpudm.kernels.dispatch import use_body
+
+# Shared memory that one program may use, by compute capability.
+SHARED_MEMORY = {80: 163 << 10, 86: 99 << 10, 90: 227 << 10}
+
+
+class Compiled(NamedTuple):
+    name: str
+    options: dict
+    shared: int
+    registers: int
+    spilled: int
+    ptx: str
+    cubin: bytes
+
+    @property
+    def uses_tensor_cores(self):
+        return "mma." in self.ptx or "wgmma" in self.ptx
+
+
+class _AbsentCard:
+    def __init__(self, capability):
+        self.capability = capability
+
+    def get_current_device(self):
+        return self.capability
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return GPUTarget("cuda", self.capability, 32)
+
+
+def cuobjdump(cubin, option):
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        return subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, option, file.name], text=True)
+
+
+@contextmanager
+def compiling_for(capability):
+    """Inside, GPU bodies compile their launches and run none. Yields the list of what was compiled."""
+    compiled = []
+
+    def compile_only(kernel, grid, *arguments, **options):
+        built = kernel.run(*arguments, grid=grid, warmup=True, **options)
+        cubin = built.asm["cubin"]
+        usage = dict(re.findall(r"(\w+):(\d+)", cuobjdump(cubin, "--dump-resource-usage")))
+        resources = built.metadata.shared, int(usage["REG"]), int(usage["STACK"]) + int(usage["LOCAL"])
+        compiled.append(Compiled(built.name, options, *resources, built.asm["ptx"], cubin))
+
+    with (
+        mock.patch.object(triton.runtime.driver, "_active", _AbsentCard(capability)),
+        mock.patch.object(triton_launch, "launch", compile_only),
+        mock.patch.object(triton_launch, "card", lambda _: triton_launch.Card(4, SHARED_MEMORY[capability])),
+        use_body("gpu"),
+    ):
+        yield compiled
