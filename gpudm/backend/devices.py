@@ -1,6 +1,8 @@
 """Turn a user's `device` and `backend` into a placement."""
 
+import ctypes
 import re
+import sys
 from functools import cache
 from importlib import import_module
 
@@ -16,6 +18,10 @@ _NAMES = {"torch": "PyTorch", "cupy": "CuPy"}
 @cache
 def count_gpus(backend: str) -> tuple[int, str]:
     """How many CUDA devices `backend` sees and, if none, why."""
+    try:  # importing a GPU library takes seconds, and is pointless without the driver
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return 0, "no NVIDIA driver is installed"
     try:
         library = import_module(backend)
         cuda = library.cuda
@@ -45,7 +51,7 @@ def choose_placement(device: str = "auto", backend: str = "auto") -> tuple[Place
         if index < count:
             return Placement(candidate, f"cuda:{index}"), ""
         reasons.append(reason or f"{_NAMES[candidate]} sees {count} CUDA device(s), numbered from 0")
-    why = "; ".join(reasons)
+    why = "; ".join(dict.fromkeys(reasons))
     if device == "auto" and backend != "cupy":
         return _on_cpu(backend), why
     asked = f"backend '{backend}'" if device == "auto" else f"device '{device}'"

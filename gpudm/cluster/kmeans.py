@@ -84,8 +84,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             self._n_features_out = self.n_clusters
             found = int(rows.place.xp.count_nonzero(bincount(best.labels, self.n_clusters)))
         if found < self.n_clusters:
-            message = f"Only {found} of {self.n_clusters} clusters have rows: the table may have too few distinct ones."
-            warnings.warn(f"{message} Lower n_clusters.", GpudmWarning, stacklevel=2)
+            message = f"Only {found} of {self.n_clusters} clusters have rows; there may be too few distinct"
+            warnings.warn(f"{message} ones. Lower n_clusters.", GpudmWarning, stacklevel=2)
         if not best.converged and self.tol > 0:
             warnings.warn(
                 f"k-means was still moving after {best.n_iter} iterations. Raise max_iter.",

@@ -15,6 +15,7 @@ from gpudm.backend.devices import choose_placement
 from gpudm.core.inputs import as_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.sharing import Need
 
 Seed: TypeAlias = Annotated[int, Ge(0)] | np.random.Generator | np.random.RandomState | None
 
@@ -53,6 +54,14 @@ class Estimator(BaseEstimator):
     def check_shape(self, n_rows: int, n_features: int) -> None:
         """Refuse a table that these parameters cannot fit. A run asks before it starts any trial."""
 
+    def needs(self) -> list[Need]:
+        """What `fit` will ask `gpudm.core.sharing.shared` for."""
+        return []
+
+    def _model_place(self) -> Placement | None:
+        """Where new rows must go, for a fitted model too large to follow them."""
+        return None
+
     def check_parameters(self) -> None:
         """Refuse bad parameters. Extend it for rules that span several."""
         check_parameters(self)
@@ -65,10 +74,10 @@ class Estimator(BaseEstimator):
             yield job
 
     @contextmanager
-    def _applying(self, X: Any, place: Placement | None = None) -> Iterator[Job]:
-        """New rows for a fitted model; `place` is for models too large to follow them."""
+    def _applying(self, X: Any) -> Iterator[Job]:
+        """New rows for a fitted model."""
         check_is_fitted(self)
-        with self._working_on(X, place, reset=False) as job:
+        with self._working_on(X, self._model_place(), reset=False) as job:
             yield job
 
     @contextmanager

@@ -25,7 +25,7 @@ def as_table(X: Any, place: Placement | None = None) -> Array:
         )
         X = X.toarray()
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     source = placement_of(X)
     if source != HOST and (X.ndim != 2 or 0 in X.shape or source.xp.isdtype(X.dtype, "complex floating")):
         X, source = to_host(X), HOST  # for scikit-learn's refusal

@@ -76,6 +76,6 @@ def check_value(name: str, value: Any, annotation: Any) -> None:
         raise InputError(f"{name} is {plain!r:.80}, but must be {describe(annotation)}.{hint}") from None
 
 
-def check_parameters(instance: object) -> None:
+def check_parameters(instance: Any) -> None:
     for name, parameter in parameters_of(type(instance)).items():
         check_value(name, getattr(instance, name), parameter.annotation)

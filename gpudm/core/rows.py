@@ -45,6 +45,11 @@ class Rows(ABC):
         """All rows as one array, for methods that cannot work in blocks."""
         return self.collect(lambda _, block: block)
 
+    @property
+    def identity(self) -> object:
+        """The same object for every source over the same table."""
+        return self
+
     @cached_property
     def frame(self) -> Frame:
         return reduce(Frame.covering, self.map(lambda _, block: Frame.of(block)))
@@ -73,6 +78,10 @@ class ArrayRows(Rows):
         return ArrayRows(function(self._table), self._block_rows)
 
     def whole(self) -> Array:
+        return self._table
+
+    @property
+    def identity(self) -> object:
         return self._table
 
 

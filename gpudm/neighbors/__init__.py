@@ -1,5 +1,6 @@
 """Exact neighbour search."""
 
-from gpudm.neighbors.graph import NeighborGraph, Neighbors
+from gpudm.neighbors.graph import NeighborGraph
+from gpudm.neighbors.search import Neighbors
 
 __all__ = ["NeighborGraph", "Neighbors"]

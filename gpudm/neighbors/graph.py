@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 from typing import Any, Self
 
 from gpudm.backend import Array
@@ -9,7 +10,8 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.core.inputs import as_rows
 from gpudm.core.parameters import Count, check_value
-from gpudm.core.rows import ArrayRows
+from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.k_nearest import closest_first
@@ -149,7 +151,21 @@ class NeighborGraph:
             chosen = xp.nonzero((deepest > shallower) & (deepest <= depth))[0]
             if chosen.shape[0]:
                 lists = (gather(part, chosen) for part in nodes)
-                tile = lambda *parts, depth=depth: expand(*parts, depth)  # noqa: E731
+                tile = partial(expand, depth=depth)
                 both = scatter(both, chosen, map_tiles(tile, *lists, bytes_per_row=8 * k * depth))
             shallower = depth
         return Neighbors(both[:, 0, :], xp.astype(both[:, 1, :], xp.int64))
+
+
+def graph_need(n_neighbors: int, metric: DistanceName, p: float) -> Need:
+    return Need("neighbour search", (metric, p) if metric == "minkowski" else (metric,), n_neighbors)
+
+
+def shared_graph(rows: Rows, n_neighbors: int, metric: DistanceName, p: float) -> NeighborGraph:
+    """The graph of `rows`, cut from a larger one where work is being shared."""
+    check_neighbor_count(n_neighbors, rows.shape[0])
+
+    def search(k: int) -> NeighborGraph:
+        return NeighborGraph(rows, min(k, rows.shape[0] - 1), metric=metric, p=p)
+
+    return shared(graph_need(n_neighbors, metric, p), rows, search).truncated(n_neighbors)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from annotated_types import Gt, Le
 
-from gpudm.backend import Array, Placement, namespace
+from gpudm.backend import Array, namespace
 from gpudm.backend.ops import order_statistics
 from gpudm.core import Estimator, Rows
 from gpudm.core.parameters import Count
@@ -47,10 +47,6 @@ class Detector(Estimator, ABC):
     def _new_scores(self, rows: Rows) -> Array:
         """Score each new row on its own."""
 
-    def _scoring_place(self) -> Placement | None:
-        """Where new rows must go to be scored; None if the model can follow them."""
-        return None
-
     def check_parameters(self) -> None:
         super().check_parameters()
         if self.top_n is not None and self.threshold is not None:
@@ -79,7 +75,7 @@ class Detector(Estimator, ABC):
 
     def decision_function(self, X: Any) -> Array:
         """Scores of new rows. For the training rows read `decision_scores_`: here each would find itself."""
-        with self._applying(X, self._scoring_place() if hasattr(self, "threshold_") else None) as job:
+        with self._applying(X) as job:
             return job.answer(self._new_scores(job.rows))
 
     def predict(self, X: Any) -> Array:
@@ -93,6 +89,6 @@ class Detector(Estimator, ABC):
             return float(self.threshold)
         if self.top_n is not None:
             return order_statistics(scores, [last - self.top_n])[0]
-        position = last * (1 - self.contamination)
+        position: float = last * (1 - self.contamination)
         below, above = order_statistics(scores, [math.floor(position), math.ceil(position)])
         return below + (above - below) * (position % 1)

@@ -10,9 +10,10 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows
 from gpudm.core.parameters import Count
+from gpudm.core.sharing import Need
 from gpudm.errors import InputError
 from gpudm.neighbors import NeighborGraph, Neighbors
-from gpudm.neighbors.graph import check_neighbor_count
+from gpudm.neighbors.graph import check_neighbor_count, graph_need, shared_graph
 from gpudm.outlier.base import Detector
 from gpudm.proximity import DistanceName, Exponent
 
@@ -46,8 +47,11 @@ class NeighborDetector(Detector):
         super().check_shape(n_rows, n_features)
         check_neighbor_count(self.n_neighbors, n_rows)
 
+    def needs(self) -> list[Need]:
+        return [graph_need(self.n_neighbors, self.metric, self.p)]
+
     def _fit_scores(self, rows: Rows) -> Array:
-        self.graph_ = NeighborGraph(rows, self.n_neighbors, metric=self.metric, p=self.p)
+        self.graph_ = shared_graph(rows, self.n_neighbors, self.metric, self.p)
         self._check_graph(self.graph_)
         return self.graph_.per_row(self._score_nodes(self.graph_))
 
@@ -57,7 +61,7 @@ class NeighborDetector(Detector):
     def _new_scores(self, rows: Rows) -> Array:
         return self._score_new(self.graph_.query(rows), rows)
 
-    def _scoring_place(self) -> Placement:
+    def _model_place(self) -> Placement:
         return self.graph_.place
 
 
@@ -82,7 +86,8 @@ class DistinctNeighborDetector(NeighborDetector):
                 else "Check the columns."
             )
             raise InputError(
-                f"n_neighbors is {self.n_neighbors}, but the table has only {graph.n_nodes} distinct row(s). {remedy}"
+                f"n_neighbors is {self.n_neighbors}, but the table has only {graph.n_nodes} distinct "
+                f"row(s). {remedy}"
             )
 
     def _neighborhood_mean(

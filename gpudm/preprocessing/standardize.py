@@ -10,14 +10,22 @@ from gpudm.preprocessing.base import ColumnStep, column_sums
 
 
 @register("standardize")
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class StandardScaler(ColumnStep):
     """Give each column mean 0 and variance 1, in any units. A constant column becomes 0.
+
+    Parameters
+    ----------
+    with_mean, with_std : bool, default=True
+        Whether to centre, and whether to scale.
 
     Attributes
     ----------
     mean_, scale_ : (d,) float64 arrays
     """
+
+    with_mean: bool = True
+    with_std: bool = True
 
     def _learn(self, rows: Rows) -> dict[str, Array]:
         xp, n, frame = rows.place.xp, rows.shape[0], rows.frame
@@ -30,4 +38,5 @@ class StandardScaler(ColumnStep):
 
     def _change(self, tile: Array, *learnt: Array) -> Array:
         mean, scale = learnt
-        return (tile - mean) / scale
+        centred = tile - mean if self.with_mean else tile
+        return centred / (scale if self.with_std else 1.0)

@@ -1,9 +1,12 @@
 """Compile the kernels that a launcher would run, for a card that is not there."""
 
+import json
 import re
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
+from importlib import import_module
 from typing import NamedTuple
 from unittest import mock
 
@@ -27,7 +30,7 @@ class Compiled(NamedTuple):
     cubin: bytes
 
     @property
-    def uses_tensor_cores(self):
+    def tensor_cores(self):
         return "mma." in self.ptx or "wgmma" in self.ptx
 
 
@@ -71,3 +74,17 @@ def compiling_for(capability):
         use_body("gpu"),
     ):
         yield compiled
+
+
+def main(module, capability):
+    with compiling_for(int(capability)) as compiled:
+        import_module(f"tests.kernels.launches.{module}").launch_every_shape()
+    distinct = {kernel.cubin: kernel for kernel in compiled}.values()
+    fields = ("name", "options", "shared", "registers", "spilled", "tensor_cores")
+    print(
+        json.dumps([{field: getattr(kernel, field) for field in fields} for kernel in distinct], default=str)
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

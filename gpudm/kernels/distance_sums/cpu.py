@@ -113,7 +113,7 @@ def _lay_out(
     first_quad = np.concatenate([[0], np.cumsum(-(-sizes // QUAD))])
     slots = np.arange(len(table)) + np.repeat(first_quad[:-1] * QUAD - edges[:-1], sizes)
     padded = np.zeros((first_quad[-1] * QUAD, table.shape[1]), dtype)
-    padded_weights = np.zeros(len(padded), dtype)
+    padded_weights: Array = np.zeros(len(padded), dtype)
     padded[slots], padded_weights[slots] = (table - frame[:-1]) * frame[-1], weights
     return _References(to_quads(padded), padded_weights, first_quad), slots
 

@@ -282,7 +282,10 @@ def k_nearest(
 
     def search(task: tuple[int, int]) -> None:
         scratch = _Scratch(
-            *(vectors(count, dtype) for count in (panel_length(d), d, k + 1, log_length)),
+            vectors(panel_length(d), dtype),
+            vectors(d, dtype),
+            vectors(k + 1, dtype),
+            vectors(log_length, dtype),
             np.empty(log_length, np.int64),
             np.empty(depth + 1, np.int64),
             vectors(depth + 1, dtype),

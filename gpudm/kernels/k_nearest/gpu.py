@@ -43,10 +43,10 @@ class Side(NamedTuple):
 
 
 class Jobs(NamedTuple):
-    """The queries to search: `rows`, or its first `count` where only the device knows how many."""
+    """The queries to search: `rows`, or its first `length` where only the device knows how many."""
 
     rows: Array
-    count: Array | None = None
+    length: Array | None = None
 
 
 @jit()
@@ -251,7 +251,7 @@ def search(
     tiles = len(references.rounded.norms) // (GROUPS.value * buckets)
     direct_shape = {"ROWS": _DIRECT_ROWS, "DEPTH": 1, "RESIDENT": False, "num_warps": 4}
     scan_shape = triton_screen.product_shape(d, table) if half else direct_shape
-    counted = jobs.count is None
+    counted = jobs.length is None
     if not counted:
         scan_shape["maxnreg"] = 255
     splits, width = (buckets // LANES.value, triton_screen.padded_width(d)) if half else (buckets, d)

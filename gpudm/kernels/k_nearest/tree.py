@@ -82,7 +82,7 @@ def _split(points: Array, leaf_rows: int, splits: Splits) -> int:
                 order[np.uint64(position)] = order[np.uint64(middle)]
                 order[np.uint64(middle)] = row
                 middle += points[np.uint64(row), np.uint64(column)] <= mean
-            if middle == first or middle == last:
+            if not first < middle < last:
                 middle = (first + last) // 2
             # No sliver may be cut off: it would make a leaf too small to repay its box.
             middle = min(max(middle, first + QUAD), last - QUAD)

@@ -27,7 +27,7 @@ def _lower_rows(
     """Four threads share a row, so it is read once and each keeps one sum for every candidate."""
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     first = tl.program_id(1) * CANDIDATES
-    sums = ()
+    sums: tl.tuple = ()
     for _ in tl.static_range(CANDIDATES):
         sums += (tl.zeros((ROWS, 4), tl.float64),)
     for start in range(0, d, 4):
@@ -35,7 +35,7 @@ def _lower_rows(
         values = tl.load(table + rows[:, None] * d + columns, (rows < n)[:, None] & (columns < d), 0.0).to(
             tl.float64
         )
-        grown = ()
+        grown: tl.tuple = ()
         for which in tl.static_range(CANDIDATES):
             difference = values - tl.load(
                 candidates + tl.minimum(first + which, count - 1) * d + columns, columns < d, 0.0

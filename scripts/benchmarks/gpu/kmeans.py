@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
-
 from benchmarks.gpu_data import exact_distances, generate
 from benchmarks.harness import Case, Contest
+
 from gpudm.cluster import KMeans
 
 ITERATIONS = 50

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
-
 from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
+
 from gpudm.cluster import KMeans
 from gpudm.metrics import silhouette_samples
 

@@ -1,0 +1,5 @@
+"""`python -m gpudm`."""
+
+from gpudm.cli import main
+
+main()

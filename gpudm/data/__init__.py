@@ -1,0 +1,5 @@
+"""Reading tables."""
+
+from gpudm.data.dataset import Dataset, Source, load
+
+__all__ = ["Dataset", "Source", "load"]

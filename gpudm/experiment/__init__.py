@@ -1,0 +1,1 @@
+"""From a config to trials to a run folder."""

@@ -1,0 +1,71 @@
+"""Everything that a config can name. Importing a module registers what it declares."""
+
+import dataclasses
+import inspect
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+from gpudm import classify, cluster, metrics, outlier, preprocessing
+from gpudm.core.parameters import describe, parameters_of
+from gpudm.core.registry import METHODS, METRICS, Method, Metric
+from gpudm.errors import InputError, suggest
+
+for package in (classify, cluster, metrics, outlier, preprocessing):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        import_module(module.name)
+
+
+def methods_for(task: str) -> dict[str, Method]:
+    return {name: method for name, method in METHODS.items() if method.task == task}
+
+
+def metrics_for(task: str) -> dict[str, Metric]:
+    return {name: metric for name, metric in METRICS.items() if task in metric.tasks}
+
+
+def config_parameters(method: Method) -> dict[str, Any]:
+    """The device is the whole run's, so it is no parameter here."""
+    return {
+        name: parameter for name, parameter in parameters_of(method.estimator).items() if name != "device"
+    }
+
+
+def entries(name: str | None = None) -> list[dict[str, Any]]:
+    """Plain descriptions of every method and metric, or of the one named."""
+    if name is not None and name not in METHODS | METRICS:
+        raise InputError(f"No method or metric is called '{name}'. {suggest(name, METHODS | METRICS)}")
+    found = [
+        _entry(method.name, "step" if method.task == "prepare" else "model", [method.task], method.estimator)
+        | {"parameters": _parameter_entries(method)}
+        for method in METHODS.values()
+    ] + [
+        _entry(metric.name, "metric", list(metric.tasks), metric.function)
+        | {"higher_is_better": metric.higher_is_better}
+        for metric in METRICS.values()
+    ]
+    return sorted(
+        (entry for entry in found if name in (None, entry["name"])),
+        key=lambda e: (e["tasks"], e["kind"] == "metric", e["name"]),
+    )
+
+
+def _entry(name: str, kind: str, tasks: list[str], declared: Any) -> dict[str, Any]:
+    doc = inspect.getdoc(declared) or ""
+    python = ".".join([*declared.__module__.split(".")[:2], declared.__name__])
+    return {
+        "name": name,
+        "kind": kind,
+        "tasks": tasks,
+        "python": python,
+        "summary": doc.partition("\n")[0],
+        "doc": doc,
+    }
+
+
+def _parameter_entries(method: Method) -> dict[str, Any]:
+    return {
+        name: {"type": describe(annotation)}
+        | ({} if default is dataclasses.MISSING else {"default": default})
+        for name, (annotation, default) in config_parameters(method).items()
+    }

@@ -1,0 +1,38 @@
+"""Compile the Triton kernels for cards that are not there.
+
+Each module in launches/ calls one kernel's launcher at the shapes that it can choose between.
+"""
+
+import json
+import os
+import pkgutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+ROOT = Path(__file__).parents[2]
+MODULES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "launches")])]
+
+
+@pytest.mark.parametrize("capability", [80, 86, 90])
+@pytest.mark.parametrize("module", MODULES)
+def test_kernels_fit_the_card(module, capability):
+    from tests.support.triton_offline import SHARED_MEMORY
+
+    # Another process, because this one's Triton is the interpreter.
+    command = [sys.executable, "-m", "tests.support.triton_offline", module, str(capability)]
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr[-4000:]
+    compiled = json.loads(finished.stdout)
+    needs_tensor_cores = import_module(f"tests.kernels.launches.{module}").needs_tensor_cores
+    assert compiled
+    assert [kernel for kernel in compiled if kernel["shared"] > SHARED_MEMORY[capability]] == []
+    assert [kernel for kernel in compiled if kernel["spilled"]] == []
+    assert [
+        k for k in compiled if needs_tensor_cores(k["name"], k["options"]) and not k["tensor_cores"]
+    ] == []
