@@ -77,5 +77,5 @@ def check_value(name: str, value: Any, annotation: Any) -> None:
 
 
 def check_parameters(instance: Any) -> None:
-    for name, parameter in parameters_of(type(instance)).items():
+    for name, parameter in parameters_of(instance.__class__).items():
         check_value(name, getattr(instance, name), parameter.annotation)
