@@ -1,0 +1,50 @@
+"""Factorisations that the Array API lacks, or that each library fails in its own way. All take stacks."""
+
+import math
+from contextlib import suppress
+from importlib import import_module
+
+import numpy as np
+
+from gpudm.backend.arrays import Array, placement_of, to_host
+
+
+def cholesky(matrices: Array) -> Array:
+    """Lower factors of (..., d, d) matrices; all NaN for one that is not positive definite."""
+    place = placement_of(matrices)
+    xp = place.xp
+    if place.backend == "torch":
+        factors, failure = import_module("torch").linalg.cholesky_ex(matrices)
+        return xp.where(failure[..., None, None] == 0, factors, math.nan)
+    if place.backend == "cupy":  # it stops at the bad pivot and leaves that on the diagonal
+        factors = xp.linalg.cholesky(matrices)
+    else:
+        factors = place.put(_host_cholesky(to_host(matrices)))
+    return xp.where(xp.all(xp.linalg.diagonal(factors) > 0, axis=-1)[..., None, None], factors, math.nan)
+
+
+def _host_cholesky(matrices: Array) -> Array:
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(matrices)
+    if matrices.ndim == 2:
+        return np.full_like(matrices, np.nan)
+    return np.stack([_host_cholesky(matrix) for matrix in matrices])
+
+
+def solve_triangular(lower: Array, right: Array, transposed: bool = False) -> Array:
+    """X with lower @ X = right, or lower.mT @ X = right. Shapes: (..., d, d), (..., d, m)."""
+    place = placement_of(lower)
+    if place.backend == "torch":
+        solve = import_module("torch").linalg.solve_triangular
+        return solve(lower.mT if transposed else lower, right, upper=transposed)
+    if place.backend == "strict":
+        return place.put(solve_triangular(to_host(lower), to_host(right), transposed))
+    if lower.ndim > 2 and place.backend == "numpy":
+        return np.stack([solve_triangular(*pair, transposed) for pair in zip(lower, right, strict=True)])
+    library = import_module("scipy.linalg" if place.backend == "numpy" else "cupyx.scipy.linalg")
+    return library.solve_triangular(lower, right, trans=int(transposed), lower=True, check_finite=False)
+
+
+def cholesky_solve(lower: Array, right: Array) -> Array:
+    """X with lower @ lower.mT @ X = right."""
+    return solve_triangular(lower, solve_triangular(lower, right), transposed=True)
