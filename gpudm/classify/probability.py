@@ -1,0 +1,24 @@
+"""Scores as probabilities, without overflow at any size of score."""
+
+from gpudm.backend import Array, namespace
+
+
+def sigmoid(scores: Array) -> Array:
+    """1 / (1 + exp(-scores)), accurate in both tails."""
+    xp = namespace(scores)
+    small = xp.exp(-xp.abs(scores))
+    return xp.where(scores >= 0, 1.0, small) / (1 + small)
+
+
+def softmax(scores: Array) -> Array:
+    """Each row of (n, n_classes) scores as probabilities."""
+    xp = namespace(scores)
+    odds = xp.exp(scores - xp.max(scores, axis=1, keepdims=True))
+    return odds / xp.sum(odds, axis=1, keepdims=True)
+
+
+def log_softmax(scores: Array) -> Array:
+    """The logarithm of `softmax`, finite even where that rounds to 0."""
+    xp = namespace(scores)
+    below_top = scores - xp.max(scores, axis=1, keepdims=True)
+    return below_top - xp.log(xp.sum(xp.exp(below_top), axis=1, keepdims=True))
