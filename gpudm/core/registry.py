@@ -1,8 +1,11 @@
 """Methods and metrics by YAML name. One declaration feeds validation, `gpudm list` and the runner."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
+
+from gpudm.core.parameters import Parameter
 
 Declared = TypeVar("Declared", bound=Callable[..., Any])
 
@@ -21,6 +24,27 @@ class Metric:
     inputs: tuple[str, ...]  # the trial's outputs that are its positional arguments
     higher_is_better: bool
     function: Callable[..., float]
+    options: tuple[str, ...] = ()  # keyword arguments that a trial supplies where it has them
+    by_default: bool = True  # measured when the config lists no metrics
+    # The metric for many values of its last input at once, at less cost; NaN where it is undefined.
+    together: Callable[..., list[float]] | None = None
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return keyword_parameters(self.function, without=self.options)
+
+    def measure(self, available: Mapping[str, Any], **params: Any) -> float:
+        supplied = {name: available[name] for name in self.options if name in available}
+        return self.function(*(available[name] for name in self.inputs), **supplied | params)
+
+
+def keyword_parameters(function: Callable[..., Any], without: Collection[str] = ()) -> dict[str, Parameter]:
+    hints = get_type_hints(function, include_extras=True)
+    return {
+        name: Parameter(hints[name], parameter.default)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind is parameter.KEYWORD_ONLY and name not in without
+    }
 
 
 METHODS: dict[str, Method] = {}
@@ -38,12 +62,13 @@ def register(name: str) -> Callable[[Declared], Declared]:
 
 
 def register_metric(
-    *tasks: str, inputs: tuple[str, ...], higher_is_better: bool = True
+    *tasks: str, inputs: tuple[str, ...], higher_is_better: bool = True, **details: Any
 ) -> Callable[[Declared], Declared]:
-    """Offer a function to configs under its own name."""
+    """Offer a function to configs under its own name. `details` are further fields of `Metric`."""
 
     def add(function: Declared) -> Declared:
-        METRICS[function.__name__] = Metric(function.__name__, tasks, inputs, higher_is_better, function)
+        name = function.__name__
+        METRICS[name] = Metric(name, tasks, inputs, higher_is_better, function, **details)
         return function
 
     return add

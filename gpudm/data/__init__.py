@@ -1,5 +1,5 @@
 """Reading tables."""
 
-from gpudm.data.dataset import Dataset, Source, load
+from gpudm.data.dataset import Dataset, Layout, Source, load, load_like
 
-__all__ = ["Dataset", "Source", "load"]
+__all__ = ["Dataset", "Layout", "Source", "load", "load_like"]

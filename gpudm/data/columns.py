@@ -1,6 +1,7 @@
 """Deciding what a table's columns hold."""
 
 from collections import Counter
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -79,13 +80,32 @@ def _as_floats(name: str, column: str, values: Any) -> Any:
     return values.cast(pa.float64(), safe=False)
 
 
-def labels(name: str, column: str, values: Any) -> Array:
+def _filled(name: str, what: str, values: Any) -> Any:
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
     if (row := compute.index(_is_blank(values), True).as_py()) >= 0:
-        raise InputError(
-            f"{name}, data row {row + 1}: the target '{column}' is empty. Fill it in, or remove the row."
-        )
-    return (
-        compute.utf8_trim_whitespace(values).to_numpy().astype(str) if _is_text(values) else values.to_numpy()
+        raise InputError(f"{name}, data row {row + 1}: {what} is empty. Fill it in, or remove the row.")
+    return compute.utf8_trim_whitespace(values) if _is_text(values) else values
+
+
+def labels(name: str, what: str, values: Any) -> Array:
+    vector = _filled(name, what, values).to_numpy()
+    return vector.astype(str) if vector.dtype == object else vector
+
+
+def identifiers(name: str, what: str, values: Any) -> Array:
+    """As text, so that no digit is lost."""
+    return values.cast(pa.string()).fill_null("").to_numpy()
+
+
+def times(name: str, what: str, values: Any) -> Array:
+    values = _filled(name, what, values)
+    if not _is_text(values):
+        return values.to_numpy()
+    for kind in (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            return values.cast(kind).to_numpy()
+    raise InputError(
+        f"{name}: {what} holds text such as {values[0].as_py()!r:.60}, which cannot be put in order. "
+        "Write every time as a number, or like 2024-01-31 or 2024-01-31 08:30:00."
     )

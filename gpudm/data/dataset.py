@@ -1,16 +1,17 @@
 """From a config's `data:` to features, target and ids."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-import sklearn.datasets
 from annotated_types import Len
 
 from gpudm.backend import Array
 from gpudm.core.inputs import as_table
 from gpudm.data import columns, readers
+from gpudm.data.tables import ArrayTable, ColumnTable, Table
 from gpudm.errors import InputError, suggest
 
 Builtin = Literal["breast_cancer", "digits", "iris", "wine"]
@@ -24,6 +25,7 @@ class Source:
 
     path: str | None = None
     builtin: Builtin | None = None
+    test: str | None = None
     id: ColumnName | None = None
     target: ColumnName | None = None
     positive: str | bool | int | float | None = None
@@ -31,6 +33,15 @@ class Source:
     header: bool | None = None
     delimiter: Annotated[str, Len(1, 1)] | None = None
     encoding: str = "utf-8"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a later file must hold to be read as the training file was."""
+
+    feature_names: list[str]
+    categories: dict[str, list[str]]
+    left_out: list[str]
 
 
 @dataclass
@@ -41,96 +52,146 @@ class Dataset:
     target: Array | None = None
     ids: Array | None = None
     notes: list[str] = field(default_factory=list)  # every decision that the user did not ask for
+    groups: Array | None = None
+    times: Array | None = None
+    test: "Dataset | None" = None
+    # A text feature holds positions in its list here.
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)  # the file's other columns
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.feature_names, self.categories, self.left_out)
+
+    @property
+    def nominal(self) -> list[int]:
+        return [at for at, column in enumerate(self.feature_names) if column in self.categories]
+
+    def content(self) -> list[Array]:
+        """Everything that shapes a result or a saved model, as arrays to hash."""
+        vectors = [self.target, self.groups, self.times]
+        words = json.dumps([self.feature_names, self.categories, [vector is None for vector in vectors]])
+        return [
+            self.features,
+            np.frombuffer(words.encode(), np.uint8),
+            *(np.ascontiguousarray(vector).view(np.uint8) for vector in vectors if vector is not None),
+            *(self.test.content() if self.test else []),
+        ]
 
 
-def load(source: Source) -> Dataset:
+def load(source: Source, group: ColumnName | None = None, time: ColumnName | None = None) -> Dataset:
+    """`group` and `time` name further columns to keep apart from the features."""
     if (source.path is None) == (source.builtin is None):
         raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
-    if source.builtin:
-        bundled = getattr(sklearn.datasets, f"load_{source.builtin}")()
-        names = [str(name) for name in bundled.feature_names]
-        target = {"target": np.asarray(bundled.target_names)[bundled.target]}
-        return _from_arrays(source.builtin, bundled.data, names, target, source)
+    roles = _given(target=source.target, id=source.id, group=group, time=time)
+    table = _open(source, roles)
+    asked = [*roles.items(), *(("drop", str(column)) for column in source.drop or [])]
+    _require(table, asked)
+    aside = {column for _, column in asked}
+    if "" in table.names and "" not in aside:
+        aside.add("")
+        table.notes.append("The column with no name, usually a saved row index, was left out.")
+    names = [column for column in table.names if column not in aside]
+    dataset = _gather(table, names, roles)
+    dataset.left_out = [column for column in table.names if column in aside]
+    if source.test is not None:
+        dataset.test = _load_test(source, dataset)
+    return dataset
 
+
+def load_like(source: Source, layout: Layout) -> Dataset:
+    """New rows, with their columns matched by name. The id column may be absent."""
+    roles = _given(target=source.target, id=source.id)
+    table = _open(source, roles)
+    if missing := [column for column in layout.feature_names if column not in table.names]:
+        hint = suggest(missing[0], set(table.names) - set(layout.feature_names))
+        raise InputError(
+            f"{table.name} lacks the training data's column(s) {_listed(missing)}. "
+            + (hint if hint.startswith("Did") else f"It has {_listed(table.names)}.")
+        )
+    if "id" in roles and roles["id"] not in table.available:
+        table.notes.append(f"There is no id column '{roles.pop('id')}', so rows go by their number.")
+    _require(table, list(roles.items()))
+    known = {"", *layout.feature_names, *layout.left_out, *roles.values()}
+    if unknown := [column for column in table.names if column not in known]:
+        if table.is_numbered:
+            raise InputError(
+                f"{table.name} has {len(unknown)} more column(s) than the training data, and no names to "
+                "match them by. Give it the same columns in the same order."
+            )
+        table.notes.append(f"Left out, since the training data lacks them: {_listed(unknown)}.")
+    return _gather(table, layout.feature_names, roles)
+
+
+def _load_test(source: Source, training: Dataset) -> Dataset:
+    test = load_like(replace(source, path=source.test, builtin=None), training.layout)
+    if test.target is not None and training.target is not None:
+        kinds = [
+            "text" if target.dtype.kind in "US" else "numbers" for target in (training.target, test.target)
+        ]
+        if kinds[0] != kinds[1]:
+            raise InputError(
+                f"The target '{source.target}' holds {kinds[0]} in {training.name} and {kinds[1]} in "
+                f"{test.name}. Write the classes the same way in both."
+            )
+    training.notes += [f"{test.name}: {note}" for note in test.notes]
+    return test
+
+
+def _given(**roles: ColumnName | None) -> dict[str, str]:
+    return {role: str(column) for role, column in roles.items() if column is not None}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"'{name:.60}'" for name in names[:10]) + (", ..." if len(names) > 10 else "")
+
+
+def _require(table: Table, asked: list[tuple[str, str]]) -> None:
+    for key, column in asked:
+        if column not in table.available:
+            hint = suggest(column, table.available)
+            raise InputError(f"`{key}` names '{column}', which {table.name} does not have. {hint}")
+
+
+def _open(source: Source, roles: dict[str, str]) -> Table:
+    if source.builtin:
+        import sklearn.datasets  # slow to import
+
+        bundled = getattr(sklearn.datasets, f"load_{source.builtin}")()
+        target = {"target": np.asarray(bundled.target_names)[bundled.target]}
+        return ArrayTable(source.builtin, [str(name) for name in bundled.feature_names], bundled.data, target)
     path = Path(str(source.path))
     if not path.exists():
         siblings = [entry.name for entry in path.parent.glob("*")] if path.parent.is_dir() else []
         hint = suggest(path.name, siblings) if siblings else ""
-        hint = hint if hint.startswith("Did") else "Paths are relative to the config file."
+        hint = hint if hint.startswith("Did") else "Paths in a config are relative to its file."
         raise InputError(f"There is no file {path}. {hint}")
     suffix = readers.format_of(path)
     if suffix in readers.ARRAY_FORMATS:
-        table, extras = readers.read_arrays(path, [str(name) for name in (source.target, source.id)])
-        return _from_arrays(
-            path.name, table, [str(column) for column in range(table.shape[1])], extras, source
-        )
+        matrix, extras = readers.read_arrays(path, list(roles.values()))
+        return ArrayTable(path.name, [str(column) for column in range(matrix.shape[1])], matrix, extras)
     if suffix == ".parquet":
-        return _from_columns(path.name, readers.read_parquet(path), source)
-    as_text = [] if source.id is None else [str(source.id)]
-    text = readers.read_text(path, source.delimiter, source.encoding, source.header, as_text)
-    return _from_columns(path.name, text, source)
+        arrow = readers.read_parquet(path)
+    else:
+        as_text = [roles[role] for role in ("id", "group") if role in roles]
+        arrow = readers.read_text(path, source.delimiter, source.encoding, source.header, as_text)
+    arrow, notes = columns.tidy(path.name, arrow)
+    return ColumnTable(path.name, arrow.column_names, arrow, notes=notes)
 
 
-def _set_aside(name: str, available: list[str], source: Source) -> set[str]:
-    """The columns that are not features."""
-    asked = [
-        ("target", source.target),
-        ("id", source.id),
-        *(("drop", column) for column in source.drop or []),
-    ]
-    for key, column in asked:
-        if column is not None and str(column) not in available:
-            raise InputError(
-                f"`{key}` names '{column}', which {name} does not have. {suggest(column, available)}"
-            )
-    return {str(column) for _, column in asked if column is not None}
-
-
-def _from_arrays(
-    name: str, table: Array, names: list[str], extras: dict[str, Array], source: Source
-) -> Dataset:
-    aside = _set_aside(name, [*extras, *names], source)
-
-    def vector(column: ColumnName | None) -> Array | None:
-        if column is None:
-            return None
-        values = extras[str(column)] if str(column) in extras else table[:, names.index(str(column))]
-        if values.size != len(table):
-            raise InputError(
-                f"'{column}' in {name} has shape {values.shape}, but there are {len(table)} rows."
-            )
-        return values.ravel()
-
-    kept = [position for position, column in enumerate(names) if column not in aside]
-    features = table if len(kept) == len(names) else table[:, kept]
-    return _checked(
-        Dataset(name, features, [names[at] for at in kept], vector(source.target), vector(source.id))
+def _gather(table: Table, names: list[str], roles: dict[str, str]) -> Dataset:
+    features = table.features(names)
+    if 0 in features.shape:
+        missing = "feature columns" if len(features) else "rows"
+        raise InputError(f"{table.name} has no {missing}. Check the file and the keys under `data`.")
+    vectors = {role: table.vector(column, role) for role, column in roles.items()}
+    return Dataset(
+        table.name,
+        as_table(features),
+        names,
+        target=vectors.get("target"),
+        ids=vectors.get("id"),
+        notes=table.notes,
+        groups=vectors.get("group"),
+        times=vectors.get("time"),
     )
-
-
-def _from_columns(name: str, table: readers.ArrowTable, source: Source) -> Dataset:
-    table, notes = columns.tidy(name, table)
-    aside = _set_aside(name, table.column_names, source)
-    if "" in table.column_names and "" not in aside:
-        aside.add("")
-        notes.append("The column with no name, usually a saved row index, was left out.")
-    names = [column for column in table.column_names if column not in aside]
-    target, ids = (None if key is None else table[str(key)] for key in (source.target, source.id))
-    return _checked(
-        Dataset(
-            name,
-            columns.numbers(name, table, names),
-            names,
-            None if target is None else columns.labels(name, str(source.target), target),
-            None if ids is None else ids.to_numpy(),
-            notes,
-        )
-    )
-
-
-def _checked(dataset: Dataset) -> Dataset:
-    if 0 in dataset.features.shape:
-        missing = "feature columns" if len(dataset.features) else "rows"
-        raise InputError(f"{dataset.name} has no {missing}. Check the file and the keys under `data`.")
-    dataset.features = as_table(dataset.features)
-    return dataset

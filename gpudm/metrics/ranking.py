@@ -1,8 +1,12 @@
 """How well scores rank the positive class above the rest."""
 
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from gpudm.backend import Array, namespace, placement_of
+import numpy as np
+
+from gpudm.backend import HOST, Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64
 from gpudm.core import register_metric
 from gpudm.core.inputs import as_vector
@@ -23,33 +27,100 @@ def _sorted_by_class(truth: Any, scores: Any, pos_label: Any) -> tuple[Array, Ar
             f"Every row has the class {classes.names.tolist()[0]!r}, and two classes are needed."
         )
     if len(classes.names) > 2 and pos_label is None:
-        raise InputError(f"truth has {len(classes.names)} classes. Name the positive one with pos_label.")
+        raise InputError(
+            f"truth has {len(classes.names)} classes. Name the positive one with pos_label, "
+            "or give a column of scores for each."
+        )
     positive = place.put(classes.codes) == positive_code(classes, pos_label)
     return xp.sort(scores[positive], stable=False), xp.sort(scores[~positive], stable=False)
 
 
-@register_metric("outliers", inputs=("is_positive", "scores"))
+def _as_array(values: Any) -> Array:
+    return np.asarray(values) if placement_of(values) == HOST else values
+
+
+def _one_against_rest(truth: Any, scores: Array, pos_label: Any) -> Iterator[tuple[Array, Array]]:
+    """Each class's members and its column of scores."""
+    truth, width = _as_array(truth), scores.shape[1]
+    if tuple(truth.shape) == tuple(scores.shape):
+        yield from (
+            (truth[:, c], scores[:, c]) for c in range(width) if bool(namespace(truth).any(truth[:, c]))
+        )
+        return
+    classes = encode(truth, "truth", scores.shape[0])
+    if len(classes.names) != width:
+        raise InputError(
+            f"scores has {width} columns for {len(classes.names)} classes. Give one for each class, in order."
+        )
+    wanted = [positive_code(classes, pos_label)] if width == 2 or pos_label is not None else range(width)
+    yield from ((classes.codes == code, scores[:, code]) for code in wanted)
+
+
+def _over_classes(measure: Callable[[Array, Array], float], truth: Any, scores: Any, pos_label: Any) -> float:
+    if scores is None:
+        raise UndefinedMetricError("The model gives no scores.")
+    scores = _as_array(scores)
+    with placement_of(scores).activate():
+        if scores.ndim != 2 or scores.shape[1] == 1:
+            return measure(*_sorted_by_class(truth, scores, pos_label))
+        values = [
+            measure(*_sorted_by_class(*pair, None)) for pair in _one_against_rest(truth, scores, pos_label)
+        ]
+    if not values:
+        raise UndefinedMetricError("No row belongs to any class.")
+    return math.fsum(values) / len(values)
+
+
+def _share_of_wins(positives: Array, negatives: Array) -> float:
+    xp = namespace(positives)
+    doubled = sum(int(xp.sum(xp.searchsorted(negatives, positives, side=side))) for side in ("left", "right"))
+    return doubled / (2 * int(positives.shape[0]) * int(negatives.shape[0]))
+
+
+def _at_least(ascending: Array, thresholds: Array) -> Array:
+    return as_float64(ascending.shape[0] - namespace(ascending).searchsorted(ascending, thresholds))
+
+
+def _mean_precision(positives: Array, negatives: Array) -> float:
+    hits, misses = _at_least(positives, positives), _at_least(negatives, positives)
+    return float(namespace(hits).mean(hits / (hits + misses)))
+
+
+@register_metric("outliers", "classify", inputs=("is_positive", "scores"))
 def roc_auc(truth: Any, scores: Any, *, pos_label: Any = None) -> float:
     """The chance that a positive row outscores a negative one, with ties counting one half.
 
-    The positive class is `pos_label`, else 1 or true, else the rarer.
+    The positive class is `pos_label`, else 1 or true, else the rarer. With three or more classes and a
+    column of scores for each, it is the plain mean of each class against the rest; `truth` may then also
+    be a matrix that marks each row's class, and classes with no rows are left out.
     """
-    with placement_of(scores).activate():
-        positives, negatives = _sorted_by_class(truth, scores, pos_label)
-        xp = namespace(positives)
-        doubled_wins = sum(
-            int(xp.sum(xp.searchsorted(negatives, positives, side=side))) for side in ("left", "right")
-        )
-    return doubled_wins / (2 * int(positives.shape[0]) * int(negatives.shape[0]))
+    return _over_classes(_share_of_wins, truth, scores, pos_label)
 
 
-@register_metric("outliers", inputs=("is_positive", "scores"))
+@register_metric("outliers", "classify", inputs=("is_positive", "scores"))
 def average_precision(truth: Any, scores: Any, *, pos_label: Any = None) -> float:
-    """The mean, over positive rows, of the precision among rows that score at least as high."""
+    """The mean, over positive rows, of the precision among rows that score at least as high.
+
+    Classes are treated as in `roc_auc`.
+    """
+    return _over_classes(_mean_precision, truth, scores, pos_label)
+
+
+def _counts_by_threshold(truth: Any, scores: Any, pos_label: Any) -> tuple[Array, Array, Array]:
+    """The distinct scores, ascending, and how many positives and others reach each."""
     with placement_of(scores).activate():
-        positives, negatives = _sorted_by_class(truth, scores, pos_label)
-        xp = namespace(positives)
-        hits, misses = (
-            as_float64(side.shape[0] - xp.searchsorted(side, positives)) for side in (positives, negatives)
-        )
-        return float(xp.mean(hits / (hits + misses)))
+        positives, negatives = map(to_host, _sorted_by_class(truth, scores, pos_label))
+    thresholds = np.union1d(positives, negatives)
+    return thresholds, _at_least(positives, thresholds), _at_least(negatives, thresholds)
+
+
+def roc_curve(truth: Any, scores: Any, *, pos_label: Any = None) -> tuple[Array, Array, Array]:
+    """False positive rates, true positive rates and falling thresholds, from (0, 0), as NumPy arrays."""
+    thresholds, hits, misses = _counts_by_threshold(truth, scores, pos_label)
+    return np.r_[0, misses[::-1] / misses[0]], np.r_[0, hits[::-1] / hits[0]], np.r_[np.inf, thresholds[::-1]]
+
+
+def pr_curve(truth: Any, scores: Any, *, pos_label: Any = None) -> tuple[Array, Array, Array]:
+    """Precisions, recalls and rising thresholds, as NumPy arrays. The last point has no threshold."""
+    thresholds, hits, misses = _counts_by_threshold(truth, scores, pos_label)
+    return np.r_[hits / (hits + misses), 1], np.r_[hits / hits[0], 0], thresholds
