@@ -82,11 +82,21 @@ def _pack_block(
 
         origin = read(frame, shift_and_scale, first_feature)
         scale = builder.load(simd.address(context, builder, frame, shift_and_scale, d))
+        # Transposing reads in an order that the processor cannot foresee, so ask for the next panel's rows.
+        listed = builder.extract_value(context.make_array(rows)(context, builder, row_list).shape, 0)
+        here = builder.add(first, first_lane)
+        has_next = builder.icmp_signed("<=", builder.add(here, index(width + side)), listed)
+        ahead = builder.select(has_next, builder.add(here, index(width)), here)
+
+        def start_of(position: Any) -> Any:
+            row = builder.load(simd.address(context, builder, rows, row_list, position))
+            return builder.add(builder.mul(row, d), first_feature)
+
         blocks = []
         for offset in range(side):
-            position = builder.add(builder.add(first, first_lane), index(offset))
-            row = builder.load(simd.address(context, builder, rows, row_list, position))
-            block = read(table, source, builder.add(builder.mul(row, d), first_feature))
+            upcoming = start_of(builder.add(ahead, index(offset)))
+            simd.emit_prefetch(builder, simd.address(context, builder, table, source, upcoming))
+            block = read(table, source, start_of(builder.add(here, index(offset))))
             centred = builder.fsub(convert(block, table.dtype, frame.dtype), origin)
             blocks.append(
                 convert(builder.fmul(centred, simd.broadcast(builder, scale, side)), frame.dtype, panel.dtype)

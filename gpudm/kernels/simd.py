@@ -152,6 +152,36 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, VectorType(array.dtype)), generate
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    byte_pointer = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [byte_pointer, I32(0), I32(3), I32(1)])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing an element's cache line in. Any offset is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit_prefetch(builder, address(context, builder, array, *values))
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def differing(_: Any, first: Any, second: Any, offset: Any) -> Any:
+    """An integer whose bit i says whether two int32 arrays differ at offset + i, for i under 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = ir.VectorType(I32, 64).as_pointer()
+        sides = (
+            builder.load(builder.bitcast(address(context, builder, kind, array, values[2]), pointer), align=1)
+            for kind, array in zip((first, second), values[:2], strict=True)
+        )
+        return builder.bitcast(builder.icmp_signed("!=", *sides), ir.IntType(64))
+
+    return types.int64(first, second, types.intp), generate
+
+
 @intrinsic
 def fma(_: Any, x: Any, y: Any, z: Any) -> Any:
     """x * y + z."""

@@ -1,17 +1,19 @@
 """Grouped sums in Numba: fixed blocks of rows, merged in order."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import parallel_map, spans
+from gpudm.kernels import simd
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.panels import read_only
 
-_BLOCK_CELLS = 1 << 20
-_STRIDE = 256
+_BLOCK_CELLS = 1 << 19
+_STRIDE = 1024
 
 
 @inline
@@ -37,12 +39,22 @@ def _add_block(
 ) -> None:
     """Empty `previous` or `weights` stand for none."""
     moved = np.empty(_STRIDE, np.int64)
+    d = table.shape[1]
     for first in range(start, stop, _STRIDE):
-        # Listing the moved rows without a branch spares one misprediction for each.
         count = 0
-        for row in range(first, min(first + _STRIDE, stop)):
-            moved[np.uint64(count)] = row
-            count += previous.size == 0 or labels[np.uint64(row)] != previous[np.uint64(row)]
+        for run in range(first, min(first + _STRIDE, stop), 64):
+            if previous.size and run + 64 <= stop:
+                changed = simd.differing(labels, previous, run)
+                while changed:
+                    moved[count] = row = run + trailing_zeros(changed)
+                    simd.prefetch(table, row * d)
+                    simd.prefetch(table, row * d + d - 1)
+                    count += 1
+                    changed &= changed - 1
+            else:
+                for row in range(run, min(run + 64, stop)):
+                    moved[count] = row
+                    count += previous.size == 0 or labels[row] != previous[row]
         for position in range(count):
             row = moved[position]
             weight = weights[row] if weights.size else 1.0

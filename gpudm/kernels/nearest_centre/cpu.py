@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans, thread_count
@@ -19,6 +20,7 @@ from gpudm.kernels.jit import inline, inline_sum, kernel
 from gpudm.kernels.panels import (
     QUAD,
     float32_scale,
+    lane_count,
     pack,
     packing,
     panel_length,
@@ -31,7 +33,7 @@ from gpudm.kernels.panels import (
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 from gpudm.kernels.simd import Vec, lanes, maximum, minimum, store
 
-_STRIDE = 2048
+_STRIDE = 8192
 _SHORTEST_TASK = 1 << 22
 _LONGEST_TASK = 1 << 31
 
@@ -127,6 +129,14 @@ def _record(found: tuple[Vec, ...], queue: Array, at: int, panel: Array, labels:
         leads[row] = panel[lanes(panel) + lane]
 
 
+@inline
+def _wear_leads(before: Array, drift: Array, labels: Array, leads: Array) -> None:
+    for row in range(len(labels)):
+        labels[row] = before[row]
+    for row in range(len(labels)):
+        leads[row] = leads[row] * np.float32(1 - 4 * FLOAT32) - drift[np.uint32(before[row])]
+
+
 @kernel
 def _assign(
     table: Array,
@@ -147,14 +157,17 @@ def _assign(
     close = np.empty(_STRIDE + lanes(narrow), np.int64)
     for first in range(start, stop, _STRIDE):
         n_stale = n_close = 0
-        for row in range(np.uint64(first), np.uint64(min(first + _STRIDE, stop))):
-            labels[row] = label = before[row]
-            leads[row] = lead = leads[row] * np.float32(1 - 4 * FLOAT32) - centres.drift[np.uint32(label)]
-            stale[np.uint64(n_stale)] = row
-            n_stale += not lead > 0
+        last = min(first + _STRIDE, stop)
+        _wear_leads(before[first:last], centres.drift, labels[first:last], leads[first:last])
+        for run in range(first, last, lanes(narrow)):
+            gone = simd.at_most(simd.load(leads, run), 0) & ((1 << min(last - run, lanes(narrow))) - 1)
+            while gone:
+                stale[np.uint64(n_stale)] = run + trailing_zeros(gone)
+                n_stale += 1
+                gone &= gone - 1
         _pad(stale, n_stale, lanes(narrow))
         for at in range(0, n_stale, lanes(narrow)):
-            pack(table, stale, at, frames[0], narrow)
+            pack(table, stale[: n_stale + lanes(narrow)], at, frames[0], narrow)
             found = _screen_panel(narrow, d, centres, error, longest_norm)
             _record(found, stale, at, narrow, labels, leads)
             if simd.at_most(found[1], 0):
@@ -163,7 +176,7 @@ def _assign(
                     n_close += leads[stale[position]] <= 0
         _pad(close, n_close, lanes(wide))
         for at in range(0, n_close, lanes(wide)):
-            pack(table, close, at, frames[1], wide)
+            pack(table, close[: n_close + lanes(wide)], at, frames[1], wide)
             _record(_exact_panel(wide, d, centres, frames[0][d]), close, at, wide, labels, leads)
 
 
@@ -173,7 +186,7 @@ def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Ar
     if "frames" not in memo:
         memo["frames"] = packing(table, frame.origin, float32_scale(frame, table), np.float32), packing(table)
     if "last" not in memo or len(memo["last"][0]) != k:
-        memo["last"] = centres, np.zeros(n, np.int32), np.zeros(n, np.float32)
+        memo["last"] = centres, np.zeros(n, np.int32), np.zeros(n + lane_count(np.float32), np.float32)
     old_centres, before, leads = memo.pop("last")
 
     padded = -(-k // QUAD) * QUAD
