@@ -3,7 +3,7 @@
 from gpudm.metrics.agreement import ari, nmi, purity
 from gpudm.metrics.classification import accuracy, confusion_matrix, f1, fbeta, precision, recall
 from gpudm.metrics.ranking import average_precision, pr_curve, roc_auc, roc_curve
-from gpudm.metrics.separation import davies_bouldin, silhouette, silhouette_samples
+from gpudm.metrics.separation import davies_bouldin, silhouette, silhouette_samples, silhouettes
 from gpudm.metrics.splits import bootstrap, cross_validation, holdout, leave_one_out
 
 __all__ = [
@@ -27,4 +27,5 @@ __all__ = [
     "roc_curve",
     "silhouette",
     "silhouette_samples",
+    "silhouettes",
 ]

@@ -1,7 +1,9 @@
 """How well separated a clustering is, from the rows alone. Noise (-1) is no cluster."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +14,17 @@ from gpudm.backend.ops import arange, as_float64, bincount, gather, scatter
 from gpudm.backend.threads import spans
 from gpudm.core import ArrayRows, Rows, Seed, host_generator, register_metric
 from gpudm.core.inputs import as_rows, as_table, as_vector
-from gpudm.core.labels import NOISE, encode
+from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import join
 from gpudm.errors import UndefinedMetricError
 from gpudm.kernels.distance_sums import distance_sums
-from gpudm.kernels.distinct_rows import distinct_rows
+from gpudm.kernels.distinct_rows import Distinct, distinct_rows
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
+from gpudm.metrics.refinement import refinements
 from gpudm.proximity import Distance, DistanceName
 
 
@@ -73,7 +76,7 @@ def _cosine_sums(clustered: _Clustered) -> Iterator[tuple[int, Array]]:
         yield start, (direct_distances(table[start:stop, :], centres, 2) ** 2 + scatters) * sizes / 2
 
 
-def _widths(all_sums: Iterator[tuple[int, Array]], codes: Array, sizes: Array) -> Array:
+def _widths(all_sums: Iterable[tuple[int, Array]], codes: Array, sizes: Array) -> Array:
     xp = namespace(codes)
 
     def of_tile(sums: Array, own: Array) -> Array:
@@ -88,17 +91,95 @@ def _widths(all_sums: Iterator[tuple[int, Array]], codes: Array, sizes: Array) -
     return join([map_tiles(of_tile, sums, codes[start : start + sums.shape[0]]) for start, sums in all_sums])
 
 
-def _minkowski_widths(clustered: _Clustered, p: float) -> Array:
-    """Equal rows of one cluster are measured once, and weighed by their number."""
-    table, codes, sizes, _ = clustered
-    xp = namespace(table)
-    distinct = distinct_rows(table)
+class _Points(NamedTuple):
+    """Equal rows of one label are measured once, and weighed by their number. They are sorted by label."""
+
+    of_row: Array
+    codes: Array
+    weights: Array
+    sums: Iterator[tuple[int, Array]]
+
+
+def _measure_pairs(table: Array, distinct: Distinct, codes: Array, n_labels: int, p: float) -> _Points:
     n_distinct = distinct.first_rows.shape[0]
-    keys, point_of_row = xp.unique_inverse(codes * n_distinct + distinct.of_row)  # sorted by cluster
+    keys, of_row = namespace(table).unique_inverse(codes * n_distinct + distinct.of_row)
     points, point_codes = gather(table, gather(distinct.first_rows, keys % n_distinct)), keys // n_distinct
-    weights = as_float64(bincount(point_of_row, keys.shape[0]))
-    sums = distance_sums(points, weights, to_host(bincount(point_codes, sizes.shape[0])), p)
-    return gather(_widths(sums, point_codes, sizes), point_of_row)
+    weights = as_float64(bincount(of_row, keys.shape[0]))
+    sums = distance_sums(points, weights, to_host(bincount(point_codes, n_labels)), p)
+    return _Points(of_row, point_codes, weights, sums)
+
+
+def _minkowski_widths(clustered: _Clustered, p: float) -> Array:
+    table, codes, sizes, _ = clustered
+    points = _measure_pairs(table, distinct_rows(table), codes, sizes.shape[0], p)
+    return gather(_widths(points.sums, points.codes, sizes), points.of_row)
+
+
+def _mean_widths(
+    table: Array, distinct: Distinct, cells: Labels, labellings: list[Labels], p: float
+) -> Array:
+    """A cluster is a union of cells, so its distance sums are those of its cells, added up."""
+    place, n_cells = placement_of(table), len(cells.names)
+    xp = place.xp
+    points = _measure_pairs(table, distinct, cells.codes, n_cells, p)
+    row_of_cell = place.put(np.unique(to_host(cells.codes), return_index=True)[1])
+    clusters = [np.flatnonzero([name != NOISE for name in labels.names.tolist()]) for labels in labellings]
+    membership = [  # (cells, clusters); a cell of noise belongs to none
+        as_float64(gather(labels.codes, row_of_cell)[:, None] == place.put(codes))
+        for labels, codes in zip(labellings, clusters, strict=True)
+    ]
+    sizes = [
+        as_float64(place.put(each.sizes[codes])) for each, codes in zip(labellings, clusters, strict=True)
+    ]
+    own = [(xp.argmax(part, axis=1), xp.sum(part, axis=1)) for part in membership]
+    edges = list(pairwise([0, *np.cumsum([len(codes) for codes in clusters]).tolist()]))
+    everything = xp.concat(membership, axis=1)
+    totals = []
+    for start, cell_sums in points.sums:
+        sums, rows = cell_sums @ everything, slice(start, start + cell_sums.shape[0])
+        cell, weights = points.codes[rows], points.weights[rows]
+        totals.append(
+            xp.stack(
+                [
+                    xp.sum(
+                        _widths([(0, sums[:, low:high])], gather(code, cell), size)
+                        * gather(counts, cell)
+                        * weights
+                    )
+                    for (low, high), (code, counts), size in zip(edges, own, sizes, strict=True)
+                ]
+            )
+        )
+    return to_host(xp.sum(xp.stack(totals), axis=0)) / table.shape[0]
+
+
+def silhouettes(
+    X: Any, labellings: Iterable[Any], *, metric: DistanceName = "euclidean", p: float = 2
+) -> list[float]:
+    """The `silhouette` of each labelling of the same rows, or NaN for one with under two clusters.
+
+    Related labellings, such as those of a sweep, share one pass over the pairs.
+    """
+    rows = as_rows(X)
+    with rows.place.activate():
+        distance = Distance.fit(metric, p, rows)
+        given = [encode(labels, "labels", rows.shape[0]) for labels in labellings]
+        values = [math.nan] * len(given)
+        defined = [at for at, (names, _, _) in enumerate(given) if len(set(names.tolist()) - {NOISE}) > 1]
+        placed = [given[at]._replace(codes=rows.place.put(given[at].codes)) for at in defined]
+        table = distance.embed(rows.whole())
+        distinct = cache(lambda: distinct_rows(table))
+        for members, cells in refinements(placed):
+            run = [placed[member] for member in members]
+            if distance.cosine or len(run) == 1:  # the cosine silhouette visits no pairs
+                found = [
+                    silhouette(rows, names[to_host(codes)], metric=metric, p=p) for names, codes, _ in run
+                ]
+            else:
+                found = _mean_widths(table, distinct(), cells, run, distance.p).tolist()
+            for member, value in zip(members, found, strict=True):
+                values[defined[member]] = value
+    return values
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: DistanceName = "euclidean", p: float = 2) -> Array:
@@ -119,7 +200,7 @@ def silhouette_samples(X: Any, labels: Any, *, metric: DistanceName = "euclidean
         )
 
 
-@register_metric("cluster", inputs=("features", "labels"))
+@register_metric("cluster", inputs=("features", "labels"), together=silhouettes)
 def silhouette(
     X: Any,
     labels: Any,
