@@ -54,6 +54,10 @@ class Estimator(BaseEstimator):
     def check_shape(self, n_rows: int, n_features: int) -> None:
         """Refuse a table that these parameters cannot fit. A run asks before it starts any trial."""
 
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        """Bytes, beyond the table, that no tile size can shrink. A run refuses a trial past its budget."""
+        return 0
+
     def needs(self) -> list[Need]:
         """What `fit` will ask `gpudm.core.sharing.shared` for."""
         return []
