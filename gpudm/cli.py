@@ -3,12 +3,16 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gpudm import __version__
 from gpudm.errors import InputError
+
+if TYPE_CHECKING:
+    from gpudm.experiment.folder import RunFolder
+    from gpudm.experiment.plan import Plan
 
 TRIAL_FAILED = 1
 BAD_INPUT = 2
@@ -33,44 +37,88 @@ def _root(
     """Exact batch data mining on a GPU or a CPU, from one YAML file."""
 
 
-@app.command()
-def run(
-    config: Annotated[Path, typer.Argument(help="The YAML file.")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Run folder; else results/<config name>.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Override a key, such as seed=1 or models.0.lof.n_neighbors=30.",
-        ),
-    ] = None,
-    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
-    backend: Annotated[str | None, typer.Option(help="auto, numpy, cupy or torch.")] = None,
-) -> None:
-    """Run a config's trials and write metrics.json."""
-    from gpudm.experiment import display, runner
+ConfigFile = Annotated[Path, typer.Argument(help="The YAML file.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Run folder; else results/<config name>.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Override a key, such as seed=1 or models.0.lof.n_neighbors=30."
+    ),
+]
+Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Backend = Annotated[str | None, typer.Option(help="auto, numpy, cupy or torch.")]
+
+
+def _plan(
+    config: Path, out: Path | None, settings: list[str] | None, device: str | None, backend: str | None
+) -> "tuple[Plan, RunFolder]":
     from gpudm.experiment.config import resolve
     from gpudm.experiment.document import Document
-    from gpudm.experiment.yaml_reader import read_yaml
+    from gpudm.experiment.runner import output_folder, plan_for
 
     document = Document.open(config)
     for setting in settings or []:
-        key, equals, text = setting.partition("=")
-        if not (key and equals):
-            raise InputError(f"--set {setting}: write it as key=value, for example --set seed=1.")
-        document.override(key, read_yaml(text, f"--set {key}")[0])
+        document.set_from_text(setting)
     for key, value in (("device", device), ("backend", backend)):
         if value is not None:
             document.override(key, value)
-    resolved, folder = resolve(document), runner.output_folder(document, out) or Path()
-    with display.showing_progress() as progress:
-        result = runner.execute(resolved, folder, progress)
-    display.show_result(result, resolved, folder)
+    plan, folder = plan_for(resolve(document), output_folder(document, out))
+    assert folder is not None
+    return plan, folder
+
+
+@app.command()
+def run(
+    config: ConfigFile,
+    out: Out = None,
+    settings: Settings = None,
+    device: Device = None,
+    backend: Backend = None,
+    force: Annotated[bool, typer.Option("--force", help="Compute finished trials again.")] = False,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failed trial.")] = False,
+) -> None:
+    """Run a config's unfinished trials and write metrics.json."""
+    from gpudm.experiment import interrupts
+
+    try:
+        with interrupts.stopping_promptly():
+            from gpudm.experiment import display, runner
+
+            with display.showing_progress() as progress:
+                plan, folder = _plan(config, out, settings, device, backend)
+                result = runner.execute(plan, folder, force=force, fail_fast=fail_fast, progress=progress)
+    except KeyboardInterrupt:
+        typer.echo(interrupts.NOTICE, err=True)
+        raise typer.Exit(interrupts.INTERRUPTED) from None
+    display.show_result(result, plan, folder.path)
     if any(trial["status"] == "failed" for trial in result["trials"]):
         raise typer.Exit(TRIAL_FAILED)
+
+
+@app.command()
+def check(
+    config: ConfigFile,
+    out: Out = None,
+    settings: Settings = None,
+    device: Device = None,
+    backend: Backend = None,
+) -> None:
+    """Validate a config and its data; show the trials, shared work and memory. Nothing is written."""
+    from gpudm.experiment.display import show_plan
+
+    plan, folder = _plan(config, out, settings, device, backend)
+    folder.restore(plan.trials)
+    show_plan(plan, folder.path)
+    if any(trial.has_failed for trial in plan.trials):
+        raise typer.Exit(TRIAL_FAILED)
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from gpudm.experiment.schema import config_schema
+
+    typer.echo(json.dumps(config_schema(), indent=2))
 
 
 @app.command("list")

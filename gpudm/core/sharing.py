@@ -1,12 +1,13 @@
 """Work that several models need is done once, at the largest size that any of them asks for."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from gpudm.core.rows import Rows
+from gpudm.errors import InputError
 
 Result = TypeVar("Result")
 
@@ -23,43 +24,95 @@ class Need(NamedTuple):
         return self.name, self.settings
 
 
-class Store:
-    """Results for the needs announced. Each is dropped when its last user has taken it."""
+class _Kept(NamedTuple):
+    table: object
+    size: int
+    result: Any
 
-    def __init__(self, needs: Iterable[Need]) -> None:
-        self._sizes: dict[Hashable, int] = {}
-        self._users: Counter[Hashable] = Counter()
-        self._results: dict[Hashable, tuple[Any, int, Any]] = {}
-        for need in needs:
-            self._sizes[need.key] = max(need.size, self._sizes.get(need.key, 0))
-            self._users[need.key] += 1
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """NumPy and CuPy raise a MemoryError; PyTorch has its own class, or on the host only words."""
+    torch_words = ("out of memory", "can't allocate memory")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(words in str(error) for words in torch_words)
+    )
+
+
+class SharedWork:
+    """The results that some models have in common, one for each need, on the table last asked about."""
+
+    def __init__(self, models: Iterable[Any]) -> None:
+        self._needs = {id(model): model.needs() for model in models}
+        self._sizes: dict[Hashable, list[int]] = defaultdict(list)
+        self._too_large: dict[Hashable, int] = {}
+        self._kept: dict[Hashable, _Kept] = {}
+        for needs in self._needs.values():
+            for need in needs:
+                self._sizes[need.key].append(need.size)
+
+    def done(self, model: Any) -> None:
+        """`model` will ask for nothing more. What no other model needs is freed."""
+        for need in self._needs.pop(id(model), ()):
+            self._sizes[need.key].remove(need.size)
+            if not self.users(need):
+                self._kept.pop(need.key, None)
+
+    def users(self, need: Need) -> int:
+        return len(self._sizes[need.key])
+
+    def give_up_memory(self) -> None:
+        """Free every result. Those still needed are computed again."""
+        self._kept.clear()
 
     def get(self, need: Need, rows: Rows, compute: Callable[[int], Result]) -> Result:
-        table, size, result = self._results.pop(need.key, (None, 0, None))
-        if table is not rows.identity or size < need.size:
-            size = max(need.size, self._sizes.get(need.key, 0))
-            result = compute(size)
-        self._users[need.key] -= 1
-        if self._users[need.key] > 0:
-            self._results[need.key] = rows.identity, size, result
-        found: Result = result
-        return found
+        if not self.users(need):  # nobody announced it
+            return compute(need.size)
+        kept = self._kept.pop(need.key, None)
+        if kept is None or kept.table is not rows.identity or kept.size < need.size:
+            del kept  # before its successor takes as much again
+            kept = _Kept(rows.identity, *self._compute_largest(need, compute))
+        self._kept[need.key] = kept
+        result: Result = kept.result
+        return result
+
+    def _compute_largest(self, need: Need, compute: Callable[[int], Result]) -> tuple[int, Result]:
+        """A model must not fail because another asks for too much."""
+        for size in sorted(set(self._sizes[need.key]), reverse=True):
+            if need.size < size < self._too_large.get(need.key, size + 1):
+                try:
+                    return size, compute(size)
+                except Exception as error:
+                    if not (isinstance(error, InputError) or is_out_of_memory(error)):
+                        raise
+                    self._too_large[need.key] = size
+        return need.size, compute(need.size)
 
 
-_store: ContextVar[Store | None] = ContextVar("shared_work", default=None)
+_current: ContextVar[SharedWork | None] = ContextVar("shared_work", default=None)
 
 
 @contextmanager
-def share_work(models: Iterable[Any]) -> Iterator[None]:
-    """Inside, these models share what they can when each is fitted once on the same, unchanged table."""
-    token = _store.set(Store(need for model in models for need in model.needs()))
+def share_work(models: Iterable[Any]) -> Iterator[SharedWork]:
+    """Inside, these models share what they can when they are fitted on the same, unchanged array.
+
+    Results are freed at the end, or sooner through `done` on the object that this yields.
+    """
+    work = SharedWork(models)
+    token = _current.set(work)
     try:
-        yield
+        yield work
     finally:
-        _store.reset(token)
+        _current.reset(token)
+        work.give_up_memory()
 
 
 def shared(need: Need, rows: Rows, compute: Callable[[int], Result]) -> Result:
     """`compute(size)` for a size of at least `need.size`, or the result that another model left."""
-    store = _store.get()
-    return compute(need.size) if store is None else store.get(need, rows, compute)
+    work = _current.get()
+    return compute(need.size) if work is None else work.get(need, rows, compute)
+
+
+def is_awaited(need: Need) -> bool:
+    """Whether a model other than the one now asking has yet to use this result."""
+    work = _current.get()
+    return work is not None and work.users(need) > 1

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from gpudm import classify, cluster, metrics, outlier, preprocessing
-from gpudm.core.parameters import describe, parameters_of
+from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.core.registry import METHODS, METRICS, Method, Metric
 from gpudm.errors import InputError, suggest
 
@@ -37,11 +37,11 @@ def entries(name: str | None = None) -> list[dict[str, Any]]:
         raise InputError(f"No method or metric is called '{name}'. {suggest(name, METHODS | METRICS)}")
     found = [
         _entry(method.name, "step" if method.task == "prepare" else "model", [method.task], method.estimator)
-        | {"parameters": _parameter_entries(method)}
+        | {"parameters": _parameter_entries(config_parameters(method))}
         for method in METHODS.values()
     ] + [
         _entry(metric.name, "metric", list(metric.tasks), metric.function)
-        | {"higher_is_better": metric.higher_is_better}
+        | {"higher_is_better": metric.higher_is_better, "parameters": _parameter_entries(metric.parameters)}
         for metric in METRICS.values()
     ]
     return sorted(
@@ -52,7 +52,9 @@ def entries(name: str | None = None) -> list[dict[str, Any]]:
 
 def _entry(name: str, kind: str, tasks: list[str], declared: Any) -> dict[str, Any]:
     doc = inspect.getdoc(declared) or ""
-    python = ".".join([*declared.__module__.split(".")[:2], declared.__name__])
+    package = ".".join(declared.__module__.split(".")[:2])
+    exported = hasattr(import_module(package), declared.__name__)
+    python = f"{package if exported else declared.__module__}.{declared.__name__}"
     return {
         "name": name,
         "kind": kind,
@@ -63,9 +65,9 @@ def _entry(name: str, kind: str, tasks: list[str], declared: Any) -> dict[str, A
     }
 
 
-def _parameter_entries(method: Method) -> dict[str, Any]:
+def _parameter_entries(declared: dict[str, Parameter]) -> dict[str, Any]:
     return {
         name: {"type": describe(annotation)}
         | ({} if default is dataclasses.MISSING else {"default": default})
-        for name, (annotation, default) in config_parameters(method).items()
+        for name, (annotation, default) in declared.items()
     }

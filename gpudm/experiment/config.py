@@ -1,188 +1,226 @@
-"""Check a config and resolve it into trials' methods and parameters."""
+"""Check a config, reporting all of its problems at once, and fill in its defaults."""
 
 import dataclasses
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from annotated_types import Ge
 
+from gpudm.backend import HOST, Placement
+from gpudm.backend.devices import choose_placement
+from gpudm.backend.memory import budget
 from gpudm.core.parameters import Parameter, check_value, parameters_of
-from gpudm.core.registry import METHODS, Method, Metric
-from gpudm.data import Source
+from gpudm.core.registry import Metric
+from gpudm.data import Source, load
+from gpudm.data.dataset import ColumnName
 from gpudm.errors import InputError, suggest
 from gpudm.experiment import catalogue, sweeps
-from gpudm.experiment.document import Document
+from gpudm.experiment.choices import Grid, read_grids
+from gpudm.experiment.document import Document, listed, named
+from gpudm.experiment.measures import Measure
 from gpudm.experiment.tasks import TASKS, Task
-from gpudm.experiment.yaml_reader import KeyPath
+from gpudm.experiment.yaml_text import KeyPath
+from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
+from gpudm.preprocessing import DEFAULT_STEPS
 
-DEFAULT_STEPS = ("impute", "standardize")
-_REQUIRED = {
+REQUIRED = {
     "task": "task: cluster",
     "data": "data: {path: table.csv}",
     "models": "models: [kmeans]",
 }
-_KEYS = (*_REQUIRED, "prepare", "metrics", "seed", "device", "backend")
+SEED = Annotated[int, Ge(0)]
+MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
+SPLIT_COLUMNS = {name: Parameter(ColumnName | None, None) for name in ("group", "time")}
+
+_KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory")
+_DEFAULT_PROTOCOL = "cross_validation"
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A method with every parameter resolved, and where the config asked for it."""
+class Validation(NamedTuple):
+    """The keys of `validate:`."""
 
-    method: Method
+    method: str
     params: dict[str, Any]
-    given: tuple[str, ...]  # the parameters that the config set
-    path: KeyPath
+    group: ColumnName | None
+    time: ColumnName | None
 
-    def build(self) -> Any:
-        return self.method.estimator(**self.params)
+    def resolved(self) -> dict[str, Any]:
+        return _set_only({"method": self.method, **self.params, "group": self.group, "time": self.time})
 
 
 @dataclass(frozen=True)
 class Config:
     document: Document
     task: Task
-    data: Source
-    prepare: list[Choice]
-    models: list[Choice]
-    metrics: list[Metric]
-    seed: int
-    device: str
-    backend: str
+    sources: dict[KeyPath, Source]
+    prepare: list[Grid]
+    models: list[Grid]
+    validation: Validation | None
+    measures: list[Measure]
+    seeds: list[int]
+    place: Placement
+    why_no_gpu: str
+    budget: int  # bytes
+
+    def validation_for(self, source: Source) -> Validation | None:
+        """A test file stands in for the default protocol, never for one that was asked for."""
+        asked = self.document.values.get("validate") is not None
+        return self.validation if asked or source.test is None else None
 
     def resolved(self) -> dict[str, Any]:
         """A config that repeats this run from any folder."""
-        return {
-            "task": self.task.name,
-            "data": {key: value for key, value in dataclasses.asdict(self.data).items() if value is not None},
-            "prepare": [{step.method.name: step.params} for step in self.prepare],
-            "models": [{model.method.name: model.params} for model in self.models],
-            "metrics": [metric.name for metric in self.metrics],
-            "seed": self.seed,
-            "device": self.device,
-            "backend": self.backend,
-        }
+        written = self.document.values
+        sources = [_set_only(dataclasses.asdict(source)) for source in self.sources.values()]
+        everywhere = all(self.validation_for(source) for source in self.sources.values())
+        return _set_only(
+            {
+                "task": self.task.name,
+                "data": sources[0] if len(sources) == 1 else sources,
+                "prepare": [step.resolved() for step in self.prepare],
+                "models": [model.resolved() for model in self.models],
+                "validate": self.validation.resolved() if self.validation and everywhere else None,
+                "metrics": [measure.resolved() for measure in self.measures if measure.asked] or None,
+                "seed": self.seeds[0] if len(self.seeds) == 1 else self.seeds,
+                "device": written.get("device") or "auto",
+                "backend": written.get("backend") or "auto",
+                "memory": written.get("memory"),
+            }
+        )
+
+
+def _set_only(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def resolve(document: Document) -> Config:
-    values = {key: value for key, value in document.values.items() if value is not None}
-    _refuse_unknown(document, (), document.values, _KEYS, "A config has no key")
-    for key, example in _REQUIRED.items():
-        with document.at():
-            if key not in values:
-                raise InputError(f"`{key}` is missing. Add a line like `{example}`.")
-    settings: dict[str, Any] = {"seed": 0, "device": "auto", "backend": "auto"} | values
-    for key, annotation in {
-        "task": str,
-        "seed": Annotated[int, Ge(0)],
-        "device": str,
-        "backend": str,
-    }.items():
-        with document.at(key):
-            check_value(key, settings[key], annotation)
-    with document.at("task"):
-        if values["task"] not in TASKS:
-            raise InputError(f"There is no task '{values['task']}'. {suggest(values['task'], TASKS)}")
-    task, seed = TASKS[values["task"]], int(settings["seed"])
-    data = _source(document, values["data"])
-    steps = _choices(document, "prepare", values.get("prepare", list(DEFAULT_STEPS)), "prepare", seed)
-    models = _choices(document, "models", values["models"], task.name, seed)
-    with document.at("models"):
-        if not models:
-            raise InputError(f"The list is empty. {suggest('', catalogue.methods_for(task.name))}")
-    metrics = _metrics(document, values.get("metrics"), task, data)
-    return Config(document, task, data, steps, models, metrics, seed, settings["device"], settings["backend"])
+    values = _set_only(document.values)
+    document.check_keys((), document.values, _KEYS, "A config has no key")
+    for key, example in REQUIRED.items():
+        with document.checking():
+            if values.get(key) in (None, []) and not _is_misspelt(key, document):
+                raise InputError(f"`{key}` is missing or empty. Add a line like `{example}`.")
+    task = _task(document, values.get("task"))
+    sources = {
+        path: _source(document, path, given, task) for path, given in listed(values.get("data", []), "data")
+    }
+    steps = read_grids(document, "prepare", values.get("prepare", list(DEFAULT_STEPS)), "prepare")
+    models = read_grids(document, "models", values.get("models", []), task.name if task else None)
+    seeds = _seeds(document, values.get("seed", 0))
+    with document.checking("models"):
+        sweeps.check_count(sum(map(len, models)) * len(seeds) * len(sources))
+    validation = _validation(document, values.get("validate"), task) if task else None
+    has_target = all(source.target is not None for source in sources.values())
+    measures = _measures(document, values.get("metrics"), task, has_target) if task else []
+    place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
+    memory = _memory(document, values.get("memory")) or budget(place)
+    document.refuse_problems()
+    assert task is not None
+    return Config(
+        document, task, sources, steps, models, validation, measures, seeds, place, why_no_gpu, memory
+    )
 
 
-def _refuse_unknown(
-    document: Document, path: KeyPath, given: Iterable[Any], known: Iterable[str], words: str
-) -> None:
-    for key in given:
-        with document.at(*path, str(key)):
-            if key not in known:
-                raise InputError(f"{words} '{key}'. {suggest(key, known)}")
+def _is_misspelt(key: str, document: Document) -> bool:
+    """One slip makes one message."""
+    return any(suggest(other, _KEYS).endswith(f"'{key}'?") for other in document.values if other not in _KEYS)
 
 
-def _source(document: Document, given: Any) -> Source:
+def _task(document: Document, name: Any) -> Task | None:
+    with document.checking("task"):
+        if name is not None and str(name) not in TASKS:
+            raise InputError(f"There is no task '{name}'. {suggest(name, TASKS)}")
+    return TASKS.get(str(name))
+
+
+def _source(document: Document, path: KeyPath, given: Any, task: Task | None) -> Source:
     given = dict(given) if isinstance(given, dict) else {"path": given}
-    declared = parameters_of(Source)
-    _refuse_unknown(document, ("data",), given, declared, "`data` has no key")
-    if isinstance(given.get("path"), str | PathLike):
-        given["path"] = str((document.folder / Path(fspath(given["path"])).expanduser()).resolve())
+    for key in ("path", "test"):
+        if isinstance(given.get(key), str | PathLike):
+            given[key] = str((document.folder / Path(fspath(given[key])).expanduser()).resolve())
     if given.get("drop") is not None:
-        given["drop"] = _as_list(given["drop"])
-    for key, value in given.items():
-        with document.at("data", key):
-            check_value(key, value, declared[key].annotation)
-    return Source(**given)
+        given["drop"] = [column for _, column in listed(given["drop"])]
+    known_problems = len(document.problems)
+    source = Source(**document.checked(path, given, parameters_of(Source), "`data` has no key"))
+    with document.checking(*path):
+        if source.path is not None and not Path(source.path).exists():
+            load(source)  # it words the refusal
+    with document.checking(*path):
+        if task and task.is_supervised and source.target is None and len(document.problems) == known_problems:
+            raise InputError(f"Task '{task.name}' needs classes. Name their column under data.target.")
+    with document.checking(*path, "test"):
+        if task and not task.is_supervised and source.test is not None:
+            raise InputError("A test file is for task 'classify'. Score new rows with `gpudm apply`.")
+    return source
 
 
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def _seeds(document: Document, given: Any) -> list[int]:
+    with document.checking("seed"):
+        seeds = sweeps.choices({"sweep": given} if isinstance(given, list | tuple | range) else given)
+        for seed in seeds:
+            check_value("seed", seed, SEED)
+        return list(dict.fromkeys(map(int, seeds)))
+    return [0]
 
 
-def _choices(document: Document, key: str, items: Any, task: str, seed: int) -> list[Choice]:
-    offered = catalogue.methods_for(task)
-    choices: list[Choice] = []
-    for position, item in enumerate(_as_list(items)):
-        path: KeyPath = (key, position) if isinstance(items, list | tuple) else (key,)
-        with document.at(*path):
-            if not (isinstance(item, str) or (isinstance(item, dict) and len(item) == 1)):
-                raise InputError(
-                    "Write each item as `- name` or `- name: {parameter: value}`; check the indentation."
-                )
-            name, given = (item, None) if isinstance(item, str) else next(iter(item.items()))
-            if name not in offered:
-                belongs = (
-                    f"'{name}' belongs under '{METHODS[name].task}'"
-                    if name in METHODS
-                    else f"There is no '{name}'"
-                )
-                raise InputError(f"{belongs}. {suggest(name, offered)}")
-            if not isinstance(given, dict | None):
-                raise InputError(f"Write its parameters by name, as `{name}: {{parameter: value}}`.")
-            expanded = _expand(document, (*path, name), offered[name], given or {}, seed)
-            if task == "prepare" and len(expanded) > 1:
-                raise InputError("A step takes one value for each parameter. Only models can be swept.")
-            choices += [Choice(offered[name], params, tuple(given or ()), path) for params in expanded]
-            sweeps.check_count(len(choices))
-    return choices
+def _validation(document: Document, given: Any, task: Task) -> Validation | None:
+    with document.checking("validate"):
+        if not task.is_supervised:
+            if given is not None:
+                raise InputError(f"Task '{task.name}' is measured on all rows. Remove `validate`.")
+            return None
+        keys = dict(given) if isinstance(given, dict) else _set_only({"method": given})
+        method = str(keys.pop("method", _DEFAULT_PROTOCOL))
+        if method not in PROTOCOLS:
+            raise InputError(f"There is no method '{method}'. {suggest(method, PROTOCOLS)}")
+        declared = protocol_parameters(method) | SPLIT_COLUMNS
+        params = document.checked(("validate",), keys, declared, f"{method} has no key")
+        group, time = params.pop("group"), params.pop("time")
+        return Validation(method, params, group, time)
+    return None
 
 
-def _expand(
-    document: Document, path: KeyPath, method: Method, given: dict[str, Any], seed: int
-) -> list[dict[str, Any]]:
-    declared: dict[str, Parameter] = catalogue.config_parameters(method)
-    _refuse_unknown(document, path, given, declared, f"{method.name} has no parameter")
-    options = {}
-    for name, (annotation, default) in declared.items():
-        with document.at(*path, name):
-            value = given.get(name, default)
-            if value is dataclasses.MISSING:
-                raise InputError(f"{method.name} needs a value for {name}.")
-            options[name] = sweeps.choices(seed if name == "random_state" and value is None else value)
-            for choice in options[name]:
-                check_value(name, choice, annotation)
-            options[name] = [
-                choice.tolist() if hasattr(choice, "tolist") else choice for choice in options[name]
-            ]
-    grid = sweeps.grid(options)
-    for params in grid:
-        method.estimator(**params).check_parameters()
-    return grid
-
-
-def _metrics(document: Document, names: Any, task: Task, data: Source) -> list[Metric]:
+def _measures(document: Document, items: Any, task: Task, has_target: bool) -> list[Measure]:
     offered = catalogue.metrics_for(task.name)
-    usable = {name: m for name, m in offered.items() if data.target is not None or not task.needs_target(m)}
-    if names is None:
-        return sorted(usable.values(), key=lambda metric: (metric.name != task.main_metric, metric.name))
-    for position, name in enumerate(_as_list(names)):
-        with document.at("metrics", position):
-            if not isinstance(name, str) or name not in offered:
+
+    def is_usable(metric: Metric) -> bool:
+        return has_target or task.is_supervised or not task.needs_target(metric)
+
+    if items is None:
+        usual = [metric for metric in offered.values() if metric.by_default and is_usable(metric)]
+        usual.sort(key=lambda metric: (metric.name != task.main_metric, metric.name))
+        return [Measure(metric, {}, asked=False) for metric in usual]
+    measures: dict[str, Measure] = {}
+    for path, item in listed(items, "metrics"):
+        with document.checking(*path):
+            name, given = named(item)
+            if name not in offered:
                 raise InputError(f"Task '{task.name}' has no metric '{name}'. {suggest(name, offered)}")
-            if name not in usable:
+            if not is_usable(metric := offered[name]):
                 raise InputError(f"{name} compares with known labels. Name their column under data.target.")
-    return [offered[name] for name in dict.fromkeys(_as_list(names))]
+            params = document.checked((*path, name), given, metric.parameters, f"{name} has no parameter")
+            params = {key: value for key, value in params.items() if value != metric.parameters[key].default}
+            if name in measures and measures[name].params != params:
+                raise InputError(f"{name} is listed twice, with different parameters. Keep one.")
+            measures[name] = Measure(metric, params, asked=True)
+    return list(measures.values())
+
+
+def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement, str]:
+    with document.checking("backend" if device == "auto" else "device"):
+        return choose_placement(str(device), str(backend))
+    return HOST, ""
+
+
+def _memory(document: Document, given: Any) -> int | None:
+    if given is None:
+        return None
+    with document.checking("memory"):
+        match = re.fullmatch(MEMORY_PATTERN, str(given).strip())
+        if not match or float(match[1]) < 1e-3:
+            raise InputError(f"memory is {given!r}. Give a size above 0 with its unit, such as 8GB or 500MB.")
+        unit: int = (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
+        return int(float(match[1]) * unit)
+    return None

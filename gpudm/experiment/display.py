@@ -1,18 +1,22 @@
 """What the terminal shows. Users' text is always passed as plain text, never as markup."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rich import box, progress
+from rich import box, filesize, progress
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gpudm.experiment.config import Choice, Config
+from gpudm.experiment.execution import MOST_WAITING
+from gpudm.experiment.folder import METRICS
+from gpudm.experiment.plan import Plan, Stage
 from gpudm.experiment.runner import Progress
+from gpudm.experiment.trial import Record, Trial
 
 
 def _console(stderr: bool = False) -> Console:
@@ -30,10 +34,6 @@ def _table(*headers: str, numeric_from: int = 99) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
-def _settings(params: dict[str, Any], names: tuple[str, ...]) -> str:
-    return " ".join(f"{name}={params[name]!s:.30}" for name in names)
-
-
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """A bar on a terminal, and a line for each trial in a log."""
@@ -45,54 +45,131 @@ def showing_progress() -> Iterator[Progress]:
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
     )
+    logged: set[Trial] = set()
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         job = bar.add_task("reading the data", total=None)
 
-        def update(done: int, total: int, model: Choice) -> None:
-            words = f"{model.method.name} {_settings(model.params, model.given)}".strip()
-            bar.update(job, description=words, completed=done, total=total)
-            if not console.is_terminal:
-                console.print(f"[{done + 1}/{total}] {words}")
+        def update(done: int, total: int, trial: Trial, where: str) -> None:
+            bar.update(job, description=trial.choice.label + where, completed=done, total=total)
+            if not console.is_terminal and trial not in logged:
+                logged.add(trial)
+                console.print(f"[{min(total, max(done + 1, len(logged)))}/{total}] {trial.choice.label}")
 
         yield update
 
 
-def show_result(result: dict[str, Any], config: Config, out: Path) -> None:
-    console, data, trials = _console(), result["data"], result["trials"]
-    where = f"{trials[0]['backend']} on {trials[0]['device']}"
-    console.print(f"{data['name']}: {data['rows']:,} rows, {data['features']:,} features; {where}\n")
-    names = [metric.name for metric in config.metrics] or list(
-        dict.fromkeys(name for trial in trials for name in trial["metrics"])
-    )
-    table = _table("", "model", *names, "seconds", numeric_from=2)
-    remarks = [note for note in (*data["notes"], result["device_note"]) if note]
-    for trial in trials:
-        given = (
-            name for model in config.models if model.method.name == trial["model"] for name in model.given
-        )
-        label = f"{trial['model']} {_settings(trial['params'], tuple(dict.fromkeys(given)))}".strip()
-        values = [
-            "failed" if trial["status"] == "failed" else _number(trial["metrics"].get(name)) for name in names
+def _label(trial: Trial, plan: Plan) -> str:
+    return trial.choice.label + (f" seed={trial.seed}" if len(plan.config.seeds) > 1 else "")
+
+
+def _heading(name: str, shape: tuple[int, int], plan: Plan) -> str:
+    place = plan.config.place
+    return f"{name}: {shape[0]:,} rows, {shape[1]:,} features; {place.backend} on {place.device}\n"
+
+
+def show_result(result: dict[str, Any], plan: Plan, out: Path) -> None:
+    console = _console()
+    for data in result.get("datasets", [result["data"]]):
+        trials = [
+            trial for trial in plan.trials if trial.is_finished and trial.record["data"] == data["name"]
         ]
-        best = trial["id"] == result["best"]
-        table.add_row(
-            "*" if best else "",
-            Text(label),
-            *values,
-            f"{trial['seconds']:.2f}",
-            style="bold" if best else None,
-        )
-        remarks += [f"{label}: {text}" for text in (*trial["warnings"], trial.get("error")) if text]
-    console.print(table)
-    console.print()
-    if result["best"]:
-        remarks.insert(0, f"* best by {config.metrics[0].name}: {result['best']}")
-    for line in (*remarks, f"Results: {out / 'metrics.json'}"):
+        console.print(_heading(data["name"], (data["rows"], data["features"]), plan))
+        console.print(_leaderboard(data, trials, result.get("across_seeds", []), plan))
+        console.print()
+        remarks = [f"* best by {plan.config.measures[0].name}: {data['best']}"] if data["best"] else []
+        for line in (*remarks, *data["notes"], *_remarks(trials, plan)):
+            console.print(line, soft_wrap=True)
+        console.print()
+    cached = sum(trial["cached"] for trial in result["trials"])
+    closing = [
+        result["device_note"],
+        cached and f"{cached} trial(s) came from an earlier run; --force computes them again.",
+        not result["complete"] and f"{len(plan.trials) - len(result['trials'])} trial(s) were not run.",
+        f"Results: {out / METRICS}",
+    ]
+    for line in filter(None, closing):
         console.print(line, soft_wrap=True)
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4f}"
+def _leaderboard(data: dict[str, Any], trials: list[Trial], across_seeds: list[Record], plan: Plan) -> Table:
+    """A row for each trial, or for each setting where there are several seeds."""
+    reported = dict.fromkeys(name for trial in trials for name in trial.record["metrics"])
+    names = [one.name for one in plan.config.measures if one.name in reported] or list(reported)
+    on_test = names[:1] if any("test_metrics" in trial.record for trial in trials) else []
+    table = _table("", "model", *names, *(f"test {name}" for name in on_test), "seconds", numeric_from=2)
+
+    def cells(record: Record) -> list[str]:
+        spreads, test = record.get("metrics_std", {}), record.get("test_metrics", {})
+        own = (_number(record["metrics"].get(name), spreads.get(name)) for name in names)
+        return [*own, *(_number(test.get(name)) for name in on_test)]
+
+    summary_of = {identifier: summary for summary in across_seeds for identifier in summary["trials"]}
+    seconds = {trial.id: trial.record["seconds"] for trial in trials}
+    for trial in trials:
+        summary = summary_of.get(trial.id, trial.record | {"trials": [trial.id]})
+        if trial.has_failed:
+            table.add_row("", Text(_label(trial, plan)), "failed")
+        elif trial.id == summary["trials"][0]:
+            best, total = data["best"] in summary["trials"], sum(seconds[one] for one in summary["trials"])
+            row = ("*" if best else "", Text(trial.choice.label), *cells(summary), f"{total:.2f}")
+            table.add_row(*row, style="bold" if best else None)
+    if "baseline" in data:
+        table.add_row("", "(majority class)", *cells(data["baseline"]), style="dim")
+    return table
+
+
+def _remarks(trials: list[Trial], plan: Plan) -> Iterator[str]:
+    """Each warning and error once, with the trials that it is about."""
+    labels: dict[str, list[str]] = defaultdict(list)
+    for trial in trials:
+        for text in filter(None, (*trial.record["warnings"], trial.record.get("error"))):
+            labels[text].append(_label(trial, plan))
+    for text, (first, *others) in labels.items():
+        yield f"{first}{f' and {len(others)} more' if others else ''}: {text}"
+
+
+def _number(value: float | None, spread: float | None = None) -> str:
+    if value is None:
+        return "-"
+    return (str(value) if isinstance(value, int) else f"{value:.4f}") + (f" ±{spread:.3f}" if spread else "")
+
+
+def show_plan(plan: Plan, out: Path) -> None:
+    console, config = _console(), plan.config
+    for stage in plan.stages:
+        console.print(_heading(stage.table.name, stage.shape, plan))
+        table = _table("trial", "model", "state", "memory", numeric_from=3)
+        for trial in stage.trials:
+            state = "cached" if trial.is_finished else "refused" if trial.has_failed else "to run"
+            table.add_row(trial.id, Text(_label(trial, plan)), state, filesize.decimal(trial.memory))
+        console.print(table)
+        console.print()
+        for line in (*_about_stage(stage, plan), *stage.table.dataset.notes, *_remarks(stage.trials, plan)):
+            console.print(line, soft_wrap=True)
+        console.print()
+    cached = sum(trial.is_finished for trial in plan.trials)
+    largest = max(trial.memory for trial in plan.trials if not trial.has_failed)
+    console.print(f"{len(plan.trials)} trial(s), {cached} cached in {out}.", soft_wrap=True)
+    needed, budget = filesize.decimal(largest), filesize.decimal(config.budget)
+    console.print(f"Estimated memory: {needed} for the largest trial, of a budget of {budget}.")
+    if config.why_no_gpu:
+        console.print(f"It will run on the CPU: {config.why_no_gpu}.")
+
+
+def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
+    steps = ", ".join(step.method.name for step in stage.steps) or "no steps"
+    if validation := plan.config.validation_for(stage.table.source):
+        count = len(next(iter(stage.folds.values())))
+        yield f"Validation: {validation.method} with {count} fold(s), each prepared apart ({steps})."
+    else:
+        yield f"Shared: the data is read and prepared once ({steps})."
+    for need, users in stage.shared_work():
+        size, each = f" of size {need.size}" if need.size else "", " in each fold" if stage.folds else ""
+        yield f"Shared: one {need.name}{size} serves {users} trials{each}."
+    if sum(map(len, stage.batches())) > 1:
+        for measure in plan.config.measures:
+            if measure.is_taken_together:
+                yield f"Shared: one pass gives the {measure.name} of up to {MOST_WAITING} trials."
 
 
 def show_catalogue(entries: list[dict[str, Any]]) -> None:
@@ -105,7 +182,7 @@ def show_catalogue(entries: list[dict[str, Any]]) -> None:
 def show_entry(entry: dict[str, Any]) -> None:
     console = _console()
     console.print(f"{entry['name']} ({entry['python']})\n\n{entry['doc']}\n")
-    if "parameters" in entry:
+    if entry["parameters"]:
         table = _table("parameter", "default", "takes")
         for name, parameter in entry["parameters"].items():
             default = json.dumps(parameter["default"]) if "default" in parameter else "required"

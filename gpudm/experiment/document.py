@@ -1,15 +1,18 @@
 """A config as it was written: its values, and where each one stands."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from gpudm.errors import InputError
-from gpudm.experiment.yaml_reader import MOST_BYTES, KeyPath, read_yaml
+from gpudm.core.parameters import Parameter, check_value
+from gpudm.errors import InputError, suggest
+from gpudm.experiment.yaml_text import MOST_BYTES, KeyPath, read_yaml
+
+_MOST_SHOWN = 30
 
 
 class PlacedError(InputError):
@@ -21,6 +24,7 @@ class Document:
     values: dict[str, Any]
     path: Path | None
     lines: dict[KeyPath, int]
+    problems: list[tuple[int, str]] = field(default_factory=list)  # (line, message)
 
     @classmethod
     def open(cls, source: str | PathLike[str] | Mapping[str, Any]) -> Self:
@@ -28,24 +32,36 @@ class Document:
             return cls(copy.deepcopy(dict(source)), None, {})
         path = Path(source)
         try:
-            if path.stat().st_size > MOST_BYTES:
+            with path.open(encoding="utf-8-sig") as file:
+                text = file.read(MOST_BYTES + 1)  # a pipe has no size to ask for
+            if len(text) > MOST_BYTES:
                 raise InputError(
                     f"{path} is over {MOST_BYTES >> 20} MB. Give the YAML config here, not the data."
                 )
-            text = path.read_text(encoding="utf-8-sig")
         except OSError as error:
             raise InputError(f"The config {path} cannot be read: {error.strerror}. Check the path.") from None
         except UnicodeError:
-            raise InputError(f"The config {path} is not UTF-8 text. Save it as UTF-8.") from None
-        values, lines = read_yaml(text, path.name)
+            raise InputError(
+                f"The config {path} is not UTF-8 text. Give the YAML file, saved as UTF-8."
+            ) from None
+        values, lines, repeats = read_yaml(text, path.name)
         if not isinstance(values, dict):
             raise InputError(f"{path.name} is not a config. It needs the keys task, data and models.")
-        return cls(values, path, lines)
+        return cls(values, path, lines, repeats)
 
     @property
     def folder(self) -> Path:
         """What relative paths start from."""
         return self.path.parent if self.path else Path()
+
+    def set_from_text(self, setting: str) -> None:
+        """Apply one `--set key=value`."""
+        key, equals, text = setting.partition("=")
+        if not (key and equals):
+            raise InputError(f"--set {setting}: write it as key=value, for example --set seed=1.")
+        value, _, repeats = read_yaml(text, f"--set {key}")
+        self.problems += repeats
+        self.override(key, value)
 
     def override(self, key: str, value: Any) -> None:
         """Set a dotted key, such as data.path or models.0.lof.n_neighbors."""
@@ -73,9 +89,71 @@ class Document:
         except PlacedError:
             raise
         except InputError as error:
-            line = f"line {self.lines[path]}" if path in self.lines else ""
-            place = [self.path.name if self.path else "config", line, ".".join(map(str, path))]
-            raise PlacedError(f"{', '.join(filter(None, place))}: {error}") from None
+            raise PlacedError(self._placed(path, error)) from None
+
+    @contextmanager
+    def checking(self, *path: str | int) -> Iterator[None]:
+        """As `at`, but an error only ends the block. `refuse_problems` then reports all together."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append((self._line(path), self._placed(path, error)))
+
+    def refuse_problems(self) -> None:
+        messages = [message for _, message in sorted(dict.fromkeys(self.problems), key=lambda pair: pair[0])]
+        if len(messages) > 1:
+            shown = [*messages[:_MOST_SHOWN], *(["..."] if len(messages) > _MOST_SHOWN else [])]
+            raise PlacedError("\n  ".join([f"The config has {len(messages)} problems.", *shown]))
+        if messages:
+            raise PlacedError(messages[0])
+
+    def _line(self, path: KeyPath) -> int:
+        """The line of the key, else of the nearest that holds it, else 0."""
+        return next((self.lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in self.lines), 0)
+
+    def _placed(self, path: KeyPath, error: InputError) -> str:
+        line = self._line(path)
+        place = [self.path.name if self.path else "config", line and f"line {line}", ".".join(map(str, path))]
+        return f"{', '.join(part for part in place if part)}: {error}"
+
+    def check_keys(self, path: KeyPath, given: Iterable[Any], known: Iterable[str], words: str) -> None:
+        for key in given:
+            with self.checking(*path, str(key)):
+                if key not in known:
+                    raise InputError(f"{words} '{key}'. {suggest(key, known)}")
+
+    def checked(
+        self, path: KeyPath, given: Mapping[str, Any], declared: Mapping[str, Parameter], words: str
+    ) -> dict[str, Any]:
+        """Every declared key's value: the given one where it is valid, else the default."""
+        self.check_keys(path, given, declared, words)
+        values = {name: parameter.default for name, parameter in declared.items()}
+        for name in filter(given.__contains__, declared):
+            with self.checking(*path, name):
+                check_value(name, given[name], declared[name].annotation)
+                values[name] = given[name]
+        return values
+
+
+def listed(value: Any, *path: str | int) -> list[tuple[KeyPath, Any]]:
+    """A list's items with their paths. A lone value stands for a list of one."""
+    if isinstance(value, list | tuple):
+        return [((*path, position), item) for position, item in enumerate(value)]
+    return [(path, value)]
+
+
+def named(item: Any) -> tuple[Any, dict[str, Any]]:
+    """The two parts of `name` or `name: {parameter: value}`."""
+    if isinstance(item, str):
+        return item, {}
+    if not (isinstance(item, dict) and len(item) == 1):
+        raise InputError(
+            "Write each item as `- name` or `- name: {parameter: value}`; check the indentation."
+        )
+    name, given = next(iter(item.items()))
+    if not isinstance(given, dict | None):
+        raise InputError(f"Write its parameters by name, as `{name}: {{parameter: value}}`.")
+    return name, given or {}
 
 
 def _position(holder: Sequence[Any] | dict[str, Any], step: str, key: str) -> str | int:

@@ -1,38 +1,39 @@
-"""Run a config: read and prepare the data once, run every trial, write the results."""
+"""Run a config: plan it, skip what its folder already holds, and keep each trial as it finishes."""
 
-import hashlib
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import gpudm
-from gpudm.backend import Array, Placement
-from gpudm.backend.devices import choose_placement
-from gpudm.core.inputs import as_rows
-from gpudm.data import Dataset, load
-from gpudm.errors import CellError, InputError
-from gpudm.experiment import folder
-from gpudm.experiment.config import Choice, Config, resolve
+from gpudm.experiment.config import Config, resolve
 from gpudm.experiment.document import Document
-from gpudm.experiment.trial import recording_warnings, run_trial, trial_id
+from gpudm.experiment.execution import StageRun
+from gpudm.experiment.folder import RunFolder
+from gpudm.experiment.plan import Plan, Stage, make_plan, on_its_device
+from gpudm.experiment.results import results_of
+from gpudm.experiment.trial import Trial
 
-# Told (trials done, trials in all, the model about to start).
-Progress = Callable[[int, int, Choice], None]
+# Told (trials finished, trials in all, the trial at work, in which fold).
+Progress = Callable[[int, int, Trial, str], None]
 
 
 def run(
-    config: str | PathLike[str] | Mapping[str, Any], out: str | PathLike[str] | None = None
+    config: str | PathLike[str] | Mapping[str, Any],
+    out: str | PathLike[str] | None = None,
+    *,
+    force: bool = False,
+    fail_fast: bool = False,
 ) -> dict[str, Any]:
     """Run a config file, or the same keys as a dictionary, and return what metrics.json holds.
 
     Results go to `out`; by default a file's go to results/<its name>/, and a dictionary's nowhere.
+    Trials that the folder already holds are not computed again, unless `force` is set.
     Raises `gpudm.errors.InputError` for a bad config or bad data.
     """
     document = Document.open(config)
-    return execute(resolve(document), output_folder(document, out))
+    plan, folder = plan_for(resolve(document), output_folder(document, out))
+    return execute(plan, folder, force=force, fail_fast=fail_fast)
 
 
 def output_folder(document: Document, out: str | PathLike[str] | None) -> Path | None:
@@ -41,89 +42,62 @@ def output_folder(document: Document, out: str | PathLike[str] | None) -> Path |
     return Path("results", document.path.stem) if document.path else None
 
 
-def execute(config: Config, out: Path | None, progress: Progress = lambda *_: None) -> dict[str, Any]:
-    if out is not None:
-        folder.check_usable(out)
-    with config.document.at("device"):
-        place, why_no_gpu = choose_placement(config.device, config.backend)
-    with config.document.at("data"):
-        dataset = load(config.data)
-        inputs = {} if dataset.target is None else config.task.read_target(dataset, config.data)
-    digest = _digest(dataset.features, *inputs.values())
-    context = [digest, config.resolved()["prepare"], config.seed, gpudm.__version__]
-    models = {trial_id(model, context): model for model in config.models}
+def plan_for(config: Config, out: Path | None) -> tuple[Plan, RunFolder | None]:
+    folder = None if out is None else RunFolder(out, config)
+    if folder:
+        folder.check_usable()
+    return make_plan(config), folder
 
-    trials: list[dict[str, Any]] = []
-    with place.activate():
-        with recording_warnings(dataset.notes):
-            inputs["features"] = _prepare(config, dataset, place)
-        for model in models.values():
-            with config.document.at(*model.path):
-                model.build().check_shape(*inputs["features"].shape)
-        for identifier, model in models.items():
-            progress(len(trials), len(models), model)
-            trials.append(run_trial(identifier, model, config, inputs, place))
-    if all("error" in trial and "traceback" not in trial for trial in trials):  # the input suits no model
-        with config.document.at(*config.models[0].path):
-            raise InputError(trials[0]["error"])
 
-    rows, features = inputs["features"].shape
-    result = {
-        "format": folder.FORMAT,
-        "gpudm": gpudm.__version__,
-        "task": config.task.name,
-        "data": {
-            "name": dataset.name,
-            "rows": rows,
-            "features": features,
-            "sha256": digest,
-            "notes": dataset.notes,
-        },
-        "device_note": f"Ran on the CPU: {why_no_gpu}." if why_no_gpu else None,
-        "best": _best(config, trials),
-        "trials": trials,
-    }
-    if out is not None:
-        folder.write(out, result, config.resolved())
+def execute(
+    plan: Plan,
+    folder: RunFolder | None,
+    *,
+    force: bool = False,
+    fail_fast: bool = False,
+    progress: Progress = lambda *_: None,
+) -> dict[str, Any]:
+    with folder.locked() if folder else nullcontext():
+        if folder and not force:
+            folder.restore(plan.trials)
+        keeper = _Keeper(plan, folder, fail_fast, progress)
+        try:
+            with on_its_device(plan.config), suppress(_FailedFastError):
+                for stage in plan.stages:
+                    keeper.run(stage)
+        except KeyboardInterrupt:
+            if folder and keeper.has_news:
+                folder.write_results(results_of(plan))
+            raise
+        result = results_of(plan)
+        if folder:
+            folder.write_results(result)
     return result
 
 
-def _digest(*arrays: Array) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+class _FailedFastError(Exception):
+    pass
 
 
-def _prepare(config: Config, dataset: Dataset, place: Placement) -> Array:
-    features = place.put(dataset.features)
-    try:
-        for step in config.prepare:
-            features = step.build().fit_transform(features)
-        as_rows(features)
-    except CellError as error:
-        missing = np.isnan(error.value)
-        found, remedy = (
-            ("is missing (NaN)", "Fill it in, or put `impute` first under `prepare`.")
-            if missing
-            else (f"is {error.value}", "Replace it.")
-        )
-        column = dataset.feature_names[error.column]
-        raise InputError(
-            f"{dataset.name}, data row {error.row + 1}, column '{column}': the value {found}. {remedy}"
-        ) from None
-    for name, count in zip(dataset.feature_names, np.isnan(dataset.features).sum(axis=0), strict=True):
-        if count:
-            dataset.notes.append(f"Column '{name}': {count} missing value(s) were filled in.")
-    return features
+class _Keeper:
+    """Takes each trial as it finishes."""
 
+    def __init__(self, plan: Plan, folder: RunFolder | None, fail_fast: bool, progress: Progress) -> None:
+        self._config, self._folder, self._fail_fast, self._progress = plan.config, folder, fail_fast, progress
+        self._total = len(plan.trials)
+        self._done = sum(trial.is_finished for trial in plan.trials)
+        self.has_news = False
 
-def _best(config: Config, trials: list[dict[str, Any]]) -> str | None:
-    """The first metric decides, and among equals the earlier trial."""
-    if not config.metrics:
-        return None
-    metric = config.metrics[0]
-    scored = [trial for trial in trials if trial["metrics"].get(metric.name) is not None]
-    choose = max if metric.higher_is_better else min
-    return str(choose(scored, key=lambda trial: trial["metrics"][metric.name])["id"]) if scored else None
+    def run(self, stage: Stage) -> None:
+        StageRun(stage, self._config, self._started, None, self._finished).run()
+
+    def _started(self, trial: Trial, where: str) -> None:
+        self._progress(self._done, self._total, trial, where)
+
+    def _finished(self, trial: Trial) -> None:
+        if self._folder and not trial.has_failed:
+            self._folder.keep(trial)
+        trial.is_finished = self.has_news = True
+        self._done += 1
+        if trial.has_failed and self._fail_fast:
+            raise _FailedFastError

@@ -2,26 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from gpudm.errors import InputError, suggest
 
 MOST_TRIALS = 10_000
+HOW_TO = "To try several values, write {sweep: [2, 5]} or {sweep: {from: 2, to: 5}}."
 
 
 def choices(value: Any) -> Sequence[Any]:
     """The values that one parameter takes."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or "sweep" not in value:
         return [value]
-    if value.keys() != {"sweep"}:
-        raise InputError("To try several values, write {sweep: [2, 5]} or {sweep: {from: 2, to: 5}}.")
+    if len(value) > 1:
+        raise InputError(HOW_TO)
     sweep = value["sweep"]
     if isinstance(sweep, dict):
         return _stepped(sweep)
     if not isinstance(sweep, list | tuple | range) or not sweep:
         raise InputError(f"sweep is {sweep!r}. Give a list of values, or {{from: 2, to: 5}}.")
+    check_count(len(sweep))
     return sweep
 
 
@@ -44,9 +46,11 @@ def _stepped(bounds: dict[str, Any]) -> list[Any]:
 
 def check_count(count: int) -> None:
     if count > MOST_TRIALS:
-        raise InputError(f"This makes {count} trials, and a run may have {MOST_TRIALS}. Sweep fewer values.")
+        raise InputError(
+            f"This makes {count:,} trials, and a run may have {MOST_TRIALS:,}. Sweep fewer values."
+        )
 
 
-def grid(options: dict[str, Sequence[Any]]) -> list[dict[str, Any]]:
+def grid(options: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     check_count(math.prod(map(len, options.values())))
     return [dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())]

@@ -1,6 +1,5 @@
 """What a trial of each task fits, and what it hands to the metrics."""
 
-from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from gpudm.backend import Array
@@ -10,21 +9,22 @@ from gpudm.data import Dataset, Source
 from gpudm.errors import InputError
 
 
-class Task(ABC):
+class Task:
     name: ClassVar[str]
     main_metric: ClassVar[str]  # picks the best trial unless the config lists metrics
-    target_inputs: ClassVar[tuple[str, ...]]  # the metric inputs that come from the target
+    target_inputs: ClassVar[tuple[str, ...]] = ()  # the metric inputs that come from the target
+    is_supervised: ClassVar[bool] = False  # fitted on the target, so measured on rows held out
 
     def needs_target(self, metric: Metric) -> bool:
         return not set(metric.inputs).isdisjoint(self.target_inputs)
 
-    @abstractmethod
     def read_target(self, dataset: Dataset, source: Source) -> dict[str, Array]:
         """`target_inputs` by name."""
+        return {}
 
-    @abstractmethod
     def outputs(self, model: Any) -> tuple[dict[str, Array], dict[str, float]]:
         """A fitted model's metric inputs by name, and figures that every trial reports."""
+        return {}, {}
 
 
 class Cluster(Task):
@@ -68,4 +68,12 @@ class Outliers(Task):
         return {"scores": model.decision_scores_}, {"n_flagged": int(model.labels_.sum())}
 
 
-TASKS: dict[str, Task] = {task.name: task for task in (Cluster(), Outliers())}
+class Classify(Task):
+    """Its metric inputs differ from fold to fold: see `folds.py`."""
+
+    name = "classify"
+    main_metric = "accuracy"
+    is_supervised = True
+
+
+TASKS: dict[str, Task] = {task.name: task for task in (Cluster(), Outliers(), Classify())}

@@ -1,25 +1,26 @@
-"""Run one trial and write down what happened."""
+"""One model on one data set with one seed, and the record of what happened to it."""
 
-import hashlib
-import json
-import math
+import gc
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
 
-from gpudm.backend import Array, Placement
-from gpudm.core.registry import Metric
-from gpudm.errors import GpudmWarning, InputError, UndefinedMetricError
-from gpudm.experiment.config import Choice, Config
+from gpudm.backend import Placement
+from gpudm.backend.memory import budget, memory_limit
+from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
+from gpudm.errors import GpudmWarning, InputError
+from gpudm.experiment.choices import Choice
 
+Record: TypeAlias = dict[str, Any]
+Result = TypeVar("Result")
 
-def trial_id(model: Choice, context: Any) -> str:
-    """The same model, parameters and `context` (all else that shapes a result) give the same id."""
-    text = json.dumps([model.method.name, model.params, context], sort_keys=True, default=str)
-    return f"{model.method.name}-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+_MOST_WARNINGS = 20
+# Tiles take their size from the budget. After running out of memory, it is divided by each in turn.
+_SHRINKAGES = (4, 16, 64)
 
 
 @contextmanager
@@ -29,55 +30,95 @@ def recording_warnings(into: list[str]) -> Iterator[None]:
         try:
             yield
         finally:
-            into += [
-                text for text in dict.fromkeys(str(warning.message) for warning in caught) if text not in into
-            ]
+            texts = list(dict.fromkeys([*into, *(str(warning.message) for warning in caught)]))
+            more = ["Further warnings are left out."] if len(texts) > _MOST_WARNINGS else []
+            into[:] = texts[:_MOST_WARNINGS] + more
 
 
-def run_trial(
-    identifier: str, model: Choice, config: Config, inputs: dict[str, Array], place: Placement
-) -> dict[str, Any]:
-    """A trial's entry in metrics.json. A failure is recorded, so that the other trials can go on."""
-    record: dict[str, Any] = {
-        "id": identifier,
-        "model": model.method.name,
-        "params": model.params,
-        "status": "ok",
-        "cached": False,
-        "device": place.device,
-        "backend": place.backend,
-        "seconds": 0.0,
-        "metrics": {},
-        "warnings": [],
-    }
-    start = time.perf_counter()
-    try:
-        with recording_warnings(record["warnings"]):
-            fitted = model.build().fit(inputs["features"])
-            place.synchronize()
-            record["fit_seconds"] = round(time.perf_counter() - start, 6)
-            outputs, figures = config.task.outputs(fitted)
-            record["metrics"] = {
-                metric.name: _measure(metric, inputs | outputs) for metric in config.metrics
-            } | figures
-    except InputError as error:
-        record |= {"status": "failed", "error": str(error)}
-    except Exception as error:
-        record |= {
+@dataclass(eq=False)
+class Trial:
+    choice: Choice
+    seed: int
+    setting: tuple[str, int]  # trials with the same one differ in their seed alone
+    record: Record  # its entry in metrics.json
+    memory: int = 0  # estimated bytes
+    is_finished: bool = False
+    _needs: list[Need] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._needs = self.choice.build().needs()
+
+    @property
+    def id(self) -> str:
+        return str(self.record["id"])
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.record["status"] == "failed")
+
+    def needs(self) -> list[Need]:
+        return [] if self.has_failed else self._needs
+
+    def fail(self, error: Exception, where: str = "") -> None:
+        message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        self.record |= {
             "status": "failed",
-            "error": f"{type(error).__name__}: {error}",
-            "traceback": traceback.format_exc(),
+            "metrics": {},
+            "error": f"Failed{where}. {message}" if where else message,
+            "traceback": "".join(traceback.format_exception(error)),
         }
-    record["seconds"] = round(time.perf_counter() - start, 6)
-    return record
+
+    def attempt(
+        self, step: Callable[[], Result], place: Placement, work: SharedWork | None = None, where: str = ""
+    ) -> Result | None:
+        """One part of the trial. A failure is recorded and gives None, so that the others can go on."""
+        if self.has_failed:
+            return None
+        start = time.perf_counter()
+        try:
+            with recording_warnings(self.record["warnings"]):
+                return _with_smaller_tiles_if_needed(step, place, work)
+        except Exception as error:
+            self.fail(error, where)
+            return None
+        finally:
+            self.add_seconds("seconds", time.perf_counter() - start)
+
+    def add_seconds(self, key: str, seconds: float) -> None:
+        self.record[key] = round(self.record.get(key, 0.0) + seconds, 6)
+
+    def fit(self, place: Placement, *data: Any) -> Any:
+        start = time.perf_counter()
+        model = self.choice.build().fit(*data)
+        place.synchronize()
+        self.add_seconds("fit_seconds", time.perf_counter() - start)
+        return model
 
 
-def _measure(metric: Metric, available: dict[str, Array]) -> float | None:
-    try:
-        value = metric.function(*(available[name] for name in metric.inputs))
-        if not math.isfinite(value):
-            raise UndefinedMetricError(f"It came out as {value}.")
-    except UndefinedMetricError as error:
-        warnings.warn(f"{metric.name} is undefined. {error}", GpudmWarning, stacklevel=2)
-        return None
-    return value
+def _with_smaller_tiles_if_needed(
+    step: Callable[[], Result], place: Placement, work: SharedWork | None
+) -> Result:
+    whole = budget(place)
+    for shrinkage in (1, *_SHRINKAGES):
+        try:
+            with memory_limit(max(1, whole // shrinkage)):
+                result = step()
+        except Exception as error:
+            if shrinkage == 1 and not is_out_of_memory(error):
+                raise
+            if not (is_out_of_memory(error) or isinstance(error, InputError)):
+                raise
+            reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        else:
+            if shrinkage > 1:
+                message = f"Memory ran out on {place.device}; it then ran with 1/{shrinkage} of the budget."
+                warnings.warn(message, GpudmWarning, stacklevel=2)
+            return result
+        # Only here, past the handler, has the traceback let go of the failed attempt's arrays.
+        if work is not None:
+            work.give_up_memory()
+        gc.collect()
+    raise InputError(
+        f"Memory ran out on {place.device}, also with smaller tiles ({reason}). "
+        "Close other programs that use it, or use fewer rows."
+    )

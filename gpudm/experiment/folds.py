@@ -1,0 +1,194 @@
+"""Measuring a classifier on rows that neither it nor its preparation has seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array, Placement, to_host
+from gpudm.backend.memory import budget
+from gpudm.backend.ops import gather
+from gpudm.core.labels import encode, positive_code
+from gpudm.errors import InputError
+from gpudm.experiment.choices import Choice
+from gpudm.experiment.config import Validation
+from gpudm.experiment.measures import Measure, Values, mean_and_spread, take_all
+from gpudm.experiment.tables import Table, fit_preparation
+from gpudm.metrics.classification import trial_inputs
+from gpudm.metrics.splits import PROTOCOLS
+
+# Prepared folds stay for the next models while they take no more than this share of the budget.
+_KEPT_SHARE = 0.25
+_MOST_CLASSES = 10_000
+
+
+class Guesses(NamedTuple):
+    """On the host, in class codes."""
+
+    truth: Array
+    predictions: Array
+    scores: Array | None  # (rows, classes)
+
+
+class Classes:
+    """The target as codes, which are the same in every fold and in the test file."""
+
+    def __init__(self, table: Table, measures: list[Measure]) -> None:
+        dataset, self._measures = table.dataset, measures
+        known = encode(dataset.target, what := f"The target '{table.source.target}'")
+        _check_classes(known.names, what)
+        self.labels: Array = dataset.target
+        self.names = known.names
+        if dataset.test is not None:
+            self.names = np.union1d(known.names, self._test_classes(table, dataset.test.target))
+        self.codes = self.codes_of(known.names)[known.codes]
+        positive = known.names[positive_code(known, table.source.positive)]
+        self.positive = int(self.codes_of(positive))
+        if len(self.names) > 2 and table.source.positive is not None:
+            table.note(f"data.positive is not used: metrics average over all {len(self.names)} classes.")
+        elif len(self.names) == 2 and table.source.positive is None and positive != 1:
+            table.note(
+                f"The class {self.name(self.positive)} is the positive one; data.positive changes that."
+            )
+
+    def _test_classes(self, table: Table, target: Array) -> Array:
+        names, known = encode(target, "The test file's target").names, self.names.tolist()
+        unseen = [name for name in names.tolist() if name not in known]
+        if len(unseen) == len(names):
+            raise InputError(
+                f"The test file's classes {unseen[:8]} are not among the training classes {known[:8]}. "
+                "Spell them alike."
+            )
+        if unseen:
+            table.note(f"Only the test file has the class(es) {unseen[:8]}, so those rows count as wrong.")
+        return names
+
+    def codes_of(self, labels: Array) -> Array:
+        return np.searchsorted(self.names, to_host(labels))
+
+    def name(self, code: int) -> str:
+        return repr(self.names[code : code + 1].tolist()[0])
+
+    def guess(self, model: Any, features: Array, truth: Array) -> Guesses:
+        wanted = any("scores" in measure.metric.inputs for measure in self._measures)
+        scores = self._scores(model, features) if wanted else None
+        return Guesses(truth, self.codes_of(model.predict(features)), scores)
+
+    def _scores(self, model: Any, features: Array) -> Array | None:
+        if hasattr(model, "predict_proba"):
+            own, lowest = to_host(model.predict_proba(features)), 0.0
+        elif hasattr(model, "decision_function"):
+            own, lowest = to_host(model.decision_function(features)), -np.inf
+        else:
+            return None
+        scores = np.full((len(own), len(self.names)), lowest)  # a class that it never saw ranks last
+        scores[:, self.codes_of(model.classes_)] = np.stack([-own, own], axis=1) if own.ndim == 1 else own
+        return scores
+
+    def guess_majority(self, training: Array, truth: Array) -> Guesses:
+        commonest = np.bincount(training).argmax()
+        return Guesses(truth, np.full(len(truth), commonest), np.zeros((len(truth), len(self.names))))
+
+    def measure(self, guesses: Guesses, where: str = "") -> Values:
+        return take_all(self._measures, trial_inputs(*guesses, len(self.names), self.positive), where=where)
+
+
+def _check_classes(names: Array, what: str) -> None:
+    if len(names) < 2:
+        raise InputError(f"{what} has only one class, {names.tolist()[0]!r}. A classifier needs two or more.")
+    if names.dtype.kind == "f" and np.any(names != np.round(names)):
+        raise InputError(f"{what} holds fractions, not classes. Name a column of classes under data.target.")
+    if len(names) > _MOST_CLASSES:
+        raise InputError(
+            f"{what} has {len(names):,} different values, and may have {_MOST_CLASSES:,}. "
+            "Name a column of classes under data.target."
+        )
+
+
+@dataclass(frozen=True)
+class Fold:
+    where: str  # for messages
+    train: Array  # prepared, on the device
+    labels: Array
+    test: Array
+    truth: Array
+
+
+class Folds:
+    """One division of a table. Making it refuses a fold that cannot be trained, and measures the baseline."""
+
+    def __init__(self, table: Table, classes: Classes, validation: Validation, seed: int) -> None:
+        self._dataset, self.classes = table.dataset, classes
+        self._splits = PROTOCOLS[validation.method](
+            classes.labels,
+            group=table.dataset.groups,
+            time=table.dataset.times,
+            random_state=seed,
+            **validation.params,
+        )
+        self._kept: list[Fold] = []
+        self.fewest_rows = len(classes.codes)
+        self.warnings: list[str] = []
+        present = np.bincount(classes.codes, minlength=len(classes.names)) > 0
+        lacking = {side: np.zeros((len(self), len(present)), bool) for side in ("train", "test")}
+        self.baseline: list[Values | Guesses] = []
+        for number, (train, test) in enumerate(self._splits):
+            self.fewest_rows = min(self.fewest_rows, len(train))
+            for side, rows in (("train", train), ("test", test)):
+                lacking[side][number] = present & (
+                    np.bincount(classes.codes[rows], minlength=len(present)) == 0
+                )
+            if len(left := np.flatnonzero(present & ~lacking["train"][number])) < 2:
+                raise InputError(
+                    f"The training rows{self._where(number)} hold only the class {classes.name(left[0])}, "
+                    f"and none of {classes.name(lacking['train'][number].argmax())}. "
+                    "Add rows of that class, or split another way."
+                )
+            self.baseline.append(
+                self.outcome(classes.guess_majority(classes.codes[train], classes.codes[test]))
+            )
+        self._warn_of(lacking["train"], "training rows", "it cannot be predicted there")
+        if not self._splits.pooled:
+            self._warn_of(lacking["test"], "test rows", "it is not measured there")
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def _where(self, number: int) -> str:
+        return f" in fold {number + 1} of {len(self)}" if len(self) > 1 else " in the holdout"
+
+    def _warn_of(self, lacking: Array, side: str, effect: str) -> None:
+        for code in np.flatnonzero(lacking.any(axis=0)).tolist():
+            first, *others = np.flatnonzero(lacking[:, code]).tolist()
+            where = self._where(first) + (f" and {len(others)} more" if others else "")
+            self.warnings.append(f"The class {self.classes.name(code)} has no {side}{where}, so {effect}.")
+
+    def prepared(self, steps: list[Choice], raw: Array, place: Placement, keep: bool) -> Iterator[Fold]:
+        """Every step is fitted on the fold's training rows alone."""
+        yield from list(self._kept)
+        for number in range(len(self._kept), len(self)):
+            train, test = self._splits[number]
+            preparation, features = fit_preparation(steps, self._dataset, gather(raw, place.put(train)))
+            held_out = preparation.transform(gather(raw, place.put(test)))
+            labels, truth = self.classes.labels[train], self.classes.codes[test]
+            fold = Fold(self._where(number), features, labels, held_out, truth)
+            all_bytes = 8 * len(self) * raw.shape[0] * features.shape[1]
+            if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):
+                self._kept.append(fold)
+            yield fold
+
+    def forget(self) -> None:
+        self._kept.clear()
+
+    def outcome(self, guesses: Guesses, where: str = "") -> Values | Guesses:
+        """What to keep of one fold, for `summary`."""
+        return guesses if self._splits.pooled else self.classes.measure(guesses, where)
+
+    def summary(self, outcomes: Sequence[Any]) -> dict[str, Any]:
+        if self._splits.pooled:
+            parts = zip(*outcomes, strict=True)
+            truth, predictions, scores = (None if part[0] is None else np.concatenate(part) for part in parts)
+            return mean_and_spread([self.classes.measure(Guesses(truth, predictions, scores))])
+        by_fold = {name: [values[name] for values in outcomes] for name in outcomes[0]}
+        return mean_and_spread(outcomes) | {"metrics_by_fold": by_fold}

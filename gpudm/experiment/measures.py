@@ -1,0 +1,75 @@
+"""A metric as a config asks for it, taken on one fit and averaged over folds or seeds."""
+
+import math
+import statistics
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from gpudm.core.registry import Metric
+from gpudm.errors import GpudmWarning, UndefinedMetricError
+
+Values: TypeAlias = dict[str, float | None]
+
+# An input called `model.bic` is that attribute of the fitted model.
+_OF_MODEL = "model."
+
+
+@dataclass(frozen=True)
+class Measure:
+    metric: Metric
+    params: dict[str, Any]  # those that differ from their defaults
+    asked: bool  # named by the config, rather than a default
+
+    @property
+    def name(self) -> str:
+        return self.metric.name
+
+    @property
+    def is_taken_together(self) -> bool:
+        return self.metric.together is not None and not self.params
+
+    def resolved(self) -> Any:
+        return {self.name: self.params} if self.params else self.name
+
+    def take(self, inputs: dict[str, Any], model: Any = None, where: str = "") -> Values:
+        """Nothing where a default metric does not apply to the model; None where it is undefined."""
+        of_model = {
+            name: getattr(model, name.removeprefix(_OF_MODEL), None)
+            for name in self.metric.inputs
+            if name.startswith(_OF_MODEL)
+        }
+        try:
+            if any(found is None for found in of_model.values()):
+                if not self.asked:
+                    return {}
+                raise UndefinedMetricError("This model does not report it.")
+            value = self.metric.measure(inputs | of_model, **self.params)
+            if not math.isfinite(value):
+                raise UndefinedMetricError(f"It came out as {value}.")
+        except UndefinedMetricError as error:
+            warnings.warn(f"{self.name} is undefined{where}. {error}", GpudmWarning, stacklevel=2)
+            return {self.name: None}
+        return {self.name: float(value)}
+
+
+def take_all(
+    measures: Iterable[Measure], inputs: dict[str, Any], model: Any = None, where: str = ""
+) -> Values:
+    return {name: value for one in measures for name, value in one.take(inputs, model, where).items()}
+
+
+def mean_and_spread(repeats: Sequence[Values]) -> dict[str, Values]:
+    """Over the repeats in which a metric is defined. The spread is the standard deviation, with ddof=0."""
+    found = {
+        name: [value for values in repeats if (value := values.get(name)) is not None]
+        for name in dict.fromkeys(name for values in repeats for name in values)
+    }
+    return {
+        "metrics": {name: statistics.fmean(values) if values else None for name, values in found.items()},
+        "metrics_std": {
+            name: float(statistics.pstdev(values)) if len(values) > 1 else None
+            for name, values in found.items()
+        },
+    }

@@ -1,0 +1,183 @@
+"""Everything between a config and its first fit. Bad input is refused here, before anything is written."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import gpudm
+from gpudm.backend import Array, to_host
+from gpudm.backend.memory import memory_limit, require
+from gpudm.core.inputs import as_rows
+from gpudm.core.sharing import Need
+from gpudm.errors import CellError, InputError
+from gpudm.experiment.choices import Choice
+from gpudm.experiment.config import Config
+from gpudm.experiment.folds import Classes, Folds
+from gpudm.experiment.tables import Table, name_the_cell, prepare_whole, read_tables
+from gpudm.experiment.trial import Trial, recording_warnings
+from gpudm.preprocessing import Preparation
+
+
+@dataclass(eq=False)
+class Stage:
+    """A table under one preparation, and the trials on it."""
+
+    table: Table
+    steps: list[Choice]
+    preparation: Preparation  # fitted on all rows
+    shape: tuple[int, int]
+    features: Array
+    raw: Array | None = None  # where folds are cut from
+    test: Array | None = None  # the prepared test file
+    classes: Classes | None = None
+    folds: dict[int, Folds] = field(default_factory=dict)  # by seed
+    trials: list[Trial] = field(default_factory=list)
+
+    def batches(self) -> list[list[Trial]]:
+        """The unfinished trials. Those with needs in common run together, so a result is freed early."""
+        together: dict[Hashable, list[Trial]] = defaultdict(list)
+        for trial in self.trials:
+            if not trial.is_finished:
+                needs = frozenset(need.key for need in trial.needs())
+                together[trial.seed if self.folds else None, needs or trial.id].append(trial)
+        return list(together.values())
+
+    def shared_work(self) -> list[tuple[Need, int]]:
+        """Each need at its largest size, with the number of trials that it serves."""
+        found = []
+        for batch in self.batches():
+            for key in dict.fromkeys(need.key for need in batch[0].needs()):
+                needs = (need for trial in batch for need in trial.needs() if need.key == key)
+                found.append((max(needs, key=lambda need: need.size), len(batch)))
+        return [(need, users) for need, users in found if users > 1]
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    tables: list[Table]
+    stages: list[Stage]
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for stage in self.stages for trial in stage.trials]
+
+
+@contextmanager
+def on_its_device(config: Config) -> Iterator[None]:
+    with config.place.activate(), memory_limit(config.budget):
+        yield
+
+
+def make_plan(config: Config) -> Plan:
+    tables = read_tables(config)
+    stages: list[Stage] = []
+    with on_its_device(config):
+        for table in tables:
+            stages += _stages_of(table, config, park=bool(stages))
+    plan = Plan(config, tables, stages)
+    _drop_repeats(plan)
+    if all(trial.has_failed for trial in plan.trials):  # the data suits no model
+        for trial in {trial.choice.path: trial for trial in reversed(plan.trials)}.values():
+            with config.document.checking(*trial.choice.path):
+                raise InputError(trial.record["error"])
+        config.document.refuse_problems()
+    return plan
+
+
+def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
+    """Seeds share a stage unless a step is random. All but the first wait on the host."""
+    stages: dict[str, Stage] = {}
+    models = [choice for grid in config.models for choice in grid.choices()]
+    for seed in config.seeds:
+        steps = [grid.choices()[0].seeded(seed) for grid in config.prepare]
+        key = repr([step.params for step in steps])
+        if key not in stages:
+            with config.document.at(*table.path):
+                stages[key] = _stage(table, steps, config, park or bool(stages))
+        stage = stages[key]
+        if stage.classes and (validation := config.validation_for(table.source)):
+            with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
+                stage.folds[seed] = Folds(table, stage.classes, validation, seed)
+        stage.trials += [_trial(stage, config, number, model, seed) for number, model in enumerate(models)]
+    return list(stages.values())
+
+
+def _stage(table: Table, steps: list[Choice], config: Config, park: bool) -> Stage:
+    dataset, place, warned = table.dataset, config.place, list[str]()
+    with recording_warnings(warned):
+        raw = place.put(dataset.features)
+        preparation, features = prepare_whole(steps, table, raw)
+        stage = Stage(table, steps, preparation, features.shape, to_host(features) if park else features)
+        if config.task.is_supervised:
+            stage.classes, stage.raw = Classes(table, config.measures), dataset.features if park else raw
+        if dataset.test is not None:
+            try:
+                stage.test = to_host(as_rows(preparation.transform(place.put(dataset.test.features))).whole())
+            except CellError as error:
+                raise name_the_cell(error, dataset.test) from None
+    table.note(*warned)
+    return stage
+
+
+def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) -> Trial:
+    choice, folds, place = model.seeded(seed), stage.folds.get(seed), config.place
+    record = {
+        "id": _trial_id(stage, config, choice, seed),
+        "model": choice.method.name,
+        "params": _as_json(choice.params),
+        "data": stage.table.name,
+        "seed": seed,
+        "status": "ok",
+        "cached": False,
+        "device": place.device,
+        "backend": place.backend,
+        "seconds": 0.0,
+        "metrics": {},
+        "warnings": list(folds.warnings) if folds else [],
+    }
+    trial = Trial(choice, seed, (stage.table.name, number), record)
+    estimator, (n_rows, n_features) = choice.build(), stage.shape
+    try:
+        estimator.check_shape(folds.fewest_rows if folds else n_rows, n_features)
+        copies = 3 if folds else 1  # raw, prepared and one fold
+        trial.memory = copies * stage.features.dtype.itemsize * n_rows * n_features
+        trial.memory += estimator.memory_needed(n_rows, n_features)
+        remedy = "Raise `memory`, or use fewer rows or a smaller model."
+        require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)
+    except InputError as error:
+        trial.fail(error, " on a fold's training rows" if folds and not trial.memory else "")
+    return trial
+
+
+def _as_json(values: Any) -> Any:
+    return json.loads(json.dumps(values, default=str))
+
+
+def _trial_id(stage: Stage, config: Config, model: Choice, seed: int) -> str:
+    """A hash of all that shapes the fitted model and its folds, and of nothing else."""
+    validation = config.validation_for(stage.table.source)
+    shaping = {
+        "data": stage.table.digest,
+        "positive": stage.table.source.positive,
+        "prepare": [{step.method.name: step.params} for step in stage.steps],
+        "model": {model.method.name: model.params},
+        "validate": validation.resolved() if validation else None,
+        "seed": seed,
+        "gpudm": gpudm.__version__,
+    }
+    text = json.dumps(_as_json(shaping), sort_keys=True)
+    return f"{model.method.name}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def _drop_repeats(plan: Plan) -> None:
+    """A trial that the config lists twice runs once."""
+    seen: dict[str, Trial] = {}
+    for stage in plan.stages:
+        stage.trials = [trial for trial in stage.trials if seen.setdefault(trial.id, trial) is trial]
+        if not stage.trials:
+            stage.table.note("Its content repeats an earlier data set's, so it has no trials of its own.")

@@ -1,0 +1,86 @@
+"""A config's data set: read once, hashed, and prepared."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpudm.backend import Array
+from gpudm.core.inputs import as_rows
+from gpudm.data import Dataset, Source, load
+from gpudm.errors import CellError, InputError
+from gpudm.experiment.choices import Choice
+from gpudm.experiment.config import Config
+from gpudm.experiment.yaml_text import KeyPath
+from gpudm.preprocessing import Preparation
+
+
+@dataclass(eq=False)
+class Table:
+    name: str  # unique within a run
+    path: KeyPath
+    source: Source
+    dataset: Dataset
+    truth: dict[str, Array]  # the metric inputs that come from the target
+    digest: str
+
+    def note(self, *notes: str) -> None:
+        self.dataset.notes[:] = dict.fromkeys([*self.dataset.notes, *notes])
+
+
+def read_tables(config: Config) -> list[Table]:
+    tables: list[Table] = []
+    for position, (path, source) in enumerate(config.sources.items(), 1):
+        with config.document.checking(*path):
+            validation = config.validation_for(source)
+            dataset = (
+                load(source, group=validation.group, time=validation.time) if validation else load(source)
+            )
+            truth = {} if dataset.target is None else config.task.read_target(dataset, source)
+            taken = any(table.name == dataset.name for table in tables)
+            name = f"{dataset.name} ({position})" if taken else dataset.name
+            tables.append(Table(name, path, source, dataset, truth, _digest(dataset.content())))
+    config.document.refuse_problems()
+    return tables
+
+
+def _digest(arrays: list[Array]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def fit_preparation(steps: list[Choice], dataset: Dataset, features: Array) -> tuple[Preparation, Array]:
+    preparation = Preparation([step.build() for step in steps], dataset.nominal)
+    return preparation, preparation.fit_transform(features)
+
+
+def name_the_cell(error: CellError, dataset: Dataset) -> InputError:
+    """The same refusal, in the terms of the user's file."""
+    found, remedy = (
+        ("is missing (NaN)", "Fill it in, or put `impute` first under `prepare`.")
+        if np.isnan(error.value)
+        else (f"is {error.value}", "Replace it.")
+    )
+    column = dataset.feature_names[error.column]
+    return InputError(
+        f"{dataset.name}, data row {error.row + 1}, column '{column}': the value {found}. {remedy}"
+    )
+
+
+def prepare_whole(steps: list[Choice], table: Table, features: Array) -> tuple[Preparation, Array]:
+    """As `fit_preparation`, and refuses or reports the cells that need it."""
+    dataset = table.dataset
+    try:
+        preparation, prepared = fit_preparation(steps, dataset, features)
+        as_rows(prepared)
+    except CellError as error:
+        raise name_the_cell(error, dataset) from None
+    missing = zip(dataset.feature_names, np.isnan(dataset.features).sum(axis=0), strict=True)
+    table.note(
+        *(f"Column '{name}': {count} missing value(s) were filled in." for name, count in missing if count)
+    )
+    table.note(*preparation.notes)
+    return preparation, prepared

@@ -1,0 +1,18 @@
+"""Figures that a probability model gives of its own fit. A run takes them of every model that has them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpudm.core import register_metric
+
+
+@register_metric("cluster", inputs=("model.bic", "features"), higher_is_better=False)
+def bic(of_model: Callable[[Any], float], X: Any) -> float:
+    """A mixture's Bayesian information criterion. Lower is better."""
+    return float(of_model(X))
+
+
+@register_metric("cluster", inputs=("model.aic", "features"), higher_is_better=False)
+def aic(of_model: Callable[[Any], float], X: Any) -> float:
+    """A mixture's Akaike information criterion. Lower is better."""
+    return float(of_model(X))
