@@ -1,0 +1,200 @@
+"""Fitted objects as JSON and plain arrays. Loading fills in attributes; it imports and calls nothing."""
+
+import hashlib
+import math
+import os
+import re
+import secrets
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from scipy import sparse
+
+from gpudm.backend import HOST, Array, Placement, placement_of, to_host
+from gpudm.core.estimator import Estimator
+from gpudm.errors import InputError
+
+# Only classes defined under these names are saved or rebuilt.
+_SAVED_MODULES = re.compile(
+    r"gpudm\.(classify|cluster|neighbors|network|outlier|preprocessing|proximity)\.\w+"
+    r"|gpudm\.(core\.rows|kernels\.frame|kernels\.k_nearest)"
+)
+# Smaller arrays stand in the JSON, which spares a file each.
+_LEAST_FILED = 512
+_PLAIN_KINDS = "biufU"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on disk, and otherwise vanishes."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _digest(array: Array) -> str:
+    digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    return digest.hexdigest()[:32]
+
+
+class Packer:
+    """Turns objects into JSON values. Large arrays go to `folder`, named by their content, once each.
+
+    An array that is packed twice must not change in between. A class may list under `training_only`
+    the attributes that new rows do not need; they load as None.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._filed: dict[int, tuple[weakref.ref[Array], dict[str, Any]]] = {}
+
+    def pack(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return self.pack(value.item())
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return [self.pack(item) for item in value]
+        if type(value) is tuple:
+            return {"tuple": self.pack(list(value))}
+        if isinstance(value, dict):
+            return {"dict": [self.pack(list(pair)) for pair in value.items()]}
+        if isinstance(value, Placement):
+            return {"on_device": value != HOST}
+        if sparse.issparse(value):
+            rows = value.tocsr()
+            return {"csr": self.pack([rows.data, rows.indices, rows.indptr]), "shape": list(rows.shape)}
+        if hasattr(value, "__dlpack__"):
+            return self._array(value)
+        return self._object(value)
+
+    def _object(self, value: Any) -> dict[str, Any]:
+        name = f"{type(value).__module__}.{type(value).__qualname__}"
+        if _listed_class(name) is not type(value):
+            raise TypeError(f"A {name} cannot be saved.")
+        state = value._asdict() if isinstance(value, tuple) else dict(vars(value))
+        state |= dict.fromkeys(state.keys() & set(getattr(value, "training_only", ())))
+        if "_memo" in state:
+            state["_memo"] = {}
+        if isinstance(value, Estimator):  # it must load where there is no GPU
+            state["device"] = None
+            if isinstance(state.get("random_state"), np.random.Generator | np.random.RandomState):
+                state["random_state"] = None
+        return {"class": name, "state": {key: self.pack(item) for key, item in state.items()}}
+
+    def _array(self, array: Array) -> dict[str, Any]:
+        if (known := self._filed.get(id(array))) and known[0]() is array:
+            return known[1]
+        host = to_host(array)
+        entry = {"dtype": host.dtype.str, "shape": list(host.shape), "on_device": placement_of(array) != HOST}
+        if host.dtype.kind not in _PLAIN_KINDS + "O":
+            raise TypeError(f"An array of {host.dtype} cannot be saved.")
+        if host.size < _LEAST_FILED or host.dtype == object:
+            return entry | {"values": self.pack(host.ravel().tolist())}
+        if host.dtype.kind == "i":  # labels and counts seldom need their eight bytes
+            host = host.astype(np.min_scalar_type(min(int(host.min()), -1 - int(host.max()), -1)), copy=False)
+        entry["file"] = f"{_digest(host)}.npy"
+        if not (path := self._folder / str(entry["file"])).exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                # Not `np.save`, whose error on a full disk does not say so.
+                host = np.ascontiguousarray(host)
+                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(host))
+                file.write(host.data)
+        self._filed[id(array)] = weakref.ref(array), entry
+        return entry
+
+
+def _listed_class(name: str) -> type | None:
+    module, _, short = name.rpartition(".")
+    if not _SAVED_MODULES.fullmatch(module) or module not in sys.modules:
+        return None
+    found = vars(sys.modules[module]).get(short)
+    return found if isinstance(found, type) and found.__module__ == module else None
+
+
+def unpack(packed: Any, folder: Path, place: Placement = HOST) -> Any:
+    """What `Packer.pack` was given. Arrays that were not NumPy's go to `place`.
+
+    The modules of its classes must already be imported.
+    """
+    arrays: dict[str, Array] = {}
+
+    def build(value: Any) -> Any:
+        match value:
+            case list():
+                return [build(item) for item in value]
+            case {"float": str(text)}:
+                return float(text)
+            case {"tuple": list(items)}:
+                return tuple(build(items))
+            case {"dict": list(pairs)}:
+                return dict(build(pairs))
+            case {"csr": list(parts), "shape": list(shape)}:
+                rows = sparse.csr_array(tuple(build(parts)), shape=tuple(shape))
+                rows.check_format()
+                return rows
+            case {"class": str(name), "state": dict(state)}:
+                return _rebuilt(name, {key: build(item) for key, item in state.items()})
+            case {"file": str()}:
+                if (key := str(value)) not in arrays:
+                    arrays[key] = as_saved(_read_array(folder, value["file"]), value)
+                return arrays[key]
+            case {"values": list(items)}:
+                return as_saved(build(items), value)
+            case {"on_device": bool(on_device)}:
+                return place if on_device else HOST
+            case dict():
+                raise ValueError(f"an entry has the keys {list(value)!s:.80}")
+        return value
+
+    def as_saved(values: Any, entry: dict[str, Any]) -> Array:
+        if (dtype := np.dtype(entry["dtype"])).kind not in _PLAIN_KINDS + "O":
+            raise ValueError(f"an array is of {dtype}")
+        array = np.asarray(values, dtype).reshape(entry["shape"])
+        return place.put(array) if entry["on_device"] else array
+
+    return build(packed)
+
+
+def _read_array(folder: Path, name: str) -> Array:
+    if not re.fullmatch(r"[0-9a-f]{32}\.npy", name):
+        raise ValueError(f"{name!r:.60} is no array's name")
+    try:
+        array = np.load(folder / name, allow_pickle=False)
+        if isinstance(array, np.ndarray) and name.startswith(_digest(array)):
+            return array
+    except (OSError, ValueError, EOFError, MemoryError):
+        pass
+    raise InputError(
+        f"{folder / name} is missing or damaged. Copy the whole run folder again, or delete that file "
+        "and repeat the run with --force."
+    )
+
+
+def _rebuilt(name: str, state: dict[str, Any]) -> Any:
+    kind: Any = _listed_class(name)
+    if kind is None:
+        raise ValueError(f"{name!r:.80} is not a class that gpudm saves")
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, [state[field] for field in kind._fields])  # type: ignore[attr-defined]
+    instance = object.__new__(kind)
+    for key, value in state.items():
+        if key.startswith("__") or callable(getattr(kind, key, None)):
+            raise ValueError(f"{key!r:.60} is not data of {name}")
+        vars(instance)[key] = value
+    return instance
