@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import pairwise
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import join
 from gpudm.errors import UndefinedMetricError
-from gpudm.kernels.distance_sums import distance_sums
+from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
@@ -100,12 +99,14 @@ class _Points(NamedTuple):
     sums: Iterator[tuple[int, Array]]
 
 
-def _measure_pairs(table: Array, distinct: Distinct, codes: Array, n_labels: int, p: float) -> _Points:
+def _measure_pairs(
+    table: Array, distinct: Distinct, codes: Array, n_labels: int, p: float, unions: Array | None = None
+) -> _Points:
     n_distinct = distinct.first_rows.shape[0]
     keys, of_row = namespace(table).unique_inverse(codes * n_distinct + distinct.of_row)
     points, point_codes = gather(table, gather(distinct.first_rows, keys % n_distinct)), keys // n_distinct
     weights = as_float64(bincount(of_row, keys.shape[0]))
-    sums = distance_sums(points, weights, to_host(bincount(point_codes, n_labels)), p)
+    sums = distance_sums(points, weights, to_host(bincount(point_codes, n_labels)), p, unions)
     return _Points(of_row, point_codes, weights, sums)
 
 
@@ -118,38 +119,30 @@ def _minkowski_widths(clustered: _Clustered, p: float) -> Array:
 def _mean_widths(
     table: Array, distinct: Distinct, cells: Labels, labellings: list[Labels], p: float
 ) -> Array:
-    """A cluster is a union of cells, so its distance sums are those of its cells, added up."""
-    place, n_cells = placement_of(table), len(cells.names)
+    """Every cluster of every labelling is a union of cells."""
+    place = placement_of(table)
     xp = place.xp
-    points = _measure_pairs(table, distinct, cells.codes, n_cells, p)
     row_of_cell = place.put(np.unique(to_host(cells.codes), return_index=True)[1])
-    clusters = [np.flatnonzero([name != NOISE for name in labels.names.tolist()]) for labels in labellings]
-    membership = [  # (cells, clusters); a cell of noise belongs to none
-        as_float64(gather(labels.codes, row_of_cell)[:, None] == place.put(codes))
-        for labels, codes in zip(labellings, clusters, strict=True)
+    # Each labelling takes a run of columns, with its noise last.
+    unions, runs, first = [], [], 0
+    for names, codes, sizes in labellings:
+        order = np.argsort([name == NOISE for name in names.tolist()], stable=True)
+        own = np.argsort(order)[to_host(gather(codes, row_of_cell))]
+        sizes = sizes[order][: len(names) - (NOISE in names.tolist())]
+        unions.append(first + own)
+        runs.append((first, place.put(own), place.put(sizes.astype(np.float64))))
+        first += len(names)
+    points = _measure_pairs(table, distinct, cells.codes, len(cells.names), p, np.stack(unions, axis=1))
+
+    def total_width(sums: Array, rows: slice, first: int, own_of_cell: Array, sizes: Array) -> Array:
+        k, own = sizes.shape[0], gather(own_of_cell, points.codes[rows])
+        widths = _widths([(0, sums[:, first : first + k])], xp.where(own < k, own, 0), sizes)
+        return xp.sum(xp.where(own < k, widths * points.weights[rows], 0.0))
+
+    totals = [
+        xp.stack([total_width(sums, slice(start, start + sums.shape[0]), *run) for run in runs])
+        for start, sums in points.sums
     ]
-    sizes = [
-        as_float64(place.put(each.sizes[codes])) for each, codes in zip(labellings, clusters, strict=True)
-    ]
-    own = [(xp.argmax(part, axis=1), xp.sum(part, axis=1)) for part in membership]
-    edges = list(pairwise([0, *np.cumsum([len(codes) for codes in clusters]).tolist()]))
-    everything = xp.concat(membership, axis=1)
-    totals = []
-    for start, cell_sums in points.sums:
-        sums, rows = cell_sums @ everything, slice(start, start + cell_sums.shape[0])
-        cell, weights = points.codes[rows], points.weights[rows]
-        totals.append(
-            xp.stack(
-                [
-                    xp.sum(
-                        _widths([(0, sums[:, low:high])], gather(code, cell), size)
-                        * gather(counts, cell)
-                        * weights
-                    )
-                    for (low, high), (code, counts), size in zip(edges, own, sizes, strict=True)
-                ]
-            )
-        )
     return to_host(xp.sum(xp.stack(totals), axis=0)) / table.shape[0]
 
 
@@ -169,7 +162,7 @@ def silhouettes(
         placed = [given[at]._replace(codes=rows.place.put(given[at].codes)) for at in defined]
         table = distance.embed(rows.whole())
         distinct = cache(lambda: distinct_rows(table))
-        for members, cells in refinements(placed):
+        for members, cells in refinements(placed, partial(cost_of_label, table, distance.p)):
             run = [placed[member] for member in members]
             if distance.cosine or len(run) == 1:  # the cosine silhouette visits no pairs
                 found = [

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from gpudm.backend.memory import memory_limit
 from gpudm.core.labels import encode
 from gpudm.core.registry import METRICS
-from gpudm.metrics import refinement, silhouette, silhouettes
+from gpudm.metrics import refinement, separation, silhouette, silhouettes
 from tests.support import oracles
 from tests.support.tables import make_table
 
@@ -19,8 +19,7 @@ def sweep(table):
 
 @pytest.fixture
 def one_pass(monkeypatch):
-    monkeypatch.setattr(refinement, "_CELL_COST", 0)
-    monkeypatch.setattr(refinement, "_CLUSTER_COST", 0)
+    monkeypatch.setattr(separation, "cost_of_label", lambda *_: 0)
 
 
 @pytest.mark.parametrize("kind", ["plain32", "far_groups32", "far_groups64", "equal_rows", "constant"])
@@ -51,9 +50,8 @@ def test_an_undefined_labelling_spoils_no_other():
 
 def test_related_labellings_share_a_pass_and_unrelated_ones_do_not_pile_up():
     def runs(labellings):
-        return [
-            run.members for run in refinement.refinements([encode(each, "labels") for each in labellings])
-        ]
+        encoded = [encode(labels, "labels") for labels in labellings]
+        return [run.members for run in refinement.refinements(encoded, lambda *_: 60)]
 
     assert runs([np.arange(50_000) * k // 50_000 for k in range(2, 21)]) == [list(range(19))]
     assert min(map(len, runs(np.random.default_rng(0).integers(300, size=(4, 50_000))))) == 1

@@ -1,8 +1,8 @@
 """Distance sums in Numba, by direct differences in the input's precision.
 
 A block of rows that share a label meets only the rows after it: each distance is added to both
-ends. That needs every row's sums at hand and labels that fill the lanes; otherwise a block meets
-all rows, one way.
+ends. That needs every row's sums at hand, no unions, and labels that fill the lanes; otherwise a
+block meets all rows, one way.
 """
 
 from itertools import pairwise
@@ -83,10 +83,12 @@ def _sum_block(
     from_quad: int,
     p: float | None,
     block: _Block,
+    unions: Array,
     sums: Array,
     mirrored: Array,
 ) -> None:
-    count, width = len(sums), lanes(block.panels)
+    """`sums` is (unions, rows of the block)."""
+    count, width = sums.shape[1], lanes(block.panels)
     rows = np.empty(len(block.running), np.int64)
     for lane in range(len(rows)):
         rows[lane] = start + min(lane, count - 1)
@@ -100,9 +102,11 @@ def _sum_block(
         for first in range(max(references.first_quad[label], from_quad), end, _FLUSH_QUADS):
             for quad in range(first, min(first + _FLUSH_QUADS, end)):
                 _meet(block, references, quad, table.shape[1], p, mirrored)
-            for lane in range(count):
-                sums[lane, label] += block.running[lane]
-                block.running[lane] = 0
+            for union in unions[label]:
+                total = sums[union]
+                for lane in range(count):
+                    total[lane] += block.running[lane]
+            block.running[:] = 0
 
 
 def _lay_out(
@@ -119,7 +123,15 @@ def _lay_out(
 
 
 def distance_sums(
-    table: Array, weights: Array, edges: list[int], start: int, stop: int, p: float, frame: Frame, memo: Memo
+    table: Array,
+    weights: Array,
+    edges: list[int],
+    start: int,
+    stop: int,
+    p: float,
+    frame: Frame,
+    memo: Memo,
+    unions: Array | None = None,
 ) -> Array:
     (n, d), n_labels = table.shape, len(edges) - 1
     dtype = np.float64 if needs_float64(table, frame, p) else np.float32
@@ -131,7 +143,7 @@ def distance_sums(
 
     width = lane_count(dtype)
     block_rows = width * min(max(_BLOCK_BYTES // (d * simd.VECTOR_BYTES), 4), 16)
-    both_ways = stop - start == n and n >= 2 * width * n_labels
+    both_ways = unions is None and stop - start == n and n >= 2 * width * n_labels
     runs = list(pairwise(edges)) if both_ways else [(start, stop)]
     blocks = [
         (label, first + low, first + high)
@@ -139,7 +151,8 @@ def distance_sums(
         for low, high in spans(last - first, block_rows)
     ]
     table, weights = read_only(table), read_only(weights)
-    sums = np.zeros((stop - start, n_labels))
+    targets = np.arange(n_labels)[:, None].copy() if unions is None else unions
+    sums = np.empty((stop - start, targets.max() + 1))
 
     def sum_block(task: tuple[int, int, int]) -> Array:
         _, first, last = task
@@ -148,8 +161,9 @@ def distance_sums(
         mirrored = np.empty(len(references.weights) if both_ways else 0, dtype)
         from_quad = slots[first] // QUAD if both_ways else 0
         norm = None if p == 2 else float(p)
-        own_sums = sums[first - start : last - start]
-        _sum_block(table, weights, first, scaling, references, from_quad, norm, block, own_sums, mirrored)
+        own = np.zeros((sums.shape[1], last - first))
+        _sum_block(table, weights, first, scaling, references, from_quad, norm, block, targets, own, mirrored)
+        sums[first - start : last - start] = own.T
         return mirrored
 
     mirrored_sums = np.zeros((n_labels, len(references.weights)) if both_ways else 0)
