@@ -29,6 +29,11 @@ def test_hard_tables(kernel_engine, kind):
     check(kernel_engine, make_table(kind, 333, 7), k=6)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_wide_tables(engine, kind):
+    check(engine, make_table(kind, 900, 50), k=6)
+
+
 @pytest.mark.parametrize("d", WIDTHS)
 def test_any_width(kernel_engine, d):
     check(kernel_engine, make_table("plain32", 601, d), k=9)

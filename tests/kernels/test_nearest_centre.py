@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
 
-from gpudm.backend import to_host
+from gpudm.backend import HOST, to_host
+from gpudm.kernels.dispatch import use_body
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from tests.support import oracles
+from tests.support.engines import Engine
 from tests.support.tables import KINDS, WIDTHS, make_table
 
 
@@ -54,3 +57,18 @@ def test_a_memo_stays_right_as_centres_drift_and_jump(kernel_engine):
     for step in (0, 1e-7, 1e-3, 0.02, 0.02, 2, 0.02):
         centres = centres + step * rng.normal(size=centres.shape) * (rng.random((11, 1)) < 0.5)
         check(kernel_engine, table, centres, memo, frame)
+
+
+@pytest.mark.parametrize("kind", ["far_groups32", "heavy_tails", "equal_rows", "one_huge_value", "blobs"])
+def test_skipping_far_centres_changes_no_label(kind):
+    rng = np.random.default_rng(0)
+    table = (
+        make_blobs(6400, 48, centers=25, random_state=0)[0] if kind == "blobs" else make_table(kind, 6400, 48)
+    )
+    centres, memo = table[:99].astype(np.float64), {}
+    with use_body("cpu"):
+        for step in (0, 0.3, 0.01, 0.3, 0.01, 0.9, 0.1):
+            centres = centres + step * (table[rng.integers(6400, size=99)] - centres) * (
+                rng.random((99, 1)) < 0.2
+            )
+            check(Engine(HOST, "cpu"), table, centres, memo, Frame.of(table))

@@ -19,7 +19,8 @@ from gpudm.kernels import rounding, simd
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.k_nearest.tree import Splits, Tree, build_tree, split_rows
+from gpudm.kernels.k_nearest.splits import WIDE, Splits, split_rows
+from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.panels import (
     QUAD,
     accumulate,
@@ -36,7 +37,7 @@ from gpudm.kernels.panels import (
     root,
     vectors,
 )
-from gpudm.kernels.rounding import FLOAT32_UNDERFLOW
+from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
 
 _LOG_LENGTH = 2048
@@ -69,6 +70,20 @@ def _box_gap(panel: Array, tree: Tree, node: int, d: int, p: float | None) -> Ve
 
 
 @inline
+def _left_first(panel: Array, tree: Tree, left: int, d: int, gaps: tuple[Vec, Vec]) -> bool:
+    """In many columns most boxes hold the query, so the nearer centre decides."""
+    if d <= WIDE:
+        return bool(simd.total(gaps[0] - gaps[1]) <= 0)
+    preference = simd.splat(panel, 0)
+    for feature in range(d):
+        values = load(panel, feature * lanes(panel))
+        to_left = values - load_splat(tree.centre, left * d + feature)
+        to_right = values - load_splat(tree.centre, (left + 1) * d + feature)
+        preference = simd.fma(to_left - to_right, to_left + to_right, preference)
+    return bool(simd.total(preference) <= 0)
+
+
+@inline
 def _log_leaf(
     tree: Tree, node: int, d: int, p: float | None, limit: Vec, scratch: _Scratch, length: int
 ) -> int:
@@ -80,6 +95,10 @@ def _log_leaf(
             values = load(scratch.panel, feature * width) - load_splat(tree.centre, node * d + feature)
             store(scratch.shifted, feature * width, values)
             base = simd.fma(values, values, base)
+        if d > WIDE:  # where a ball bounds more tightly than a box
+            outside = maximum(simd.sqrt(base) * (1 - (d + 8) * FLOAT32) - tree.radius[node], 0)
+            if not at_most(outside * outside, limit):
+                return length
     for quad in range(tree.first_quad[node], tree.first_quad[node + 1]):
         if p is None:
             a0, a1, a2, a3 = quad_products(scratch.shifted, tree.quads, tree.norms, quad, d)
@@ -159,7 +178,6 @@ def _verify(
 def _search(
     tables: tuple[Array, Array],
     order: Array,
-    edges: Array,
     own: Array,
     frame: Array,
     tree: Tree,
@@ -172,8 +190,8 @@ def _search(
     keep = k + (own.size > 0)
     unit, error = errors
     padded = np.empty(width, np.int64)
-    for number in range(len(edges) - 1):
-        rows = order[edges[number] : edges[number + 1]]
+    for first in range(0, len(order), width):
+        rows = order[first : first + width]
         for lane in range(width):
             padded[lane] = rows[min(lane, len(rows) - 1)]
             scratch.indices[lane, k] = 0
@@ -196,7 +214,7 @@ def _search(
                         _box_gap(scratch.panel, tree, left, d, p),
                         _box_gap(scratch.panel, tree, left + 1, d, p),
                     )
-                    on_top = np.int64(simd.total(gaps[0] - gaps[1]) <= 0)
+                    on_top = np.int64(_left_first(scratch.panel, tree, left, d, gaps))
                     scratch.pending[depth + on_top], scratch.pending[depth + 1 - on_top] = left, left + 1
                     store(scratch.gaps, (depth + on_top) * width, gaps[0])
                     store(scratch.gaps, (depth + 1 - on_top) * width, gaps[1])
@@ -224,7 +242,7 @@ class _Prepared(NamedTuple):
 
 def _leaf_rows(d: int) -> int:
     """Boxes prune less and cost more as columns are added, so leaves grow."""
-    return 32 if d <= 4 else 64 if d <= 16 else 128 if d <= 64 else 256
+    return 32 if d <= 4 else 64 if d <= 16 else 128 if d <= 64 else 512
 
 
 def _in_frame(table: Array, frame: Frame, scale: float, dtype: type) -> Array:
@@ -251,12 +269,6 @@ def _prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32
     return _Prepared(scale, dtype, splits, tree, depth)
 
 
-def _panel_edges(splits: Splits, width: int) -> Array:
-    """Where each panel starts in the order, and where the last one ends."""
-    n = len(splits.order)
-    return np.append(np.arange(0, n, width), n)
-
-
 def k_nearest(
     queries: Array, references: Array, own: Array | None, k: int, p: float, frame: Frame, memo: Memo
 ) -> tuple[Array, Array]:
@@ -266,7 +278,6 @@ def k_nearest(
     (m, d), width = queries.shape, lane_count(dtype)
     if queries.__array_interface__ != references.__array_interface__:
         splits = split_rows(_in_frame(queries, frame, scale, dtype), max(width, 2 * QUAD))
-    edges = _panel_edges(splits, width)
 
     tables = read_only(queries), read_only(references)
     unit = float(np.finfo(dtype).epsneg)
@@ -292,9 +303,8 @@ def k_nearest(
             np.empty((width, k + 1)),
             np.empty((width, k + 1), np.int64),
         )
-        _search(tables, splits.order, edges[task[0] : task[1] + 1], *inputs, scratch, found)
+        _search(tables, splits.order[task[0] : task[1]], *inputs, scratch, found)
 
-    n_panels = len(edges) - 1
-    per_task = min(_TASK_WORK // (width * references.size), math.ceil(n_panels / (8 * thread_count())))
-    parallel_map(search, spans(n_panels, max(1, per_task)))
+    panels = min(_TASK_WORK // (width * references.size), math.ceil(m / (8 * width * thread_count())))
+    parallel_map(search, spans(m, width * max(1, panels)))
     return found
