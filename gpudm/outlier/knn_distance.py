@@ -6,7 +6,7 @@ from typing import Literal
 from gpudm.backend import Array, namespace
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, contiguous, gather
-from gpudm.core import Rows, register
+from gpudm.core import register
 from gpudm.core.parameters import Count
 from gpudm.neighbors import NeighborGraph, Neighbors
 from gpudm.outlier.neighbor_detector import NeighborDetector
@@ -36,16 +36,16 @@ class KNNDistance(NeighborDetector):
             return as_float64(graph.copies * 0)
         return map_tiles(self._summarise, graph.distances, graph.indices, graph.copies - 1)
 
-    def _score_new(self, neighbors: Neighbors, rows: Rows) -> Array:
+    def _score_new(self, neighbors: Neighbors, block: Array) -> Array:
         return map_tiles(self._summarise, *neighbors, neighbors.indices[:, 0] * 0)
 
     def _summarise(self, distances: Array, indices: Array, own_copies: Array) -> Array:
-        xp, k = namespace(distances), self.graph_.n_neighbors
-        copies = gather(self.graph_.copies, indices)
+        xp, k = namespace(distances), self._k
+        copies = gather(self._index.copies, indices)
         nearer = own_copies[:, None] + xp.cumulative_sum(copies, axis=1) - copies  # rows ahead of each node
 
         def at_rank(rank: int) -> Array:
-            if not self.graph_.has_copies:
+            if not self._index.has_copies:
                 return contiguous(distances[:, rank])
             return xp.max(xp.where(nearer <= rank, distances, 0.0), axis=1)
 

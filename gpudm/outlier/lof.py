@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import contiguous, gather
-from gpudm.core import Rows, register
+from gpudm.core import register
 from gpudm.neighbors import NeighborGraph, Neighbors
 from gpudm.outlier.neighbor_detector import DistinctNeighborDetector
 
@@ -31,7 +31,7 @@ class LOF(DistinctNeighborDetector):
         self.densities_ = 1 / reach
         return reach * self._neighborhood_mean(self._density, neighbors, own=self.densities_)
 
-    def _score_new(self, neighbors: Neighbors, rows: Rows) -> Array:
+    def _score_new(self, neighbors: Neighbors, block: Array) -> Array:
         return self._neighborhood_mean(self._reach, neighbors) * self._neighborhood_mean(
             self._density, neighbors
         )

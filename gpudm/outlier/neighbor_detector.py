@@ -40,8 +40,8 @@ class NeighborDetector(Detector):
         """The score of each node, keeping what `_score_new` will need."""
 
     @abstractmethod
-    def _score_new(self, neighbors: Neighbors, rows: Rows) -> Array:
-        """The scores of new rows, from their nearest nodes of `graph_`."""
+    def _score_new(self, neighbors: Neighbors, block: Array) -> Array:
+        """The scores of new rows, from their nearest nodes."""
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         super().check_shape(n_rows, n_features)
@@ -50,19 +50,32 @@ class NeighborDetector(Detector):
     def needs(self) -> list[Need]:
         return [graph_need(self.n_neighbors, self.metric, self.p)]
 
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        return sum(16 * n_rows * need.size for need in self.needs())
+
     def _fit_scores(self, rows: Rows) -> Array:
-        self.graph_ = shared_graph(rows, self.n_neighbors, self.metric, self.p)
-        self._check_graph(self.graph_)
-        return self.graph_.per_row(self._score_nodes(self.graph_))
+        graph = shared_graph(rows, self.n_neighbors, self.metric, self.p)
+        self._check_graph(graph)
+        self._index, self._k, self._memo = graph.without_lists(), graph.n_neighbors, {"graph": graph}
+        return graph.per_row(self._score_nodes(graph))
+
+    @property
+    def graph_(self) -> NeighborGraph:
+        """The training rows' graph. New rows do not need it, so a saved model leaves it out."""
+        if "graph" not in self._memo:
+            raise AttributeError("This model has no graph_: it was saved, or it searched no neighbours.")
+        return self._memo["graph"]
 
     def _check_graph(self, graph: NeighborGraph) -> None:
         """Refuse a graph that cannot be scored."""
 
     def _new_scores(self, rows: Rows) -> Array:
-        return self._score_new(self.graph_.query(rows), rows)
+        return rows.collect(
+            lambda _, block: self._score_new(self._index.nearest_nodes(block, self._k), block)
+        )
 
     def _model_place(self) -> Placement:
-        return self.graph_.place
+        return self._index.place
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -90,6 +103,15 @@ class DistinctNeighborDetector(NeighborDetector):
                 f"row(s). {remedy}"
             )
 
+    @property
+    def _weighs_copies(self) -> bool:
+        return self.duplicates == "weigh" and self._index.has_copies
+
+    def _counts(self) -> Array:
+        """How many rows each node counts as, in float64."""
+        copies = as_float64(self._index.copies)
+        return copies if self._weighs_copies else namespace(copies).ones_like(copies)
+
     def _neighborhood_mean(
         self, values: Callable[[Array, Array], Array], neighbors: Neighbors, own: Array | None = None
     ) -> Array:
@@ -99,9 +121,9 @@ class DistinctNeighborDetector(NeighborDetector):
         """
         xp = namespace(neighbors.distances)
         ones = xp.ones_like(neighbors.distances[0, :])
-        if self.duplicates == "collapse" or not self.graph_.has_copies:
+        if not self._weighs_copies:
             return map_tiles(lambda *lists: xp.vecdot(values(*lists), ones), *neighbors) / ones.shape[0]
-        copies = as_float64(self.graph_.copies)
+        copies = self._counts()
 
         def weighted_sums(distances: Array, indices: Array) -> Array:
             weights = gather(copies, indices)

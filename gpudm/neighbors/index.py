@@ -1,0 +1,131 @@
+"""A table's distinct rows, ready for new rows to search."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gpudm.backend import Array, Placement, placement_of
+from gpudm.backend.memory import map_tiles
+from gpudm.backend.ops import arange, as_float64, gather, scatter
+from gpudm.core.inputs import as_rows
+from gpudm.core.rows import ArrayRows, Rows
+from gpudm.errors import InputError
+from gpudm.kernels.distinct_rows import distinct_rows
+from gpudm.kernels.k_nearest import closest_first
+from gpudm.neighbors.search import Neighbors, Search
+from gpudm.proximity import Distance, DistanceName
+
+
+def metric_settings(metric: DistanceName, p: float) -> tuple[str | float, ...]:
+    """What two models must agree on to share a search."""
+    return (metric, p) if metric == "minkowski" else (metric,)
+
+
+class NeighborIndex:
+    """Equal rows share one node. Nodes are numbered in order of first appearance.
+
+    Attributes
+    ----------
+    nodes : (nodes, columns) array
+        The distinct rows, as `distance` embeds them.
+    copies : (nodes,) array
+        How many rows each node stands for.
+    node_of_row : (rows,) array
+    """
+
+    def __init__(self, rows: Rows, metric: DistanceName, p: float) -> None:
+        with rows.place.activate():
+            self.distance = Distance.fit(metric, p, rows)
+            table = self.distance.embed(rows.whole())
+            first_rows, self.node_of_row, self.copies = distinct_rows(table)
+            # A copy in any case: a fitted model must not change when the caller's table does.
+            self.nodes = gather(table, first_rows)
+        self.n_features = rows.shape[1]
+        self._memo: dict[str, Search] = {}
+
+    @property
+    def place(self) -> Placement:
+        return placement_of(self.nodes)
+
+    @property
+    def n_nodes(self) -> int:
+        return int(self.copies.shape[0])
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.node_of_row.shape[0])
+
+    @property
+    def has_copies(self) -> bool:
+        return self.n_nodes < self.n_rows
+
+    @property
+    def _search(self) -> Search:
+        if "search" not in self._memo:
+            self._memo["search"] = Search(ArrayRows(self.nodes), self.distance.p)
+        return self._memo["search"]
+
+    def per_row(self, per_node: Array) -> Array:
+        return gather(per_node, self.node_of_row) if self.has_copies else per_node
+
+    def beside_nodes(self, block: Array) -> tuple[Array, Array]:
+        """New rows and the nodes, embedded so that the norm of every difference gives their distance."""
+        xp = self.place.xp
+        if self.distance.cosine and not self.distance.zero_column and not xp.all(xp.any(block != 0, axis=1)):
+            widened = xp.concat([self.nodes, xp.zeros_like(self.nodes[:, :1])], axis=1)
+            return replace(self.distance, zero_column=True).embed(block), widened
+        return self.distance.embed(block), self.nodes
+
+    def nearest_nodes(self, X: Any, k: int) -> Neighbors:
+        """For new rows; all nodes, if there are under k. A row that equals a node finds it, at distance 0."""
+        with self.place.activate():
+            rows = as_rows(X, self.place)
+            if rows.shape[1] != self.n_features:
+                raise InputError(
+                    f"X has {rows.shape[1]} columns, but the graph was built on {self.n_features}."
+                )
+            embedded = rows.transformed(self.distance.embed)
+            distances, indices = self._search.nearest(embedded, min(k, self.n_nodes))
+            if not bool(self.place.xp.all(distances[:, -1] < math.inf)):
+                raise InputError(
+                    "A row of X is too far from the fitted rows to measure in float64. Check its units."
+                )
+            return Neighbors(self.distance.restore(distances, embedded.whole()), indices)
+
+    def nearest_rows(self, X: Any, k: int) -> Neighbors:
+        """For new rows, (m, k) lists of row indices, with every copy counted."""
+        with self.place.activate():
+            nodes = self.nearest_nodes(X, k)
+            return self._expand(nodes, k) if self.has_copies else nodes
+
+    def _expand(self, nodes: Neighbors, k: int) -> Neighbors:
+        """Lists of nodes as lists of their first k rows."""
+        xp = self.place.xp
+        members = xp.argsort(self.node_of_row, stable=True)
+        starts = xp.cumulative_sum(self.copies) - self.copies
+
+        def expand(distances: Array, indices: Array, depth: int) -> Array:
+            if depth == 1 and indices.shape[1] == k:
+                return xp.stack([distances, as_float64(gather(members, gather(starts, indices)))], axis=1)
+            ranks = arange(depth, indices)
+            exists = ranks < gather(self.copies, indices)[:, :, None]
+            rows = gather(members, gather(starts, indices)[:, :, None] + xp.where(exists, ranks, 0))
+            flat = (indices.shape[0], -1)
+            spread = xp.reshape(xp.where(exists, distances[:, :, None], math.inf), flat)
+            distances, rows = closest_first(spread, xp.reshape(rows, flat), k)
+            return xp.stack([distances, as_float64(rows)], axis=1)
+
+        # Lists are grouped by how many copies they could need, so that a few busy nodes cost no others time.
+        deepest = xp.clip(xp.max(gather(self.copies, nodes.indices), axis=1), max=k)
+        both = xp.empty((deepest.shape[0], 2, k), dtype=xp.float64, device=deepest.device)
+        shallower = 0
+        while shallower < k:
+            depth = min(max(1, 4 * shallower), k)
+            chosen = xp.nonzero((deepest > shallower) & (deepest <= depth))[0]
+            if chosen.shape[0]:
+                lists = (gather(part, chosen) for part in nodes)
+                tile = partial(expand, depth=depth)
+                both = scatter(both, chosen, map_tiles(tile, *lists, bytes_per_row=8 * k * depth))
+            shallower = depth
+        return Neighbors(both[:, 0, :], xp.astype(both[:, 1, :], xp.int64))
