@@ -76,7 +76,7 @@ def test_a_list_without_a_pair(kernel_engine):
     references = np.array([[1.0, 2], [3, 5]])
     arrays = (np.array([[1.0, 2], [0, 0]]), references, [[0, 1], [0, 1]])
     found = to_host(angle_variances(*map(kernel_engine.put, arrays), None, True))
-    assert_allclose(found, [NO_PAIR, 0], atol=1e-30)
+    assert_array_equal(found, [NO_PAIR, 0])
 
 
 def test_lists_cut_from_longer_ones_give_the_same_bits(kernel_engine):

@@ -67,7 +67,7 @@ def _chain(scratch: _Scratch, k: int, d: int, p: float | None, squared: bool) ->
             key = where_less(edge * TIE, load(reach, place * width), key, nearer)
         store(scratch.spare, 0, key)
         for lane in range(width):
-            place = np.int64(scratch.spare[lane]) & ((1 << 24) - 1)
+            place = int(scratch.spare[lane]) & ((1 << 24) - 1)
             to, source = np.uint64(place * width + lane), np.uint64(last * width + lane)
             reach[to], keys[to] = reach[source], keys[source] + (place - last)
             for feature in range(d):

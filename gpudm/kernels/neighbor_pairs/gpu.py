@@ -11,7 +11,7 @@ from gpudm.kernels.neighbor_pairs import NO_PAIR, TIE
 from gpudm.kernels.triton_launch import empty, jit, power_of_two
 from gpudm.kernels.triton_screen import accumulate, p_code
 
-_CELLS_PER_WARP = 512
+_CELLS_PER_WARP = 256
 _NO_PAIR = tl.constexpr(NO_PAIR)
 _TIE_MARGIN = tl.constexpr(TIE - 1)  # Triton rounds constants to float32
 
@@ -113,12 +113,13 @@ def _vary_lists(
         value = tl.sum(products, 1) * inverse * tl.sum(tl.where(ranks == left, inverse, 0.0))
         partners = tl.where(ranks == left, (weights - one) / 2, tl.where(live, weights, 0.0))
         weight = partners * tl.sum(tl.where(ranks == left, weights, 0.0))
-        shift = tl.where(total > 0, shift, value)
+        shift, offset = tl.where(total > 0, shift, value), tl.where(total > 0, value - shift, 0.0)
         total += weight
-        linear += weight * (value - shift)
-        quadratic += weight * (value - shift) * (value - shift)
+        linear += weight * offset
+        quadratic += weight * offset * offset
     drift = tl.where(total > 0, linear / total, 0.0)
     whole = tl.sum(total)
+    shift -= tl.max(tl.where(total == tl.max(total), shift, -float("inf")))
     apart = shift + drift - tl.sum(total * shift + linear) / whole
     variance = tl.sum(quadratic - linear * drift + total * apart * apart) / whole
     tl.store(found + query, tl.where(whole == 0, _NO_PAIR, tl.where(variance < 0, 0.0, variance)))

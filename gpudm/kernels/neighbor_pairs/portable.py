@@ -55,6 +55,7 @@ def angle_variances(
         pairs, values = (xp.reshape(square, (-1, k * k)) for square in (pairs, vectors @ vectors.mT))
         total = xp.sum(pairs, axis=1)
         divisor = xp.where(total > 0, total, 1.0)
+        values = values - xp.take_along_axis(values, xp.argmax(pairs, axis=1)[:, None], axis=1)
         values = values - (xp.vecdot(pairs, values) / divisor)[:, None]
         return xp.where(total > 0, xp.vecdot(pairs * values, values) / divisor, NO_PAIR)
 
