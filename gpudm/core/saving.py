@@ -2,21 +2,18 @@
 
 import hashlib
 import math
-import os
 import re
-import secrets
 import sys
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.core.estimator import Estimator
+from gpudm.core.files import replacing
 from gpudm.errors import InputError
 
 # Only classes defined under these names are saved or rebuilt.
@@ -29,31 +26,16 @@ _LEAST_FILED = 512
 _PLAIN_KINDS = "biufU"
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on disk, and otherwise vanishes."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _digest(array: Array) -> str:
     digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
-    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:32]
 
 
 class Packer:
     """Turns objects into JSON values. Large arrays go to `folder`, named by their content, once each.
 
-    An array that is packed twice must not change in between. A class may list under `training_only`
-    the attributes that new rows do not need; they load as None.
+    An array that is packed twice must not change in between. An attribute named `_memo` is saved empty.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -86,8 +68,7 @@ class Packer:
         name = f"{type(value).__module__}.{type(value).__qualname__}"
         if _listed_class(name) is not type(value):
             raise TypeError(f"A {name} cannot be saved.")
-        state = value._asdict() if isinstance(value, tuple) else dict(vars(value))
-        state |= dict.fromkeys(state.keys() & set(getattr(value, "training_only", ())))
+        state = value._asdict() if hasattr(value, "_asdict") else dict(vars(value))
         if "_memo" in state:
             state["_memo"] = {}
         if isinstance(value, Estimator):  # it must load where there is no GPU
@@ -191,7 +172,7 @@ def _rebuilt(name: str, state: dict[str, Any]) -> Any:
     if kind is None:
         raise ValueError(f"{name!r:.80} is not a class that gpudm saves")
     if issubclass(kind, tuple):
-        return tuple.__new__(kind, [state[field] for field in kind._fields])  # type: ignore[attr-defined]
+        return tuple.__new__(kind, [state[field] for field in kind._fields])
     instance = object.__new__(kind)
     for key, value in state.items():
         if key.startswith("__") or callable(getattr(kind, key, None)):

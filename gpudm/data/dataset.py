@@ -12,7 +12,7 @@ from gpudm.backend import Array
 from gpudm.core.inputs import as_table
 from gpudm.data import columns, readers
 from gpudm.data.tables import ArrayTable, ColumnTable, Table
-from gpudm.errors import InputError, suggest
+from gpudm.errors import CellError, InputError, suggest
 
 Builtin = Literal["breast_cancer", "digits", "iris", "wine"]
 # Columns of arrays and of headerless files go by their number, from 0.
@@ -66,6 +66,23 @@ class Dataset:
     @property
     def nominal(self) -> list[int]:
         return [at for at, column in enumerate(self.feature_names) if column in self.categories]
+
+    def name_the_cell(self, error: CellError) -> InputError:
+        """The same refusal, in the terms of the user's file."""
+        found, remedy = (
+            ("is missing (NaN)", "Fill it in, or put `impute` first under `prepare`.")
+            if np.isnan(error.value)
+            else (f"is {error.value}", "Replace it.")
+        )
+        place = f"{self.name}, data row {error.row + 1}, column '{self.feature_names[error.column]}'"
+        return InputError(f"{place}: the value {found}. {remedy}")
+
+    def gap_notes(self) -> list[str]:
+        """What to report once preparation has dealt with the missing values."""
+        counts = zip(self.feature_names, np.isnan(self.features).sum(axis=0), strict=True)
+        return [
+            f"Column '{name}': {count} missing value(s) were filled in." for name, count in counts if count
+        ]
 
     def content(self) -> list[Array]:
         """Everything that shapes a result or a saved model, as arrays to hash."""

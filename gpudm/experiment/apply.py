@@ -1,0 +1,101 @@
+"""Answer for new rows with a model that a run saved."""
+
+import json
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array, Placement, to_host
+from gpudm.backend.devices import choose_placement
+from gpudm.core.parameters import check_parameters
+from gpudm.data import Dataset, load_like
+from gpudm.errors import CellError, InputError, suggest
+from gpudm.experiment.apply_drift import drift_notes
+from gpudm.experiment.apply_output import check_destination, write_table
+from gpudm.experiment.apply_store import SavedModel, load_model, model_path, why_not_applicable
+from gpudm.experiment.trial import recording_warnings
+
+
+class Applied(NamedTuple):
+    trial: str
+    rows: int
+    notes: list[str]
+
+
+def apply(
+    run: str | PathLike[str],
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    trial: str | None = None,
+    device: str = "auto",
+    backend: str = "auto",
+    **reading: Any,
+) -> Applied:
+    """Write each row's id and answer to `out`, by the run's best model or that of `trial`.
+
+    `data` is read as the training file was, unless `reading` sets a key of `data:`, such as `encoding`.
+    """
+    run, data, out = Path(run), Path(data), Path(out)
+    check_destination(out, data)
+    trial = _choose_trial(run, trial)
+    place = choose_placement(device, backend)[0]
+    with place.activate():
+        saved = load_model(run, trial, place)
+        if reason := why_not_applicable(saved.task, saved.model):
+            raise InputError(f"Trial {trial} cannot be applied: {reason}. Choose another with --trial.")
+        changed = {key: value for key, value in reading.items() if value is not None}
+        source = replace(saved.source, path=str(data), **changed)
+        check_parameters(source)
+        dataset = load_like(source, saved.layout)
+        warned: list[str] = []
+        with recording_warnings(warned):
+            answers = _answer(saved, dataset, place)
+    notes = [*dataset.notes, *dataset.gap_notes(), *warned, *drift_notes(saved.profile, dataset)]
+    if saved.task == "outliers" and saved.profile.is_of(dataset.features):
+        notes.append(
+            "These look like the training rows. They were scored as new rows, so under a neighbour score "
+            "each finds itself and seems more ordinary than in the run."
+        )
+    rows = len(dataset.features)
+    if dataset.ids is None:
+        ids = {"row": np.arange(1, rows + 1)}
+    else:
+        ids = {"id" if str(source.id) in ("", *answers) else str(source.id): dataset.ids}
+    return Applied(trial, rows, notes + write_table(out, ids | answers))
+
+
+def _choose_trial(run: Path, asked: str | None) -> str:
+    saved = sorted(path.parent.name for path in run.glob(str(model_path(Path(), "*"))))
+    if not saved:
+        raise InputError(f"{run} holds no saved model. Name a folder that `gpudm run` wrote.")
+    chosen = asked or _best(run) or (saved[0] if len(saved) == 1 else None)
+    if chosen is None:
+        raise InputError(f"No trial in {run} is marked best. Name one with --trial. {suggest('', saved)}")
+    if chosen not in saved:
+        raise InputError(f"{run} has no model for trial '{chosen}'. {suggest(chosen, saved)}")
+    return chosen
+
+
+def _best(run: Path) -> str | None:
+    try:
+        best = json.loads((run / "metrics.json").read_bytes())["best"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return best if isinstance(best, str) else None
+
+
+def _answer(saved: SavedModel, dataset: Dataset, place: Placement) -> dict[str, Array]:
+    try:
+        features = saved.preparation.transform(place.put(dataset.features))
+        if saved.task == "outliers":
+            scores = to_host(saved.model.decision_function(features))
+            return {"score": scores, "label": (scores > saved.model.threshold_).astype(np.int64)}
+        predicted = to_host(saved.model.predict(features))
+    except CellError as error:
+        raise dataset.name_the_cell(error) from None
+    if saved.task == "cluster":
+        return {"cluster": predicted}
+    return {"prediction": predicted if saved.classes is None else saved.classes[predicted]}

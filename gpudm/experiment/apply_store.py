@@ -1,0 +1,99 @@
+"""A trial's preparation and model in the run folder. docs/saved-models.md gives the format."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gpudm
+from gpudm.backend import HOST, Array, Placement
+from gpudm.core.files import replacing
+from gpudm.core.saving import Packer, unpack
+from gpudm.data import Dataset, Layout, Source
+from gpudm.errors import InputError
+from gpudm.experiment import catalogue
+from gpudm.experiment.apply_drift import Profile
+from gpudm.preprocessing import Preparation
+
+FORMAT = 1
+_ARRAYS = "arrays"
+_READING_KEYS = ("id", "header", "delimiter", "encoding")
+
+
+class SavedModel(NamedTuple):
+    task: str
+    source: Source  # how to read a file; it names none
+    layout: Layout
+    profile: Profile
+    preparation: Preparation
+    model: Any
+    classes: Array | None  # their names, if the model was fitted on codes
+
+
+def why_not_applicable(task: str, model: Any) -> str | None:
+    if hasattr(model, "decision_function" if task == "outliers" else "predict"):
+        return None
+    return "it cannot score new rows"
+
+
+def model_path(run: Path, trial_id: str) -> Path:
+    return run / "trials" / trial_id / "model.json"
+
+
+class ModelStore:
+    """Saves the models fitted on one data set."""
+
+    def __init__(self, run: Path, task: str, dataset: Dataset, source: Source) -> None:
+        self._run, self._task, self._dataset, self._source = run, task, dataset, source
+        self._packer = Packer(run / _ARRAYS)
+
+    @cached_property
+    def _about_data(self) -> dict[str, Any]:
+        profile = Profile.of(self._dataset.features)
+        return {
+            "reading": {key: getattr(self._source, key) for key in _READING_KEYS},
+            "layout": vars(self._dataset.layout),
+            "profile": {key: self._packer.pack(value) for key, value in profile._asdict().items()},
+        }
+
+    def save(self, trial_id: str, preparation: Preparation, model: Any, classes: Array | None = None) -> None:
+        """The arrays are on disk before the file that names them."""
+        fitted = {"preparation": preparation, "model": model, "classes": classes}
+        document = (
+            {"format": FORMAT, "gpudm": gpudm.__version__, "task": self._task}
+            | self._about_data
+            | {key: self._packer.pack(value) for key, value in fitted.items()}
+        )
+        path = model_path(self._run, trial_id)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(json.dumps(document, allow_nan=False, separators=(",", ":")).encode() + b"\n")
+
+
+def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
+    path = model_path(run, trial_id)
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(
+                f"{path} was saved by gpudm {document['gpudm']!s:.40}, in a newer format. Upgrade gpudm."
+            )
+        preparation, model, classes = unpack(
+            [document[key] for key in ("preparation", "model", "classes")], run / _ARRAYS, place
+        )
+        methods = [method.estimator for method in catalogue.methods_for(document["task"]).values()]
+        if type(model) not in methods or not isinstance(preparation, Preparation):
+            raise ValueError("it holds no model of its task")
+        profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
+        source = Source(**{key: value for key, value in document["reading"].items() if key in _READING_KEYS})
+        layout = Layout(**document["layout"])
+        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model, classes)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the run folder.") from None
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a whole gpudm model ({error!s:.200}). Copy the run folder again, or repeat the "
+            "run with --force."
+        ) from None
