@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from dataclasses import dataclass
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -137,12 +137,13 @@ def _task(document: Document, name: Any) -> Task | None:
 
 def _source(document: Document, path: KeyPath, given: Any, task: Task | None) -> Source:
     given = dict(given) if isinstance(given, dict) else {"path": given}
+    known_problems = len(document.problems)
     for key in ("path", "test"):
         if isinstance(given.get(key), str | PathLike):
-            given[key] = str((document.folder / Path(fspath(given[key])).expanduser()).resolve())
+            with document.checking(*path, key):
+                given[key] = str(document.locate(given.pop(key)))
     if given.get("drop") is not None:
         given["drop"] = [column for _, column in listed(given["drop"])]
-    known_problems = len(document.problems)
     source = Source(**document.checked(path, given, parameters_of(Source), "`data` has no key"))
     with document.checking(*path):
         if source.path is not None and not Path(source.path).exists():

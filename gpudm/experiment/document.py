@@ -49,10 +49,14 @@ class Document:
             raise InputError(f"{path.name} is not a config. It needs the keys task, data and models.")
         return cls(values, path, lines, repeats)
 
-    @property
-    def folder(self) -> Path:
-        """What relative paths start from."""
-        return self.path.parent if self.path else Path()
+    def locate(self, name: str | PathLike[str]) -> Path:
+        """A path in the config starts from the config's folder."""
+        try:
+            path = ((self.path.parent if self.path else Path()) / Path(name).expanduser()).resolve()
+            path.exists()
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"{name!r:.80} cannot be reached ({error!s:.80}). Check the path.") from None
+        return path
 
     def set_from_text(self, setting: str) -> None:
         """Apply one `--set key=value`."""

@@ -25,6 +25,10 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", _LOCK)
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "test_metrics")
 
 
+def _as_json(values: Any) -> str:
+    return json.dumps(values, indent=2, allow_nan=False, default=str) + "\n"
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -91,14 +95,15 @@ class RunFolder:
             for key in _PER_METRIC
             if key in earlier and key in trial.record
         }
-        self._write_json(
-            self._record_path(trial),
-            {"format": FORMAT, "measured": measured | self._asked(), "trial": record},
-        )
+        stored = {"format": FORMAT, "measured": measured | self._asked(), "trial": record}
+        self._write(self._record_path(trial), _as_json(stored))
 
     def write_results(self, result: dict[str, Any]) -> None:
-        self._write_json(self.path / METRICS, result)
-        self._write(self.path / _CONFIG, write_yaml(self.config.resolved()))
+        """Both files have found room before either replaces an earlier run's."""
+        with self._wording_errors(), replacing(self.path / METRICS) as file:
+            file.write(_as_json(result).encode())
+            file.flush()
+            self._write(self.path / _CONFIG, write_yaml(self.config.resolved()))
 
     def _asked(self) -> dict[str, str]:
         return {one.name: json.dumps(one.params, sort_keys=True, default=str) for one in self.config.measures}
@@ -116,14 +121,11 @@ class RunFolder:
             pass
         return {}, {}
 
-    def _write_json(self, path: Path, values: Any) -> None:
-        self._write(path, json.dumps(values, indent=2, allow_nan=False, default=str) + "\n")
-
     def _write(self, path: Path, text: str) -> None:
         with self._wording_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
-                file.write(text.encode(errors="backslashreplace"))
+                file.write(text.encode())
 
     @contextmanager
     def _wording_errors(self) -> Iterator[None]:

@@ -60,7 +60,10 @@ def test_an_unusable_cell(run_text, value, words):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("x,label\n1,2,\n3,4,\n", ["as many values as the header"]), ("x,x,label\n1,2,0\n", ["columns named 'x'"])],
+    [
+        ("x,label\n1,2,\n3,4,\n", ["as many values as the header"]),
+        ("x,x,label\n1,2,0\n", ["columns named 'x'"]),
+    ],
 )
 def test_ragged_rows_and_repeated_headers(run_text, text, words):
     Path("table.csv").write_text(text)
@@ -104,7 +107,9 @@ seed: 2
 
 
 def paths_in(value, path=()):
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
     for key, child in children:
         yield (*path, key)
         yield from paths_in(child, (*path, key))
@@ -115,7 +120,13 @@ def test_junk_at_any_key_is_accepted_or_refused_but_never_crashes():
     write_table(n=20)
     config = {
         "task": "classify",
-        "data": {"path": "table.csv", "target": "label", "drop": ["c"], "positive": "yes", "test": "table.csv"},
+        "data": {
+            "path": "table.csv",
+            "target": "label",
+            "drop": ["c"],
+            "positive": "yes",
+            "test": "table.csv",
+        },
         "prepare": [{"standardize": {"with_mean": True}}],
         "models": [{"nearest_mean": {"size": {"sweep": {"from": 0, "to": 0}}}}],
         "validate": {"method": "holdout", "test_size": 0.5, "group": "a"},

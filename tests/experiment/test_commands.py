@@ -60,7 +60,11 @@ def test_an_undefined_metric_is_null_with_its_reason(run_text, written):
 def test_a_models_own_figure_is_reported_where_it_has_one():
     models = ["kmeans", {"halves": {"cost": {"sweep": [5.0, 2.0]}}}]
     config = {"task": "cluster", "data": {"builtin": "iris"}, "models": models}
-    assert [trial["metrics"].get("bic", "absent") for trial in gpudm.run(config)["trials"]] == ["absent", 155, 152]
+    assert [trial["metrics"].get("bic", "absent") for trial in gpudm.run(config)["trials"]] == [
+        "absent",
+        155,
+        152,
+    ]
     asked = gpudm.run(config | {"metrics": ["bic"]})
     assert asked["trials"][0]["metrics"]["bic"] is None
     assert asked["best"] == asked["trials"][2]["id"]
@@ -110,7 +114,9 @@ def test_doctor_names_the_device_that_auto_takes(cli):
 
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "gpudm", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(gpudm.__file__).parents[1])
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=True, cwd=Path(gpudm.__file__).parents[1]
+    )
     assert "check" in done.stdout
     assert "numpy" not in done.stderr
 
@@ -124,7 +130,9 @@ def test_cover_through_lof(reference_data):
 
 def test_cover_through_kmeans(reference_data):
     path = reference_data / "outliers/cover.npz"
-    trial = gpudm.run({"task": "cluster", "data": {"path": path, "target": "y"}, "models": ["kmeans"]})["trials"][0]
+    trial = gpudm.run({"task": "cluster", "data": {"path": path, "target": "y"}, "models": ["kmeans"]})[
+        "trials"
+    ][0]
     with np.load(path) as arrays:
         table, truth = scale(arrays["X"].astype(float)), arrays["y"].ravel()
     labels = KMeans(**trial["params"]).fit(table).labels_

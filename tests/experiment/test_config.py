@@ -30,7 +30,9 @@ def test_written_yaml_reads_back_in_either_version():
 
 def test_only_sweep_expands_and_its_ends_count():
     keys = {"n_clusters": {"sweep": [2, 3]}, "tol": {"sweep": {"from": 0.1, "to": 0.3, "step": 0.1}}}
-    config = resolve(Document.open(IRIS | {"models": [{"kmeans": keys}, {"kmeans": {"init": [[0.0], [1.0]]}}]}))
+    config = resolve(
+        Document.open(IRIS | {"models": [{"kmeans": keys}, {"kmeans": {"init": [[0.0], [1.0]]}}]})
+    )
     swept, listed = (grid.choices() for grid in config.models)
     found = [(choice.params["n_clusters"], choice.params["tol"]) for choice in swept]
     assert found == [(k, tol) for k in (2, 3) for tol in (0.1, 0.2, 0.3)]

@@ -41,7 +41,9 @@ def test_fail_fast_stops_and_keeps_what_finished(run_text, written, calls):
     assert statuses(written()) == ["ok", "failed"] and "1 trial(s) were not run" in outcome.out
 
 
-@pytest.mark.parametrize(("task", "model"), [("outliers", "lof: {n_neighbors"), ("cluster", "kmeans: {n_clusters")])
+@pytest.mark.parametrize(
+    ("task", "model"), [("outliers", "lof: {n_neighbors"), ("cluster", "kmeans: {n_clusters")]
+)
 def test_a_value_too_large_for_the_table_fails_alone(run_text, written, task, model):
     outcome = run_text(f"task: {task}\ndata: {{builtin: iris}}\nmodels:\n- {model}: {{sweep: [3, 999, 5]}}}}")
     assert outcome.code == 1 and statuses(written()) == ["ok", "failed", "ok"]
@@ -106,5 +108,8 @@ def test_a_run_killed_at_twenty_random_moments_resumes_to_the_same_metrics(tmp_p
             json.loads(path.read_text())
         resumed = gpudm.run("job.yaml", f"killed{number}")
         assert [one["metrics"] for one in resumed["trials"]] == [one["metrics"] for one in unbroken["trials"]]
-        files = ({path.relative_to(folder) for path in Path(folder).rglob("*")} for folder in (f"killed{number}", "unbroken"))
+        files = (
+            {path.relative_to(folder) for path in Path(folder).rglob("*")}
+            for folder in (f"killed{number}", "unbroken")
+        )
         assert next(files) == next(files)

@@ -19,7 +19,9 @@ def cached(result):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+    return {
+        path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"
+    }
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +72,11 @@ def test_the_data_and_the_folder_may_move(run_text, written):
 
 
 def test_a_new_metric_is_taken_and_none_is_lost(run_text, written, first_run):
-    for names, was_cached in [("roc_auc", False), ("average_precision", False), ("average_precision, roc_auc", True)]:
+    for names, was_cached in [
+        ("roc_auc", False),
+        ("average_precision", False),
+        ("average_precision, roc_auc", True),
+    ]:
         run_text(JOB + f"metrics: [{names}]", "--out", "other")
         assert cached(written("other")) == [was_cached] * 2
     assert written("other")["trials"][0]["metrics"] == first_run["trials"][0]["metrics"]

@@ -62,7 +62,9 @@ def test_a_run_reads_prepares_and_searches_once(searches, monkeypatch):
 
 def test_check_shows_trials_shared_work_and_what_is_cached_and_writes_nothing(run_text, tmp_path, searches):
     write_table()
-    job = "task: outliers\ndata: {path: table.csv, target: label}\nmodels: [{lof: {n_neighbors: {sweep: %s}}}]"
+    job = (
+        "task: outliers\ndata: {path: table.csv, target: label}\nmodels: [{lof: {n_neighbors: {sweep: %s}}}]"
+    )
     before = run_text(job % [5, 9, 7], command="check")
     assert before.code == 0 and not searches and not (tmp_path / "results").exists()
     assert "one neighbour search of size 9 serves 3 trials" in before.out and "Estimated memory" in before.out
@@ -76,7 +78,10 @@ def test_python_users_share_a_search_but_never_across_tables(searches):
     first, second = np.random.default_rng(0).normal(size=(2, 50, 3))
     models = [LOF(4), KNNDistance(9), LOF(6)]
     with share_work(models):
-        scores = [model.fit(table).decision_scores_ for model, table in zip(models, [first, first, second], strict=True)]
+        scores = [
+            model.fit(table).decision_scores_
+            for model, table in zip(models, [first, first, second], strict=True)
+        ]
     assert searches == [9, 9]
     np.testing.assert_array_equal(scores[0], LOF(4).fit(first).decision_scores_)
     np.testing.assert_array_equal(scores[2], LOF(6).fit(second).decision_scores_)
