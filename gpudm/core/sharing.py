@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+from gpudm.backend import namespace, placement_of
 from gpudm.core.rows import Rows
 from gpudm.errors import InputError
 
@@ -28,6 +29,15 @@ class _Kept(NamedTuple):
     table: object
     size: int
     result: Any
+
+
+def _is_same(table: Any, other: Any) -> bool:
+    """A data frame, a tensor or an array from another device is a new array in each fit."""
+    if table is other or not (hasattr(table, "__dlpack__") and hasattr(other, "__dlpack__")):
+        return table is other
+    if placement_of(table) != placement_of(other) or (table.shape, table.dtype) != (other.shape, other.dtype):
+        return False
+    return bool(namespace(table).all(table == other))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -68,7 +78,7 @@ class SharedWork:
         if not self.users(need):  # nobody announced it
             return compute(need.size)
         kept = self._kept.pop(need.key, None)
-        if kept is None or kept.table is not rows.identity or kept.size < need.size:
+        if kept is None or kept.size < need.size or not _is_same(kept.table, rows.identity):
             del kept  # before its successor takes as much again
             kept = _Kept(rows.identity, *self._compute_largest(need, compute))
         self._kept[need.key] = kept
@@ -93,7 +103,7 @@ _current: ContextVar[SharedWork | None] = ContextVar("shared_work", default=None
 
 @contextmanager
 def share_work(models: Iterable[Any]) -> Iterator[SharedWork]:
-    """Inside, these models share what they can when they are fitted on the same, unchanged array.
+    """Inside, these models share what they can when they are fitted on the same, unchanged table.
 
     Results are freed at the end, or sooner through `done` on the object that this yields.
     """

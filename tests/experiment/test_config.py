@@ -42,7 +42,8 @@ def test_only_sweep_expands_and_its_ends_count():
 def test_set_overrides_one_place_and_paths_start_at_the_config(cli, written):
     Path("sub").mkdir()
     write_table("sub/table.csv")
-    text = "task: outliers\ndata: {path: table.csv, drop: label}\nmodels: [{lof: &k {n_neighbors: 3}}, {knn_distance: *k}, lof]"
+    models = "[{lof: &k {n_neighbors: 3}}, {knn_distance: *k}, lof]"
+    text = f"task: outliers\ndata: {{path: table.csv, drop: label}}\nmodels: {models}"
     Path("sub/job.yaml").write_text(text.replace("\n", "\r\n"), encoding="utf-8-sig")
     settings = ["--set", "models.0.lof.n_neighbors=4", "--set", "models.2.lof.contamination=2e-1"]
     assert cli("run", "sub/job.yaml", *settings).code == 0

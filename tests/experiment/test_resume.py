@@ -11,7 +11,10 @@ import gpudm
 from gpudm.errors import InputError
 from tests.experiment.toys import write_table
 
-JOB = "task: outliers\ndata: {path: table.csv, target: label}\nmodels: [{lof: {n_neighbors: {sweep: [3, 6]}}}]\n"
+JOB = """task: outliers
+data: {path: table.csv, target: label}
+models: [{lof: {n_neighbors: {sweep: [3, 6]}}}]
+"""
 
 
 def cached(result):

@@ -1,6 +1,7 @@
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpudm
@@ -85,6 +86,15 @@ def test_python_users_share_a_search_but_never_across_tables(searches):
     assert searches == [9, 9]
     np.testing.assert_array_equal(scores[0], LOF(4).fit(first).decision_scores_)
     np.testing.assert_array_equal(scores[2], LOF(6).fit(second).decision_scores_)
+
+
+def test_a_search_is_shared_on_every_backend_and_for_data_frames(searches, engine):
+    table = np.random.default_rng(0).normal(size=(50, 3))
+    for given in (engine.put(table), pd.DataFrame(table), (table * 99).astype(int)):
+        with share_work(models := [LOF(4), KNNDistance(9)]):
+            for model in models:
+                model.fit(given)
+    assert searches == [9, 9, 9]
 
 
 def test_a_result_is_freed_after_its_last_user():
