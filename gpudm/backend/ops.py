@@ -44,6 +44,11 @@ def gather(values: Array, indices: Array) -> Array:
     return _numpy_style(lambda _, v, i: v.take(i, axis=0), values, indices)
 
 
+def row_at(values: Array, index: Array) -> Array:
+    """values[index[0]] for a one-element array: a view on NumPy, and no wait for the device elsewhere."""
+    return values[index[0]] if isinstance(values, np.ndarray) else gather(values, index)[0, ...]
+
+
 def scatter(target: Array, indices: Array, values: Array) -> Array:
     """`target` after target[indices] = values, for distinct indices. May write in place."""
 

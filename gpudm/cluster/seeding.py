@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
-from gpudm.backend.ops import arange, as_float64, gather
+from gpudm.backend.ops import arange, as_float64, gather, row_at
 from gpudm.core import Rows
 from gpudm.core.rows import join
 from gpudm.kernels.seed_distances import CHUNK, seed_distances
@@ -34,18 +34,24 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
     draws = rows.place.put(1 - generator.random((count, 2 + int(math.log(count)), 1)))
     centres = [random_rows(rows, 1, weights, generator)]
 
-    # Per-row arrays hold each block padded to whole chunks, with a squared distance of 0.
-    slots: dict[int, slice] = {}
-    row_parts, closest_parts, end = [], [], 0
-    for offset, block in rows:
-        local = arange(-(-block.shape[0] // CHUNK) * CHUNK, block)
-        slots[offset] = slice(end, end := end + local.shape[0])
-        row_parts.append(offset + xp.minimum(local, local[block.shape[0] - 1]))
-        closest_parts.append(
-            xp.where(local < block.shape[0], math.inf, xp.zeros_like(local, dtype=xp.float64))
+    # Per-row arrays hold each block padded with zeros to whole chunks.
+    blocks = rows.map(lambda offset, block: (offset, offset + block.shape[0]))
+    chunk_starts = [np.arange(start, stop, CHUNK) for start, stop in blocks]
+    ends = CHUNK * np.cumsum([len(starts) for starts in chunk_starts])
+    slots = {
+        int(starts[0]): slice(int(end) - CHUNK * len(starts), int(end))
+        for starts, end in zip(chunk_starts, ends, strict=True)
+    }
+    first_row_of_chunk = rows.place.put(np.concatenate(chunk_starts))
+
+    def padded(values: Array) -> Array:
+        zeros = xp.zeros(CHUNK, dtype=xp.float64, device=values.device)
+        return xp.concat(
+            [part for start, stop in blocks for part in (values[start:stop], zeros[: (start - stop) % CHUNK])]
         )
-    row_of_slot, closest = join(row_parts), join(closest_parts)
-    slot_weights = None if weights is None else gather(weights, row_of_slot)
+
+    closest = padded(xp.full(rows.shape[:1], math.inf, dtype=xp.float64, device=draws.device))
+    slot_weights = None if weights is None else padded(weights)
 
     def try_out(candidates: Array) -> tuple[Array, Array, Array]:
         def of_block(offset: int, block: Array) -> tuple[Array, Array]:
@@ -56,14 +62,14 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
 
         lowered, costs = (join(list(parts), axis=1) for parts in zip(*rows.map(of_block), strict=True))
         best = xp.argmin(xp.sum(costs, axis=1), keepdims=True)
-        return gather(candidates, best), gather(lowered, best)[0, :], gather(costs, best)
+        return gather(candidates, best), row_at(lowered, best), gather(costs, best)
 
     _, closest, costs = try_out(centres[0])
     for step in range(1, count):
         chunks, remainders = _locate(costs, draws[step, ...])
         within = chunks[:, None] * CHUNK + arange(CHUNK, chunks)
         odds = gather(closest, within) * (1.0 if slot_weights is None else gather(slot_weights, within))
-        chosen = gather(row_of_slot, chunks * CHUNK + _locate(odds, remainders)[0])
+        chosen = gather(first_row_of_chunk, chunks) + _locate(odds, remainders)[0]
         centre, closest, costs = try_out(as_float64(rows.take(chosen)))
         centres.append(centre)
     return xp.concat(centres)

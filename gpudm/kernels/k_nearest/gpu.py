@@ -261,7 +261,7 @@ def search(
         "BATCH": min(512 // columns, 32),
         "num_warps": 1,
         "num_stages": 1,
-        "maxnreg": 168 if buckets <= 512 else 255,
+        "maxnreg": 168 if buckets <= 512 and k <= 32 else 255,
     }
     constants = {"HALF": half, "P": triton_screen.p_code(p)}
     processors = triton_launch.card(table.device).processors

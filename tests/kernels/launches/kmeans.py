@@ -9,7 +9,7 @@ from gpudm.kernels.seed_distances import CHUNK, seed_distances
 def launch_every_shape():
     ones = torch.ones(CHUNK, dtype=torch.float64)
     for d, dtype in [
-        (3, torch.float32),
+        (1, torch.float32),
         (32, torch.float64),
         (50, torch.float32),
         (128, torch.float32),
