@@ -26,6 +26,7 @@ class Target(NamedTuple):
     codes: Array  # (n,) int64 positions in `classes_`
     n_classes: int
     weights: Array | None  # (n,) float64: sample weights times class weights
+    sample_weights: Array | None = None  # the same without the class weights
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -50,9 +51,10 @@ class Classifier(ClassifierMixin, Estimator, ABC):
         with self._fitting(X) as job:
             labels = _classes_of(y, job.rows.shape[0])
             codes = job.rows.place.put(labels.codes)
-            weights = self._with_class_weights(as_weights(sample_weight, job.rows), codes, labels)
+            by_row = as_weights(sample_weight, job.rows)
+            weights = self._with_class_weights(by_row, codes, labels)
             self.classes_ = labels.names
-            self._fit(job.rows, Target(codes, len(labels.names), weights))
+            self._fit(job.rows, Target(codes, len(labels.names), weights, by_row))
         return self
 
     def predict(self, X: Any) -> Array:

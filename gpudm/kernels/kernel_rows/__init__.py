@@ -1,0 +1,71 @@
+"""Rows of a kernel matrix, and their weighted sums, for a batch of P problems at once.
+
+A problem names its *sources*, one for each row of the matrix, and its *targets*, one for each column.
+Values have the tables' dtype. RBF values come from direct differences, or from products where a
+rounding bound keeps them within `TOLERANCE`.
+"""
+
+from typing import Literal, NamedTuple
+
+from gpudm.backend import Array, namespace
+from gpudm.backend.ops import as_float64, gather
+from gpudm.kernels.dispatch import Memo, choose_body, run
+from gpudm.kernels.kernel_rows.cache import RowCache, marked_first
+
+# The worst absolute error in an RBF value, by item size. The usual error is a hundredth of it.
+TOLERANCE = {4: 1e-4, 8: 1e-9}
+# With fewer columns than this, a row is computed as fast as it is read back.
+_CACHED_COLUMNS = {"cpu": 24, "gpu": 192}
+
+
+class KernelFunction(NamedTuple):
+    """x·y, (gamma x·y + coef0)**degree or exp(-gamma |x - y|²)."""
+
+    name: Literal["linear", "poly", "rbf"]
+    gamma: float = 1.0
+    degree: int = 1
+    coef0: float = 0.0
+
+
+class KernelRows:
+    """The kernel between two tables of one dtype and place, whose squares do not overflow.
+
+    `targets` (P, m) and `sources` (P, q) are int64 positions in those tables.
+    """
+
+    def __init__(self, function: KernelFunction, target_table: Array, source_table: Array) -> None:
+        self.function, self.tables = function, (target_table, source_table)
+        self.body = choose_body(target_table, source_table)
+        self._memo: Memo = {}
+
+    @property
+    def worth_caching(self) -> bool:
+        columns = _CACHED_COLUMNS.get(self.body)
+        return self.function.name != "linear" and columns is not None and self.tables[0].shape[1] >= columns
+
+    def rows(self, targets: Array, sources: Array, counts: Array | None = None) -> Array:
+        """(P, q, m) values. A problem's rows after its first `counts` may hold anything."""
+        if counts is None:
+            xp = namespace(sources)
+            counts = xp.full(sources.shape[0], sources.shape[1], dtype=xp.int64, device=sources.device)
+        return self._run("rows", targets, sources, counts)
+
+    def sums(self, targets: Array, sources: Array, weights: Array, cache: RowCache | None = None) -> Array:
+        """(P, m) float64 sums of the rows times their float64 `weights` (P, q). A zero weight costs nothing.
+
+        A cache serves one `targets`, and its contents change no bit of the result.
+        """
+        xp = namespace(weights)
+        if self.function.name == "linear":
+            return self._linear_sums(targets, sources, weights)
+        counts, sources, weights = marked_first(weights != 0, sources, weights)
+        lookup = None if cache is None else cache.look_up(sources, counts)
+        return self._run("sums", targets, sources, counts, xp.astype(weights, self.tables[0].dtype), lookup)
+
+    def _linear_sums(self, targets: Array, sources: Array, weights: Array) -> Array:
+        xp = namespace(weights)
+        normals = (weights[:, None, :] @ as_float64(gather(self.tables[1], sources)))[:, 0, :]  # (P, d)
+        return xp.take_along_axis(normals @ as_float64(self.tables[0]).T, targets, axis=1)
+
+    def _run(self, name: str, *arguments: object) -> Array:
+        return run(__name__, self.body, name, *self.tables, self.function, self._memo, *arguments)

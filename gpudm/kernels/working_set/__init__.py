@@ -1,0 +1,28 @@
+"""Sequential minimal optimisation of an SVM's dual on a working set, for a batch of P problems.
+
+A problem minimises ½ βᵀKβ - yᵀβ within bounds, keeping the sum of β. Its *residuals* are y - Kβ. Its
+*gap* is the highest residual of a β that can rise, less the lowest of one that can fall; at the
+optimum it is 0 or less. Each step moves one pair, picked by the second-order rule of Fan, Chen and
+Lin (JMLR 2005).
+"""
+
+from gpudm.backend import Array
+from gpudm.kernels.dispatch import run
+
+# Working sets are a multiple of this long. Padding has both bounds at 0.
+ALIGNMENT = 32
+# The least curvature of a pair. Equal rows have none, and step straight to a bound.
+FLAT = 1e-30
+
+
+def solve_working_set(
+    body: str, block: Array, state: Array, tolerance: float, reduction: float, limit: int
+) -> tuple[Array, Array]:
+    """Step until the gap is below `tolerance` or `reduction` times the first gap, or `limit` times.
+
+    `block` is the (P, q, q) kernel and `state` the float64 (4, P, q) β, residuals, lower and upper
+    bounds. Returns the (2, P, q) new β and residuals, and a float64 (2, P) report: each problem's first
+    gap, then its steps. The block of a problem that takes no step may hold anything.
+    """
+    moved, report = run(__name__, body, "solve_working_set", block, state, tolerance, reduction, limit)
+    return moved, report
