@@ -7,12 +7,13 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from annotated_types import Ge
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.backend.devices import choose_placement
-from gpudm.core.inputs import as_rows, as_table
+from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
 from gpudm.core.sharing import Need
@@ -48,6 +49,7 @@ class Estimator(BaseEstimator):
 
     task: ClassVar[str]
     allows_missing: ClassVar[bool] = False
+    keeps_sparse: ClassVar[bool] = False  # SciPy input arrives as SparseRows, on the host
 
     device: str | None = None
 
@@ -89,8 +91,10 @@ class Estimator(BaseEstimator):
         home = X.place if isinstance(X, Rows) else placement_of(X)
         place = home if isinstance(X, Rows) else place or self._placement(home)
         with place.activate():
-            if self.allows_missing and not isinstance(X, Rows):
-                rows: Rows = ArrayRows(as_table(X, place))
+            if self.keeps_sparse and sparse.issparse(X):
+                rows = as_sparse_rows(X)
+            elif self.allows_missing and not isinstance(X, Rows):
+                rows = ArrayRows(as_table(X, place))
             else:
                 rows = X if self.allows_missing else as_rows(X, place)
             known = set(vars(self))

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64, contiguous
-from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.rows import ArrayRows, Rows, SparseRows
 from gpudm.errors import CellError, InputError
 
 # Beyond this, differences of values overflow float64.
@@ -30,10 +30,7 @@ def as_table(X: Any, place: Placement | None = None) -> Array:
     if source != HOST and (X.ndim != 2 or 0 in X.shape or source.xp.isdtype(X.dtype, "complex floating")):
         X, source = to_host(X), HOST  # for scikit-learn's refusal
     if source == HOST and not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
-        try:
-            X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name="X")
-        except ValueError as error:
-            raise InputError(f"X must be a table of numbers. {error}") from None
+        X = _checked(X, dtype=[np.float64, np.float32])
     if X.dtype != source.xp.float32:
         X = as_float64(X)
     return contiguous((place or source).put(X))
@@ -47,6 +44,26 @@ def as_rows(X: Any, place: Placement | None = None) -> Rows:
             lambda offset, block: refuse_cells(~(abs(as_float64(block)) <= LARGEST_VALUE), block, offset)
         )
     return rows
+
+
+def as_sparse_rows(X: Any) -> Rows:
+    """A SciPy sparse table of finite values, with each row's columns distinct and ascending."""
+    table = sparse.csr_array(_checked(X, accept_sparse="csr", dtype=np.float64))
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    if table.nnz and not max(-table.data.min(), table.data.max()) <= LARGEST_VALUE:
+        entry = int(np.argmin(np.abs(table.data) <= LARGEST_VALUE))
+        row = int(np.searchsorted(table.indptr, entry, side="right")) - 1
+        raise CellError(float(table.data[entry]), row, int(table.indices[entry]))
+    return SparseRows(table)
+
+
+def _checked(X: Any, **options: Any) -> Any:
+    try:
+        return check_array(X, ensure_all_finite=False, input_name="X", **options)
+    except ValueError as error:
+        raise InputError(f"X must be a table of numbers. {error}") from None
 
 
 def refuse_cells(unusable: Array, block: Array, offset: int = 0) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 from typing import TypeVar
 
+import numpy as np
+
 from gpudm.backend import Array, Placement, namespace, placement_of
 from gpudm.backend.ops import gather
 from gpudm.backend.threads import spans
@@ -83,6 +85,26 @@ class ArrayRows(Rows):
     @property
     def identity(self) -> object:
         return self._table
+
+
+class SparseRows(ArrayRows):
+    """A float64 CSR array on the host, for methods that declare `keeps_sparse`. Its blocks are CSR too."""
+
+    def take(self, indices: Array) -> Array:
+        return self._table[indices]
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The origin is 0 in every column that leaves a row out, so that shifting fills nothing in."""
+        table, (n, d) = self._table, self.shape
+        full = np.flatnonzero(np.bincount(table.indices, minlength=d) == n)
+        origin, low, high = np.zeros((3, d))
+        if len(full):
+            origin[full] = low[full] = high[full] = Frame.of(table[:, full].toarray()).origin
+        with np.errstate(invalid="ignore"):  # input checks read NaN off the frame
+            np.minimum.at(low, table.indices, table.data)
+            np.maximum.at(high, table.indices, table.data)
+            return Frame(origin, low, high, float(np.max(high - low)))
 
 
 def join(parts: list[Array], axis: int = 0) -> Array:
