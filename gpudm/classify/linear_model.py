@@ -34,7 +34,8 @@ class LinearClassifier(Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         super().fit(X, y, sample_weight)
         home = X.place if isinstance(X, Rows) else placement_of(X)
-        self.coef_, self.intercept_ = home.put(self.coef_), home.put(self.intercept_)
+        self.coef_: Array = home.put(self.coef_)
+        self.intercept_: Array = home.put(self.intercept_)
         return self
 
     def _fit(self, rows: Rows, target: Target) -> None:
@@ -46,8 +47,8 @@ class LinearClassifier(Classifier):
         with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
             columns, solution = self._solve(rows, target)
         origin, coefficients = columns.planes(solution.theta)
-        self.coef_: Array = coefficients[:, :-1].copy()
-        self.intercept_: Array = coefficients[:, -1] - self.coef_ @ origin
+        self.coef_ = coefficients[:, :-1].copy()
+        self.intercept_ = coefficients[:, -1] - self.coef_ @ origin
         self.n_iter_ = solution.n_iter
         if not solution.converged:
             remedy = "Raise max_iter" if solution.n_iter >= self.get_params()["max_iter"] else "Raise tol"

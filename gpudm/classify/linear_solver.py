@@ -79,7 +79,7 @@ def minimise(objective: Objective, tol: float, max_iter: int, start: Array | Non
 
 
 def minimise_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
-    """Round the hinge's corner, ever less, until the duality gap that this leaves is under tol / 10 of the value."""
+    """Round the hinge's corner, ever less, until the duality gap is under tol / 10 of the value."""
     xp = objective.rows.place.xp
     signs = 2 * as_float64(objective.codes) - 1
     width, n_iter, start, previous, stage_tol = 1.0, 0, None, None, _WARM_TOL
@@ -147,7 +147,7 @@ def _search(
     slope_left: float,
     tries: int,
 ) -> Point:
-    """A lower point along the step, or `start` if there is none. The objective is convex, so slopes bracket."""
+    """A lower point along the step, or `start` if there is none. Slopes bracket the minimum."""
     first_slope = float(np.vdot(gradient, step))
     best, length = start, 1.0
     low, low_slope, high, high_slope = 0.0, first_slope, math.inf, math.nan

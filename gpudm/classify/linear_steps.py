@@ -92,7 +92,7 @@ class LimitedMemory:
 
 
 def orthant_step(hessian: Array, theta: Array, gradient: Array, signs: Array, free: Array) -> Array:
-    """Newton's step on the free coefficients. One that reaches 0 against its sign stays, and the rest go on."""
+    """Newton's step on the free coefficients. One that reaches 0 stays there, and the rest go on."""
     step, chosen = np.zeros(theta.size), np.flatnonzero(free)
     if not len(chosen):
         return step.reshape(theta.shape)

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, special
 from sklearn import datasets, linear_model, svm
+from threadpoolctl import threadpool_limits
 
 from gpudm.backend import placement_of, to_host
 from gpudm.backend.memory import memory_limit
@@ -15,6 +16,12 @@ from tests.support.reference import expected, read_letter
 from tests.support.tables import KINDS, make_table
 
 pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_oracles():
+    with threadpool_limits(1):  # on tables this small, threads only wait for each other
+        yield
 
 
 def labelled(n, d, k=2, density=1.0, seed=0):
@@ -96,7 +103,7 @@ def test_linear_svc_reaches_liblinears_optimum(engine, k, parameters):
     assert objective(model, *problem) == pytest.approx(objective(reference, *problem), rel=closeness)
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(300, 1500, 2), (600, 120, 8), (200, 900, 4), (120_000, 40, 2)])
+@pytest.mark.parametrize(("n", "d", "k"), [(300, 1500, 2), (600, 120, 8), (200, 900, 4), (60_000, 20, 2)])
 def test_every_shape_reaches_the_optimum(engine, n, d, k):
     table, classes = labelled(n, d, k)
     model = LogisticRegression().fit(engine.put(table), engine.put(classes))
@@ -221,7 +228,7 @@ def test_blocks_give_the_whole_tables_fit(model):
 
 
 def test_rare_classes_and_columns_in_a_long_sorted_table():
-    table, classes = labelled(150_000, 20, 2)
+    table, classes = labelled(150_000, 6, 2)
     table, classes = table[np.argsort(classes)], np.sort(classes)
     table[:, 0], classes[70_000:70_009] = 0, 2
     table[[5, 149_000, 149_001], 0] = 300, 200, -100

@@ -55,7 +55,7 @@ def linear_scores(block: Array, planes: Planes) -> Array:
 
 
 def linear_loss(block: Array, planes: Planes, codes: Array, weights: Array | None, loss: Loss) -> Array:
-    """The weighted sum's gradient by the coefficients, flat, and then the sum itself. The block is read once."""
+    """The weighted sum's gradient by the coefficients, flat, and then the sum itself."""
     return _run("linear_loss", block, planes, codes, weights, loss)
 
 
@@ -68,7 +68,7 @@ def linear_hessian(
     scale: Array,
     diagonal: bool,
 ) -> Array:
-    """The (d + 1, d + 1) Hessian on scaled columns; for a softmax, the block that its classes share on average.
+    """The (d + 1, d + 1) Hessian on scaled columns; for a softmax, the mean block of its classes.
 
     With `diagonal`, only the last row and then the diagonal: (2, d + 1).
     """

@@ -1,6 +1,6 @@
 """Two-class linear losses in Triton. A tile of rows stays in registers from its scores to its gradient.
 
-A softmax is bound by its matrix products, which the portable body leaves to cuBLAS.
+A softmax takes two float64 matrix products, in gpu_softmax.py.
 """
 
 from typing import Any
@@ -11,13 +11,13 @@ import triton.language as tl
 
 from gpudm.backend import Array
 from gpudm.kernels import triton_launch
-from gpudm.kernels.linear_loss import Loss, Planes, Units, portable
+from gpudm.kernels.linear_loss import Loss, Planes, Units, gpu_softmax, portable
 from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _WIDEST = 4096
 # A thread holds this many values of its row, so that few threads repeat the row's exponential.
 _THREAD_VALUES = 16
-_PROGRAMS_PER_PROCESSOR = 4
+_PROGRAMS_PER_PROCESSOR = 6
 _STAGES = 3
 _SCORES, _GRADIENT, _ROOTED = (tl.constexpr(mode) for mode in range(3))
 
@@ -149,6 +149,8 @@ def _is_fused(table: Array, planes: Planes) -> bool:
 
 
 def linear_scores(block: Array, planes: Planes) -> Array:
+    if gpu_softmax.serves(planes):
+        return gpu_softmax.scores(block, planes)
     if not _is_fused(block, planes):
         return portable.linear_scores(block, planes)
     scores = empty((len(block), 1), torch.float64, block)
@@ -156,6 +158,8 @@ def linear_scores(block: Array, planes: Planes) -> Array:
 
 
 def linear_loss(block: Array, planes: Planes, codes: Array, weights: Array | None, loss: Loss) -> Array:
+    if gpu_softmax.serves(planes):
+        return gpu_softmax.loss(block, planes, codes, weights)
     if not _is_fused(block, planes):
         return portable.linear_loss(block, planes, codes, weights, loss)
     sums = empty((_programs(block), block.shape[1] + 2), torch.float64, block)
