@@ -11,8 +11,8 @@ from gpudm.kernels.linear_loss.portable import add_tiles
 from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _MOST_CLASSES = 64
-_SLOPE_SHAPE = {"ROWS": 64, "DEPTH": 16, "num_warps": 4, "num_stages": 3}
-_PRODUCT_SHAPE = {"ROWS": 16, "DEPTH": 64, "num_warps": 4, "num_stages": 3}
+_SLOPE_SHAPE = {"ROWS": 64, "DEPTH": 16, "num_stages": 3}
+_PRODUCT_SHAPE = {"ROWS": 16, "DEPTH": 64, "num_stages": 3}
 _PROGRAMS_PER_PROCESSOR = 8
 
 
@@ -93,6 +93,10 @@ def serves(planes: Planes) -> bool:
     return 1 < len(planes.coefficients) <= _MOST_CLASSES
 
 
+def _by_classes(classes: int) -> dict[str, int]:
+    return {"CLASSES": classes, "num_warps": max(4, classes // 8)}
+
+
 def _model(planes: Planes, like: Array) -> tuple[Array, int]:
     k, width = planes.coefficients.shape
     padded = np.zeros((width, power_of_two(k, low=16)))
@@ -106,7 +110,7 @@ def scores(block: Array, planes: Planes) -> Array:
     out = empty((len(block), k), torch.float64, block)
     arguments = (block.contiguous(), model, None, None, out, None, *block.shape, k)
     grid = (ceil_div(len(block), _SLOPE_SHAPE["ROWS"]),)
-    triton_launch.launch(_slopes, grid, *arguments, CLASSES=classes, **_SLOPE_SHAPE)
+    triton_launch.launch(_slopes, grid, *arguments, **_by_classes(classes), **_SLOPE_SHAPE)
     return out
 
 
@@ -121,11 +125,11 @@ def loss(block: Array, planes: Planes, codes: Array, weights: Array | None) -> A
         tile_sums = empty((ceil_div(n, _SLOPE_SHAPE["ROWS"]), classes + 1), torch.float64, block)
         arguments = (codes[rows], None if weights is None else weights[rows], slopes, tile_sums, n, d, k)
         triton_launch.launch(
-            _slopes, (len(tile_sums),), table, model, *arguments, CLASSES=classes, **_SLOPE_SHAPE
+            _slopes, (len(tile_sums),), table, model, *arguments, **_by_classes(classes), **_SLOPE_SHAPE
         )
         products = empty((shares, classes, d), torch.float64, block)
         operands = (table, model, slopes, products, n, d)
-        triton_launch.launch(_products, (slabs, shares), *operands, CLASSES=classes, **_PRODUCT_SHAPE)
+        triton_launch.launch(_products, (slabs, shares), *operands, **_by_classes(classes), **_PRODUCT_SHAPE)
         sums = tile_sums.sum(0)
         return torch.cat([torch.cat([products.sum(0)[:k], sums[:k, None]], 1).ravel(), sums[-1:]])
 

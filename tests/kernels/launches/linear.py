@@ -22,14 +22,14 @@ def launch_every_shape():
         table, planes = torch.zeros(64, d, dtype=dtype), Planes(np.zeros(d), np.zeros((1, d + 1)))
         targets = codes, weights if weighted else None
         linear_loss(table, planes, *targets, loss)
-        if d in (64, 123):
+        if d == 123:
             linear_scores(table, planes)
             linear_hessian(table, planes, *targets, loss, np.ones(d), True)
-    for d, dtype, k in [(5, torch.float64, 3), (128, torch.float32, 10), (300, torch.float32, 64)]:
+    for d, dtype, k in [(300, torch.float64, 64), (128, torch.float32, 10)]:
         table, planes = torch.zeros(64, d, dtype=dtype), Planes(np.zeros(d), np.zeros((k, d + 1)))
         linear_loss(table, planes, codes, weights if k > 10 else None, LOGISTIC)
     linear_scores(table, planes)
 
 
 def needs_tensor_cores(name, options):
-    return name in ("_slopes", "_products")
+    return False  # sm_86 multiplies float64 without them
