@@ -114,6 +114,28 @@ def check(
 
 
 @app.command()
+def apply(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    data: Annotated[Path, typer.Argument(help="The new rows.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
+    trial: Annotated[str | None, typer.Option(metavar="ID", help="Use this trial, not the best.")] = None,
+    device: Device = None,
+    backend: Backend = None,
+    encoding: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
+    header: Annotated[bool | None, typer.Option(help="If it differs from the training file's.")] = None,
+) -> None:
+    """Write each new row's score, cluster or prediction, by a model that a run saved."""
+    from gpudm.experiment.apply import apply as apply_model
+
+    reading = {"encoding": encoding, "delimiter": delimiter, "header": header}
+    applied = apply_model(run, data, out, trial, device or "auto", backend or "auto", **reading)
+    for note in applied.notes:
+        typer.echo(note, err=True)
+    typer.echo(f"{applied.rows:,} row(s) by {applied.trial}: {out}")
+
+
+@app.command()
 def schema() -> None:
     """Print the config's JSON Schema, for editors."""
     from gpudm.experiment.schema import config_schema

@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gpudm.experiment.execution import MOST_WAITING
+from gpudm.experiment.apply_store import why_not_applicable
+from gpudm.experiment.execution import MOST_TOGETHER
 from gpudm.experiment.folder import METRICS
+from gpudm.experiment.keeper import Progress
 from gpudm.experiment.plan import Plan, Stage
-from gpudm.experiment.runner import Progress
 from gpudm.experiment.trial import Record, Trial
 
 
@@ -53,7 +54,7 @@ def showing_progress() -> Iterator[Progress]:
             bar.update(job, description=trial.choice.label + where, completed=done, total=total)
             if not console.is_terminal and trial not in logged:
                 logged.add(trial)
-                console.print(f"[{min(total, max(done + 1, len(logged)))}/{total}] {trial.choice.label}")
+                console.print(f"[{max(done + 1, len(logged))}/{total}] {trial.choice.label}")
 
         yield update
 
@@ -140,14 +141,14 @@ def show_plan(plan: Plan, out: Path) -> None:
         console.print(_heading(stage.table.name, stage.shape, plan))
         table = _table("trial", "model", "state", "memory", numeric_from=3)
         for trial in stage.trials:
-            state = "cached" if trial.is_finished else "refused" if trial.has_failed else "to run"
+            state = "cached" if trial.is_fitted else "refused" if trial.has_failed else "to run"
             table.add_row(trial.id, Text(_label(trial, plan)), state, filesize.decimal(trial.memory))
         console.print(table)
         console.print()
         for line in (*_about_stage(stage, plan), *stage.table.dataset.notes, *_remarks(stage.trials, plan)):
             console.print(line, soft_wrap=True)
         console.print()
-    cached = sum(trial.is_finished for trial in plan.trials)
+    cached = sum(trial.is_fitted for trial in plan.trials)
     largest = max(trial.memory for trial in plan.trials if not trial.has_failed)
     console.print(f"{len(plan.trials)} trial(s), {cached} cached in {out}.", soft_wrap=True)
     needed, budget = filesize.decimal(largest), filesize.decimal(config.budget)
@@ -166,10 +167,13 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
     for need, users in stage.shared_work():
         size, each = f" of size {need.size}" if need.size else "", " in each fold" if stage.folds else ""
         yield f"Shared: one {need.name}{size} serves {users} trials{each}."
+    for choice in {trial.choice.method.name: trial.choice for trial in stage.trials}.values():
+        if reason := why_not_applicable(plan.config.task.name, choice.build()):
+            yield f"`gpudm apply` will refuse {choice.method.name}: {reason}."
     if sum(map(len, stage.batches())) > 1:
         for measure in plan.config.measures:
             if measure.is_taken_together:
-                yield f"Shared: one pass gives the {measure.name} of up to {MOST_WAITING} trials."
+                yield f"Shared: one pass gives the {measure.name} of up to {MOST_TOGETHER} trials."
 
 
 def show_catalogue(entries: list[dict[str, Any]]) -> None:

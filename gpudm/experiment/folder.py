@@ -1,18 +1,25 @@
 """The run folder. Every file appears whole or not at all, and one run at a time may write."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
+from gpudm.backend import Array, to_host
 from gpudm.core.files import DRAFTS, replacing
 from gpudm.errors import InputError
+from gpudm.experiment.apply_store import ModelStore
 from gpudm.experiment.config import Config
+from gpudm.experiment.measures import Measure
+from gpudm.experiment.plan import Stage
+from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Record, Trial
 from gpudm.experiment.yaml_text import write_yaml
 
@@ -25,14 +32,19 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", _LOCK)
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "test_metrics")
 
 
-def _as_json(values: Any) -> str:
-    return json.dumps(values, indent=2, allow_nan=False, default=str) + "\n"
+def _as_json(values: Any) -> bytes:
+    return json.dumps(values, indent=2, allow_nan=False, default=str).encode() + b"\n"
+
+
+def _how(measure: Measure) -> str:
+    return json.dumps(measure.params, sort_keys=True, default=str)
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     config: Config
+    _models: dict[Table, ModelStore] = field(default_factory=dict)
 
     def check_usable(self) -> None:
         """Refuse, before any work, a folder that cannot be written or that holds someone else's files."""
@@ -70,43 +82,69 @@ class RunFolder:
                 for draft in self.path.glob(depth + DRAFTS):
                     draft.unlink()
             if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
-                self._write(self.path / _CONFIG, write_yaml(self.config.resolved()))
+                self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
             yield
         finally:
             lock.release()
 
     def restore(self, trials: list[Trial]) -> None:
-        """Finish each trial for which an earlier run left a record with every metric now asked for."""
-        asked = self._asked()
+        """Take over the records of earlier runs that have the metrics now asked for, or the means to them."""
+        measures = self.config.measures
         for trial in trials:
             record, measured = self._read(trial)
-            if record and asked.items() <= measured.items():
+            lacking = [one for one in measures if measured.get(one.name) != _how(one)]
+            if record and all(
+                one.is_taken_together and self.output(trial, one.own_input) is not None for one in lacking
+            ):
                 for key in filter(record.__contains__, _PER_METRIC):
-                    names = [*asked, *(name for name in record[key] if name not in measured)]
+                    figures = (name for name in record[key] if name not in measured)
+                    names = [*(one.name for one in measures), *figures]
                     record[key] = {name: record[key][name] for name in names if name in record[key]}
                 trial.record = record | {"cached": True, "data": trial.record["data"]}
-                trial.is_finished = True
+                trial.is_fitted, trial.is_finished = True, not lacking
 
-    def keep(self, trial: Trial) -> None:
+    def keep(self, trial: Trial, is_whole: bool = True) -> None:
         """Metrics that an earlier run took of the same trial stay."""
+        taken = [one for one in self.config.measures if is_whole or not one.is_taken_together]
         earlier, measured = self._read(trial)
-        record = trial.record | {
-            key: earlier[key] | trial.record[key]
-            for key in _PER_METRIC
-            if key in earlier and key in trial.record
+        both = (key for key in _PER_METRIC if key in earlier and key in trial.record)
+        stored = {
+            "format": FORMAT,
+            "measured": measured | {one.name: _how(one) for one in taken},
+            "trial": trial.record
+            | {key: earlier[key] | trial.record[key] for key in both}
+            | {"cached": False},
         }
-        stored = {"format": FORMAT, "measured": measured | self._asked(), "trial": record}
         self._write(self._record_path(trial), _as_json(stored))
+
+    def keep_outputs(self, trial: Trial, outputs: dict[str, Array]) -> None:
+        for name, output in outputs.items():
+            content = io.BytesIO()  # NumPy's own error on a full disk does not say so
+            np.save(content, to_host(output), allow_pickle=False)
+            self._write(self._record_path(trial).with_name(f"{name}.npy"), content.getvalue())
+        self.keep(trial, is_whole=False)
+
+    def output(self, trial: Trial, name: str) -> Array | None:
+        try:
+            return np.load(self._record_path(trial).with_name(f"{name}.npy"), allow_pickle=False)
+        except (OSError, ValueError, EOFError):
+            return None
+
+    def keep_model(self, trial: Trial, stage: Stage, model: Any) -> None:
+        if (table := stage.table) not in self._models:
+            self._models[table] = ModelStore(self.path, self.config.task.name, table.dataset, table.source)
+        with self._wording_errors():
+            try:
+                self._models[table].save(trial.id, stage.preparation, model)
+            except TypeError as error:
+                trial.record["warnings"].append(f"The model was not saved, so it cannot be applied. {error}")
 
     def write_results(self, result: dict[str, Any]) -> None:
         """Both files have found room before either replaces an earlier run's."""
         with self._wording_errors(), replacing(self.path / METRICS) as file:
-            file.write(_as_json(result).encode())
+            file.write(_as_json(result))
             file.flush()
-            self._write(self.path / _CONFIG, write_yaml(self.config.resolved()))
-
-    def _asked(self) -> dict[str, str]:
-        return {one.name: json.dumps(one.params, sort_keys=True, default=str) for one in self.config.measures}
+            self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
 
     def _record_path(self, trial: Trial) -> Path:
         return self.path / "trials" / trial.id / "trial.json"
@@ -121,11 +159,11 @@ class RunFolder:
             pass
         return {}, {}
 
-    def _write(self, path: Path, text: str) -> None:
+    def _write(self, path: Path, content: bytes) -> None:
         with self._wording_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
-                file.write(text.encode())
+                file.write(content)
 
     @contextmanager
     def _wording_errors(self) -> Iterator[None]:

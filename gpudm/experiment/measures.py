@@ -30,6 +30,15 @@ class Measure:
     def is_taken_together(self) -> bool:
         return self.metric.together is not None and not self.params
 
+    @property
+    def own_input(self) -> str:
+        """Of a metric taken together, the one input that differs between fits."""
+        return self.metric.inputs[-1]
+
+    def take_together(self, common: dict[str, Any], own: list[Any]) -> list[float]:
+        assert self.metric.together is not None
+        return self.metric.together(*(common[name] for name in self.metric.inputs[:-1]), own)
+
     def resolved(self) -> Any:
         return {self.name: self.params} if self.params else self.name
 

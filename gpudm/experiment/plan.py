@@ -17,7 +17,7 @@ from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
-from gpudm.experiment.tables import Table, name_the_cell, prepare_whole, read_tables
+from gpudm.experiment.tables import Table, prepare_whole, read_tables
 from gpudm.experiment.trial import Trial, recording_warnings
 from gpudm.preprocessing import Preparation
 
@@ -38,10 +38,10 @@ class Stage:
     trials: list[Trial] = field(default_factory=list)
 
     def batches(self) -> list[list[Trial]]:
-        """The unfinished trials. Those with needs in common run together, so a result is freed early."""
+        """The trials yet to fit. Those with needs in common run together, so a result is freed early."""
         together: dict[Hashable, list[Trial]] = defaultdict(list)
         for trial in self.trials:
-            if not trial.is_finished:
+            if not trial.is_fitted:
                 needs = frozenset(need.key for need in trial.needs())
                 together[trial.seed if self.folds else None, needs or trial.id].append(trial)
         return list(together.values())
@@ -119,7 +119,7 @@ def _stage(table: Table, steps: list[Choice], config: Config, park: bool) -> Sta
             try:
                 stage.test = to_host(as_rows(preparation.transform(place.put(dataset.test.features))).whole())
             except CellError as error:
-                raise name_the_cell(error, dataset.test) from None
+                raise dataset.test.name_the_cell(error) from None
     table.note(*warned)
     return stage
 

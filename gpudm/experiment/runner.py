@@ -1,6 +1,6 @@
 """Run a config: plan it, skip what its folder already holds, and keep each trial as it finishes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from os import PathLike
 from pathlib import Path
@@ -10,12 +10,9 @@ from gpudm.experiment.config import Config, resolve
 from gpudm.experiment.document import Document
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.plan import Plan, Stage, make_plan, on_its_device
+from gpudm.experiment.keeper import FailedFastError, Keeper, Progress
+from gpudm.experiment.plan import Plan, make_plan, on_its_device
 from gpudm.experiment.results import results_of
-from gpudm.experiment.trial import Trial
-
-# Told (trials finished, trials in all, the trial at work, in which fold).
-Progress = Callable[[int, int, Trial, str], None]
 
 
 def run(
@@ -60,11 +57,11 @@ def execute(
     with folder.locked() if folder else nullcontext():
         if folder and not force:
             folder.restore(plan.trials)
-        keeper = _Keeper(plan, folder, fail_fast, progress)
+        keeper = Keeper(plan, folder, fail_fast, progress)
         try:
-            with on_its_device(plan.config), suppress(_FailedFastError):
+            with on_its_device(plan.config), suppress(FailedFastError):
                 for stage in plan.stages:
-                    keeper.run(stage)
+                    StageRun(stage, plan.config, keeper).run()
         except KeyboardInterrupt:
             if folder and keeper.has_news:
                 folder.write_results(results_of(plan))
@@ -73,31 +70,3 @@ def execute(
         if folder:
             folder.write_results(result)
     return result
-
-
-class _FailedFastError(Exception):
-    pass
-
-
-class _Keeper:
-    """Takes each trial as it finishes."""
-
-    def __init__(self, plan: Plan, folder: RunFolder | None, fail_fast: bool, progress: Progress) -> None:
-        self._config, self._folder, self._fail_fast, self._progress = plan.config, folder, fail_fast, progress
-        self._total = len(plan.trials)
-        self._done = sum(trial.is_finished for trial in plan.trials)
-        self.has_news = False
-
-    def run(self, stage: Stage) -> None:
-        StageRun(stage, self._config, self._started, None, self._finished).run()
-
-    def _started(self, trial: Trial, where: str) -> None:
-        self._progress(self._done, self._total, trial, where)
-
-    def _finished(self, trial: Trial) -> None:
-        if self._folder and not trial.has_failed:
-            self._folder.keep(trial)
-        trial.is_finished = self.has_news = True
-        self._done += 1
-        if trial.has_failed and self._fail_fast:
-            raise _FailedFastError

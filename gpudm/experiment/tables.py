@@ -8,7 +8,7 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.core.inputs import as_rows
 from gpudm.data import Dataset, Source, load
-from gpudm.errors import CellError, InputError
+from gpudm.errors import CellError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.yaml_text import KeyPath
@@ -57,19 +57,6 @@ def fit_preparation(steps: list[Choice], dataset: Dataset, features: Array) -> t
     return preparation, preparation.fit_transform(features)
 
 
-def name_the_cell(error: CellError, dataset: Dataset) -> InputError:
-    """The same refusal, in the terms of the user's file."""
-    found, remedy = (
-        ("is missing (NaN)", "Fill it in, or put `impute` first under `prepare`.")
-        if np.isnan(error.value)
-        else (f"is {error.value}", "Replace it.")
-    )
-    column = dataset.feature_names[error.column]
-    return InputError(
-        f"{dataset.name}, data row {error.row + 1}, column '{column}': the value {found}. {remedy}"
-    )
-
-
 def prepare_whole(steps: list[Choice], table: Table, features: Array) -> tuple[Preparation, Array]:
     """As `fit_preparation`, and refuses or reports the cells that need it."""
     dataset = table.dataset
@@ -77,10 +64,6 @@ def prepare_whole(steps: list[Choice], table: Table, features: Array) -> tuple[P
         preparation, prepared = fit_preparation(steps, dataset, features)
         as_rows(prepared)
     except CellError as error:
-        raise name_the_cell(error, dataset) from None
-    missing = zip(dataset.feature_names, np.isnan(dataset.features).sum(axis=0), strict=True)
-    table.note(
-        *(f"Column '{name}': {count} missing value(s) were filled in." for name, count in missing if count)
-    )
-    table.note(*preparation.notes)
+        raise dataset.name_the_cell(error) from None
+    table.note(*dataset.gap_notes(), *preparation.notes)
     return preparation, prepared

@@ -42,6 +42,7 @@ class Trial:
     setting: tuple[str, int]  # trials with the same one differ in their seed alone
     record: Record  # its entry in metrics.json
     memory: int = 0  # estimated bytes
+    is_fitted: bool = False  # at most the metrics that are taken together are missing
     is_finished: bool = False
     _needs: list[Need] = field(default_factory=list)
 

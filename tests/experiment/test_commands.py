@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.datasets import load_wine
 from sklearn.neighbors import LocalOutlierFactor
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import StandardScaler, scale
 
 import gpudm
 from gpudm.cluster import KMeans
@@ -93,6 +94,29 @@ def test_users_text_is_not_terminal_markup(run_text):
     write_table("[bold]t.csv", classes=("[/red]", ":smile:"))
     outcome = run_text("task: outliers\ndata: {path: '[bold]t.csv', target: label}\nmodels: [lof]")
     assert "[bold]t.csv" in outcome.out and ":smile:" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("task", "model", "column"),
+    [("outliers", "lof", "score"), ("cluster", "kmeans", "cluster"), ("classify", "knn", "prediction")],
+)
+def test_a_runs_best_model_applies_to_new_rows(run_text, cli, task, model, column):
+    old, new = write_table(), write_table("new.csv", n=30, seed=1)
+    assert run_text(f"task: {task}\ndata: {{path: table.csv, target: label}}\nmodels: [{model}]").code == 0
+    outcome = cli("apply", "results/job", "new.csv", "--out", "answers.csv")
+    assert outcome.code == 0, outcome.err
+    direct = METHODS[model].estimator(**({"random_state": 0} if model == "kmeans" else {}))
+    scaler = StandardScaler().fit(old[["a", "b", "c"]])
+    direct.fit(scaler.transform(old[["a", "b", "c"]]), old.label.to_numpy(str))
+    answer = direct.decision_function if column == "score" else direct.predict
+    expected = answer(scaler.transform(new[["a", "b", "c"]])).tolist()
+    assert pd.read_csv("answers.csv")[column].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.usefixtures("calls")
+def test_check_names_a_method_that_cannot_score_new_rows(run_text):
+    outcome = run_text("task: cluster\ndata: {builtin: iris}\nmodels: [halves, kmeans]", command="check")
+    assert "will refuse halves" in outcome.out and "will refuse kmeans" not in outcome.out
 
 
 def test_list_names_everything_registered(cli):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import gpudm
+from gpudm.cluster import KMeans
 from tests.experiment.toys import write_table
 
 ROOT = Path(__file__).parents[2]
@@ -72,6 +73,28 @@ def test_ctrl_c_keeps_what_finished(run_text, written):
     assert [trial["cached"] for trial in written()["trials"]] == [True, False, False]
 
 
+def test_fits_that_wait_for_their_silhouette_are_kept_and_get_the_same_bits(monkeypatch):
+    models = [{"kmeans": {"n_clusters": {"sweep": [2, 3, 4, 5]}}}]
+    config = {"task": "cluster", "data": {"builtin": "wine"}, "models": models}
+    unbroken, fitted, fit = gpudm.run(config), [], KMeans.fit
+
+    def interrupted_once(model, X):
+        fitted.append(model.n_clusters)
+        if fitted == [2, 3, 4]:
+            raise KeyboardInterrupt
+        return fit(model, X)
+
+    monkeypatch.setattr(KMeans, "fit", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        gpudm.run(config, "run")
+    resumed = gpudm.run(config, "run")
+    assert fitted == [2, 3, 4, 4, 5]
+    assert [trial["cached"] for trial in resumed["trials"]] == [True, True, False, False]
+    assert [one["metrics"] for one in resumed["trials"]] == [one["metrics"] for one in unbroken["trials"]]
+    config["models"] = [{"kmeans": {"n_clusters": {"sweep": [6, 999, 7]}}}]
+    assert statuses(gpudm.run(config, fail_fast=True)) == ["ok", "failed"]
+
+
 @posix_only
 def test_ctrl_c_ends_work_that_does_not_listen():
     program = """
@@ -96,10 +119,9 @@ with stopping_promptly():
 
 @posix_only
 def test_a_run_killed_at_twenty_random_moments_resumes_to_the_same_metrics(tmp_path):
-    write_table(n=600)
-    sweep = {"n_neighbors": {"sweep": [3, 5, 8]}}
-    models = [{"lof": sweep}, {"knn_distance": sweep}]
-    config = {"task": "outliers", "data": {"path": "table.csv", "target": "label"}, "models": models}
+    write_table(n=200)
+    models = [{"kmeans": {"n_clusters": {"sweep": [2, 3, 4, 5]}, "max_iter": 3}}]
+    config = {"task": "cluster", "data": {"path": "table.csv", "target": "label"}, "models": models}
     Path("job.yaml").write_text(json.dumps(config | {"device": "cpu"}))
     subprocess.run([sys.executable, "-m", "tests.experiment.kill_runs", tmp_path, "20"], cwd=ROOT, check=True)
     unbroken = gpudm.run("job.yaml", "unbroken")

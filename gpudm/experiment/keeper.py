@@ -1,0 +1,44 @@
+"""Takes each trial's results as they come, and puts them in the run folder if there is one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpudm.backend import Array
+from gpudm.experiment.folder import RunFolder
+from gpudm.experiment.plan import Plan, Stage
+from gpudm.experiment.trial import Trial
+
+# Told (trials finished, trials in all, the trial at work, in which fold).
+Progress = Callable[[int, int, Trial, str], None]
+
+
+class FailedFastError(Exception):
+    """Ends a run at its first failed trial."""
+
+
+class Keeper:
+    def __init__(self, plan: Plan, folder: RunFolder | None, fail_fast: bool, progress: Progress) -> None:
+        self.folder, self._fail_fast, self._progress = folder, fail_fast, progress
+        self._total = len(plan.trials)
+        self._done = sum(trial.is_fitted for trial in plan.trials)
+        self.has_news = False
+
+    def started(self, trial: Trial, where: str = "") -> None:
+        self._progress(self._done, self._total, trial, where)
+
+    def fitted(self, trial: Trial, stage: Stage, model: Any, outputs: dict[str, Array]) -> None:
+        """`outputs` are what the metrics still to come will need. With them, the fit need not be repeated."""
+        if self.folder and model is not None:
+            self.folder.keep_model(trial, stage, model)
+            if outputs:
+                self.folder.keep_outputs(trial, outputs)
+        trial.is_fitted = True
+        self._done += 1
+
+    def finished(self, trial: Trial) -> None:
+        if self.folder and not trial.has_failed:
+            self.folder.keep(trial)
+        self._done += not trial.is_fitted
+        trial.is_fitted = trial.is_finished = self.has_news = True
+        if trial.has_failed and self._fail_fast:
+            raise FailedFastError
