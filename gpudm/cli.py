@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -170,6 +172,9 @@ def doctor() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours: spare it sweeps over the libraries' millions of objects
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="gpudm")
     except InputError as error:
