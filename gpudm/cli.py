@@ -126,11 +126,19 @@ def apply(
     encoding: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
     delimiter: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
     header: Annotated[bool | None, typer.Option(help="If it differs from the training file's.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
+    skip_rows: Annotated[int | None, typer.Option(help="If it differs from the training file's.")] = None,
 ) -> None:
     """Write each new row's score, cluster or prediction, by a model that a run saved."""
     from gpudm.experiment.apply import apply as apply_model
 
-    reading = {"encoding": encoding, "delimiter": delimiter, "header": header}
+    reading = {
+        "encoding": encoding,
+        "delimiter": delimiter,
+        "header": header,
+        "decimal": decimal,
+        "skip_rows": skip_rows,
+    }
     applied = apply_model(run, data, out, trial, device or "auto", backend or "auto", **reading)
     for note in applied.notes:
         typer.echo(note, err=True)

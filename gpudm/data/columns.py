@@ -1,111 +1,134 @@
-"""Deciding what a table's columns hold."""
+"""An Arrow column as numbers, labels, ids or times. Each refusal names the cell."""
 
-from collections import Counter
+import re
 from contextlib import suppress
-from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.readers import ArrowTable
 from gpudm.errors import InputError
 
-_MISSING = pa.array(["", "?", "na", "n/a", "nan", "null", "none", "#n/a"])
+# "NA" and "none" mark a gap among numbers, but can be a region or an answer among words.
+_NEVER_WORDS = ["", "?", "n/a", "#n/a"]
+_MISSING = [*_NEVER_WORDS, "na", "nan", "null", "none"]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+# Also what merely starts as a number does, such as $5, (12), 1 234,5, 3 kg or 31 Jan.
+_LIKE_NUMBER = r"^([\pP\pS\pZ]{0,3}\pN|true$|false$)"
+_SET_ASIDE = "name the column under data.id, data.target or data.drop"
 
 
-def _is_text(column: Any) -> bool:
+def is_text(column: Any) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
-def _is_blank(column: Any) -> Any:
-    if _is_text(column):
+def is_blank(column: Any) -> Any:
+    if is_text(column):
         return compute.equal(compute.utf8_trim_whitespace(column), "").fill_null(True)
     return compute.is_null(column, nan_is_null=True)
 
 
-def tidy(name: str, table: ArrowTable) -> tuple[ArrowTable, list[str]]:
-    """Trim the names, and drop rows and nameless columns that hold nothing."""
-    names = [column.strip() for column in table.column_names]
-    kept = [at for at, column in enumerate(names) if column or not compute.all(_is_blank(table[at])).as_py()]
-    table = table.rename_columns(names).select(kept)
-    for column, count in Counter(table.column_names).items():
-        if count > 1:
-            raise InputError(f"{name} has {count} columns named '{column}'. Give each its own name.")
-    if not table.num_columns:
-        return table, []
-    blank = reduce(compute.and_, map(_is_blank, table.columns))
-    if count := compute.sum(blank).as_py():
-        return table.filter(compute.invert(blank)), [f"{count} empty row(s) were left out."]
-    return table, []
+def _lowered(text: Any, missing: list[str]) -> Any:
+    lowered = compute.utf8_lower(compute.utf8_trim_whitespace(text))
+    return compute.if_else(compute.is_in(lowered, pa.array(missing)), None, lowered)
 
 
-def numbers(name: str, table: ArrowTable, names: list[str]) -> Array:
-    """The named columns as a matrix: float32 if they all are, else float64."""
-    single = all(pa.types.is_float32(table[column].type) for column in names)
-    matrix = np.empty((table.num_rows, len(names)), np.float32 if single else np.float64, order="F")
-    for position, column in enumerate(names):
-        matrix[:, position] = _as_floats(name, column, table[column]).to_numpy()
-    return matrix
+def _first(marks: Any, wanted: bool = True) -> int | None:
+    row: int = compute.index(marks, wanted).as_py()
+    return None if row < 0 else row
 
 
-def _as_floats(name: str, column: str, values: Any) -> Any:
-    remedy = "name the column under data.id, data.target or data.drop"
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+def is_mostly_numbers(text: Any) -> bool:
+    share = compute.mean(compute.match_substring_regex(_lowered(text, _MISSING), _LIKE_NUMBER)).as_py()
+    return share is None or bool(share >= 0.5)
+
+
+def numbers(name: str, column: str, values: Any, decimal: str) -> Array:
     kind = values.type
-    if _is_text(values):
-        trimmed = compute.utf8_lower(compute.utf8_trim_whitespace(values))
-        cleaned = compute.if_else(compute.is_in(trimmed, _MISSING), None, trimmed)
-        if (row := compute.index(compute.match_substring_regex(cleaned, _NUMBER), False).as_py()) >= 0:
+    if is_text(values):
+        cells = _lowered(values, _MISSING)
+        for word, digit in (("false", "0"), ("true", "1")):
+            cells = compute.if_else(compute.equal(cells, word), digit, cells)
+        pattern = _NUMBER.replace(r"\.", re.escape(decimal))
+        if (row := _first(compute.match_substring_regex(cells, pattern), False)) is not None:
+            cell = values[row].as_py()
             raise InputError(
-                f"{name}, data row {row + 1}, column '{column}': {values[row].as_py()!r:.60} is not "
-                f"a number. Write numbers like 1234.5, or {remedy}."
+                f"{name}, data row {row + 1}, column '{column}': {cell!r:.60} is not a number. "
+                + _remedy(cell.strip(), row, decimal)
             )
-        return cleaned.cast(pa.float64())
-    numeric = (
-        pa.types.is_integer,
-        pa.types.is_floating,
-        pa.types.is_boolean,
-        pa.types.is_decimal,
-        pa.types.is_null,
-    )
-    if not any(test(kind) for test in numeric):
+        values = compute.replace_substring(cells, decimal, ".")
+    elif not (
+        pa.types.is_integer(kind)
+        or pa.types.is_floating(kind)
+        or pa.types.is_decimal(kind)
+        or kind in (pa.bool_(), pa.null())
+    ):
         raise InputError(
-            f"{name}, column '{column}' holds {kind}, and features must be numbers. Convert it, or {remedy}."
+            f"{name}, column '{column}' holds {kind}, and features must be numbers or text. "
+            f"Convert it, or {_SET_ASIDE}."
         )
-    return values.cast(pa.float64(), safe=False)
+    return values.cast(pa.float64(), safe=False).to_numpy()
 
 
-def _filled(name: str, what: str, values: Any) -> Any:
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
-    if (row := compute.index(_is_blank(values), True).as_py()) >= 0:
-        raise InputError(f"{name}, data row {row + 1}: {what} is empty. Fill it in, or remove the row.")
-    return compute.utf8_trim_whitespace(values) if _is_text(values) else values
+def _remedy(cell: str, row: int, decimal: str) -> str:
+    if decimal == "." and re.fullmatch(r"[-+]?[\d.\s]*,\d+", cell):
+        return "If that is a decimal comma, set data.decimal to ','. Remove any thousands separators."
+    if row == 0 and not re.search(r"\d", cell):
+        return (
+            "If this row holds units or names, remove it, or set data.skip_rows for lines above the header."
+        )
+    return f"Write numbers like 1234{decimal}5, or {_SET_ASIDE}; for categories, under data.categorical."
 
 
-def labels(name: str, what: str, values: Any) -> Array:
-    vector = _filled(name, what, values).to_numpy()
-    return vector.astype(str) if vector.dtype == object else vector
+def words(name: str, what: str, values: Any) -> Any:
+    """As trimmed text, with gaps empty."""
+    try:
+        return compute.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
+    except pa.ArrowException:
+        raise InputError(f"{name}: {what} holds {values.type}. Convert it to text or numbers.") from None
 
 
 def identifiers(name: str, what: str, values: Any) -> Array:
-    """As text, so that no digit is lost."""
-    return values.cast(pa.string()).fill_null("").to_numpy()
+    return words(name, what, values).to_numpy()
+
+
+def _refuse_gaps(name: str, what: str, gaps: Any) -> None:
+    if (row := _first(gaps)) is not None:
+        raise InputError(f"{name}, data row {row + 1}: {what} is missing. Fill it in, or remove the row.")
+
+
+def groups(name: str, what: str, values: Any) -> Array:
+    _refuse_gaps(name, what, is_blank(values))
+    return identifiers(name, what, values).astype(str)
+
+
+def labels(name: str, what: str, values: Any) -> Array:
+    """Numbers, true and false, or text."""
+    if not is_text(values):
+        _refuse_gaps(name, what, is_blank(values))
+        vector = values.to_numpy()
+        return vector if vector.dtype.kind in "biuf" else groups(name, what, values)
+    distinct = _lowered(compute.unique(values), _MISSING)
+    is_numeric = compute.all(compute.match_substring_regex(distinct, _NUMBER)).as_py()
+    _refuse_gaps(name, what, compute.is_null(_lowered(values, _MISSING if is_numeric else _NEVER_WORDS)))
+    if compute.all(compute.is_in(distinct, pa.array(["true", "false"]))).as_py():
+        return compute.equal(_lowered(values, _MISSING), "true").to_numpy()
+    if is_numeric:
+        with suppress(pa.ArrowInvalid):
+            return words(name, what, values).cast(pa.int64()).to_numpy()
+    return groups(name, what, values)
 
 
 def times(name: str, what: str, values: Any) -> Array:
-    values = _filled(name, what, values)
-    if not _is_text(values):
-        return values.to_numpy()
+    _refuse_gaps(name, what, is_blank(values))
+    if not is_text(values) and (vector := values.to_numpy()).dtype != object:
+        return vector
+    text = words(name, what, values)
     for kind in (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         with suppress(pa.ArrowInvalid):
-            return values.cast(kind).to_numpy()
+            return text.cast(kind).to_numpy()
     raise InputError(
-        f"{name}: {what} holds text such as {values[0].as_py()!r:.60}, which cannot be put in order. "
+        f"{name}: {what} holds text such as {text[0].as_py()!r:.60}, which cannot be put in order. "
         "Write every time as a number, or like 2024-01-31 or 2024-01-31 08:30:00."
     )

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Len
+from annotated_types import Ge, Len
 
 from gpudm.backend import Array
 from gpudm.core.inputs import as_table
-from gpudm.data import columns, readers
-from gpudm.data.tables import ArrayTable, ColumnTable, Table
+from gpudm.data import readers
+from gpudm.data.tables import ArrayTable, Categories, ColumnTable, Table, listed
+from gpudm.data.tidying import tidy
 from gpudm.errors import CellError, InputError, suggest
 
 Builtin = Literal["breast_cancer", "digits", "iris", "wine"]
@@ -30,8 +31,11 @@ class Source:
     target: ColumnName | None = None
     positive: str | bool | int | float | None = None
     drop: list[ColumnName] | None = None
+    categorical: list[ColumnName] | None = None
     header: bool | None = None
+    skip_rows: Annotated[int, Ge(0)] | None = None
     delimiter: Annotated[str, Len(1, 1)] | None = None
+    decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
 
 
@@ -40,7 +44,7 @@ class Layout:
     """What a later file must hold to be read as the training file was."""
 
     feature_names: list[str]
-    categories: dict[str, list[str]]
+    categories: Categories
     left_out: list[str]
 
 
@@ -56,7 +60,7 @@ class Dataset:
     times: Array | None = None
     test: "Dataset | None" = None
     # A text feature holds positions in its list here.
-    categories: dict[str, list[str]] = field(default_factory=dict)
+    categories: Categories = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # the file's other columns
 
     @property
@@ -64,8 +68,8 @@ class Dataset:
         return Layout(self.feature_names, self.categories, self.left_out)
 
     @property
-    def nominal(self) -> list[int]:
-        return [at for at, column in enumerate(self.feature_names) if column in self.categories]
+    def nominal(self) -> dict[int, str]:
+        return {at: column for at, column in enumerate(self.feature_names) if column in self.categories}
 
     def name_the_cell(self, error: CellError) -> InputError:
         """The same refusal, in the terms of the user's file."""
@@ -101,16 +105,18 @@ def load(source: Source, group: ColumnName | None = None, time: ColumnName | Non
     if (source.path is None) == (source.builtin is None):
         raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
     roles = _given(target=source.target, id=source.id, group=group, time=time)
-    table = _open(source, roles)
-    asked = [*roles.items(), *(("drop", str(column)) for column in source.drop or [])]
-    _require(table, asked)
+    declared = [str(column) for column in source.categorical or []]
+    dropped = [str(column) for column in source.drop or []]
+    table = _open(source, roles, declared, dropped)
+    asked = [*roles.items(), *(("drop", column) for column in dropped)]
+    _require(table, [*asked, *(("categorical", column) for column in declared)])
     aside = {column for _, column in asked}
     if "" in table.names and "" not in aside:
         aside.add("")
         table.notes.append("The column with no name, usually a saved row index, was left out.")
-    names = [column for column in table.names if column not in aside]
-    dataset = _gather(table, names, roles)
-    dataset.left_out = [column for column in table.names if column in aside]
+    candidates = [column for column in table.names if column not in aside]
+    dataset = _gather(table, *table.choose_features(candidates, set(declared) - aside), roles)
+    dataset.left_out = sorted(set(table.names) - set(dataset.feature_names))
     if source.test is not None:
         dataset.test = _load_test(source, dataset)
     return dataset
@@ -119,12 +125,13 @@ def load(source: Source, group: ColumnName | None = None, time: ColumnName | Non
 def load_like(source: Source, layout: Layout) -> Dataset:
     """New rows, with their columns matched by name. The id column may be absent."""
     roles = _given(target=source.target, id=source.id)
-    table = _open(source, roles)
-    if missing := [column for column in layout.feature_names if column not in table.names]:
-        hint = suggest(missing[0], set(table.names) - set(layout.feature_names))
+    table = _open(source, roles, list(layout.categories), [*layout.feature_names, *layout.left_out])
+    present = set(table.names)
+    if missing := [column for column in layout.feature_names if column not in present]:
+        hint = suggest(missing[0], present - set(layout.feature_names))
         raise InputError(
-            f"{table.name} lacks the training data's column(s) {_listed(missing)}. "
-            + (hint if hint.startswith("Did") else f"It has {_listed(table.names)}.")
+            f"{table.name} lacks the training data's column(s) {listed(missing)}. "
+            + (hint if hint.startswith("Did") else f"It has {listed(table.names)}.")
         )
     if "id" in roles and roles["id"] not in table.available:
         table.notes.append(f"There is no id column '{roles.pop('id')}', so rows go by their number.")
@@ -136,8 +143,8 @@ def load_like(source: Source, layout: Layout) -> Dataset:
                 f"{table.name} has {len(unknown)} more column(s) than the training data, and no names to "
                 "match them by. Give it the same columns in the same order."
             )
-        table.notes.append(f"Left out, since the training data lacks them: {_listed(unknown)}.")
-    return _gather(table, layout.feature_names, roles)
+        table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
+    return _gather(table, layout.feature_names, layout.categories, roles)
 
 
 def _load_test(source: Source, training: Dataset) -> Dataset:
@@ -159,10 +166,6 @@ def _given(**roles: ColumnName | None) -> dict[str, str]:
     return {role: str(column) for role, column in roles.items() if column is not None}
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(f"'{name:.60}'" for name in names[:10]) + (", ..." if len(names) > 10 else "")
-
-
 def _require(table: Table, asked: list[tuple[str, str]]) -> None:
     for key, column in asked:
         if column not in table.available:
@@ -170,7 +173,7 @@ def _require(table: Table, asked: list[tuple[str, str]]) -> None:
             raise InputError(f"`{key}` names '{column}', which {table.name} does not have. {hint}")
 
 
-def _open(source: Source, roles: dict[str, str]) -> Table:
+def _open(source: Source, roles: dict[str, str], as_text: list[str], others: list[str]) -> Table:
     if source.builtin:
         import sklearn.datasets  # slow to import
 
@@ -183,24 +186,28 @@ def _open(source: Source, roles: dict[str, str]) -> Table:
         hint = suggest(path.name, siblings) if siblings else ""
         hint = hint if hint.startswith("Did") else "Paths in a config are relative to its file."
         raise InputError(f"There is no file {path}. {hint}")
-    suffix = readers.format_of(path)
+    suffix, decimal = readers.format_of(path), source.decimal or "."
     if suffix in readers.ARRAY_FORMATS:
         matrix, extras = readers.read_arrays(path, list(roles.values()))
         return ArrayTable(path.name, [str(column) for column in range(matrix.shape[1])], matrix, extras)
     if suffix == ".parquet":
         arrow = readers.read_parquet(path)
     else:
-        as_text = [roles[role] for role in ("id", "group") if role in roles]
-        arrow = readers.read_text(path, source.delimiter, source.encoding, source.header, as_text)
-    arrow, notes = columns.tidy(path.name, arrow)
-    return ColumnTable(path.name, arrow.column_names, arrow, notes=notes)
+        as_text = [*as_text, *(roles[role] for role in ("id", "group") if role in roles)]
+        dialect = readers.Dialect(
+            source.delimiter, decimal, source.encoding, source.header, source.skip_rows or 0
+        )
+        arrow = readers.read_text(path, dialect, as_text)
+    arrow, notes = tidy(path.name, arrow, {*roles.values(), *as_text, *others})
+    return ColumnTable(path.name, arrow.column_names, arrow, decimal, notes=notes)
 
 
-def _gather(table: Table, names: list[str], roles: dict[str, str]) -> Dataset:
-    features = table.features(names)
+def _gather(table: Table, names: list[str], categories: Categories, roles: dict[str, str]) -> Dataset:
+    features = table.features(names, categories)
     if 0 in features.shape:
         missing = "feature columns" if len(features) else "rows"
-        raise InputError(f"{table.name} has no {missing}. Check the file and the keys under `data`.")
+        advice = [*table.notes, "Check the file and the keys under `data`."]
+        raise InputError(f"{table.name} has no {missing}. {' '.join(advice)}")
     vectors = {role: table.vector(column, role) for role, column in roles.items()}
     return Dataset(
         table.name,
@@ -211,4 +218,5 @@ def _gather(table: Table, names: list[str], roles: dict[str, str]) -> Dataset:
         notes=table.notes,
         groups=vectors.get("group"),
         times=vectors.get("time"),
+        categories=categories,
     )

@@ -1,14 +1,18 @@
 """File formats. Parsing is NumPy's and Arrow's job; each failure becomes one clear message."""
 
+import io
+import itertools
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv, parquet
+from pyarrow import compute, csv, parquet
 
 from gpudm.backend import Array
 from gpudm.errors import InputError
@@ -17,7 +21,7 @@ ArrowTable: TypeAlias = Any
 
 ARRAY_FORMATS = (".npy", ".npz")
 TEXT_FORMATS = (".csv", ".tsv", ".txt")
-_DELIMITERS = ",;\t|"
+_DELIMITERS = "\t;|,"
 
 
 def format_of(path: Path) -> str:
@@ -39,7 +43,7 @@ def _reading(path: Path, remedy: str) -> Iterator[None]:
         raise InputError(
             f"{path.name} cannot be decoded ({error}). Set data.encoding, for example to cp1252."
         ) from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException) as error:
         raise InputError(f"{path.name} cannot be read ({str(error).strip()[:300]}). {remedy}") from None
 
 
@@ -63,46 +67,96 @@ def read_arrays(path: Path, wanted: list[str]) -> tuple[Array, dict[str, Array]]
 def read_parquet(path: Path) -> ArrowTable:
     with _reading(path, "Check that it is a whole Parquet file."):
         table = parquet.read_table(path)
+    for at, column in enumerate(table.schema):
+        if pa.types.is_dictionary(column.type):
+            table = table.set_column(at, column.name, table[at].cast(column.type.value_type))
     # pandas stores an unnamed row index as a column.
     return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
 
 
-def read_text(
-    path: Path, delimiter: str | None, encoding: str, header: bool | None, as_text: list[str]
-) -> ArrowTable:
-    remedy = "Every line needs as many values as the header; check that line, and data.delimiter."
+class Dialect(NamedTuple):
+    delimiter: str | None
+    decimal: str
+    encoding: str
+    header: bool | None
+    skip_rows: int
+
+
+def read_text(path: Path, dialect: Dialect, as_text: list[str]) -> ArrowTable:
+    """The columns `as_text` are left as they were typed."""
+    remedy = (
+        "Every line needs as many values as the header; check that line and data.delimiter. "
+        "For lines above the header, set data.skip_rows."
+    )
     with _reading(path, remedy):
-        with pa.input_stream(path) as stream:
-            first_line = stream.read(1 << 16).decode(encoding, "ignore").lstrip().partition("\n")[0]
+        first_line = _first_line(path, dialect)
+        unquoted = re.sub(r'"[^"]*"', "", first_line)
+        # On a tie the comma loses, since names and decimals hold commas too.
+        delimiter = dialect.delimiter or max(
+            _DELIMITERS if re.search(f"[{_DELIMITERS}]", unquoted) else ",", key=unquoted.count
+        )
+        if dialect.header is False:
+            typed = [f"f{number}" for number in as_text]
+        else:
+            padded = (name.strip('"') for name in first_line.rstrip("\n").split(delimiter))
+            wanted = {name.casefold() for name in as_text}
+            typed = [*as_text, *(name for name in padded if name.strip().casefold() in wanted)]
         table = csv.read_csv(
             path,
-            csv.ReadOptions(encoding=encoding, autogenerate_column_names=header is False, block_size=1 << 24),
+            csv.ReadOptions(
+                encoding=dialect.encoding,
+                skip_rows=dialect.skip_rows,
+                autogenerate_column_names=dialect.header is False,
+                block_size=1 << 24,
+            ),
             csv.ParseOptions(
-                delimiter=delimiter or max(_DELIMITERS, key=first_line.count), newlines_in_values=True
+                delimiter=delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip(f" \t{delimiter}") else "skip",
             ),
-            csv.ConvertOptions(
-                column_types={f"f{n}" if header is False else n: pa.string() for n in as_text}
-            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(typed, pa.string()), decimal_point=dialect.decimal),
         )
-        names = table.column_names
         for column in table.columns:
             if pa.types.is_binary(column.type):  # Arrow's type for text that it could not decode
                 b"".join(column.drop_null().to_pylist()).decode("utf-8")
-    if header is False:
-        return table.rename_columns([str(number) for number in range(len(names))])
-    # pandas writes 0, 1, 2, ... as the header of a frame that has none.
-    numbered = [name for name in names if name] == [str(number) for number in range(sum(map(bool, names)))]
-    if header is None and not numbered and 2 * sum(map(_is_number, names)) >= len(names):
-        raise InputError(
-            f"The first line of {path.name} looks like data, not names. Set data.header to false "
-            "if it is data (columns are then numbered from 0), or to true if it is names."
-        )
-    return table
+        _refuse_open_quote(path, table)
+        if dialect.header is None and _starts_with_data(table):
+            raise InputError(
+                f"The first line of {path.name} looks like data, not names. Set data.header to false "
+                "if it is data (columns are then numbered from 0), or to true if it is names."
+            )
+    return (
+        table.rename_columns(list(map(str, range(table.num_columns)))) if dialect.header is False else table
+    )
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+def _first_line(path: Path, dialect: Dialect) -> str:
+    with io.TextIOWrapper(pa.input_stream(path), dialect.encoding) as text:
+        for line in itertools.islice(text, dialect.skip_rows, None):
+            if line.strip():
+                return line.removeprefix("\ufeff")
+    raise InputError(f"{path.name} is empty. Check how it was saved, and data.skip_rows.")
+
+
+def _refuse_open_quote(path: Path, table: ArrowTable) -> None:
+    """Arrow takes the rest of the file for that one cell."""
+    last = table[-1][-1].as_py() if table.num_rows and pa.types.is_string(table[-1].type) else ""
+    with pa.input_stream(path) as stream:
+        if "\n" in last.strip() and not stream.read().rstrip(b"\0\r\n\t ").endswith(b'"'):
+            raise InputError(
+                f"{path.name}, data row {table.num_rows}: a quote is never closed. Close or remove it."
+            )
+
+
+def _starts_with_data(table: ArrowTable) -> bool:
+    names = [name.strip() for name in table.column_names]
+    # pandas writes 0, 1, 2, ... as the header of a frame that has none, and users add columns after them.
+    numbers = [name for name in names if re.fullmatch(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?", name)]
+    if numbers:
+        counts_up = numbers == list(map(str, range(len(numbers))))
+        return not (counts_up and len(numbers) >= min(3, sum(map(bool, names))))
+    recurring = [
+        pa.types.is_string(column.type) and bool(name) and compute.index(column[:1000], name).as_py() >= 0
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    return 2 * sum(recurring) > len(names)

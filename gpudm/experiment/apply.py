@@ -96,6 +96,4 @@ def _answer(saved: SavedModel, dataset: Dataset, place: Placement) -> dict[str, 
         predicted = to_host(saved.model.predict(features))
     except CellError as error:
         raise dataset.name_the_cell(error) from None
-    if saved.task == "cluster":
-        return {"cluster": predicted}
-    return {"prediction": predicted if saved.classes is None else saved.classes[predicted]}
+    return {"cluster" if saved.task == "cluster" else "prediction": predicted}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gpudm
-from gpudm.backend import HOST, Array, Placement
+from gpudm.backend import HOST, Placement
 from gpudm.core.files import replacing
 from gpudm.core.saving import Packer, unpack
 from gpudm.data import Dataset, Layout, Source
@@ -17,7 +17,7 @@ from gpudm.preprocessing import Preparation
 
 FORMAT = 1
 _ARRAYS = "arrays"
-_READING_KEYS = ("id", "header", "delimiter", "encoding")
+_READING_KEYS = ("id", "header", "skip_rows", "delimiter", "decimal", "encoding")
 
 
 class SavedModel(NamedTuple):
@@ -27,7 +27,6 @@ class SavedModel(NamedTuple):
     profile: Profile
     preparation: Preparation
     model: Any
-    classes: Array | None  # their names, if the model was fitted on codes
 
 
 def why_not_applicable(task: str, model: Any) -> str | None:
@@ -56,9 +55,9 @@ class ModelStore:
             "profile": {key: self._packer.pack(value) for key, value in profile._asdict().items()},
         }
 
-    def save(self, trial_id: str, preparation: Preparation, model: Any, classes: Array | None = None) -> None:
+    def save(self, trial_id: str, preparation: Preparation, model: Any) -> None:
         """The arrays are on disk before the file that names them."""
-        fitted = {"preparation": preparation, "model": model, "classes": classes}
+        fitted = {"preparation": preparation, "model": model}
         document = (
             {"format": FORMAT, "gpudm": gpudm.__version__, "task": self._task}
             | self._about_data
@@ -78,16 +77,14 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
             raise InputError(
                 f"{path} was saved by gpudm {document['gpudm']!s:.40}, in a newer format. Upgrade gpudm."
             )
-        preparation, model, classes = unpack(
-            [document[key] for key in ("preparation", "model", "classes")], run / _ARRAYS, place
-        )
+        preparation, model = unpack([document[key] for key in ("preparation", "model")], run / _ARRAYS, place)
         methods = [method.estimator for method in catalogue.methods_for(document["task"]).values()]
         if type(model) not in methods or not isinstance(preparation, Preparation):
             raise ValueError("it holds no model of its task")
         profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
         source = Source(**{key: value for key, value in document["reading"].items() if key in _READING_KEYS})
         layout = Layout(**document["layout"])
-        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model, classes)
+        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model)
     except InputError:
         raise
     except OSError as error:

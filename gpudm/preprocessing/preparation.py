@@ -1,25 +1,38 @@
 """A run's steps, fitted and applied as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from gpudm.backend import Array
+from gpudm.errors import InputError
+from gpudm.preprocessing.one_hot import OneHotEncoder
 
-DEFAULT_STEPS = ("impute", "standardize")
+DEFAULT_STEPS = ("impute", "one_hot", "standardize")
 
 
 @dataclass(eq=False)
 class Preparation:
-    """`nominal` lists the columns whose values are category codes."""
+    """`nominal` names, by position, the columns whose values are category codes."""
 
     steps: list[Any]
-    nominal: Sequence[int] = ()
+    nominal: Mapping[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def fit_transform(self, features: Array) -> Array:
+        coded, fitted = dict(self.nominal), []
         for step in self.steps:
+            if isinstance(step, OneHotEncoder):
+                step.columns, coded = sorted({*coded, *(step.columns or ())}), {}
+                if not step.columns:
+                    continue
             features = step.fit_transform(features)
+            fitted.append(step)
+        for name in coded.values():
+            raise InputError(
+                f"Column '{name}' holds categories. Add `one_hot` under `prepare`, or put it in data.drop."
+            )
+        self.steps = fitted
         return features
 
     def transform(self, features: Array) -> Array:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpudm.backend import to_host
 from gpudm.core import ArrayRows
 from gpudm.errors import InputError
-from gpudm.preprocessing import SimpleImputer, StandardScaler
+from gpudm.preprocessing import OneHotEncoder, Preparation, SimpleImputer, StandardScaler
 from tests.support.tables import make_table
 
 
@@ -38,3 +38,28 @@ def test_constant_and_empty_columns_become_zero(engine):
 def test_infinity_is_not_a_missing_value():
     with pytest.raises(InputError, match="inf at row 1, column 0"):
         SimpleImputer().fit([[np.nan], [np.inf]])
+
+
+def test_one_hot_as_in_scikit_learn(engine):
+    table = np.random.default_rng(0).integers(5, size=(200, 3)).astype(np.float32)
+    new = table[:50] * 2
+    expected = sklearn.preprocessing.OneHotEncoder(handle_unknown="ignore").fit(table).transform(new)
+    found = OneHotEncoder().fit(ArrayRows(engine.put(table), block_rows=64)).transform(engine.put(new))
+    assert_array_equal(to_host(found), expected.toarray())
+
+
+def test_one_hot_keeps_the_commonest_and_leaves_other_columns_in_place():
+    table = [[0.5, 7, 9], [0.6, 3, 9], [0.7, 7, 9], [0.8, 1, 9], [0.9, 3, 9]]
+    encoder = OneHotEncoder(columns=[1], max_categories=2).fit(table)
+    assert encoder.transform(table[2:]).tolist() == [[0.7, 0, 1, 9], [0.8, 0, 0, 9], [0.9, 1, 0, 9]]
+
+
+def test_a_preparation_encodes_the_nominal_columns_alone():
+    table = np.array([[0.5, 0], [0.6, 1]])
+    assert Preparation([OneHotEncoder()]).fit_transform(table) is table
+    assert Preparation([OneHotEncoder()], {1: "town"}).fit_transform(table).tolist() == [
+        [0.5, 1, 0],
+        [0.6, 0, 1],
+    ]
+    with pytest.raises(InputError, match="'town' holds categories"):
+        Preparation([StandardScaler()], {1: "town"}).fit_transform(table)

@@ -73,9 +73,19 @@ def test_rows_go_by_number_without_the_id_column(tmp_path):
 
 
 def test_a_missing_column_is_an_error_and_nothing_is_written(folder):
-    with pytest.raises(InputError, match=r"lacks .* 'spend'\. Did you mean 'Spend'"):
-        applied(folder, NEW.rename(columns={"spend": "Spend"}))
+    with pytest.raises(InputError, match=r"lacks .* 'spend'\. Did you mean 'spent'"):
+        applied(folder, NEW.rename(columns={"spend": "spent"}))
     assert not (folder / "out.csv").exists()
+
+
+def test_unseen_categories_are_reported_and_the_others_keep_their_columns(tmp_path):
+    regions = np.array(["EU", "NA", "South"])
+    save(tmp_path, "knn_distance", TRAINING.assign(region=regions[TRAINING.index % 3]), n_neighbors=1)
+    copies = TRAINING[:3].assign(region=["Mars", "NA", "SOUTH"])
+    answers, notes = applied(tmp_path, copies)
+    assert (answers.score > 0).tolist() == [True, False, False]
+    assert "'region': 1 row(s) hold a category unseen in training, such as 'Mars'" in notes
+    assert "mix of categories" in applied(tmp_path, NEW.assign(region="EU"))[1]
 
 
 def test_gaps_take_the_training_mean_and_are_reported(folder):
@@ -116,7 +126,7 @@ def test_scoring_the_training_rows_again_is_pointed_out(folder):
 
 
 def test_ids_stay_text_in_a_spreadsheet_and_exact_in_parquet(folder):
-    ids = ["=1+1", "@SUM(A1)", " +A1", "-A1", "-12", 'a,"b"\n=c', "北京"]
+    ids = ["=1+1", "@SUM(A1)", "+A1", "-A1", "-12", 'a,"b"\n=c', "北京"]
     new = NEW[:7].assign(customer=ids)
     assert "formula" in applied(folder, new)[1]
     with (folder / "out.csv").open(encoding="utf-8", newline="") as file:

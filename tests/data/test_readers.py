@@ -1,0 +1,151 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpudm.data import Source, load
+from gpudm.errors import InputError
+
+CLEAN = """id,height,count,member,town,label
+007,1.5,3,true,Zürich,yes
+010,2.25,,false,Bern,no
+011,-4.0,1200,true,Zürich,yes
+012,0.5,7,true,Zürich,no
+"""
+FEATURES = [[1.5, 3, 1, 1], [2.25, np.nan, 0, 0], [-4, 1200, 1, 1], [0.5, 7, 1, 1]]
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+def read(folder, content, name="table.csv", **keys):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return load(Source(path=str(folder / name), **keys))
+
+
+def assert_is_clean(dataset):
+    assert [name.lower() for name in dataset.feature_names] == ["height", "count", "member", "town"]
+    assert_array_equal(dataset.features, FEATURES)
+    assert list(dataset.categories.values()) == [["Bern", "Zürich"]]
+    assert dataset.ids.tolist() == ["007", "010", "011", "012"]
+    assert dataset.target.tolist() == ["yes", "no", "yes", "no"]
+
+
+def cases(**named):
+    return [pytest.param(*case, id=name) for name, case in named.items()]
+
+
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    cases(
+        clean=(CLEAN, {}),
+        windows=("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+        old_mac=(SEMICOLONS.replace("\n", "\r"), {}),
+        tabs=(CLEAN.replace(",", "\t"), {}),
+        spaces=(CLEAN.replace(",", " , "), {}),
+        capitals=(CLEAN[:34].upper() + CLEAN[34:], {}),
+        blank_lines=("\n" + CLEAN.replace("\n010", "\n  \n,,,,,\n010") + ",,\n\n", {}),
+        trailing_separator=(CLEAN.replace("\n", ",\n"), {}),
+        missing_marks=(CLEAN.replace(",,", ", ?,"), {}),
+        other_booleans=(CLEAN.replace("false", " FALSE"), {}),
+        totals=(CLEAN + "Total,0.25,1210,,,\n", {}),
+        spellings=(CLEAN.replace("3,true,Zürich", "3,true,ZU\u0308RICH."), {}),
+        decimal_comma=(SEMICOLONS.replace(".", ","), {"decimal": ","}),
+        padded_decimal_comma=(SEMICOLONS.replace(".", ",").replace(";", "\u00a0;"), {"decimal": ","}),
+        title=("Sales, by town\n\n" + SEMICOLONS, {"skip_rows": 2}),
+        cp1252=(CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        utf16=(SEMICOLONS.encode("utf-16"), {"encoding": "utf-16"}),
+        gzipped=(gzip.compress(CLEAN.encode()), {"name": "table.csv.gz"}),
+    ),
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, content, keys):
+    assert_is_clean(read(tmp_path, content, id="id", target="label", **keys))
+
+
+def test_parquet_with_a_pandas_index_and_categories(tmp_path):
+    (tmp_path / "table.csv").write_text(CLEAN, encoding="utf-8")
+    frame = pd.read_csv(tmp_path / "table.csv", dtype={"id": str, "town": "category", "label": "category"})
+    frame.set_axis([9, 3, 4, 1]).to_parquet(tmp_path / "table.parquet")
+    assert_is_clean(load(Source(path=str(tmp_path / "table.parquet"), id="id", target="label")))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    cases(
+        empty=("", "is empty"),
+        header_only=(CLEAN[:34], "has no rows"),
+        ragged=("id,x,label\n1,2,a,\n3,4,b,\n", "Expected 3 columns, got 4"),
+        repeated_name=("id,x,x,label\n1,2,3,a\n", "2 columns named 'x'"),
+        title=("Sales\n" + CLEAN, "data.skip_rows"),
+        padded_title=("Sales,,,,,\n" + CLEAN, "data.skip_rows"),
+        units=(CLEAN.replace("007", ",cm,,,,\n007"), "'cm' is not a number. If this row holds units"),
+        no_header=(CLEAN[34:], "data.header"),
+        no_header_of_words=("a,x\nb,y\na,x\n", "data.header"),
+        no_header_from_zero=("0,1,male\n1,1,female\n", "data.header"),
+        decimal_comma=(SEMICOLONS.replace(".", ","), "'1,5' is not a number. .* data.decimal"),
+        thousands=(CLEAN.replace("1200", '"1,200"'), "row 3, column 'count': '1,200'"),
+        word_among_numbers=(CLEAN.replace("2.25", "tall"), "row 2, column 'height': 'tall'"),
+        currency=("id,x,label\n1,$5,a\n2,$5,b\n", "'\\$5' is not a number"),
+        dates=("id,x,label\n1,31 Jan 2024,a\n2,31 Jan 2024,b\n", "'31 Jan 2024' is not a number"),
+        open_quote=(CLEAN.replace(",no\n011", ',"no\n011'), "row 2: a quote is never closed"),
+        wrong_totals=(CLEAN + "Total,9,9,,,\n", "marked 'Total'"),
+        missing_class=(CLEAN.replace(",no\n011", ",?\n011"), "row 2: the target 'label' is missing"),
+        cp1252=(CLEAN.encode("cp1252"), "data.encoding"),
+        late_cp1252=((CLEAN[:34] + "1,1,1,true,a,b\n" * 9000 + CLEAN[34:]).encode("cp1252"), "data.encoding"),
+        utf16=(CLEAN.encode("utf-16"), "data.encoding"),
+    ),
+)
+def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, content, words):
+    with pytest.raises(InputError, match=words):
+        read(tmp_path, content, id="id", target="label")
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.parquet", "a.csv.gz", "a.xyz"])
+def test_a_damaged_file_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match=name):
+        read(tmp_path, gzip.compress(CLEAN.encode())[:30], name)
+
+
+def test_a_point_is_no_decimal_sign_beside_decimal_commas(tmp_path):
+    with pytest.raises(InputError, match=r"'1\.234' is not a number"):
+        read(tmp_path, "x;y\n1,5;1.234\n", decimal=",")
+
+
+def test_commas_in_names_do_not_outvote_the_delimiter(tmp_path):
+    dataset = read(tmp_path, 'size, cm;"a, b, c";z\n1;2;3\n')
+    assert dataset.feature_names == ["size, cm", "a, b, c", "z"]
+
+
+def test_headerless_columns_go_by_number(tmp_path):
+    dataset = read(tmp_path, "007,1.5,a\n008,2.5,b\n", header=False, id=0, target=2)
+    assert (dataset.feature_names, dataset.ids.tolist()) == (["1"], ["007", "008"])
+
+
+def test_an_unmarked_row_of_totals_is_left_out(tmp_path):
+    rows = "".join(f"{x},{x * x}\n" for x in range(20))
+    assert len(read(tmp_path, f"x,y\n{rows}190,2470\n").features) == 20
+    assert len(read(tmp_path, f"x,y\n{rows}190,2471\n").features) == 21
+
+
+def test_a_class_is_one_class_in_any_spelling(tmp_path):
+    dataset = read(tmp_path, "x,y\n1,Yes\n2,yes\n3,yes\n4,NA\n", target="y")
+    assert dataset.target.tolist() == ["yes", "yes", "yes", "NA"]
+    assert "'Yes' as 'yes'" in dataset.notes[0]
+
+
+def test_short_codes_and_declared_columns_keep_every_spelling(tmp_path):
+    dataset = read(
+        tmp_path, "gene,pair,zip\nAA,AABB,01\nAa,aabb,1\nNA,AABB,01\n", categorical=["pair", "zip"]
+    )
+    assert dataset.categories == {"gene": ["AA", "Aa", "NA"], "pair": ["AABB", "aabb"], "zip": ["01", "1"]}
+    assert dataset.features.tolist() == [[0, 0, 0], [1, 1, 1], [2, 0, 0]]
+
+
+def test_many_categories_are_capped_and_free_text_is_left_out(tmp_path):
+    rows = "".join(f"shop{row % 100_000},remark {row}\n" for row in range(200_000)) + "shop77777,last\n"
+    dataset = read(tmp_path, "shop,remark\n" + rows)
+    assert dataset.feature_names == ["shop"]
+    assert len(np.unique(dataset.features)) == 51
+    assert "shop77777" in dataset.categories["shop"]
+    assert "seldom repeats: 'remark'" in dataset.notes[1]
+    assert "outside the 50 commonest" in dataset.notes[2]
