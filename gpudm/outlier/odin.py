@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from gpudm.backend import Array
+from gpudm.backend.memory import tile_rows
 from gpudm.backend.ops import as_float64, bincount, contiguous
+from gpudm.backend.threads import spans
 from gpudm.core import register
 from gpudm.neighbors import NeighborGraph, Neighbors
 from gpudm.neighbors.reverse import reverse_sums
@@ -28,7 +30,11 @@ class ODIN(DistinctNeighborDetector):
     def _score_nodes(self, graph: NeighborGraph) -> Array:
         self.k_distances_ = contiguous(graph.distances[:, -1])  # (nodes,)
         lists = graph.per_row(graph.indices) if self._weighs_copies else graph.indices
-        in_degree = bincount(graph.place.xp.reshape(lists, (-1,)), graph.n_nodes)
+        (n, k), xp = lists.shape, graph.place.xp
+        tiles = spans(n, tile_rows(graph.place, 8 * k, at_least=n // k))
+        in_degree = sum(
+            bincount(xp.reshape(lists[start:stop, :], (-1,)), graph.n_nodes) for start, stop in tiles
+        )
         return (1 - self._counts() - as_float64(in_degree)) / graph.n_neighbors
 
     def _score_new(self, neighbors: Neighbors, block: Array) -> Array:

@@ -180,7 +180,7 @@ def test_too_few_distinct_rows_are_refused(detector):
 
 
 def test_a_sweep_searches_once_and_changes_no_score(engine):
-    table = ArrayRows(engine.put(make_table("ties", 300, 5)))
+    table = engine.put(make_table("ties", 300, 5))
 
     def sweep():
         return [kind(k) for kind in (KNNDistance, LOF, COF, INFLO, ODIN, ABOD) for k in (3, 10)]

@@ -10,7 +10,7 @@ from gpudm.kernels.dispatch import choose_body, run
 def linked_sums(distances: Array, indices: Array, values: Array) -> Array:
     """(n, 2) sums of the (n, 2) `values` over the nodes that each node lists or is listed by, once each.
 
-    The (n, k) lists are a table's own: nearest first, ties to the lower index.
+    The (n, k) lists are a table's own, nearest first.
     """
     body = "cpu" if choose_body(values) == "cpu" else "portable"
     return run(__name__, body, "linked_sums", distances, indices, values)
