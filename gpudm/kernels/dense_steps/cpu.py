@@ -1,0 +1,310 @@
+"""Adam steps in Numba.
+
+A batch goes through the network in chunks of rows that stay in the cache. Matrices are row-major,
+padded to whole vectors; what lands in the padding is never read into a real value. Each layer's
+activations end in a 1, so that its bias is one more row of weights.
+"""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from gpudm.backend import Array
+from gpudm.backend.threads import parallel_map, spans
+from gpudm.kernels import simd, simd_math
+from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, NUDGE, SQUARE_DECAY, Objective
+from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels.panels import QUAD, lane_count, pack, read_only, vectors
+from gpudm.kernels.simd import Vec, fma, load, load_splat, store, where_less
+
+_LANES = lane_count(np.float32)
+_CHUNK = 64
+# In multiply-adds of the forward pass: what is worth a thread's while, and what Ctrl-C waits for.
+_TASK_WORK, _CALL_WORK = 1 << 22, 1 << 28
+_MOST_TASKS = 16
+_LOSSES = ("mse", "bce", "softmax")
+_MSE, _BCE = 0, 1
+# A row of the layout describes one level of activations and the layer that reads it.
+_WIDTH, _STRIDE, _VALUES, _WEIGHTS, _TRANSPOSED, _FIRST_UNIT = range(6)
+
+
+@inline
+def _product(
+    left: Array, at: int, across: int, along: int, right: Array, first: int, stride: int, depth: int
+) -> tuple[Vec, ...]:
+    """Four rows of a matrix product, one vector wide. `left` steps `across` rows and `along` the sum."""
+    a0 = a1 = a2 = a3 = simd.splat(right, 0)
+    for term in range(depth):
+        values, offset = load(right, first + term * stride), at + term * along
+        a0 = fma(values, load_splat(left, offset), a0)
+        a1 = fma(values, load_splat(left, offset + across), a1)
+        a2 = fma(values, load_splat(left, offset + 2 * across), a2)
+        a3 = fma(values, load_splat(left, offset + 3 * across), a3)
+    return a0, a1, a2, a3
+
+
+@inline
+def _forward(
+    layout: Array, level: int, count: int, parameters: Array, values: Array, masks: Array, picks: Array
+) -> None:
+    below, above = layout[level], layout[level + 1]
+    across, stride, depth, width = below[_STRIDE], above[_STRIDE], below[_WIDTH] + 1, above[_WIDTH]
+    source, weights, target, first_unit = below[_VALUES], below[_WEIGHTS], above[_VALUES], below[_FIRST_UNIT]
+    hidden = level + 2 < len(layout)
+    for row in range(count):
+        values[source + row * across + depth - 1] = 1
+    for unit in range(0, width, _LANES):
+        for row in range(0, count, QUAD):
+            sums = _product(
+                values, source + row * across, across, 1, parameters, weights + unit, stride, depth
+            )
+            for member in range(QUAD):
+                value = sums[member]
+                if hidden:
+                    value = simd.maximum(value, 0)
+                    if masks.size:
+                        value *= load(masks, picks[row + member] + first_unit + unit)
+                store(values, target + (row + member) * stride + unit, value)
+
+
+@inline
+def _row_loss(
+    loss: int,
+    layout: Array,
+    row: int,
+    label: int,
+    share: float,
+    values: Array,
+    slopes: Array,
+    counting: Array,
+) -> float:
+    """Returns the row's loss, and stores its slopes times `share`."""
+    width, at = layout[-1, _WIDTH], layout[-1, _VALUES] + row * layout[-1, _STRIDE]
+    total, lane = simd.splat(values, 0), load(counting, 0)
+    if loss in (_MSE, _BCE):
+        for unit in range(0, width, _LANES):
+            output, target = load(values, at + unit), load(values, row * layout[0, _STRIDE] + unit)
+            if loss == _MSE:
+                error, slope = (output - target) * (output - target), 2 * (output - target)
+            else:
+                softplus = simd.maximum(output, 0) + simd_math.log1p(simd_math.exp(0 - simd.absolute(output)))
+                error, slope = softplus - target * output, simd_math.exp(output - softplus) - target
+            total += where_less(lane, width - unit, error, 0)
+            store(slopes, at + unit, where_less(lane, width - unit, slope * share, 0))
+        return float(simd.total(total))
+    top = values[at]
+    for unit in range(width):
+        top = max(top, values[np.uint64(at + unit)])
+    for unit in range(0, width, _LANES):
+        # The floor is far below float32's rounding, and keeps later products from being subnormal.
+        odds = simd_math.exp(simd.maximum(load(values, at + unit) - top, -30))
+        odds = where_less(lane, width - unit, odds, 0)
+        store(slopes, at + unit, odds)
+        total += odds
+    summed = simd.total(total)
+    for unit in range(0, width, _LANES):
+        is_label = where_less(simd.absolute(lane - (label - unit)), 0.5, share, 0)
+        store(slopes, at + unit, load(slopes, at + unit) * (share / summed) - is_label)
+    return float(math.log(summed) + (top - values[at + label]))
+
+
+@inline
+def _backward(
+    layout: Array,
+    level: int,
+    count: int,
+    gain: float,
+    transposed: Array,
+    values: Array,
+    slopes: Array,
+    gradient: Array,
+) -> None:
+    """Add the layer's gradient, and pass the slopes down."""
+    below, above = layout[level], layout[level + 1]
+    across, stride, fan_in, fan_out = below[_STRIDE], above[_STRIDE], below[_WIDTH], above[_WIDTH]
+    source, weights, target, panels = below[_VALUES], below[_WEIGHTS], above[_VALUES], below[_TRANSPOSED]
+    for unit in range(0, fan_out, _LANES):
+        for feature in range(0, fan_in + 1, QUAD):
+            sums = _product(values, source + feature, 1, across, slopes, target + unit, stride, count)
+            for member in range(QUAD):
+                at = weights + (feature + member) * stride + unit
+                store(gradient, at, load(gradient, at) + sums[member])
+    for unit in range(0, fan_in if level else 0, _LANES):
+        for row in range(0, count, QUAD):
+            sums = _product(
+                slopes, target + row * stride, stride, 1, transposed, panels + unit * stride, _LANES, fan_out
+            )
+            for member in range(QUAD):
+                at = source + (row + member) * across + unit
+                store(slopes, at, where_less(0, load(values, at), sums[member] * gain, 0))
+
+
+@inline
+def _adam(layout: Array, level: int, rate: float, penalty: float, state: Array, gradients: Array) -> None:
+    """Sum the tasks' gradients in order, clear them, and update one layer."""
+    size, fan_in, stride = state.shape[1], layout[level, _WIDTH], layout[level + 1, _STRIDE]
+    for feature in range(fan_in + 1):
+        first = layout[level, _WEIGHTS] + feature * stride
+        for at in range(first, first + layout[level + 1, _WIDTH], _LANES):
+            weight = load(state, at)
+            gradient = weight * (penalty if feature < fan_in else 0.0)
+            for task in range(len(gradients)):
+                gradient += load(gradients, task * size + at)
+                store(gradients, task * size + at, simd.splat(state, 0))
+            mean = fma(load(state, size + at), MEAN_DECAY, fma(gradient, 1 - MEAN_DECAY, NUDGE))
+            square = fma(gradient, gradient * (1 - SQUARE_DECAY), NUDGE * NUDGE)
+            square = fma(load(state, 2 * size + at), SQUARE_DECAY, square)
+            store(state, size + at, mean)
+            store(state, 2 * size + at, square)
+            store(state, at, weight - rate * mean / (simd.sqrt(square) + EPSILON))
+
+
+@kernel
+def _run_steps(
+    layout: Array,
+    state: Array,
+    transposed: Array,
+    gradients: Array,
+    scratch: Array,
+    inputs: Array,
+    labels: Array,
+    weights: Array,
+    masks: Array,
+    batches: Array,
+    rates: Array,
+    losses: Array,
+    loss: int,
+    gain: float,
+    penalty: float,
+    done: int,
+    steps: tuple[int, int],
+    task: int,
+    update: bool,
+) -> None:
+    """For each step: the gradient of a task's rows, if there is such a task, and then the update."""
+    size, tasks, levels, d = batches.shape[1], len(gradients), len(layout) - 1, inputs.shape[1]
+    first, last = size * task // tasks, min(size * (task + 1) // tasks, size)
+    values, slopes, gradient = scratch[task % tasks, 0], scratch[task % tasks, 1], gradients[task % tasks]
+    picks, counting = np.zeros(_CHUNK, np.int64), np.empty(_LANES, np.float32)
+    for lane in range(_LANES):
+        counting[lane] = lane
+    for step in range(*steps):
+        for start in range(first, last, _CHUNK):
+            rows = batches[step, start : min(start + _CHUNK, last)]
+            for at, row in enumerate(rows):
+                picks[at] = ((row + done + step) & (len(masks) - 1)) * masks.shape[1]
+                source, target = inputs[row], values[at * layout[0, _STRIDE] :]
+                for feature in range(d):
+                    target[feature] = source[feature]
+            for level in range(levels):
+                _forward(layout, level, len(rows), state, values, masks, picks)
+            summed = 0.0
+            for at, row in enumerate(rows):
+                share = (weights[row] if weights.size else 1.0) / size
+                label = labels[row] if labels.size else 0
+                summed += share * _row_loss(loss, layout, at, label, share, values, slopes, counting)
+            losses[task, step] += summed
+            for level in range(levels):
+                _backward(layout, levels - 1 - level, len(rows), gain, transposed, values, slopes, gradient)
+        if update:
+            for level in range(levels):
+                _adam(layout, level, rates[step], penalty, state, gradients)
+            _transpose(layout, state, transposed)
+
+
+@kernel
+def _transpose(layout: Array, state: Array, transposed: Array) -> None:
+    """Lay the weights of every layer but the first out as panels, for the backward pass."""
+    rows = np.empty(_LANES, np.int64)
+    for level in range(1, len(layout) - 1):
+        fan_in, stride, first = layout[level, _WIDTH], layout[level + 1, _STRIDE], layout[level, _WEIGHTS]
+        matrix = state[0, first : first + fan_in * stride].reshape(fan_in, stride)
+        unchanged = np.zeros(stride + 1, np.float32)
+        unchanged[stride] = 1
+        for unit in range(0, fan_in, _LANES):
+            for lane in range(_LANES):
+                rows[lane] = min(unit + lane, fan_in - 1)
+            pack(matrix, rows, 0, unchanged, transposed[layout[level, _TRANSPOSED] + unit * stride :])
+
+
+def _round_up(sizes: Array, multiple: int) -> Array:
+    return -(-sizes // multiple) * multiple
+
+
+def _layout(objective: Objective) -> Array:
+    """The last row's offsets of weights are their total sizes."""
+    widths = np.array(objective.widths)
+    # The spare cache line holds the 1, and keeps rows from falling into the same cache sets.
+    strides = _round_up(widths, max(_LANES, 16)) + 16
+    sizes = (
+        _CHUNK * strides[:-1],
+        _round_up(widths[:-1] + 1, QUAD) * strides[1:],
+        _round_up(widths[:-1], _LANES) * strides[1:] * (np.arange(len(widths) - 1) > 0),
+        widths[1:],
+    )
+    return np.column_stack([widths, strides, *(np.append(0, np.cumsum(size)) for size in sizes)])
+
+
+def _zeros(*shape: int) -> Array:
+    room = vectors(math.prod(shape) // _LANES + 1, np.float32)
+    room[:] = 0
+    return room[: math.prod(shape)].reshape(shape)
+
+
+def dense_steps(
+    state: Array,
+    inputs: Array,
+    labels: Array | None,
+    weights: Array | None,
+    masks: Array | None,
+    gain: float,
+    batches: Array,
+    rates: Array,
+    done: int,
+    objective: Objective,
+) -> Array:
+    layout, (count, size) = _layout(objective), batches.shape
+    padded, transposed = _zeros(3, layout[-1, _WEIGHTS]), _zeros(layout[-1, _TRANSPOSED])
+    twins = []  # each layer's state, as given and as padded
+    for layer, (start, stop), stride in zip(
+        objective.layers, pairwise(layout[:, _WEIGHTS]), layout[1:, _STRIDE], strict=True
+    ):
+        roomy = padded[:, start:stop].reshape(3, -1, stride)[:, : layer.fan_in + 1, : layer.fan_out]
+        twins.append((state[:, layer.start : layer.stop].reshape(roomy.shape), roomy))
+    for given, roomy in twins:
+        roomy[...] = given
+    _transpose(layout, padded, transposed)
+
+    work = size * state.shape[1]
+    tasks = 1 << (max(1, min(work // _TASK_WORK, size // _CHUNK, _MOST_TASKS)).bit_length() - 1)
+    losses = np.zeros((tasks, count))
+    scratch = _zeros(tasks, 2, layout[-1, _VALUES] + _CHUNK * layout[-1, _STRIDE])
+    examples = (
+        read_only(inputs),
+        read_only(np.empty(0, np.int64) if labels is None else labels),
+        read_only(np.empty(0, np.float32) if weights is None else weights),
+        np.empty((0, 0), np.float32) if masks is None else np.pad(masks, ((0, 0), (0, _LANES))),
+    )
+    run_steps = partial(
+        _run_steps,
+        *(layout, padded, transposed, _zeros(tasks, padded.shape[1]), scratch, *examples),
+        *(
+            read_only(batches),
+            rates,
+            losses,
+            _LOSSES.index(objective.loss),
+            float(gain),
+            float(objective.penalty),
+            done,
+        ),
+    )
+    for steps in spans(count, max(1, _CALL_WORK // work) if tasks == 1 else 1):
+        if tasks > 1:
+            parallel_map(partial(run_steps, steps, update=False), range(tasks))
+        run_steps(steps, 0 if tasks == 1 else tasks, True)
+    for given, roomy in twins:
+        given[...] = roomy
+    with np.errstate(over="ignore"):  # divergence shows in the loss
+        return losses.sum(axis=0).astype(np.float32)

@@ -1,0 +1,150 @@
+"""The one training loop: shuffling, stopping, and telling divergence from progress."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, logit
+
+from gpudm.backend import Array, placement_of, to_host
+from gpudm.backend.memory import require
+from gpudm.core import ArrayRows
+from gpudm.core.moments import column_sums
+from gpudm.errors import GpudmWarning, InputError
+from gpudm.kernels.dense_steps import Dropout, Examples, Objective, dense_steps, layers_of
+
+# Epochs are queued together up to this many rows, and the host reads their losses once.
+_ROUND_ROWS = 1 << 20
+_DROPOUT_MASKS = 256
+# A loss this many times a constant answer's is no passing spike.
+_DIVERGED = 1e4
+_CHECKED_BATCHES = 3
+_LEAST_SHARE = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int
+    batch_size: int  # at most: an epoch's batches are of one size
+    lr: float
+    dropout_rate: float = 0.0
+    # Stop after more than `patience` epochs in a row that do not lower the least loss by `tol`.
+    patience: int | None = None
+    tol: float = 0.0
+    names: tuple[str, str]  # what users call `epochs` and `lr`
+
+    def batches_for(self, n_rows: int) -> tuple[int, int]:
+        """An epoch's steps, and the rows in each."""
+        steps = math.ceil(n_rows / self.batch_size)
+        return steps, math.ceil(n_rows / steps)
+
+
+class Training(NamedTuple):
+    parameters: Array  # on the host
+    losses: list[float]  # each epoch's mean
+    settled: bool  # whether it stopped because the loss had stopped falling
+
+
+def memory_needed(widths: tuple[int, ...], n_rows: int, batch_size: int) -> int:
+    """Bytes for the scaled rows, their order, several copies of the parameters and a batch's activations."""
+    parameters = layers_of(widths)[-1].stop
+    return 4 * (n_rows * (widths[0] + 4) + 12 * parameters + 4 * min(batch_size, n_rows) * sum(widths))
+
+
+def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Training:
+    """Minimise the objective by Adam, from Glorot's start about the best constant answer."""
+    place, n = placement_of(examples.inputs), examples.inputs.shape[0]
+    steps, size = schedule.batches_for(n)
+    needed = memory_needed(objective.widths, n, size)
+    require(place, needed, "Training this network", "Use narrower layers or a smaller batch_size.")
+    output_bias, baseline = _constant_answer(objective, examples)
+    state = place.put(_initial_state(objective, output_bias, rng))
+    masks, gain = _draw_dropout(sum(objective.widths[1:-1]), schedule.dropout_rate, rng)
+    dropout = Dropout(None if masks is None else place.put(masks), gain)
+
+    def descend(batches: Array, lr: float) -> Array:
+        return dense_steps(state, objective, examples, dropout, batches, lr, len(losses) * steps)
+
+    def check(loss: float) -> None:
+        if not loss <= _DIVERGED * max(baseline, 1.0):
+            raise InputError(
+                f"Training diverged: by epoch {len(losses)} the loss was {loss:.3g}, where a constant answer "
+                f"has {baseline:.3g}. Lower {schedule.names[1]} from {schedule.lr:g}."
+            )
+
+    losses: list[float] = []
+    patience = schedule.epochs if schedule.patience is None else schedule.patience
+    least, stale = math.inf, 0
+    while len(losses) < schedule.epochs and stale <= patience:
+        # No more epochs than are sure to run, so that grouping them changes nothing.
+        epochs = min(schedule.epochs - len(losses), patience + 1 - stale, max(1, _ROUND_ROWS // n))
+        batches = place.put(_draw_batches(n, epochs, steps, size, rng))
+        for loss in (
+            to_host(descend(batches, schedule.lr)).reshape(epochs, steps).mean(axis=1, dtype=np.float64)
+        ):
+            losses.append(float(loss))
+            check(loss)
+            least, stale = min(least, loss), stale + 1 if loss > least - schedule.tol else 0
+    parameters = to_host(state[0, :]).copy()
+    # A step reports the loss before its update, so the last update has not been judged yet.
+    check(
+        np.min(to_host(descend(batches[: min(_CHECKED_BATCHES, steps), :], 0.0)))
+        if np.isfinite(parameters).all()
+        else math.nan
+    )
+    if 0 < baseline <= losses[-1]:
+        warnings.warn(
+            f"The network has learnt nothing: its loss is {losses[-1]:.3g}, and a constant answer's is "
+            f"{baseline:.3g}. Raise {schedule.names[0]}, or change {schedule.names[1]} from {schedule.lr:g}.",
+            GpudmWarning,
+            stacklevel=2,
+        )
+    return Training(parameters, losses, stale > patience)
+
+
+def _constant_answer(objective: Objective, examples: Examples) -> tuple[Array, float]:
+    """The best outputs that ignore the input, kept finite, and their loss."""
+    inputs, labels, weights = examples
+    if labels is not None:
+        totals = np.bincount(
+            to_host(labels), None if weights is None else to_host(weights), objective.widths[-1]
+        )
+        shares = totals / totals.sum()
+        return np.log(np.maximum(shares, _LEAST_SHARE)), float(entr(shares).sum())
+    rows = ArrayRows(inputs)
+    if objective.loss == "mse":  # the inputs are centred
+        return np.zeros(rows.shape[1]), float(
+            to_host(column_sums(rows, lambda tile: tile * tile)).sum()
+        ) / rows.shape[0]
+    means = to_host(column_sums(rows, lambda tile: tile)) / rows.shape[0]
+    return logit(np.clip(means, _LEAST_SHARE, 1 - _LEAST_SHARE)), float(np.sum(entr(means) + entr(1 - means)))
+
+
+def _initial_state(objective: Objective, output_bias: Array, rng: np.random.Generator) -> Array:
+    state = np.zeros((3, objective.layers[-1].stop), np.float32)
+    for layer in objective.layers:
+        bound = math.sqrt(6 / (layer.fan_in + layer.fan_out))
+        state[0, layer.start : layer.stop] = rng.uniform(-bound, bound, layer.stop - layer.start)
+    state[0, -len(output_bias) :] = output_bias
+    return state
+
+
+def _draw_dropout(units: int, rate: float, rng: np.random.Generator) -> Dropout:
+    """Every unit is dropped from equally many masks, so that each keeps its mean."""
+    kept = max(1, round(_DROPOUT_MASKS * (1 - rate)))
+    if kept == _DROPOUT_MASKS:
+        return Dropout()
+    gain = _DROPOUT_MASKS / kept
+    masks = np.zeros((_DROPOUT_MASKS, units), np.float32)
+    masks[:kept] = gain
+    return Dropout(rng.permuted(masks, axis=0), gain)
+
+
+def _draw_batches(n: int, epochs: int, steps: int, size: int, rng: np.random.Generator) -> Array:
+    """Each epoch's rows in a new order. Its first few come again, to fill the last batch."""
+    order = np.tile(np.arange(steps * size), (epochs, 1))
+    rng.permuted(order[:, :n], axis=1, out=order[:, :n])
+    order[:, n:] = order[:, : steps * size - n]
+    return order.reshape(-1, size)
