@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Lt
 
-from gpudm.backend import Array
+from gpudm.backend import Array, namespace
 from gpudm.core import Rows, Seed, host_generator, register
 from gpudm.core.parameters import Count, Positive
 from gpudm.errors import InputError
@@ -28,15 +28,14 @@ class Autoencoder(Detector):
     hidden_neuron_list : list of int, default=(64, 32)
         The encoder's ReLU layers. The decoder mirrors them.
     epoch_num : int or 'auto', default='auto'
-        Passes over n rows. 'auto' takes enough for 20·√n steps, at most 5,000, and at least one pass.
+        Passes over n rows. 'auto' takes enough for n / 2 steps, but from 200 to 5,000.
     batch_size : int or 'auto', default='auto'
         The most rows in a step. 'auto' is the power of two nearest to √n, from 32 to 4,096.
     lr : float, default=1e-3
         Adam's learning rate.
     loss : {'mse', 'bce'}, default='mse'
         'mse' standardises the columns and scores the sum of squared errors. 'bce' scales them to
-        [0, 1] and scores the cross-entropy of sigmoid outputs, which suits columns of 0 and 1; a new
-        value outside the training range adds its distance from that range.
+        [0, 1] and scores the cross-entropy of sigmoid outputs, which suits columns of 0 and 1.
     dropout_rate : float, default=0.2
         The share of hidden units left out of a training step. Without it, a network wider than the
         table learns to copy outliers too.
@@ -52,6 +51,10 @@ class Autoencoder(Detector):
     -----
     PyOD scores the square root of our 'mse', and adds batch normalisation. A constant column is
     scaled by 1. Training that diverges is an error.
+
+    Even a perfect copy of a value between 0 and 1 has a cross-entropy, greatest at 0.5, which would
+    rank middling rows as the strangest. 'bce' scores leave that part out. A new value beyond the
+    training range counts as the range's end, and adds its distance from there.
 
     References
     ----------
@@ -102,9 +105,9 @@ class Autoencoder(Detector):
         def of_tile(inputs: Array, outputs_of: Callable[[Array], Array]) -> Array:
             if loss == "mse":
                 return reduce((outputs_of(inputs) - inputs) ** 2)
-            # Cross-entropy with a target beyond [0, 1] can fall without end, and hide an outlier.
             inside = xp.clip(inputs, 0.0, 1.0)
-            return reduce(errors_and_slopes(loss, outputs_of(inside), inside)[0] + xp.abs(inputs - inside))
+            cross_entropy = errors_and_slopes(loss, outputs_of(inside), inside)[0]
+            return reduce(cross_entropy - _entropy(inside) + xp.abs(inputs - inside))
 
         return self.network_.apply(rows, of_tile)
 
@@ -117,7 +120,7 @@ class Autoencoder(Detector):
         size = (
             min(max(2 ** round(math.log2(root)), 32), 4096) if self.batch_size == "auto" else self.batch_size
         )
-        enough = math.ceil(min(20 * root, 5000) / math.ceil(n_rows / size))
+        enough = math.ceil(min(max(n_rows / 2, 200), 5000) / math.ceil(n_rows / size))
         return Schedule(
             epochs=enough if self.epoch_num == "auto" else int(self.epoch_num),
             batch_size=int(size),
@@ -125,3 +128,8 @@ class Autoencoder(Detector):
             dropout_rate=self.dropout_rate,
             names=("epoch_num", "lr"),
         )
+
+
+def _entropy(shares: Array) -> Array:
+    xp = namespace(shares)
+    return -sum(share * xp.log(xp.where(share > 0, share, 1.0)) for share in (shares, 1 - shares))

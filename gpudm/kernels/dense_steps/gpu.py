@@ -16,7 +16,7 @@ from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, SQUARE_DECAY, Objecti
 from gpudm.kernels.triton_launch import ceil_div, empty, jit
 
 _ROWS = 16
-_PRODUCT = {"ROWS": 32, "UNITS": 32, "DEPTH": 64, "num_stages": 3}
+_PRODUCT = {"ROWS": 32, "UNITS": 32, "DEPTH": 32, "num_stages": 3}
 _UPDATE = {"FEATURES": 16, "UNITS": 32, "DEPTH": 128, "num_stages": 3}
 _TILE_FIELDS = tl.constexpr(7)
 
