@@ -1,4 +1,4 @@
-# Score 569 tumours by how badly a network copies them, and see which width of code best finds the malignant ones.
+# Score 569 tumours by how badly a network copies them, and see which network finds the malignant ones.
 task: outliers
 data: {builtin: breast_cancer, target: target, positive: malignant}
 models:

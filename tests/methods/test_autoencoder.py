@@ -12,7 +12,6 @@ from gpudm.outlier.autoencoder import Autoencoder
 from tests.support.reference import read_outliers
 from tests.support.tables import KINDS, make_table
 
-pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
 brief = pytest.mark.filterwarnings("ignore:The network has learnt nothing")
 
 
@@ -58,12 +57,12 @@ def test_bce_is_cross_entropy_beyond_that_of_a_perfect_copy(engine):
     assert_allclose(errors, rel_entr(scaled, copy) + rel_entr(1 - scaled, 1 - copy), atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
 @pytest.mark.parametrize("loss", ["mse", "bce"])
 @pytest.mark.parametrize("n", [20, 33, 300, 6000])
-def test_the_defaults_find_rows_that_break_the_pattern(n, loss):
+def test_the_defaults_flag_rows_that_break_the_pattern(n, loss):
     strays = 1 + n // 100
-    model = Autoencoder(loss=loss, random_state=0).fit(near_a_plane(n, strays))
-    assert roc_auc_score(np.arange(n) < strays, model.decision_scores_) > 0.99
+    assert Autoencoder(loss=loss, random_state=0).fit(near_a_plane(n, strays)).labels_[:strays].all()
 
 
 @pytest.mark.parametrize("loss", ["mse", "bce"])

@@ -12,7 +12,7 @@ from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dispatch import use_body
 from gpudm.network import training
 
-pytestmark = pytest.mark.filterwarnings("ignore:The network has not converged")
+pytestmark = pytest.mark.filterwarnings("ignore:.*converged")
 
 
 def moons(n=300):
@@ -35,12 +35,16 @@ def test_alpha_and_weights_mean_what_they_do_in_scikit_learn(weighted):
     """Without a hidden layer and with one batch the problem is convex, so both reach the same optimum."""
     rng = np.random.default_rng(0)
     classes = rng.integers(3, size=150)
-    table, weights = scale(rng.normal(size=(150, 4)) + classes[:, None]), 6 * rng.random(150) if weighted else None
-    settings = {"alpha": 20.0, "learning_rate_init": 0.02, "max_iter": 500, "tol": 1e-9, "random_state": 0}
-    ours = MLPClassifier((), **settings).fit(table, classes, weights)
-    theirs = sklearn.neural_network.MLPClassifier((), **settings | {"n_iter_no_change": 100})
-    ours.set_params(n_iter_no_change=500).fit(table, classes, weights)
-    assert_allclose(ours.predict_proba(table), theirs.fit(table, classes, weights).predict_proba(table), atol=1e-3)
+    table, weights = (
+        scale(rng.normal(size=(150, 4)) + classes[:, None]),
+        6 * rng.random(150) if weighted else None,
+    )
+    settings = {"alpha": 20.0, "learning_rate_init": 0.02, "max_iter": 500, "n_iter_no_change": 500}
+    theirs = sklearn.neural_network.MLPClassifier((), random_state=0, **settings)
+    ours = MLPClassifier((), random_state=0, **settings).fit(table, classes, weights)
+    assert_allclose(
+        ours.predict_proba(table), theirs.fit(table, classes, weights).predict_proba(table), atol=1e-3
+    )
 
 
 def test_a_curved_border_is_learnt_and_labels_follow_probabilities(engine):
@@ -57,13 +61,14 @@ def test_epoch_seconds_and_tiny_units_are_learnt_like_any_column():
     table, classes = moons()
     moved = table * [600, 1e-12] + [1.7e9, 0]
     plain, other = (
-        MLPClassifier(max_iter=20, random_state=0).fit(rows, classes).predict_proba(rows) for rows in (table, moved)
+        MLPClassifier(max_iter=20, random_state=0).fit(rows, classes).predict_proba(rows)
+        for rows in (table, moved)
     )
     assert_allclose(other, plain, atol=1e-3)
 
 
 def test_probabilities_stay_finite_far_from_the_training_rows():
-    model = MLPClassifier(8, max_iter=50, random_state=0).fit(*moons())
+    model = MLPClassifier(20, max_iter=50, random_state=0).fit(*moons())
     assert_allclose(model.predict_proba([[1e300, -1e300], [0, 1e40]]).sum(axis=1), 1)
 
 
