@@ -22,11 +22,17 @@ every_method = pytest.mark.parametrize("name", sorted(METHODS))
 NETWORKS = {"autoencoder", "mlp"}
 # Random starts and batches are drawn by row, so repeating a row is not the same draw as weighing it.
 DRAWN_BY_ROW = {"kmeans", "gmm", "mlp"}
+# Two SVM solves agree only as far as their tolerance. The networks' defaults would make these checks slow.
+SETTINGS = {
+    "svm": {"tol": 1e-10},
+    "autoencoder": {"epoch_num": 5},
+    "mlp": {"max_iter": 20, "learning_rate_init": 0.01},
+}
 
 
 def build(name, **overrides):
     model = METHODS[name].estimator()
-    wanted = {"random_state": 0, "n_neighbors": 3} | overrides
+    wanted = {"random_state": 0, "n_neighbors": 3} | SETTINGS.get(name, {}) | overrides
     return model.set_params(**{key: value for key, value in wanted.items() if key in model.get_params()})
 
 
