@@ -48,6 +48,13 @@ def respelt(column: str, words: Any) -> tuple[Any, list[str]]:
     return usual_words.take(compute.index_in(words, pa.array(list(spellings)))), [note]
 
 
+def spelt_as_in(labels: Array, known: Array) -> Array:
+    """Text labels in the spelling that the `known` ones use."""
+    names = np.unique(known)
+    found = codes(pa.array(labels), names.tolist())
+    return np.where(found == OTHER, labels, names[found])
+
+
 def commonest(words: Any) -> list[str]:
     """Sorted. An empty cell is a category like any other."""
     return sorted(_by_frequency(words)[:MOST_CATEGORIES])

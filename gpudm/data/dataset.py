@@ -11,6 +11,7 @@ from annotated_types import Ge, Len
 from gpudm.backend import Array
 from gpudm.core.inputs import as_table
 from gpudm.data import readers
+from gpudm.data.categories import spelt_as_in
 from gpudm.data.tables import ArrayTable, Categories, ColumnTable, Table, listed
 from gpudm.data.tidying import tidy
 from gpudm.errors import CellError, InputError, suggest
@@ -158,6 +159,8 @@ def _load_test(source: Source, training: Dataset) -> Dataset:
                 f"The target '{source.target}' holds {kinds[0]} in {training.name} and {kinds[1]} in "
                 f"{test.name}. Write the classes the same way in both."
             )
+        if test.target.dtype.kind == "U":
+            test.target = spelt_as_in(test.target, training.target)
     training.notes += [f"{test.name}: {note}" for note in test.notes]
     return test
 

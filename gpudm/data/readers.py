@@ -89,16 +89,12 @@ def read_text(path: Path, dialect: Dialect, as_text: list[str]) -> ArrowTable:
         "For lines above the header, set data.skip_rows."
     )
     with _reading(path, remedy):
-        first_line = _first_line(path, dialect)
-        unquoted = re.sub(r'"[^"]*"', "", first_line)
-        # On a tie the comma loses, since names and decimals hold commas too.
-        delimiter = dialect.delimiter or max(
-            _DELIMITERS if re.search(f"[{_DELIMITERS}]", unquoted) else ",", key=unquoted.count
-        )
+        lines = _first_lines(path, dialect)
+        delimiter = dialect.delimiter or _delimiter(lines, dialect.decimal)
         if dialect.header is False:
             typed = [f"f{number}" for number in as_text]
         else:
-            padded = (name.strip('"') for name in first_line.rstrip("\n").split(delimiter))
+            padded = (name.strip('"') for name in lines[0].rstrip("\n").split(delimiter))
             wanted = {name.casefold() for name in as_text}
             typed = [*as_text, *(name for name in padded if name.strip().casefold() in wanted)]
         table = csv.read_csv(
@@ -130,12 +126,24 @@ def read_text(path: Path, dialect: Dialect, as_text: list[str]) -> ArrowTable:
     )
 
 
-def _first_line(path: Path, dialect: Dialect) -> str:
+def _first_lines(path: Path, dialect: Dialect) -> list[str]:
     with io.TextIOWrapper(pa.input_stream(path), dialect.encoding) as text:
-        for line in itertools.islice(text, dialect.skip_rows, None):
-            if line.strip():
-                return line.removeprefix("\ufeff")
-    raise InputError(f"{path.name} is empty. Check how it was saved, and data.skip_rows.")
+        filled = filter(str.strip, itertools.islice(text, dialect.skip_rows, None))
+        lines = [line.removeprefix("\ufeff") for line in itertools.islice(filled, 20)]
+    if not lines:
+        raise InputError(f"{path.name} is empty. Check how it was saved, and data.skip_rows.")
+    return lines
+
+
+def _delimiter(lines: list[str], decimal: str) -> str:
+    """From the first line that has one, so that a table under a title is refused, not read as one column."""
+    for number, line in enumerate(lines):
+        unquoted = re.sub(r'"[^"]*"', "", line)
+        # On a tie the comma loses, since names hold commas too.
+        best = max(_DELIMITERS.replace(decimal, "") if number else _DELIMITERS, key=unquoted.count)
+        if best in unquoted:
+            return best
+    return ";" if decimal == "," else ","
 
 
 def _refuse_open_quote(path: Path, table: ArrowTable) -> None:

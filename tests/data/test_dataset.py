@@ -48,6 +48,11 @@ def test_a_test_file_that_does_not_match_is_refused(tmp_path, test, words):
         read(tmp_path, test=test, drop=["shop", "day"])
 
 
+def test_a_test_files_classes_take_the_training_spelling(tmp_path):
+    training, test = TRAINING.replace(",a", ",rich"), "x,y,label\n1,2,Rich.\n1,2,new\n"
+    assert read(tmp_path, training, test, drop=["shop", "day"]).test.target.tolist() == ["rich", "new"]
+
+
 def test_columns_without_names_must_agree_in_number(tmp_path):
     np.save(tmp_path / "train.npy", np.ones((3, 2)))
     np.save(tmp_path / "test.npy", np.ones((3, 3)))

@@ -77,6 +77,7 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
         ragged=("id,x,label\n1,2,a,\n3,4,b,\n", "Expected 3 columns, got 4"),
         repeated_name=("id,x,x,label\n1,2,3,a\n", "2 columns named 'x'"),
         title=("Sales\n" + CLEAN, "data.skip_rows"),
+        title_over_semicolons=("Sales\n" + SEMICOLONS, "data.skip_rows"),
         padded_title=("Sales,,,,,\n" + CLEAN, "data.skip_rows"),
         units=(CLEAN.replace("007", ",cm,,,,\n007"), "'cm' is not a number. If this row holds units"),
         no_header=(CLEAN[34:], "data.header"),
@@ -109,6 +110,10 @@ def test_a_damaged_file_is_refused(tmp_path, name):
 def test_a_point_is_no_decimal_sign_beside_decimal_commas(tmp_path):
     with pytest.raises(InputError, match=r"'1\.234' is not a number"):
         read(tmp_path, "x;y\n1,5;1.234\n", decimal=",")
+
+
+def test_one_column_of_decimal_commas(tmp_path):
+    assert read(tmp_path, "x\n1,5\n2,5\n", decimal=",").features.tolist() == [[1.5], [2.5]]
 
 
 def test_commas_in_names_do_not_outvote_the_delimiter(tmp_path):
