@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad data, parameters or config. The message names the place and the remedy."""
 
 
+class InputTypeError(InputError, TypeError):
+    """Values that are not numbers at all. scikit-learn's conventions call for a TypeError."""
+
+
 class UndefinedMetricError(InputError):
     """The metric has no value on this input. A run records null and the reason."""
 
@@ -39,4 +43,4 @@ class CellError(InputError):
             return (
                 f"X holds NaN at {place}. Fill or drop missing values first, for example with SimpleImputer."
             )
-        return f"X holds {self.value} at {place}. Replace it: values must lie within ±1e300."
+        return f"X holds {self.value} at {place}. Replace it: it is too large to measure distances beside."

@@ -1,6 +1,7 @@
 """Operations that the Array API lacks. None uses floating-point atomics."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,11 @@ def bincount(indices: Array, length: int) -> Array:
     """How often each of 0..length-1 occurs, as int64."""
     if _is_torch(indices):
         return indices.bincount(minlength=length)
+    if placement_of(indices).backend == "cupy":  # its bincount keeps a copy of all bins for each block
+        cupy = import_module("cupy")
+        counts = cupy.zeros(length, cupy.uint64)
+        cupy.add.at(counts, indices, 1)
+        return counts.view(cupy.int64)
     return _numpy_style(lambda lib, i: lib.bincount(i, minlength=length), indices)
 
 

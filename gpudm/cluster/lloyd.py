@@ -27,7 +27,10 @@ class Lloyd:
 
     def __init__(self, rows: Rows, weights: Array | None, frame: Frame) -> None:
         self._rows, self._weights, self._frame = rows, weights, frame
-        self._origin = rows.place.put(frame.origin)
+        self._sum_frame = frame.for_sums()
+        self._origin = rows.place.put(self._sum_frame.origin)
+        # A huge value that left a cluster would take the small ones' digits with it.
+        self._sums_can_follow = frame.spread < 1e12 * frame.resolution
         self._memos: dict[int, Memo] = defaultdict(dict)
         self._mean_variance: float | None = None
 
@@ -42,14 +45,14 @@ class Lloyd:
             moved = self._means(sums, centres)
             status = read_later(xp.stack([xp.sum((moved - centres) ** 2), xp.min(sums[:, COUNT])]))
             # The next assignment is needed whether or not this was the last move, so it starts at once.
-            new_labels, change = self._assign(moved, labels)
+            new_labels, change = self._assign(moved, labels if self._sums_can_follow else None)
             shift, smallest_cluster = status()
             if smallest_cluster == 0:
                 moved = self._refill(centres, labels, sums)
                 shift = float(xp.sum((moved - centres) ** 2))
                 new_labels, sums = self._assign(moved, None)
             else:
-                sums = sums + change
+                sums = sums + change if self._sums_can_follow else change
             centres, labels, converged = moved, new_labels, bool(shift <= tolerance)
         squares = self._squares(centres, labels)
         inertia = xp.sum(squares if self._weights is None else squares * self._weights)
@@ -65,7 +68,7 @@ class Lloyd:
             before = None if previous is None else previous[offset]
             k = centres.shape[0]
             return grouped_sums(
-                block, labels[offset], k, self._frame, weights=weights, previous=before, memo=memo
+                block, labels[offset], k, self._sum_frame, weights=weights, previous=before, memo=memo
             )
 
         return labels, self._rows.add_up(statistics)
@@ -112,8 +115,6 @@ class Lloyd:
 
         def statistics(offset: int, block: Array) -> Array:
             own, weights = part_of(relabelled, offset, block), part_of(self._weights, offset, block)
-            return grouped_sums(
-                block, own, centres.shape[0], self._frame, weights=weights, previous=labels[offset]
-            )
+            return grouped_sums(block, own, centres.shape[0], self._sum_frame, weights=weights)
 
-        return self._means(sums + self._rows.add_up(statistics), centres)
+        return self._means(self._rows.add_up(statistics), centres)

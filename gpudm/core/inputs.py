@@ -11,10 +11,12 @@ from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.core.rows import ArrayRows, Rows, SparseRows
-from gpudm.errors import CellError, InputError
+from gpudm.errors import CellError, InputError, InputTypeError
 
 # Beyond this, differences of values overflow float64.
 LARGEST_VALUE = 1e300
+# Beyond this many times the typical spread, no one unit keeps all squares within float64.
+_WIDEST_RANGE = 1e230
 
 
 def as_table(X: Any, place: Placement | None = None) -> Array:
@@ -43,6 +45,9 @@ def as_rows(X: Any, place: Placement | None = None) -> Rows:
         rows.map(
             lambda offset, block: refuse_cells(~(abs(as_float64(block)) <= LARGEST_VALUE), block, offset)
         )
+    if 0 < (limit := _WIDEST_RANGE * rows.frame.typical_spread) < rows.frame.spread:
+        origin = rows.place.put(rows.frame.origin)
+        rows.map(lambda offset, block: refuse_cells(abs(as_float64(block) - origin) > limit, block, offset))
     return rows
 
 
@@ -60,10 +65,21 @@ def as_sparse_rows(X: Any) -> Rows:
 
 
 def _checked(X: Any, **options: Any) -> Any:
+    is_frame = hasattr(X, "columns") and hasattr(X, "dtypes")
+    for name, dtype in (
+        zip(X.columns, X.dtypes, strict=True) if is_frame else [("", getattr(X, "dtype", None))]
+    ):
+        if getattr(dtype, "kind", "") in ("M", "m"):  # a missing one would turn into -9.2e18
+            where = f"Column {name!r}" if is_frame else "X"
+            raise InputError(
+                f"{where} holds {dtype}. Convert dates and durations to numbers, such as seconds."
+            )
     try:
         return check_array(X, ensure_all_finite=False, input_name="X", **options)
     except ValueError as error:
         raise InputError(f"X must be a table of numbers. {error}") from None
+    except TypeError as error:
+        raise InputTypeError(f"X must be a table of numbers, with NaN for missing ones: {error}") from None
 
 
 def refuse_cells(unusable: Array, block: Array, offset: int = 0) -> None:
@@ -78,7 +94,12 @@ def as_vector(values: Any, name: str, length: int | None = None) -> Array:
     """A 1-D array of any dtype, where it already lives. A single column passes too."""
     place = placement_of(values)
     if place == HOST:
-        values = np.asarray(values)
+        given, values = values, np.asarray(values)
+        # NumPy would drop a mask, and spell a NaN among text as "nan".
+        among_text = values.dtype.kind == "U" and isinstance(given, list | tuple)
+        missing = [value != value for value in given] if among_text else np.ma.getmask(given)
+        if np.any(missing):
+            raise InputError(f"{name} is missing at row {int(np.argmax(missing))}. Fill or drop that row.")
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1 or values.shape[0] == 0:
@@ -100,4 +121,6 @@ def as_weights(sample_weight: Any, rows: Rows) -> Array | None:
         )
     if not bool(xp.any(weights > 0)):
         raise InputError("Every sample_weight is zero. At least one weight must be non-zero.")
+    if not 1e-50 <= (heaviest := float(xp.max(weights))) <= 1e50:
+        raise InputError(f"The largest sample_weight is {heaviest:g}. Rescale it to between 1e-50 and 1e50.")
     return weights

@@ -10,6 +10,7 @@ from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.ops import column_range
 
 _SAMPLE_ROWS = 63
+_OUTLYING = 2.0**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Frame:
     low: Array
     high: Array
     typical_spread: float  # how far a usual row lies from the origin, in its furthest column
+    resolution: float = math.inf  # the least gap between two sampled values of a column
 
     @classmethod
     def of(cls, table: Array) -> Self:
@@ -27,14 +29,39 @@ class Frame:
         sample = table[:: -(-table.shape[0] // _SAMPLE_ROWS), :]
         summary = to_host(namespace(table).concat([low[None, :], high[None, :], sample])).astype(np.float64)
         middle = sample.shape[0] // 2
-        origin = np.sort(summary[2:], axis=0)[middle]
+        ordered = np.sort(summary[2:], axis=0)
+        origin = ordered[middle]
         with np.errstate(all="ignore"):  # input checks read NaN and infinity off the frame
             typical_spread = float(np.sort(np.max(np.abs(summary[2:] - origin), axis=1))[middle])
-        return cls(origin, summary[0], summary[1], typical_spread)
+            gaps = np.diff(ordered, axis=0)
+        return cls(
+            origin,
+            summary[0],
+            summary[1],
+            typical_spread,
+            float(np.min(gaps, where=gaps > 0, initial=math.inf)),
+        )
 
     def covering(self, other: "Frame") -> "Frame":
         """This frame, widened to hold the other's rows too."""
         return replace(self, low=np.minimum(self.low, other.low), high=np.maximum(self.high, other.high))
+
+    def for_sums(self) -> "Frame":
+        """This frame with an origin whose subtraction never rounds, so that it erases no small value."""
+        exact = np.abs(self.high - self.low) <= np.minimum(np.abs(self.low), np.abs(self.high))
+        origin = np.where(exact, self.origin, 0.0)
+        return replace(
+            self, origin=origin, low=np.minimum(self.low, origin), high=np.maximum(self.high, origin)
+        )
+
+    def without_outliers(self) -> "Frame":
+        """This frame, cut down to a generous multiple of the typical spread."""
+        reach = _OUTLYING * self.typical_spread or math.inf
+        return replace(
+            self,
+            low=np.maximum(self.low, self.origin - reach),
+            high=np.minimum(self.high, self.origin + reach),
+        )
 
     @property
     def spread(self) -> float:
@@ -54,4 +81,7 @@ class Frame:
     def unit(self) -> float:
         """1, or the power of two to divide by so that float64 squares neither overflow nor vanish."""
         spread = self.spread
-        return 1.0 if spread == 0 or 1e-100 < spread < 1e100 else 1 / self.scale_to(0)
+        if spread == 0 or 1e-100 < spread < 1e100:
+            return 1.0
+        # A huge table shrinks no further than it must, in case its spread is one outlier's.
+        return 1 / self.scale_to(0 if spread < 1 else 320)

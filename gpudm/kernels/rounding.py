@@ -13,6 +13,11 @@ FLOAT32_TOP_EXPONENT = 40
 FLOAT16_TOP_EXPONENT = 14
 # More than all that a float32 sum of powers can lose to underflow.
 FLOAT32_UNDERFLOW = 2.0**-110
+# By dtype: the top exponent, the underflow, and a finite value above every score.
+SCREEN_RANGES = {
+    "float32": (FLOAT32_TOP_EXPONENT, FLOAT32_UNDERFLOW, 1e38),
+    "float64": (400, 2.0**-1000, 1e308),
+}
 
 
 def dot_error(d: int, unit: float) -> float:

@@ -51,9 +51,14 @@ def padded_width(d: int) -> int:
     return power_of_two(d, low=16) if d <= _WIDEST_RESIDENT else 64 * ceil_div(d, 64)
 
 
-def half_scale(frame: Frame) -> float:
-    """Keeps squared norms under 2**30, which is what their pieces can hold."""
-    return frame.scale_to(14 - len(frame.origin).bit_length() // 2)
+def _top_exponent(d: int, half: bool) -> int:
+    """Keeps squared norms of float16 rows under 2**30, which is what their pieces can hold."""
+    return 14 - d.bit_length() // 2 if half else rounding.FLOAT32_TOP_EXPONENT
+
+
+def frame_for(frame: Frame, like: Array, half: bool = True) -> Array:
+    """The `frame` argument of `round_rows`, which clamps whatever lies outside it."""
+    return triton_launch.frame_tensor(frame, frame.scale_to(_top_exponent(len(frame.origin), half)), like)
 
 
 def bound(d: int, half: bool) -> Bound:
@@ -116,6 +121,7 @@ def _round_rows(
     padded: tl.tensor,
     d: tl.tensor,
     width: tl.tensor,
+    top: tl.tensor,
     HALF: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
@@ -129,14 +135,15 @@ def _round_rows(
         inside = (rows < n)[:, None] & (columns < d)[None, :]
         original = tl.load(table + rows[:, None] * d + columns[None, :], inside, 0.0).to(tl.float64)
         origin = tl.load(frame + columns, columns < d, 0.0)
-        exact = tl.where(inside, (original - origin[None, :]) * scale, 0.0)
+        # Clamping moves no two rows apart, so scores stay lower bounds with no residual to show for it.
+        exact = tl.where(inside, tl.minimum(tl.maximum((original - origin[None, :]) * scale, -top), top), 0.0)
         if HALF:
-            rounded = tl.minimum(tl.maximum(exact.to(tl.float32), -65504.0), 65504.0).to(tl.float16)
+            rounded = exact.to(tl.float32).to(tl.float16)
             # Tensor cores align a subnormal's product by its nominal exponent, which the bound ignores.
             rounded = tl.where(tl.abs(exact) < 2.0**-14, 0.0, rounded).to(tl.float16)
             tl.store(values + rows[:, None] * width + columns[None, :], rounded)
         else:
-            rounded = tl.minimum(tl.maximum(exact.to(tl.float32), -(2.0**52)), 2.0**52)
+            rounded = exact.to(tl.float32)
             tl.store(values + columns[None, :].to(tl.int64) * padded + rows[:, None], rounded, inside)
         kept = rounded.to(tl.float32).to(tl.float64)
         norm += kept * kept
@@ -158,7 +165,7 @@ def _round_rows(
 
 
 def round_rows(table: Array, frame: Array, multiple: int, half: bool = True) -> Rounded:
-    """Round a table under a `frame_tensor`, padded to a multiple of `multiple` rows (itself of TILE)."""
+    """Round a table under `frame_for`, padded to a multiple of `multiple` rows (itself of TILE)."""
     n, d = table.shape
     padded, width = multiple * ceil_div(n, multiple), padded_width(d)
     values = (
@@ -171,7 +178,7 @@ def round_rows(table: Array, frame: Array, multiple: int, half: bool = True) -> 
     rounded = Rounded(values, pieces, norms, residuals, table.new_zeros(4, dtype=torch.int32))
     columns = min(width, 64)
     rows = 1024 // columns
-    arguments = (table.contiguous(), frame, *rounded, n, padded, d, width)
+    arguments = (table.contiguous(), frame, *rounded, n, padded, d, width, 2.0 ** _top_exponent(d, half))
     triton_launch.launch(_round_rows, (padded // rows,), *arguments, HALF=half, ROWS=rows, COLUMNS=columns)
     return rounded
 

@@ -53,7 +53,7 @@ def _without_noise(rows: Rows, labels: Any, distance: Distance) -> _Clustered:
 
 
 def _group_means(values: Array, codes: Array, n_groups: int) -> Array:
-    xp, frame = namespace(values), Frame.of(values)
+    xp, frame = namespace(values), Frame.of(values).for_sums()
     sums = grouped_sums(values, xp.astype(codes, xp.int32), n_groups, frame)
     return placement_of(values).put(frame.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT][:, None]
 

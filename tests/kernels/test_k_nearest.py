@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpudm.backend import to_host
+from gpudm.backend import HOST, to_host
 from gpudm.backend.memory import memory_limit
 from gpudm.errors import InputError
-from gpudm.kernels.k_nearest import NearestIndex
+from gpudm.kernels import dispatch
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.k_nearest import NearestIndex, cpu, portable
 from tests.support import oracles
+from tests.support.engines import Engine
 from tests.support.tables import KINDS, WIDTHS, make_table
 
 
@@ -61,6 +64,38 @@ def test_minkowski(engine, kind, p):
 def test_new_rows_near_and_far(kernel_engine, stretch, dtype):
     queries = (make_table("plain64", 77, 7, seed=1) * stretch).astype(dtype)
     check(kernel_engine, make_table("plain32", 333, 7), 6, queries=queries)
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1e6, 1), (59.33, 0.01), (0, 1e-30)])
+@pytest.mark.parametrize("dtypes", [(np.float64, np.float32), (np.float32, np.float64)])
+def test_queries_in_another_precision(kernel_engine, offset, unit, dtypes):
+    references, queries = (make_table("plain64", 700, 3, seed) * unit + offset for seed in (0, 1))
+    check(kernel_engine, references.astype(dtypes[0]), 5, queries=queries.astype(dtypes[1]))
+
+
+def test_one_far_query_leaves_the_others_on_the_tuned_body(monkeypatch):
+    asked, search = [], portable.k_nearest
+    monkeypatch.setattr(dispatch, "_load", dispatch._load.__wrapped__)
+    monkeypatch.setattr(
+        portable, "k_nearest", lambda rows, *rest: asked.append(len(rows)) or search(rows, *rest)
+    )
+    queries = make_table("plain64", 3000, 3, seed=1)
+    queries[17, 0] = 99999
+    check(Engine(HOST, "cpu"), make_table("plain64", 300, 3), 5, queries=queries)
+    assert asked == [1]
+
+
+@pytest.mark.parametrize(("value", "p"), [(-3.4e38, 2), (1e30, 2), (3.0, 50)])
+def test_the_screen_widens_where_float32_would_underflow(value, p):
+    table = make_table("plain32", 3000, 3)
+    table[0, 0] = value
+    assert cpu._prepare(table, Frame.of(table), p).dtype is np.float64
+
+
+def test_a_fill_value(kernel_engine):
+    table = make_table("plain32", 333, 7)
+    table[100, 0] = -3.4e38
+    check(kernel_engine, table, 6)
 
 
 def test_near_ties_beneath_the_screens_precision(kernel_engine):

@@ -7,7 +7,7 @@ from gpudm.backend import to_host
 from gpudm.errors import InputError, UndefinedMetricError
 from gpudm.metrics import ari, davies_bouldin, nmi, purity, silhouette, silhouette_samples
 from tests.support import oracles
-from tests.support.tables import make_table
+from tests.support.tables import make_table, with_fill_values
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,21 @@ def test_noise_scores_zero_and_is_no_cluster(engine):
     for metric in (silhouette, davies_bouldin):
         with pytest.raises(UndefinedMetricError, match="1 cluster"):
             metric(table, np.repeat([0, -1], [200, 50]))
+
+
+def test_fill_values_in_every_row_hide_no_distance(engine):
+    table, labels = make_table("plain32", 300, 5), np.arange(300) % 6
+    table[:, 3] += 9 * (labels // 3)
+    table[np.arange(300), labels % 3] = 9.97e36
+    expected = oracles.silhouette_samples(oracles.distances(table, table), labels).mean()
+    assert silhouette(engine.put(table), labels) == pytest.approx(expected, abs=2e-5)
+
+
+def test_davies_bouldin_beside_a_cluster_of_huge_values(engine):
+    table = with_fill_values(1000, 5, 1e20, np.float64)
+    labels = np.where(table[:, 0] > 1e9, 2, table[:, 1] > 0)
+    expected = theirs.davies_bouldin_score(table[600:], labels[600:]) * 2 / 3
+    assert davies_bouldin(engine.put(table), labels) == pytest.approx(expected)
 
 
 def test_singletons_score_zero(engine):

@@ -12,7 +12,7 @@ from gpudm.core import ArrayRows
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dispatch import use_body
 from tests.support import oracles
-from tests.support.tables import make_table
+from tests.support.tables import make_table, with_fill_values
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,23 @@ def test_it_stops_where_scikit_learn_does(engine, tol):
     assert_allclose(to_host(ours.transform(engine.put(table))), theirs.transform(table))
     assert_array_equal(to_host(ours.predict(engine.put(table))), theirs.labels_)
     assert ours.score(engine.put(table)) == pytest.approx(theirs.score(table))
+
+
+@pytest.mark.parametrize("value", [1e20, 1.7e18, 1e99])
+def test_huge_values_in_most_rows_spoil_no_other_rows_centre(engine, value):
+    table = with_fill_values(1000, 5, value, np.float64)
+    table[0, 0] *= 1.3
+    # The second centre starts with nearly every row, then loses the huge ones.
+    start = np.vstack([table[0], table[1] * [0.9, 1, 1, 1, 1]])
+    model = KMeans(2, init=start).fit(engine.put(table))
+    assert_allclose(to_host(model.cluster_centers_)[1], table[600:].mean(axis=0), rtol=1e-10)
+
+
+def test_one_huge_new_row_changes_no_other_rows_label(engine):
+    table = make_table("plain64", 500, 7)
+    model = KMeans(4, random_state=0).fit(engine.put(table))
+    table[-1, 0] = 1e200
+    assert_array_equal(to_host(model.predict(engine.put(table)))[:-1], to_host(model.labels_)[:-1])
 
 
 def test_a_weight_is_a_number_of_copies(engine):

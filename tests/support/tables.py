@@ -50,6 +50,13 @@ def make_table(kind, n, d, seed=0):
     return maker(np.random.default_rng(seed), n, d).astype(dtype)
 
 
+def with_fill_values(n, d, value, dtype):
+    """Most rows hold a no-data marker in their first column."""
+    table = make_table("plain64", n, d)
+    table[: 3 * n // 5, 0] = value
+    return table.astype(dtype)
+
+
 def with_copies():
     """300 ordinary rows, 30 copies of the origin, and one outlier last."""
     return np.vstack([np.random.default_rng(0).normal(size=(300, 2)), np.zeros((30, 2)), [[8.0, 8.0]]])

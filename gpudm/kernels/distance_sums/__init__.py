@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpudm.backend import Array, placement_of
-from gpudm.backend.memory import tile_rows
+from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
@@ -62,11 +62,15 @@ def _body(table: Array, p: float) -> str:
 
 
 def needs_float64(table: Array, frame: Frame, p: float) -> bool:
-    """Whether float32 powers of this table's differences could lose more than the tolerance.
+    """Whether float32 squares of this table's differences could underflow.
 
-    They underflow when one value is astronomically larger than the typical spread.
+    Two float32 values differ by no less than 2**-24 of the smaller one that is not zero.
     """
     place = placement_of(table)
     if table.dtype == place.xp.float64 or p not in (1, 2, math.inf):
         return True
-    return frame.spread > 1e15 * frame.typical_spread or not 1e-20 < frame.spread < 1e38
+    xp = place.xp
+    least = float(
+        xp.min(map_tiles(lambda tile: xp.min(xp.where(tile == 0, math.inf, xp.abs(tile)))[None], table))
+    )
+    return frame.spread > 2.0**72 * least or not 1e-20 < frame.spread < 1e38

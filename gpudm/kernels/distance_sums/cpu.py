@@ -20,7 +20,6 @@ from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.panels import (
     QUAD,
-    float32_scale,
     lane_count,
     pack,
     packing,
@@ -28,6 +27,7 @@ from gpudm.kernels.panels import (
     quad_differences,
     read_only,
     root,
+    screen_scale,
     to_quads,
     vectors,
 )
@@ -135,7 +135,7 @@ def distance_sums(
 ) -> Array:
     (n, d), n_labels = table.shape, len(edges) - 1
     dtype = np.float64 if needs_float64(table, frame, p) else np.float32
-    scale = float32_scale(frame, table, p)
+    scale = screen_scale(frame, table, p, dtype)
     scaling = packing(table, frame.constants, scale, dtype)
     if "quads" not in memo:
         memo["quads"] = _lay_out(table, weights, edges, scaling, dtype)

@@ -6,6 +6,8 @@ from gpudm.kernels.frame import Frame
 
 WEIGHT = -2
 COUNT = -1
+# What the Triton body's limbs span, with float64's own digits to spare.
+_FIXED_POINT_RANGE = 2.0**100
 
 
 def grouped_sums(
@@ -22,8 +24,11 @@ def grouped_sums(
 
     COUNT counts the rows of positive weight. It stays exact when changes are added up.
 
-    Labels are int32 in range(n_groups) and weights float64. Given `previous` labels, the result is
+    Pass `frame.for_sums()` unless every value is near the origin. Labels are int32 in range(n_groups) and weights float64. Given `previous` labels, the result is
     the change from their sums, and only the rows that moved are read.
     """
     arguments = (table, labels, previous, weights, n_groups, frame, {} if memo is None else memo)
-    return run(__name__, choose_body(table), "grouped_sums", *arguments)
+    body = choose_body(table)
+    if body == "gpu" and frame.spread > _FIXED_POINT_RANGE * frame.resolution:
+        body = "portable"
+    return run(__name__, body, "grouped_sums", *arguments)

@@ -3,7 +3,8 @@
 import math
 
 from gpudm.backend import Array, placement_of
-from gpudm.backend.memory import require
+from gpudm.backend.memory import map_tiles, require
+from gpudm.backend.ops import gather
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
 
@@ -31,20 +32,44 @@ class NearestIndex:
         n_bytes = 16 * k * queries.shape[0]
         require(placement_of(queries), n_bytes, f"{k} neighbours for each row", "Ask for fewer neighbours.")
         body = choose_body(queries, self.references)
-        if k > MOST_TUNED_NEIGHBORS.get(body, math.inf) or not self._can_screen(body, queries):
+        if k > MOST_TUNED_NEIGHBORS.get(body, math.inf) or (body == "gpu" and not self._suits_triton()):
             body = "portable"
-        arguments = (queries, self.references, own, k, self.p, self._frame, self._memo)
-        distances, indices = run(__name__, body, "k_nearest", *arguments)
+
+        def search_with(chosen_body: str, rows: Array | None = None) -> tuple[Array, Array]:
+            asked, left_out = (
+                part if rows is None or part is None else gather(part, rows) for part in (queries, own)
+            )
+            arguments = (asked, self.references, left_out, k, self.p, self._frame, self._memo)
+            distances, indices = run(__name__, chosen_body, "k_nearest", *arguments)
+            return distances, indices
+
+        far = self._too_far_to_screen(queries) if body == "cpu" and queries is not self.references else None
+        if far is None:
+            return search_with(body)
+        xp = placement_of(queries).xp
+        groups = [
+            (name, xp.nonzero(mask)[0]) for name, mask in (("portable", far), (body, ~far)) if xp.any(mask)
+        ]
+        back = xp.argsort(xp.concat([rows for _, rows in groups]))
+        distances, indices = (
+            gather(xp.concat(parts), back)
+            for parts in zip(*(search_with(*group) for group in groups), strict=True)
+        )
         return distances, indices
 
-    def _can_screen(self, body: str, queries: Array) -> bool:
-        if body == "gpu":  # its bound uses each row's measured rounding, so it holds at any range
-            n, d = self.references.shape
-            return self.p in (1, 2, math.inf) and n < 2**30 and d <= 2**15
-        if body == "portable" or queries is self.references:
-            return True
+    def _suits_triton(self) -> bool:
+        n, d = self.references.shape
+        return self.p in (1, 2, math.inf) and n < 2**30 and d <= 2**15
+
+    def _too_far_to_screen(self, queries: Array) -> Array | None:
+        """A mask of the queries that could overflow the Numba body's screen, if there are any."""
         growth = _FARTHEST_QUERY if self.p <= 2 or self.p == math.inf else _FARTHEST_QUERY ** (2 / self.p)
-        return self._frame.covering(Frame.of(queries)).spread <= growth * self._frame.spread
+        limit = growth * self._frame.spread
+        if self._frame.covering(Frame.of(queries)).spread <= limit:
+            return None
+        place = placement_of(queries)
+        origin = place.put(self._frame.origin)
+        return map_tiles(lambda tile: place.xp.any(place.xp.abs(tile - origin) > limit, axis=1), queries)
 
     def __getstate__(self) -> dict[str, object]:
         # Layouts suit one processor or card only.

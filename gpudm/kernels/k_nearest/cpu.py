@@ -25,7 +25,6 @@ from gpudm.kernels.panels import (
     QUAD,
     accumulate,
     exact_distance,
-    float32_scale,
     lane_count,
     pack,
     packing,
@@ -35,15 +34,21 @@ from gpudm.kernels.panels import (
     quad_products,
     read_only,
     root,
+    screen_scale,
     vectors,
 )
-from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
+from gpudm.kernels.rounding import FLOAT32
 from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
 
 _LOG_LENGTH = 2048
 _TASK_WORK = 1 << 33
-# Limits stay finite, so that padding, which scores infinity, never passes one.
-_NO_LIMIT = 1e38
+
+
+class _Bounds(NamedTuple):
+    unit: float
+    error: float
+    underflow: float
+    no_limit: float  # finite, so that padding, which scores infinity, never passes it
 
 
 class _Scratch(NamedTuple):
@@ -132,10 +137,10 @@ def _tighten(tree: Tree, scratch: _Scratch, first: int, last: int, keep: int) ->
 
 
 @inline
-def _limit(kth: Vec, slack: Vec, error: float, p: float | None) -> Vec:
+def _limit(kth: Vec, slack: Vec, bounds: _Bounds, p: float | None) -> Vec:
     """The highest score of a row that is truly no further than the k-th."""
-    reach = root(kth + FLOAT32_UNDERFLOW, p) * (1 + 4 * error) + slack
-    return minimum(accumulate(simd.splat(kth, 0), reach, p) + FLOAT32_UNDERFLOW, _NO_LIMIT)
+    reach = root(kth + bounds.underflow, p) * (1 + 4 * bounds.error) + slack
+    return minimum(accumulate(simd.splat(kth, 0), reach, p) + bounds.underflow, bounds.no_limit)
 
 
 @inline
@@ -182,13 +187,12 @@ def _search(
     frame: Array,
     tree: Tree,
     p: float | None,
-    errors: tuple[float, float],
+    bounds: _Bounds,
     scratch: _Scratch,
     found: tuple[Array, Array],
 ) -> None:
     d, k, width = tables[0].shape[1], found[0].shape[1], lanes(scratch.panel)
     keep = k + (own.size > 0)
-    unit, error = errors
     padded = np.empty(width, np.int64)
     for first in range(0, len(order), width):
         rows = order[first : first + width]
@@ -197,8 +201,8 @@ def _search(
             scratch.indices[lane, k] = 0
         pack(tables[0], padded, 0, frame, scratch.panel)
         # Rounding moved the query, and any row near it, by up to unit * |query|; that counts twice.
-        slack = root(panel_powers(scratch.panel, d, p) + FLOAT32_UNDERFLOW, p) * (5 * unit)
-        limit = simd.splat(slack, _NO_LIMIT)
+        slack = root(panel_powers(scratch.panel, d, p) + bounds.underflow, p) * (5 * bounds.unit)
+        limit = simd.splat(slack, bounds.no_limit)
         for rank in range(keep):
             store(scratch.best, rank * width, limit)
         scratch.pending[0] = 0
@@ -222,7 +226,7 @@ def _search(
                 else:
                     before, length = length, _log_leaf(tree, node, d, p, limit, scratch, length)
                     if length > before:
-                        limit = _limit(_tighten(tree, scratch, before, length, keep), slack, error, p)
+                        limit = _limit(_tighten(tree, scratch, before, length, keep), slack, bounds, p)
             if length >= _LOG_LENGTH or depth == 0:
                 _verify(tables, rows, own, tree, p, limit, scratch, length)
                 length = np.int64(0)
@@ -233,8 +237,9 @@ def _search(
 
 
 class _Prepared(NamedTuple):
-    scale: float
+    shift: Array  # the references' `packing`
     dtype: type
+    bounds: _Bounds
     splits: Splits
     tree: Tree
     depth: int
@@ -245,28 +250,30 @@ def _leaf_rows(d: int) -> int:
     return 32 if d <= 4 else 64 if d <= 16 else 128 if d <= 64 else 512
 
 
-def _in_frame(table: Array, frame: Frame, scale: float, dtype: type) -> Array:
+def _in_frame(table: Array, shift: Array, dtype: type) -> Array:
     """The values that `pack` gives, row-major."""
-    shift = packing(table, frame.origin, scale, dtype)
     return map_tiles(lambda tile: ((tile - shift[:-1]) * shift[-1]).astype(dtype, copy=False), table)
 
 
 def _prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32) -> _Prepared:
     d = references.shape[1]
     unit = float(np.finfo(dtype).epsneg)
-    scale = float32_scale(frame, references, p)
-    points = _in_frame(references, frame, scale, dtype)
+    bounds = _Bounds(unit, rounding.dot_error(d, unit), *rounding.SCREEN_RANGES[dtype.__name__][1:])
+    shift = packing(references, frame.origin, screen_scale(frame, references, p, dtype), dtype)
+    points = _in_frame(references, shift, dtype)
     splits = split_rows(points, max(lane_count(dtype), 2 * QUAD))
-    tree = build_tree(points, splits, _leaf_rows(d), rounding.dot_error(d, unit) if p == 2 else 0.0)
+    tree = build_tree(points, splits, _leaf_rows(d), bounds.error if p == 2 else 0.0)
     if dtype is np.float32:
-        # Tight groups far from the origin blur together in float32, and every row would be verified.
+        # Where float32 blurs a leaf's rows together or underflows, every one would be verified.
         low, high = tree.low[tree.child == 0], tree.high[tree.child == 0]
-        if np.mean(np.max(high - low, axis=1) < 16 * unit * np.max(np.abs(high), axis=1)) > 0.1:
+        smallest = 2 * (2**20 * bounds.underflow) ** (1 / p) if p < math.inf else 2**20 * bounds.underflow
+        blur = np.maximum(16 * unit * np.max(np.abs(high), axis=1), smallest)
+        if np.mean(np.max(high - low, axis=1) < blur) > 0.1:
             return _prepare(references, frame, p, np.float64)
     depth, level = 1, np.zeros(1, np.int64)
     while (level := tree.child[level][tree.child[level] > 0]).size:
         depth, level = depth + 1, np.concatenate([level, level + 1])
-    return _Prepared(scale, dtype, splits, tree, depth)
+    return _Prepared(shift, dtype, bounds, splits, tree, depth)
 
 
 def k_nearest(
@@ -274,19 +281,19 @@ def k_nearest(
 ) -> tuple[Array, Array]:
     if "tree" not in memo:
         memo["tree"] = _prepare(references, frame, p)
-    scale, dtype, splits, tree, depth = memo["tree"]
+    shift, dtype, bounds, splits, tree, depth = memo["tree"]
+    shift = shift.astype(np.result_type(shift.dtype, queries.dtype))  # it may widen, but must never round
     (m, d), width = queries.shape, lane_count(dtype)
     if queries.__array_interface__ != references.__array_interface__:
-        splits = split_rows(_in_frame(queries, frame, scale, dtype), max(width, 2 * QUAD))
+        splits = split_rows(_in_frame(queries, shift, dtype), max(width, 2 * QUAD))
 
     tables = read_only(queries), read_only(references)
-    unit = float(np.finfo(dtype).epsneg)
     inputs = (
         read_only(np.empty(0, np.int64) if own is None else own),
-        packing(queries, frame.origin, scale, dtype),
+        shift,
         tree,
         None if p == 2 else float(p),
-        (unit, rounding.dot_error(d, unit)),
+        bounds,
     )
     found = np.empty((m, k)), np.empty((m, k), np.int64)
     log_length = _LOG_LENGTH + _leaf_rows(d) + QUAD

@@ -14,10 +14,10 @@ import triton.language as tl
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import spans
-from gpudm.kernels import rounding, triton_launch, triton_screen
+from gpudm.kernels import triton_launch, triton_screen
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.triton_launch import ceil_div, empty, frame_tensor, jit, power_of_two
+from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.triton_screen import (
     FAR,
     GROUPS,
@@ -300,15 +300,14 @@ def k_nearest(
     queries: Array, references: Array, own: Array | None, k: int, p: float, frame: Frame, memo: Memo
 ) -> tuple[Array, Array]:
     queries, references = queries.contiguous(), references.contiguous()
-    m = len(queries)
+    m, frame = len(queries), frame.without_outliers()
     buckets = bucket_count(len(references), k + (own is not None))
     found = empty((m, k), torch.float64, queries), empty((m, k), torch.int64, queries)
 
     def screen(rows: Array, half: bool, patience: int) -> None:
         key = f"rounded {half} {buckets}"
         if key not in memo:
-            scale = triton_screen.half_scale(frame) if half else frame.scale_to(rounding.FLOAT32_TOP_EXPONENT)
-            shift = frame_tensor(frame, scale, references)
+            shift = triton_screen.frame_for(frame, references, half)
             memo[key] = shift, round_rows(references, shift, GROUPS.value * buckets, half)
         shift, rounded = memo[key]
         same = queries.data_ptr() == references.data_ptr() and m <= len(references)

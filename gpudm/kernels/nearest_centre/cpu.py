@@ -20,7 +20,6 @@ from gpudm.kernels.jit import inline, inline_sum, kernel
 from gpudm.kernels.nearest_centre.gaps import SKIP_FACTOR, find_clearance, measure_gaps, sort_by_centre
 from gpudm.kernels.panels import (
     QUAD,
-    float32_scale,
     lane_count,
     pack,
     packing,
@@ -29,6 +28,7 @@ from gpudm.kernels.panels import (
     quad_differences,
     quad_products,
     read_only,
+    screen_scale,
     vectors,
 )
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
@@ -231,7 +231,7 @@ def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Ar
     table, centres = read_only(table), read_only(centres)
     could_skip = k in _SKIPPING_CENTRES and k * d >= _SKIPPING_CELLS and n >= 64 * k
     if "frames" not in memo:
-        memo["frames"] = packing(table, frame.origin, float32_scale(frame, table), np.float32), packing(table)
+        memo["frames"] = packing(table, frame.origin, screen_scale(frame, table), np.float32), packing(table)
     if "last" not in memo or len(memo["last"][0]) != k:
         memo["last"] = centres, np.zeros(n, np.int32), np.zeros(n + lane_count(np.float32), np.float32)
         memo["wait"] = 1  # skipping starts from the rows' old centres

@@ -12,7 +12,7 @@ from gpudm.kernels import triton_launch, triton_screen
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.gpu import Jobs, Side, bucket_count, search
-from gpudm.kernels.triton_launch import ceil_div, empty, frame_tensor, jit, power_of_two
+from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.triton_screen import (
     GROUPS,
     LANES,
@@ -81,7 +81,7 @@ def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Ar
     (n, d), k = table.shape, len(centres)
     shape = triton_screen.product_shape(d, table)
     if "rounded" not in memo:
-        shift = frame_tensor(frame, triton_screen.half_scale(frame), table)
+        shift = triton_screen.frame_for(frame, table)
         memo["rounded"] = shift, round_rows(table, shift, shape["ROWS"])
     shift, rows = memo["rounded"]
     buckets = bucket_count(k, 1)
