@@ -36,7 +36,7 @@ def _sorted_by_class(truth: Any, scores: Any, pos_label: Any) -> tuple[Array, Ar
 
 
 def _as_array(values: Any) -> Array:
-    return np.asarray(values) if placement_of(values) == HOST else values
+    return np.asanyarray(values) if placement_of(values) == HOST else values
 
 
 def _one_against_rest(truth: Any, scores: Array, pos_label: Any) -> Iterator[tuple[Array, Array]]:

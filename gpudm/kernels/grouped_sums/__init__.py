@@ -24,8 +24,9 @@ def grouped_sums(
 
     COUNT counts the rows of positive weight. It stays exact when changes are added up.
 
-    Pass `frame.for_sums()` unless every value is near the origin. Labels are int32 in range(n_groups) and weights float64. Given `previous` labels, the result is
-    the change from their sums, and only the rows that moved are read.
+    Pass `frame.for_sums()` unless every value is near the origin. Labels are int32 in range(n_groups)
+    and weights float64. Given `previous` labels, the result is the change from their sums, and only
+    the rows that moved are read.
     """
     arguments = (table, labels, previous, weights, n_groups, frame, {} if memo is None else memo)
     body = choose_body(table)
