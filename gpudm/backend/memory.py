@@ -1,6 +1,6 @@
 """The memory budget, from which every tile takes its size."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -9,7 +9,8 @@ from importlib import import_module
 import psutil
 
 from gpudm.backend.arrays import Array, Placement, placement_of
-from gpudm.backend.threads import parallel_map, spans
+from gpudm.backend.blas import single_threaded_blas
+from gpudm.backend.threads import Result, Task, parallel_map, spans
 from gpudm.errors import InputError
 
 # Larger tiles are no faster: on a CPU they fall out of the cache, and a GPU is already full.
@@ -62,6 +63,14 @@ def require(place: Placement, n_bytes: int, what: str, remedy: str) -> None:
         )
 
 
+def map_on(place: Placement, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Array code for each task: on our threads for NumPy, in turn for libraries that have their own."""
+    if place.backend != "numpy" or len(tasks) < 2:
+        return [function(task) for task in tasks]
+    with single_threaded_blas():
+        return parallel_map(function, tasks)
+
+
 def map_tiles(function: Callable[..., Array], *arrays: Array, bytes_per_row: int | None = None) -> Array:
     """A row-wise `function` of `arrays`, tile by tile, on all threads where they are NumPy's."""
     place = placement_of(arrays[0])
@@ -74,5 +83,4 @@ def map_tiles(function: Callable[..., Array], *arrays: Array, bytes_per_row: int
     def apply(tile: tuple[int, int]) -> Array:
         return function(*(array[tile[0] : tile[1], ...] for array in arrays))
 
-    parts = parallel_map(apply, tiles) if place.backend == "numpy" else [apply(tile) for tile in tiles]
-    return place.xp.concat(parts, axis=0)
+    return place.xp.concat(map_on(place, apply, tiles), axis=0)

@@ -3,9 +3,9 @@
 import math
 
 from gpudm.backend import Array, placement_of
-from gpudm.backend.memory import tile_rows
+from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import arange, gather, scatter, smallest
-from gpudm.backend.threads import parallel_map, spans
+from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import closest_first
@@ -48,6 +48,5 @@ def k_nearest(
         return search(queries[tile[0] : tile[1], :], own[tile[0] : tile[1]], min(n, k + 1 + _SPARE))
 
     tiles = spans(queries.shape[0], tile_rows(place, 8 * n, at_least=16))
-    found = parallel_map(search_tile, tiles) if place.backend == "numpy" else map(search_tile, tiles)
-    distances, indices = zip(*found, strict=True)
+    distances, indices = zip(*map_on(place, search_tile, tiles), strict=True)
     return xp.concat(distances), xp.concat(indices)
