@@ -75,8 +75,14 @@ def show_result(result: dict[str, Any], plan: Plan, out: Path) -> None:
             trial for trial in plan.trials if trial.is_finished and trial.record["data"] == data["name"]
         ]
         console.print(_heading(data["name"], (data["rows"], data["features"]), plan))
-        console.print(_leaderboard(data, trials, result.get("across_seeds", []), plan))
-        console.print()
+        reported = dict.fromkeys(name for trial in trials for name in trial.record["metrics"])
+        names = [one.name for one in plan.config.measures if one.name in reported] or list(reported)
+        for shown in range(len(names), -1, -1):  # a number folded over two lines cannot be read
+            table = _leaderboard(data, trials, names[:shown], result.get("across_seeds", []), plan)
+            if shown <= 1 or _fits(table, console):
+                break
+        console.print(table)
+        console.print(f"Also measured: {', '.join(names[shown:])}.\n" if names[shown:] else "")
         remarks = [f"* best by {plan.config.measures[0].name}: {data['best']}"] if data["best"] else []
         for line in (*remarks, *data["notes"], *_remarks(trials, plan)):
             console.print(line, soft_wrap=True)
@@ -92,12 +98,19 @@ def show_result(result: dict[str, Any], plan: Plan, out: Path) -> None:
         console.print(line, soft_wrap=True)
 
 
-def _leaderboard(data: dict[str, Any], trials: list[Trial], across_seeds: list[Record], plan: Plan) -> Table:
+def _fits(table: Table, console: Console) -> bool:
+    roomy = console.options.update_width(2 * console.width)
+    return not console.is_terminal or console.measure(table, options=roomy).maximum <= console.width
+
+
+def _leaderboard(
+    data: dict[str, Any], trials: list[Trial], names: list[str], across_seeds: list[Record], plan: Plan
+) -> Table:
     """A row for each trial, or for each setting where there are several seeds."""
-    reported = dict.fromkeys(name for trial in trials for name in trial.record["metrics"])
-    names = [one.name for one in plan.config.measures if one.name in reported] or list(reported)
     on_test = names[:1] if any("test_metrics" in trial.record for trial in trials) else []
     table = _table("", "model", *names, *(f"test {name}" for name in on_test), "seconds", numeric_from=2)
+    for column in table.columns[2:]:
+        column.no_wrap = True
 
     def cells(record: Record) -> list[str]:
         spreads, test = record.get("metrics_std", {}), record.get("test_metrics", {})
@@ -142,7 +155,8 @@ def show_plan(plan: Plan, out: Path) -> None:
         table = _table("trial", "model", "state", "memory", numeric_from=3)
         for trial in stage.trials:
             state = "cached" if trial.is_fitted else "refused" if trial.has_failed else "to run"
-            table.add_row(trial.id, Text(_label(trial, plan)), state, filesize.decimal(trial.memory))
+            memory = filesize.decimal(trial.memory) if trial.memory else ""
+            table.add_row(trial.id, Text(_label(trial, plan)), state, memory)
         console.print(table)
         console.print()
         for line in (*_about_stage(stage, plan), *stage.table.dataset.notes, *_remarks(stage.trials, plan)):
@@ -163,17 +177,17 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
         count = len(next(iter(stage.folds.values())))
         yield f"Validation: {validation.method} with {count} fold(s), each prepared apart ({steps})."
     else:
-        yield f"Shared: the data is read and prepared once ({steps})."
+        yield f"Shared by all trials: the data, read and prepared once ({steps})."
     for need, users in stage.shared_work():
-        size, each = f" of size {need.size}" if need.size else "", " in each fold" if stage.folds else ""
-        yield f"Shared: one {need.name}{size} serves {users} trials{each}."
+        size, each = f", at size {need.size}" if need.size else "", " in each fold" if stage.folds else ""
+        yield f"Shared by {users} trials{each}: {need.name}{size}."
     for choice in {trial.choice.method.name: trial.choice for trial in stage.trials}.values():
         if reason := why_not_applicable(plan.config.task.name, choice.build()):
             yield f"`gpudm apply` will refuse {choice.method.name}: {reason}."
     if sum(map(len, stage.batches())) > 1:
         for measure in plan.config.measures:
             if measure.is_taken_together:
-                yield f"Shared: one pass gives the {measure.name} of up to {MOST_TOGETHER} trials."
+                yield f"Shared by up to {MOST_TOGETHER} trials at a time: the pass for the {measure.name}."
 
 
 def show_catalogue(entries: list[dict[str, Any]]) -> None:

@@ -145,9 +145,9 @@ class Folds:
                     f"and none of {classes.name(lacking['train'][number].argmax())}. "
                     "Add rows of that class, or split another way."
                 )
-            self.baseline.append(
-                self.outcome(classes.guess_majority(classes.codes[train], classes.codes[test]))
-            )
+            # Leaving one row out would tip equal classes against it every time.
+            known = classes.codes if self._splits.pooled else classes.codes[train]
+            self.baseline.append(self.outcome(classes.guess_majority(known, classes.codes[test])))
         self._warn_of(lacking["train"], "training rows", "it cannot be predicted there")
         if not self._splits.pooled:
             self._warn_of(lacking["test"], "test rows", "it is not measured there")

@@ -17,7 +17,7 @@ from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
-from gpudm.experiment.tables import Table, prepare_whole, read_tables
+from gpudm.experiment.tables import Table, prepare_whole, read_tables, refusing_if_too_large
 from gpudm.experiment.trial import Trial, recording_warnings
 from gpudm.preprocessing import Preparation
 
@@ -78,7 +78,8 @@ def make_plan(config: Config) -> Plan:
     stages: list[Stage] = []
     with on_its_device(config):
         for table in tables:
-            stages += _stages_of(table, config, park=bool(stages))
+            with config.document.at(*table.path), refusing_if_too_large(table.name):
+                stages += _stages_of(table, config, park=bool(stages))
     plan = Plan(config, tables, stages)
     _drop_repeats(plan)
     if all(trial.has_failed for trial in plan.trials):  # the data suits no model
@@ -97,8 +98,7 @@ def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
         steps = [grid.choices()[0].seeded(seed) for grid in config.prepare]
         key = repr([step.params for step in steps])
         if key not in stages:
-            with config.document.at(*table.path):
-                stages[key] = _stage(table, steps, config, park or bool(stages))
+            stages[key] = _stage(table, steps, config, park or bool(stages))
         stage = stages[key]
         if stage.classes and (validation := config.validation_for(table.source)):
             with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
@@ -145,7 +145,7 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
     try:
         estimator.check_shape(folds.fewest_rows if folds else n_rows, n_features)
         copies = 3 if folds else 1  # raw, prepared and one fold
-        trial.memory = copies * stage.features.dtype.itemsize * n_rows * n_features
+        trial.memory = copies * stage.table.dataset.features.itemsize * n_rows * n_features
         trial.memory += estimator.memory_needed(n_rows, n_features)
         remedy = "Raise `memory`, or use fewer rows or a smaller model."
         require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)

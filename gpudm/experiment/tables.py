@@ -1,14 +1,17 @@
 """A config's data set: read once, hashed, and prepared."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpudm.backend import Array
 from gpudm.core.inputs import as_rows
+from gpudm.core.sharing import is_out_of_memory
 from gpudm.data import Dataset, Source, load
-from gpudm.errors import CellError
+from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.yaml_text import KeyPath
@@ -28,10 +31,20 @@ class Table:
         self.dataset.notes[:] = dict.fromkeys([*self.dataset.notes, *notes])
 
 
+@contextmanager
+def refusing_if_too_large(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(f"{name} does not fit in memory. Use fewer rows or columns, or float32.") from None
+
+
 def read_tables(config: Config) -> list[Table]:
     tables: list[Table] = []
     for position, (path, source) in enumerate(config.sources.items(), 1):
-        with config.document.checking(*path):
+        with config.document.checking(*path), refusing_if_too_large("The table"):
             validation = config.validation_for(source)
             dataset = (
                 load(source, group=validation.group, time=validation.time) if validation else load(source)

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from gpudm.backend import Array
+from gpudm.backend import Array, namespace
 from gpudm.core.labels import NOISE, encode, positive_code
 from gpudm.core.registry import Metric
 from gpudm.data import Dataset, Source
@@ -65,7 +65,8 @@ class Outliers(Task):
         return {"is_positive": classes.codes == code}
 
     def outputs(self, model: Any) -> tuple[dict[str, Array], dict[str, float]]:
-        return {"scores": model.decision_scores_}, {"n_flagged": int(model.labels_.sum())}
+        flagged = int(namespace(model.labels_).sum(model.labels_))
+        return {"scores": model.decision_scores_}, {"n_flagged": flagged}
 
 
 class Classify(Task):

@@ -70,6 +70,12 @@ def test_ragged_rows_and_repeated_headers(run_text, text, words):
     assert_refused(run_text(JOB), "table.csv", *words)
 
 
+def test_a_table_too_large_for_the_device(run_text, monkeypatch):
+    write_table()
+    monkeypatch.setattr("gpudm.experiment.plan.prepare_whole", lambda *_: np.empty(2**60, np.uint8))
+    assert_refused(run_text(JOB), "table.csv does not fit in memory", "fewer rows")
+
+
 def test_a_config_that_is_missing_or_is_no_config(cli, run_text):
     write_table()
     assert_refused(cli("run", "nowhere.yaml"), "nowhere.yaml", "Check the path")

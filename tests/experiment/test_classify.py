@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,11 @@ def test_leave_one_out_pools_its_predictions():
     guesses = [predicted_by_peer(frame.drop(row), frame.loc[[row]])[0] for row in frame.index]
     assert trial["metrics"]["f1"] == pytest.approx(metrics.f1_score(frame.label, guesses, average="macro"))
     assert trial["metrics_std"]["f1"] is None
+
+
+def test_the_baseline_of_leave_one_out_is_not_tipped_by_the_row_left_out():
+    write_table(n=6, label=["x", "y"] * 3)
+    assert classify(validate="leave_one_out")["data"]["baseline"]["metrics"]["accuracy"] == 0.5
 
 
 def test_a_test_file_replaces_the_default_protocol_or_joins_a_named_one():
@@ -138,6 +144,15 @@ def test_a_test_file_with_other_classes_is_reported():
     write_table("later.csv", classes=("no.", "yes."))
     with pytest.raises(InputError, match="not among the training classes"):
         classify(data=DATA | {"test": "later.csv"})
+
+
+def test_a_narrow_terminal_loses_columns_rather_than_digits(run_text, monkeypatch):
+    write_table()
+    for name, value in {"FORCE_COLOR": "1", "COLUMNS": "70", "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    outcome = run_text("task: classify\ndata: {path: table.csv, target: label}\nmodels: [nearest_mean]")
+    assert re.search(r"nearest_mean .*0\.\d{4} ±0\.\d{3}", outcome.out)
+    assert re.search("Also measured: .*roc_auc", outcome.out)
 
 
 def test_the_closing_table_shows_the_spread_and_the_baseline(run_text):

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler, scale
 import gpudm
 from gpudm.cluster import KMeans
 from gpudm.core.registry import METHODS, METRICS
+from gpudm.kernels.dispatch import use_body
 from tests.experiment.toys import write_table
 
 
@@ -38,15 +39,36 @@ def test_a_cluster_run_gives_the_peers_metrics_in_the_documented_shape(written):
     assert result["best"] == result["trials"][1]["id"]
 
 
-@pytest.mark.parametrize("backend", ["numpy", "torch"])
-def test_an_outlier_run_gives_the_peers_auc(backend):
+def test_an_outlier_run_gives_the_peers_auc():
     frame = write_table()
     config = {"task": "outliers", "data": {"path": "table.csv", "target": "label"}, "models": ["lof"]}
-    trial = gpudm.run(config | {"backend": backend})["trials"][0]
+    trial = gpudm.run(config)["trials"][0]
     scores = -LocalOutlierFactor().fit(scale(frame[["a", "b", "c"]])).negative_outlier_factor_
     assert trial["metrics"]["roc_auc"] == pytest.approx(metrics.roc_auc_score(frame.label == "yes", scores))
-    assert trial["backend"] == backend
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("task", "model"),
+    [
+        ("cluster", "kmeans: {n_clusters"),
+        ("outliers", "knn_distance: {n_neighbors"),
+        ("classify", "knn: {n_neighbors"),
+    ],
+)
+def test_a_run_gives_the_same_metrics_on_every_backend(run_text, written, monkeypatch, engine, task, model):
+    write_table()
+    write_table("other.csv", n=60, seed=1)
+    data = "[{path: table.csv, target: label}, {path: other.csv, target: label}]"
+    job = f"task: {task}\ndata: {data}\nmodels:\n- {model}: {{sweep: [3, 4]}}}}"
+    with use_body("portable"):
+        run_text(job, "--device", "cpu", "--out", "host")
+    monkeypatch.setattr("gpudm.experiment.config.choose_placement", lambda *_: (engine.place, ""))
+    outcome = run_text(job)
+    assert outcome.code == 0, outcome.out
+    for trial, on_host in zip(written()["trials"], written("host")["trials"], strict=True):
+        assert (trial["backend"], trial["warnings"]) == (engine.place.backend, on_host["warnings"])
+        assert trial["metrics"] == pytest.approx(on_host["metrics"])
 
 
 def test_an_undefined_metric_is_null_with_its_reason(run_text, written):

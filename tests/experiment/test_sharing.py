@@ -68,10 +68,10 @@ def test_check_shows_trials_shared_work_and_what_is_cached_and_writes_nothing(ru
     )
     before = run_text(job % [5, 9, 7], command="check")
     assert before.code == 0 and not searches and not (tmp_path / "results").exists()
-    assert "one neighbour search of size 9 serves 3 trials" in before.out and "Estimated memory" in before.out
+    assert "by 3 trials: neighbour search, at size 9" in before.out and "Estimated memory" in before.out
     run_text(job % [9])
     after = run_text(job % [5, 9, 7, 500], command="check")
-    assert "of size 7 serves 2 trials" in after.out and "4 trial(s), 1 cached" in after.out
+    assert "by 2 trials: neighbour search, at size 7" in after.out and "4 trial(s), 1 cached" in after.out
     assert after.code == 1 and "n_neighbors is 500" in after.out
 
 
