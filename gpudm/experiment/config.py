@@ -33,6 +33,7 @@ REQUIRED = {
 }
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
+COLUMN_LISTS = ("drop", "categorical")  # keys of `data` that also take a single name
 SPLIT_COLUMNS = {name: Parameter(ColumnName | None, None) for name in ("group", "time")}
 
 _KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory")
@@ -142,8 +143,9 @@ def _source(document: Document, path: KeyPath, given: Any, task: Task | None) ->
         if isinstance(given.get(key), str | PathLike):
             with document.checking(*path, key):
                 given[key] = str(document.locate(given.pop(key)))
-    if given.get("drop") is not None:
-        given["drop"] = [column for _, column in listed(given["drop"])]
+    for key in COLUMN_LISTS:
+        if given.get(key) is not None:
+            given[key] = [column for _, column in listed(given[key])]
     source = Source(**document.checked(path, given, parameters_of(Source), "`data` has no key"))
     with document.checking(*path):
         if source.path is not None and not Path(source.path).exists():

@@ -104,6 +104,12 @@ def test_each_fold_shares_its_work_and_a_failure_names_its_fold(calls):
     assert "in fold 2 of 5" in trials[3]["error"]
 
 
+def test_a_category_that_only_one_fold_holds_is_no_failure():
+    write_table(shop=["rare"] + ["north", "south"] * 59 + ["north"], code=np.arange(120) % 3)
+    result = classify(data=DATA | {"categorical": "code"})
+    assert (result["trials"][0]["status"], result["data"]["features"]) == ("ok", 9)
+
+
 def test_parameters_may_be_mappings_and_metrics_may_have_parameters():
     write_table()
     model = {"nearest_mean": {"class_weight": {"yes": 2.0}}}
