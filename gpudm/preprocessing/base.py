@@ -47,13 +47,3 @@ class ColumnStep(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def column_sums(rows: Rows, function: Any) -> Array:
-    """The column sums of `function` of every float64 tile."""
-    xp = rows.place.xp
-
-    def of_tile(tile: Array) -> Array:
-        return xp.sum(function(as_float64(tile)), axis=0, keepdims=True)
-
-    return rows.add_up(lambda _, block: xp.sum(map_tiles(of_tile, block), axis=0))

@@ -7,7 +7,8 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
-from gpudm.preprocessing.base import ColumnStep, column_sums
+from gpudm.core.moments import column_sums
+from gpudm.preprocessing.base import ColumnStep
 
 
 @register("impute")

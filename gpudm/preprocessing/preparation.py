@@ -28,6 +28,9 @@ class Preparation:
                     continue
             features = step.fit_transform(features)
             fitted.append(step)
+            if isinstance(step, OneHotEncoder):
+                width = sum(map(len, step.categories_))
+                self.notes.append(f"one_hot made {width} column(s) of 0 and 1 from {len(step.categories_)}.")
         for name in coded.values():
             raise InputError(
                 f"Column '{name}' holds categories. Add `one_hot` under `prepare`, or put it in data.drop."

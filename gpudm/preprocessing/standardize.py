@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gpudm.backend import Array
 from gpudm.core import Rows, register
-from gpudm.preprocessing.base import ColumnStep, column_sums
+from gpudm.core.moments import mean_and_scale
+from gpudm.preprocessing.base import ColumnStep
 
 
 @register("standardize")
@@ -28,13 +27,8 @@ class StandardScaler(ColumnStep):
     with_std: bool = True
 
     def _learn(self, rows: Rows) -> dict[str, Array]:
-        xp, n, frame = rows.place.xp, rows.shape[0], rows.frame
-        origin = rows.place.put(frame.origin)
-        # Relative to its range, no column's squares overflow or vanish.
-        ranges = rows.place.put(np.where(frame.high > frame.low, frame.high - frame.low, 1.0))
-        offset = column_sums(rows, lambda tile: (tile - origin) / ranges) / n
-        deviation = xp.sqrt(column_sums(rows, lambda tile: ((tile - origin) / ranges - offset) ** 2) / n)
-        return {"mean_": origin + offset * ranges, "scale_": xp.where(deviation > 0, deviation * ranges, 1.0)}
+        mean, scale = mean_and_scale(rows)
+        return {"mean_": mean, "scale_": scale}
 
     def _change(self, tile: Array, *learnt: Array) -> Array:
         mean, scale = learnt
