@@ -130,7 +130,7 @@ def _choose(rising: Array, falling: Array, kept: Array | None, size: int) -> Arr
     chosen = [] if kept is None else [kept]
     count = size // 2 if kept is None else size // 4
     for keys in (rising, falling):
-        keys = xp.clip(keys, max=1e300)
+        keys = xp.where(keys < math.inf, keys, 1e300)
         for columns in chosen:
             keys = put_along_rows(
                 keys, columns, xp.full(columns.shape, math.inf, dtype=keys.dtype, device=keys.device)

@@ -54,7 +54,7 @@ class RowCache:
         missing = wanted & ~known
         self._last_use = put_along_rows(self._last_use, xp.where(known, slots, no_slot), now)
         oldest = xp.argsort(self._last_use[:, :no_slot], axis=1, stable=True)
-        turn = xp.clip(xp.cumulative_sum(xp.astype(missing, xp.int64), axis=1) - 1, min=0)
+        turn = xp.where(missing, xp.cumulative_sum(xp.astype(missing, xp.int64), axis=1) - 1, 0)
         slots = xp.where(missing, xp.take_along_axis(oldest, turn, axis=1), slots)
         taken = xp.where(missing, slots, no_slot)
         self._last_use = put_along_rows(self._last_use, taken, now)

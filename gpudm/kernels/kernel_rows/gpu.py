@@ -20,7 +20,8 @@ from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 _LEAST_PRODUCT_COLUMNS = 5
 _RESIDENT_COLUMNS = 128
 _DEPTH = 64
-_PRODUCT_SHAPE = {"ROWS": 128, "TILE": 64, "num_warps": 8, "num_stages": 2}
+_PRODUCT_SHAPE = {"ROWS": 128, "TILE": 64, "num_warps": 8, "num_stages": 2, "maxnreg": 255}
+_ROOMY_CARD = 200 << 10
 _DIRECT_TILE = {4: 16, 8: 8}  # by item size
 _DIRECT_ROWS = 128
 _SOURCES_PER_PROGRAM = 128  # when rows are stored
@@ -227,6 +228,8 @@ class _Prepared:
             reach = radius**2 * math.log2(math.e)
             self.product = (halves, norms, *theirs, parts * depth, reach)
             self.product_shape = _PRODUCT_SHAPE | {"DEPTH": depth, "RESIDENT": resident}
+            if triton_launch.card(halves.device).shared_memory < _ROOMY_CARD:
+                self.product_shape["TILE"] //= 2
         their_columns = source_table.T.contiguous()
         columns = their_columns if same else target_table.T.contiguous(), their_columns
         constants = torch.tensor([function.gamma, function.coef0], dtype=target_table.dtype)

@@ -29,7 +29,8 @@ def _solve(
     state: tl.tensor,
     moved: tl.tensor,
     report: tl.tensor,
-    settings: tl.tensor,
+    tolerance: tl.tensor,
+    reduction: tl.tensor,
     q: tl.tensor,
     limit: tl.tensor,
     Q: tl.constexpr,
@@ -46,7 +47,7 @@ def _solve(
     diagonal = tl.load(block + members * (q + 1), live, 0.0)
     lowest = tl.min(tl.where(now > lower, residuals, _INFINITY))
     first_gap = tl.max(tl.where(now < upper, residuals, -_INFINITY)) - lowest
-    goal = tl.maximum(tl.load(settings), tl.load(settings + 1) * tl.maximum(first_gap, 0.0))
+    goal = tl.maximum(tl.maximum(first_gap, 0.0) * reduction, tolerance)
     moving = first_gap >= goal
     steps = 0
     while moving & (steps < limit):
@@ -80,8 +81,8 @@ def solve_working_set(
 ) -> tuple[Array, Array]:
     problems, q, _ = block.shape
     moved, report = empty((2, problems, q), torch.float64, block), empty((2, problems), torch.float64, block)
-    settings = torch.tensor([tolerance, reduction], dtype=torch.float64).to(block.device, non_blocking=True)
-    arguments = block.contiguous(), state.contiguous(), moved, report, settings, q, limit
+    settings = tolerance * (1 - 2**-23), reduction  # Triton rounds them to float32, perhaps upwards
+    arguments = block.contiguous(), state.contiguous(), moved, report, *settings, q, limit
     size = power_of_two(q, low=512)
     triton_launch.launch(_solve, (problems,), *arguments, Q=size, num_warps=_WARPS)
     return moved, report
