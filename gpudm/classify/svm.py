@@ -11,10 +11,12 @@ from annotated_types import Ge
 from sklearn.utils.metaestimators import available_if
 
 from gpudm.backend import Array, placement_of, to_host
+from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import budget, map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.probability import log_softmax, softmax
+from gpudm.classify.svm_dual import WORKING_SET
 from gpudm.classify.svm_duels import Duels, Tournament, fit_sharpness, strengths, vote_scores
 from gpudm.classify.svm_machine import ROUNDING_ALLOWED, Machine, Space
 from gpudm.core import Rows, register
@@ -26,7 +28,7 @@ from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.kernel_rows import KernelFunction
 
 _FOLDS = 5
-_LONE_CACHE_BYTES = 1 << 28
+_LONE_CACHE_BYTES = 400_000_000
 # Past this no margin of 1 can be told from rounding.
 _LARGEST_KERNEL_VALUE = 1e30
 
@@ -72,7 +74,7 @@ class SVC(Classifier):
     probability : bool, default=False
         Offer `predict_proba`, at the cost of five more fits. It changes no prediction.
     cache_size : float, optional
-        Megabytes of kernel rows to keep, within half the memory budget. By default 268, or on a GPU
+        Megabytes of kernel rows to keep, within half the memory budget. By default 400, or on a GPU
         and in a sweep over C all of that half.
     decision_function_shape : 'ovr' or 'ovo', default='ovr'
 
@@ -107,6 +109,10 @@ class SVC(Classifier):
     probability: bool = False
     cache_size: Positive | None = None
     decision_function_shape: Literal["ovr", "ovo"] = "ovr"
+
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        """Two copies of the table, and a working set's block of the kernel."""
+        return 16 * n_rows * n_features + 8 * min(n_rows, WORKING_SET) ** 2
 
     def needs(self) -> list[Need]:
         return [Need("kernel rows", (self.kernel, self.gamma, self.degree, self.coef0))]
@@ -148,10 +154,12 @@ class SVC(Classifier):
     def _class_scores(self, rows: Rows) -> Array:
         return self._apply(rows, vote_scores)
 
+    @single_threaded_blas()
     def _apply(self, rows: Rows, finish: Callable[[Array, int], Array]) -> Array:
         support = rows.place.put(self.support_vectors_)
         return rows.collect(lambda _, block: self._machine.apply(support, block, finish))
 
+    @single_threaded_blas()
     def _fit(self, rows: Rows, target: Target) -> None:
         table, put = rows.whole(), rows.place.put
         points = _Points.of(table, target)

@@ -17,6 +17,8 @@ from gpudm.core.rows import join
 from gpudm.kernels.kernel_rows import KernelRows
 from gpudm.kernels.working_set import ALIGNMENT
 
+_LARGEST_BATCH = 1 << 15  # a GPU's grid is no deeper
+
 
 class Duels(NamedTuple):
     """Host arrays, over points that are sorted by class."""
@@ -47,13 +49,13 @@ class Tournament:
         while start < count:
             width = int(self._widths[order[start]])
             size = working_set_size(self._kernel.body, width)
-            duels = order[start : start + tile_rows(self._place, size**2 + 64 * width, at_least=8)]
+            at_once = min(tile_rows(self._place, 2 * size**2 + 64 * width, at_least=8), _LARGEST_BATCH)
+            duels = order[start : start + at_once]
             members, signs = self._members(duels, width)
             if start not in self._batches:
                 share = int(self._cache_bytes * self._widths[duels].sum() / self._widths.sum())
-                placed = self._place.put(members), self._place.put(signs)
-                self._batches[start] = DualBatch(self._kernel, *placed, share)
-            found = self._batches[start].solve(costs, tolerance, max_steps)
+                self._batches[start] = DualBatch(self._kernel, self._place.put(members), share)
+            found = self._batches[start].solve(self._place.put(signs), costs, tolerance, max_steps)
             opponents = np.where(signs > 0, self._second[duels, None] - 1, self._first[duels, None])
             coefficients[opponents[signs != 0], members[signs != 0]] = found.coefficients[signs != 0]
             for whole, part in zip(result[1:], found[1:], strict=True):

@@ -99,6 +99,28 @@ def test_working_sets_reach_the_same_optimum(engine, small_working_sets, kernel,
     assert_allclose(decisions(engine, model, table.astype(dtype)), oracle.decision_function(table), atol=1e-3)
 
 
+def test_rounds_among_the_active_rows_reach_the_same_optimum(engine, small_working_sets):
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 2
+    # Random labels leave many rows free; the two tight groups need few.
+    table = rng.normal(size=(600, 6))
+    table[150:] = table[150:] / 20 + 9 * labels[150:, None] - 4
+    batch = svm_dual.DualBatch
+    with mock.patch.object(batch, "_solve_active", autospec=True, side_effect=batch._solve_active) as spy:
+        model = fitted(engine, table, labels, C=100, gamma=0.2)
+    assert spy.called
+    oracle = svm.SVC(C=100, gamma=0.2, tol=1e-6).fit(table, labels)
+    assert_allclose(decisions(engine, model, table), oracle.decision_function(table), atol=2e-3)
+
+
+def test_a_whole_fit_on_every_body(kernel_engine):
+    table, labels = sample(24, 6, 3)
+    model = fitted(kernel_engine, table.astype(np.float32), labels, gamma=0.1, decision_function_shape="ovo")
+    oracle = svm.SVC(gamma=0.1, decision_function_shape="ovo").fit(table, labels)
+    found = decisions(kernel_engine, model, table.astype(np.float32))
+    assert_allclose(found, oracle.decision_function(table), atol=3e-3)
+
+
 def test_a_large_table(engine):
     if engine.body == "portable":
         pytest.skip("small_working_sets covers its path")

@@ -8,6 +8,7 @@ rounding bound keeps them within `TOLERANCE`.
 from typing import Literal, NamedTuple
 
 from gpudm.backend import Array, namespace
+from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.kernel_rows.cache import RowCache, marked_first
@@ -65,7 +66,8 @@ class KernelRows:
     def _linear_sums(self, targets: Array, sources: Array, weights: Array) -> Array:
         xp = namespace(weights)
         normals = (weights[:, None, :] @ as_float64(gather(self.tables[1], sources)))[:, 0, :]  # (P, d)
-        return xp.take_along_axis(normals @ as_float64(self.tables[0]).T, targets, axis=1)
+        products = map_tiles(lambda tile: as_float64(tile) @ normals.T, self.tables[0])
+        return xp.take_along_axis(products.T, targets, axis=1)
 
     def _run(self, name: str, *arguments: object) -> Array:
         return run(__name__, self.body, name, *self.tables, self.function, self._memo, *arguments)

@@ -212,7 +212,8 @@ class _Prepared:
 
     def __init__(self, tables: tuple[Array, Array], function: KernelFunction) -> None:
         (target_table, source_table), d = tables, tables[0].shape[1]
-        same, rbf = target_table.is_set_to(source_table), function.name == "rbf"
+        same = target_table.data_ptr() == source_table.data_ptr() and len(target_table) == len(source_table)
+        rbf = function.name == "rbf"
         self.product: tuple[object, ...] = ()
         norms, reach = target_table.new_zeros(len(target_table), dtype=torch.float32), -1.0
         if rbf and target_table.dtype == torch.float32 and d >= _LEAST_PRODUCT_COLUMNS:

@@ -1,5 +1,7 @@
 """Kernel rows on the Array API, computed in float64. No cache is kept."""
 
+import math
+
 from gpudm.backend import Array, namespace, placement_of
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.ops import as_float64, gather
@@ -27,7 +29,8 @@ def _values(function: KernelFunction, sources: Array, targets: Array) -> Array:
     sources, targets = as_float64(sources), as_float64(targets)
     if function.name == "rbf":
         return xp.exp(-function.gamma * _squares(sources, targets, TOLERANCE[8] / function.gamma))
-    return (function.gamma * sources @ targets.T + function.coef0) ** function.degree
+    base = function.gamma * sources @ targets.T + function.coef0
+    return math.prod([base] * function.degree, start=xp.ones_like(base))  # far quicker than a power
 
 
 def rows(

@@ -18,8 +18,9 @@ FLAT = 1e-30
 def solve_working_set(
     body: str, block: Array, state: Array, tolerance: float, reduction: float, limit: int
 ) -> tuple[Array, Array]:
-    """Step until the gap is below `tolerance` or `reduction` times the first gap, or `limit` times.
+    """Step, `limit` times at most, in the problems whose gap is `tolerance` or more.
 
+    They stop below `reduction` times that gap, or below `tolerance` if `reduction` is 0.
     `block` is the (P, q, q) kernel and `state` the float64 (4, P, q) β, residuals, lower and upper
     bounds. Returns the (2, P, q) new β and residuals, and a float64 (2, P) report: each problem's first
     gap, then its steps. The block of a problem that takes no step may hold anything.

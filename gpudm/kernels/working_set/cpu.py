@@ -73,7 +73,7 @@ def _solve(
         top, i = _best(highest, seen, spill)
         gap = top + _best(deepest, seen, spill)[0]
         if steps == 0:
-            first_gap, goal = gap, max(tolerance, reduction * max(gap, 0.0))
+            first_gap, goal = gap, reduction * gap if reduction and gap >= tolerance else tolerance
         if steps == limit or not gap >= goal:
             return first_gap, steps
         for row in range(q if steps == 0 else 0):

@@ -47,8 +47,8 @@ def _solve(
     diagonal = tl.load(block + members * (q + 1), live, 0.0)
     lowest = tl.min(tl.where(now > lower, residuals, _INFINITY))
     first_gap = tl.max(tl.where(now < upper, residuals, -_INFINITY)) - lowest
-    goal = tl.maximum(tl.maximum(first_gap, 0.0) * reduction, tolerance)
-    moving = first_gap >= goal
+    goal = tl.where(reduction > 0, first_gap * reduction, tolerance)
+    moving = first_gap >= tolerance
     steps = 0
     while moving & (steps < limit):
         heights = tl.maximum((residuals - lowest).to(tl.float32), 0.0)

@@ -27,7 +27,8 @@ def solve_working_set(
         excess = at(rising, i)[:, None] - xp.where(coefficients > lower, residuals, math.inf)
         gap = xp.max(excess, axis=1)
         if step == 0:
-            first_gap, goal = gap, xp.maximum(reduction * xp.maximum(gap, zeros), zeros + tolerance)
+            first_gap = gap
+            goal = xp.where(gap >= tolerance, reduction * gap if reduction else zeros + tolerance, math.inf)
         moving = gap >= goal
         if step == limit or not bool(xp.any(moving)):
             break
@@ -36,7 +37,9 @@ def solve_working_set(
         j = starts + xp.argmax(ideal * excess, axis=1)
         old_i, old_j, top, bottom = at(coefficients, i), at(coefficients, j), at(upper, i), at(lower, j)
         length = xp.where(moving, xp.minimum(at(ideal, j), xp.minimum(top - old_i, old_j - bottom)), zeros)
-        written = scatter(xp.reshape(coefficients, (-1,)), i, xp.where(length == top - old_i, top, old_i + length))
+        written = scatter(
+            xp.reshape(coefficients, (-1,)), i, xp.where(length == top - old_i, top, old_i + length)
+        )
         written = scatter(written, j, xp.where(length == old_j - bottom, bottom, old_j - length))
         coefficients = xp.reshape(written, (problems, q))
         residuals = residuals - length[:, None] * (row_i - as_float64(gather(rows, j)))
