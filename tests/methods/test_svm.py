@@ -248,7 +248,8 @@ def test_a_sweep_over_c_shares_kernel_rows_and_changes_no_bit(small_working_sets
 
     def counting(*arguments):
         found = look_up(*arguments)
-        computed.append(found[2].sum())
+        if found[0].shape[2] >= len(table):  # whole rows, not those among the active ones
+            computed.append(found[2].sum())
         return found
 
     with use_body("cpu"), mock.patch.object(RowCache, "look_up", counting):
