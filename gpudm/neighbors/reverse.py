@@ -3,12 +3,13 @@
 import math
 
 from gpudm.backend import Array
-from gpudm.backend.memory import tile_rows
-from gpudm.backend.ops import arange, gather
+from gpudm.backend.memory import map_tiles, tile_rows
+from gpudm.backend.ops import arange, as_float64, column_range, gather
 from gpudm.backend.threads import spans
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.k_nearest import NearestIndex
 from gpudm.kernels.linked_sums.portable import sums_over_links
+from gpudm.kernels.pairwise import norm
 from gpudm.neighbors.index import NeighborIndex
 
 # A new row loses a tie with the end of a list, however two searches round the same distance.
@@ -31,11 +32,23 @@ def reverse_sums(
     return gather(sums_over_links(links, values, first_rows.shape[0]), of_row)
 
 
+def _within_reach(index: NeighborIndex, radii: Array, queries: Array, nodes: Array) -> Array:
+    """The nodes whose radius reaches the box around the new rows."""
+    xp, (low, high) = index.place.xp, map(as_float64, column_range(queries))
+
+    def gaps(tile: Array) -> Array:
+        tile = as_float64(tile)
+        outside = tile - xp.minimum(xp.maximum(tile, low), high)
+        return index.distance.restore(norm(outside, index.distance.p)[:, None], tile)[:, 0]
+
+    return xp.nonzero(map_tiles(gaps, nodes) < radii)[0]
+
+
 def _links(index: NeighborIndex, k: int, radii: Array, queries: Array, nodes: Array) -> list[Array]:
     """The nodes search the new rows, and lengthen their lists until each reaches past its radius."""
     m, n = queries.shape[0], index.n_nodes
     new_rows = NearestIndex(queries, index.distance.p)
-    links, waiting = [], arange(n, nodes)
+    links, waiting = [arange(0, nodes)], _within_reach(index, radii, queries, nodes)
     length = 4 + math.ceil(2 * k * m / n)
     while waiting.shape[0]:
         length, unfinished = min(length, m), []

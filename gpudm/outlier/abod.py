@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gpudm.backend import Array, namespace
+from gpudm.backend.blas import single_threaded_blas
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Count
 from gpudm.core.sharing import Need
@@ -18,8 +19,8 @@ from gpudm.outlier.angle_moments import variances_over_all
 from gpudm.outlier.base import Detector
 from gpudm.outlier.neighbor_detector import DistinctNeighborDetector
 
-# The score goes as distance⁻⁴, so beyond these spreads it leaves float64.
-_SPREADS = (1e-70, 1e70)
+# The score goes as distance⁻⁴, so beyond this spread, or under its inverse, it leaves float64.
+_WIDEST_SPREAD = 1e70
 
 
 @register("abod")
@@ -55,25 +56,24 @@ class ABOD(DistinctNeighborDetector):
     def check_shape(self, n_rows: int, n_features: int) -> None:
         if self.method == "fast":
             super().check_shape(n_rows, n_features)
-            return
-        Detector.check_shape(self, n_rows, n_features)
-        if n_rows < 4:
-            raise InputError(f"The table has {n_rows} sample(s), but angles vary only among 4 or more.")
+        else:
+            Detector.check_shape(self, n_rows, n_features)
 
     def needs(self) -> list[Need]:
         return super().needs() if self.method == "fast" else []
 
     def _fit_scores(self, rows: Rows) -> Array:
-        if (
-            self.metric != "cosine"
-            and rows.frame.spread
-            and not _SPREADS[0] < rows.frame.spread < _SPREADS[1]
-        ):
-            raise _out_of_range(f"The table spans {rows.frame.spread:.3g}")
+        spread = 1.0 if self.metric == "cosine" else rows.frame.spread
+        if 0 < spread < 1 / _WIDEST_SPREAD or spread > _WIDEST_SPREAD:
+            raise _out_of_range(f"The table spans {spread:.3g}")
         self._over_all_rows = self.method == "default"
         if not self._over_all_rows:
             return super()._fit_scores(rows)
         self._index, self._memo = NeighborIndex(rows, self.metric, self.p), {}
+        if self._index.n_nodes < 3:
+            raise InputError(
+                f"An angle takes 3 distinct rows, but the table has {self._index.n_nodes}. Give more."
+            )
         nodes = self._index.nodes
         return self._index.per_row(self._training_scores(self._variances(nodes, nodes, None)))
 
@@ -90,7 +90,7 @@ class ABOD(DistinctNeighborDetector):
         return self._scores(self._variances(*self._index.beside_nodes(block), indices))
 
     def _variances(self, queries: Array, nodes: Array, indices: Array | None) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
+        with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
             if indices is None:
                 variances = variances_over_all(queries, nodes, self._counts(), self.weighted)
             else:
@@ -114,5 +114,5 @@ class ABOD(DistinctNeighborDetector):
 
 def _out_of_range(cause: str) -> InputError:
     return InputError(
-        f"{cause}, and ABOD's score, which goes as distance⁻⁴, leaves float64. Rescale or round."
+        f"{cause}, and ABOD's score, which goes as distance⁻⁴, leaves float64. Rescale or round the columns."
     )

@@ -14,7 +14,7 @@ from gpudm.kernels.neighbor_pairs.portable import inverted
 def variances_over_all(queries: Array, nodes: Array, copies: Array, weighted: bool) -> Array:
     """What `angle_variances` gives if every list holds every node."""
     xp, (n, d) = namespace(nodes), nodes.shape
-    nodes, positions = as_float64(nodes), arange(n, nodes)
+    nodes, positions, turned = as_float64(nodes), arange(n, nodes), xp.matrix_transpose
 
     def variances(tile: Array) -> Array:
         vectors, weights = inverted(nodes[None, :, :] - as_float64(tile)[:, None, :], weighted)
@@ -26,14 +26,14 @@ def variances_over_all(queries: Array, nodes: Array, copies: Array, weighted: bo
         # pairs, so that row stays out of the moments and is paired directly.
         others = weights * (copies - as_float64(positions == nearest))
         with_nearest = 2 * others * xp.take_along_axis(weights, nearest, axis=1)
-        values, own = (left @ _entry(right, nearest).mT)[:, :, 0], xp.vecdot(left, right)
+        values, own = (left @ turned(_entry(right, nearest)))[:, :, 0], xp.vecdot(left, right)
         own_weights, left = others * weights, left * others[:, :, None]
-        moments = left.mT @ right if d < n else right @ left.mT
+        moments = turned(left) @ right if d < n else right @ turned(left)
 
         total = xp.sum(others, axis=1) ** 2 - xp.sum(own_weights, axis=1) + xp.sum(with_nearest, axis=1)
         linear = xp.vecdot(xp.sum(left, axis=1), (others[:, None, :] @ right)[:, 0, :])
         linear += xp.vecdot(with_nearest, values) - xp.vecdot(own_weights, own)
-        quadratic = xp.sum(moments * moments.mT, axis=(1, 2))
+        quadratic = xp.sum(moments * turned(moments), axis=(1, 2))
         quadratic += xp.vecdot(with_nearest * values, values) - xp.vecdot(own_weights * own, own)
         paired = xp.any(with_nearest != 0, axis=1)
         total = xp.where(paired, total, 1.0)
@@ -52,6 +52,6 @@ def _centred(vectors: Array, centre: Array) -> tuple[Array, Array]:
     """Factors whose products are u·v - c·c. A far query's values barely differ, and this keeps the digits."""
     xp = namespace(vectors)
     offsets = vectors - centre
-    along = offsets @ centre.mT
+    along = offsets @ xp.matrix_transpose(centre)
     ones = xp.ones_like(along)
     return xp.concat([offsets, along, ones], axis=2), xp.concat([offsets, ones, along], axis=2)

@@ -109,11 +109,11 @@ def test_abod_with_copies_is_finite_and_finds_the_outlier(engine):
 
 
 def test_a_row_without_a_pair_takes_the_lowest_score():
-    table = np.array([[0.0, 0], [0, 0], [0, 0], [0, 0], [1, 0], [1, 0], [0, 3]])
+    table = np.array([[0.0, 0], [1, 0], [1, 0], [1, 0], [0, 3]])
     with pytest.warns(GpudmWarning, match="n_neighbors is 2"):
         model = ABOD(2).fit(table)
-    assert model.decision_scores_.min() == pytest.approx(-angle_variance(table[0], table, True))
-    assert model.decision_function(np.array([[0.0, 3]])) == pytest.approx([0], abs=1e-20)
+    assert model.decision_scores_.min() == pytest.approx(min(-angle_variance(x, table, True) for x in table))
+    assert model.decision_function(np.array([[0.0, 3]])) == model.decision_scores_.min() < 0
     with pytest.warns(GpudmWarning):
         model = ABOD(1).fit(np.array([[0.0], [1], [3]]))
     assert_array_equal(model.decision_scores_, 0)
@@ -177,6 +177,11 @@ def test_abod_goes_as_the_units_fourth_power_or_refuses(engine, method):
 def test_too_few_distinct_rows_are_refused(detector):
     with pytest.raises(InputError, match=r"only 9 distinct.*at most 8"):
         detector(20).fit(make_table("ties", 300, 2))
+
+
+def test_abod_over_all_rows_needs_an_angle():
+    with pytest.raises(InputError, match="3 distinct rows, but the table has 2"):
+        ABOD(method="default").fit(np.eye(2).repeat(9, axis=0))
 
 
 def test_a_sweep_searches_once_and_changes_no_score(engine):

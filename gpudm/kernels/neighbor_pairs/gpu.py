@@ -129,7 +129,7 @@ def launch_shape(k: int, d: int) -> dict[str, int]:
     slots = power_of_two(k, low=8)
     warps = max(1, slots // 64)
     columns = power_of_two(d, low=4, high=warps * _CELLS_PER_WARP // slots)
-    return {"SLOTS": slots, "COLUMNS": columns, "num_warps": warps, "num_stages": 1}
+    return {"SLOTS": slots, "COLUMNS": columns, "num_warps": warps, "num_stages": 1, "maxnreg": 255}
 
 
 def _reduce(

@@ -7,7 +7,7 @@ from gpudm.kernels.neighbor_pairs import angle_variances, chaining_distances
 
 def launch_every_shape():
     """Short and long lists, each at its widest block of columns, and the narrowest block."""
-    for d, k, p in [(3, 5, 1), (300, 8, 2), (64, 20, math.inf), (100, 64, 2), (32, 256, 2)]:
+    for d, k, p in [(1, 5, 1), (300, 8, 2), (64, 20, math.inf), (100, 64, 2), (32, 256, 2)]:
         table = torch.randn(300, d, dtype=torch.float64 if d >= 100 else torch.float32)
         lists = torch.zeros(300, k, dtype=torch.int64)
         chaining_distances(table, table, lists, p)
