@@ -57,6 +57,14 @@ def test_scores_follow_their_definitions(engine, detector, kind, duplicates):
     assert_scores(scores_of(engine, detector(7, duplicates=duplicates), table, new), expected)
 
 
+@every_score
+def test_a_fill_value_in_most_rows_and_float32_new_rows(engine, detector):
+    table, new = make_table("plain64", 90, 3), make_table("plain32", 20, 3, seed=1)
+    table[30:, 0] = new[8:, 0] = np.float32(9.97e36)
+    expected = getattr(BruteScores(table, new, 6), detector.__name__.lower())()
+    assert_scores(scores_of(engine, detector(6), table, new), expected)
+
+
 @pytest.mark.parametrize("detector", [COF, INFLO, ODIN])
 @pytest.mark.parametrize(("metric", "p"), [("cosine", "cosine"), ("manhattan", 1), ("minkowski", 3)])
 def test_metrics(engine, detector, metric, p):

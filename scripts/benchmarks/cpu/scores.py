@@ -131,7 +131,8 @@ def process_contest() -> Contest:
         with tempfile.TemporaryDirectory() as folder:
             path, out = Path(folder, "sweep.yaml"), Path(folder, "run")
             path.write_text(json.dumps(config), encoding="utf-8")
-            subprocess.check_output([sys.executable, "-m", "gpudm", "run", path, "--out", out])
+            command = [sys.executable, "-m", "gpudm", "run", path, "--out", out]
+            subprocess.run(command, check=True, capture_output=True)
             trials = json.loads((out / "metrics.json").read_text(encoding="utf-8"))["trials"]
         return [trial["metrics"]["roc_auc"] for trial in trials]
 
