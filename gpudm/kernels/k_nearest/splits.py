@@ -75,7 +75,7 @@ def _two_means(points: Array, sample: Array, direction: Array, cut: float, sums:
         above = 0
         for row in sample:
             side = np.uint64(_projection(points, row, direction) > cut)
-            above += np.int64(side)
+            above += int(side > 0)
             for feature in range(d):
                 sums[side, feature] += points[np.uint64(row), feature]
         if not 0 < above < len(sample):
