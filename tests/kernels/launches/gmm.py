@@ -1,0 +1,31 @@
+import torch
+
+from gpudm.kernels.e_step import EStep, Gaussians
+from gpudm.kernels.e_step.gpu_products import Products
+from gpudm.kernels.frame import Frame
+
+
+def launch(kind, d, dtype):
+    table, k = torch.randn(300, d, dtype=dtype), 4 if kind == "full" else 20
+    shapes = {"full": torch.eye(d).expand(k, d, d), "diag": torch.ones(k, d), "spherical": torch.ones(k, 1)}
+    gaussians = Gaussians(torch.full((k,), 1 / k).double(), table[:k].double(), shapes[kind].double(), 1.0)
+    step = EStep(gaussians, Frame.of(table), dtype)
+    step.statistics(table, {"share screened in": 0})
+    if kind == "spherical":  # nothing runs, so no row is ever settled
+        products = Products(table, step._mixture, step.settings, {})
+        products.settle(torch.empty(300).double(), torch.empty(300).int())
+        products.moments(gaussians.means)
+
+
+def launch_every_shape():
+    for dtype in (torch.float32, torch.float64):
+        for d in (10, 32, 64):
+            launch("full", d, dtype)
+        for d in (5, 16, 32, 64, 128):
+            launch("diag", d, dtype)
+    for d in (32, 64, 128):
+        launch("spherical", d, torch.float32)
+
+
+def needs_tensor_cores(name, options):
+    return name in ("_product_scores", "_product_moments", "_screen_tiles")
