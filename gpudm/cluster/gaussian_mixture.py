@@ -11,6 +11,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
+from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64
 from gpudm.cluster import covariance
@@ -61,8 +62,6 @@ class GaussianMixture(DensityMixin, Estimator):
     ----------
     weights_, means_, covariances_, precisions_, precisions_cholesky_ : float64 arrays, as in scikit-learn
     labels_ : (n,) int32 array
-    log_likelihood_, bic_, aic_ : float
-        The training rows' mean log-likelihood, and their information criteria.
     converged_, n_iter_, lower_bound_, lower_bounds_ : as in scikit-learn
 
     References
@@ -95,6 +94,10 @@ class GaussianMixture(DensityMixin, Estimator):
             )
         self._given(n_features)
 
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        side = n_features if self.covariance_type in ("full", "tied") else 1
+        return _COPIES_OF_COVARIANCES * 8 * self.n_components * n_features * side
+
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._fitting(X) as job:
             self.fit_rows(job.rows, job.home)
@@ -105,11 +108,10 @@ class GaussianMixture(DensityMixin, Estimator):
         (n, d), kind = rows.shape, self.covariance_type
         if rows.frame.spread > FLOAT64_RANGE:
             raise InputError(f"A column spans {rows.frame.spread:g}, too wide to square. Rescale it.")
-        if kind in ("full", "tied"):
-            size = _COPIES_OF_COVARIANCES * 8 * self.n_components * d * d
-            require(rows.place, size, "The covariances", "Use covariance_type 'diag', or fewer columns.")
+        require(rows.place, self.memory_needed(n, d), "The covariances", "Use covariance_type 'diag'.")
         em = EM(rows, kind, self.reg_covar)
-        best = max(self._solutions(em, rows), key=lambda solution: solution.lower_bounds[-1])
+        with single_threaded_blas():
+            best = max(self._solutions(em, rows), key=lambda solution: solution.lower_bounds[-1])
         (weights, means, whiteners, self._inflation), covariances = best.estimate
         densities, labels = score_rows(best.estimate.gaussians, rows, em.memos)
         roots, precisions = (
@@ -121,8 +123,6 @@ class GaussianMixture(DensityMixin, Estimator):
         )
         self.converged_, self.n_iter_ = best.converged, len(best.lower_bounds)
         self.lower_bound_, self.lower_bounds_ = best.lower_bounds[-1], best.lower_bounds
-        self.log_likelihood_ = float(rows.place.xp.mean(densities))
-        self.bic_, self.aic_ = self._criteria(self.log_likelihood_, n)
         for message in self._concerns(best, rows):
             warnings.warn(message, GpudmWarning, stacklevel=3)
         return densities
@@ -155,11 +155,11 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion; lower is better."""
-        return self._criteria_on(X)[0]
+        return self._criteria(X)[0]
 
     def aic(self, X: Any) -> float:
         """Akaike's information criterion; lower is better."""
-        return self._criteria_on(X)[1]
+        return self._criteria(X)[1]
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Random rows, grouped by component, and their labels."""
@@ -184,15 +184,12 @@ class GaussianMixture(DensityMixin, Estimator):
         )
         return Gaussians(weights, means, roots.mT if roots.ndim == 3 else roots, self._inflation)
 
-    def _criteria_on(self, X: Any) -> tuple[float, float]:
+    def _criteria(self, X: Any) -> tuple[float, float]:
         densities = self.score_samples(X)
-        return self._criteria(float(placement_of(densities).xp.mean(densities)), densities.shape[0])
-
-    def _criteria(self, mean_log_likelihood: float, n: int) -> tuple[float, float]:
         k, d = self.means_.shape
         free = covariance.count_parameters(self.covariance_type, k, d) + k * d + k - 1
-        deviance = -2 * n * mean_log_likelihood
-        return deviance + free * math.log(n), deviance + 2 * free
+        deviance = -2 * float(placement_of(densities).xp.sum(densities))
+        return deviance + free * math.log(densities.shape[0]), deviance + 2 * free
 
     def _solutions(self, em: EM, rows: Rows) -> Iterator[Solution]:
         place, (k, d) = rows.place, (self.n_components, rows.shape[1])

@@ -59,6 +59,9 @@ class MixtureOutlier(Detector):
         super().check_shape(n_rows, n_features)
         self._unfitted().check_shape(n_rows, n_features)
 
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        return self._unfitted().memory_needed(n_rows, n_features)
+
     def _unfitted(self) -> GaussianMixture:
         shared = parameters_of(GaussianMixture).keys() & parameters_of(MixtureOutlier).keys()
         return GaussianMixture(**{name: getattr(self, name) for name in shared})

@@ -1,15 +1,19 @@
-"""The E-step in Triton, by direct differences, in two sweeps that store no responsibility.
+"""The E-step in Triton, by direct differences, in two sweeps.
 
 The first goes row tile by row tile, finds each row's density and marks the components that matter
 to the tile. The second goes component by component over the marked tiles and sums the moments.
-Rows are sorted by component, so few tiles are marked. With many diagonal components, tensor-core
-products first settle the rows that they can, and screen the components for the rest.
+Rows are sorted by component, so few tiles are marked.
+
+The second sweep computes diagonal joints again. Full ones cost more time and registers, so they
+wait for it in a buffer of fixed size, one slab of rows at a time. With many diagonal components,
+tensor-core products first settle the rows that they can, and screen the components for the rest.
 """
 
 import torch
 import triton.language as tl
 
 from gpudm.backend import Array
+from gpudm.backend.threads import spans
 from gpudm.kernels import triton_launch
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import FLOAT32_RANGE, Settings, portable, rounded
@@ -20,6 +24,7 @@ from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 _WIDEST_FULL, _WIDEST_DIAGONAL = 64, 128
 _FEWEST_FOR_PRODUCTS = 16
 _PROGRAMS_PER_PROCESSOR = 16
+_BUFFERED_JOINTS = 1 << 24
 _CHUNK = tl.constexpr(32)
 
 
@@ -87,7 +92,7 @@ def _direct_scores(
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    """`found` takes each position's best joint, that component's responsibility, and its number."""
+    """`found` takes each position's best joint, that component's responsibility, its number, and full joints."""
     tile = tl.program_id(0).to(tl.int64)
     positions = tile * ROWS + tl.arange(0, ROWS)
     values = _load_tile(table, order, positions, n, d, DEPTH).to(mixture[0].dtype.element_ty)
@@ -96,12 +101,16 @@ def _direct_scores(
     total = tl.full(best.shape, 1, best.dtype)
     label = tl.full(best.shape, 0, tl.int32) + home
     tl.store(marks + tile * k + home, 1)
+    if FULL:
+        tl.store(found[3] + (tile * k + home) * ROWS + tl.arange(0, ROWS), best)
     for first in range(0, k, _CHUNK):
         chunk = first + tl.arange(0, _CHUNK)
         ranks, count = _ranks(candidates + tile * k + chunk, (chunk < k) & (chunk != home))
         for turn in range(count):
             component = first + tl.sum((ranks <= turn).to(tl.int32))
             joint = _joint(values, mixture, component, d, FULL)
+            if FULL:
+                tl.store(found[3] + (tile * k + component) * ROWS + tl.arange(0, ROWS), joint)
             lead = joint - best
             tl.store(marks + tile * k + component + 0 * positions, 1, lead > cutoff)
             lesser = tl.exp(-tl.abs(lead))
@@ -145,9 +154,12 @@ def _direct_moments(
             tile = first + tl.sum((ranks <= turn).to(tl.int32)).to(tl.int64) * parts
             positions = tile * ROWS + tl.arange(0, ROWS)
             values = _load_tile(table, order, positions, n, d, DEPTH).to(anchors.dtype.element_ty)
-            # This sweep may round a joint otherwise than the first, which a remote row would magnify.
-            below = tl.minimum(_joint(values, mixture, component, d, FULL) - tl.load(found[0] + positions), 0)
-            below = tl.where(tl.load(found[2] + positions) == component, 0.0, below)
+            best = tl.load(found[0] + positions)
+            if FULL:
+                below = tl.load(found[3] + (tile * k + component) * ROWS + tl.arange(0, ROWS)) - best
+            else:  # this sweep may round a joint otherwise than the first, which a remote row would magnify
+                below = tl.minimum(_joint(values, mixture, component, d, FULL) - best, 0)
+                below = tl.where(tl.load(found[2] + positions) == component, 0.0, below)
             shares = tl.exp(below) * tl.load(found[1] + positions)
             differences = values - _row_of(anchors, component, d, DEPTH)
             weighted = differences * shares[:, None]
@@ -165,9 +177,39 @@ def _direct_moments(
 
 def direct_shape(d: int, full: bool, dtype: torch.dtype) -> dict[str, int]:
     depth = power_of_two(d, low=16 if full else 8)
-    rows = 128 if depth <= 16 else 64
-    warps = 8 if depth * dtype.itemsize >= (256 if full else 512) else 4
+    row_bytes = depth * dtype.itemsize
+    if full:
+        rows, warps = 64 if row_bytes <= 128 else 32, 8 if depth == 64 else 4
+    else:
+        rows, warps = 128 if depth <= 16 else 64 if row_bytes <= 512 else 32, 8 if row_bytes >= 512 else 4
     return {"FULL": full, "ROWS": rows, "DEPTH": depth, "num_warps": warps, "num_stages": 1}
+
+
+def _sweep(
+    table: Array,
+    order: Array,
+    parameters: tuple[Array, ...],
+    anchors: Array | None,
+    guesses: Array,
+    candidates: Array,
+    answers: tuple[Array, Array],
+    cutoff: float,
+) -> Array:
+    """Fill in the densities and labels of the rows in `order`. Returns their padded sums, or 0."""
+    (tiles, k), dtype, full = candidates.shape, parameters[0].dtype, parameters[2].ndim == 3
+    shape, sizes = direct_shape(table.shape[1], full, dtype), (len(order), k, table.shape[1])
+    positions, marks = tiles * shape["ROWS"], torch.zeros_like(candidates)
+    found = tuple(empty(positions, kind, table) for kind in (dtype, dtype, torch.int32))
+    found += (empty(positions * k if full else 1, dtype, table),)
+    arguments = (table, order, parameters, guesses, candidates, marks, found, *answers, *sizes, cutoff)
+    triton_launch.launch(_direct_scores, (tiles,), *arguments, **shape)
+    if anchors is None:
+        return 0
+    parts = min(tiles, ceil_div(_PROGRAMS_PER_PROCESSOR * triton_launch.card(table.device).processors, k))
+    sums = empty((parts, k, 2 + (shape["DEPTH"] if full else 1), shape["DEPTH"]), torch.float64, table)
+    arguments = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
+    triton_launch.launch(_direct_moments, (k, parts), *arguments, **shape)
+    return sums.sum(0)
 
 
 def _by_component(labels: Array) -> Array:
@@ -188,13 +230,13 @@ def expect(
         return portable.expect(table, mixture, anchors, guesses, settings, memo)
     table = table.contiguous()
     dtype = torch.float32 if settings.in_float32 else torch.float64
-    shape = direct_shape(d, full, dtype)
+    tile_rows = direct_shape(d, full, dtype)["ROWS"]
     densities, labels = empty(n, torch.float64, table), empty(n, torch.int32, table)
     moments: tuple[Array, ...] = ()
     if full or k < _FEWEST_FOR_PRODUCTS or settings.reach > FLOAT32_RANGE:
         order = torch.arange(n, device=table.device) if guesses is None else _by_component(guesses)
         guesses = torch.zeros_like(labels) if guesses is None else guesses.contiguous()
-        candidates = table.new_ones((ceil_div(n, shape["ROWS"]), k), dtype=torch.int8)
+        candidates = table.new_ones((ceil_div(n, tile_rows), k), dtype=torch.int8)
     else:
         products = Products(table, mixture, settings, memo)
         left = products.settle(densities, labels)
@@ -203,19 +245,18 @@ def expect(
         if len(left) == 0:
             return densities, labels, *moments
         order, guesses = left[_by_component(labels[left])], labels.clone()
-        candidates = products.screen(order, shape["ROWS"])
+        candidates = products.screen(order, tile_rows)
 
-    tiles, parameters, marks = len(candidates), rounded(mixture, dtype), torch.zeros_like(candidates)
-    found = tuple(empty(tiles * shape["ROWS"], kind, table) for kind in (dtype, dtype, torch.int32))
-    sizes = len(order), k, d
-    arguments = (table, order, parameters, guesses, candidates, marks, found, densities, labels, *sizes)
-    triton_launch.launch(_direct_scores, (tiles,), *arguments, settings.cutoff, **shape)
+    parameters = rounded(mixture, dtype)
+    sums: Array = 0
+    slab = ceil_div(_BUFFERED_JOINTS, k * tile_rows) if full else len(candidates)
+    for first, last in spans(len(candidates), slab):
+        rows, flags = order[first * tile_rows : last * tile_rows], candidates[first:last]
+        sums = sums + _sweep(
+            table, rows, parameters, anchors, guesses, flags, (densities, labels), settings.cutoff
+        )
     if anchors is None:
         return densities, labels
-    parts = min(tiles, ceil_div(_PROGRAMS_PER_PROCESSOR * triton_launch.card(table.device).processors, k))
-    sums = empty((parts, k, 2 + (shape["DEPTH"] if full else 1), shape["DEPTH"]), torch.float64, table)
-    arguments = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
-    triton_launch.launch(_direct_moments, (k, parts), *arguments, **shape)
-    sums = sums.sum(0)[:, : 2 + d, :d]
+    sums = sums[:, : 2 + d, :d]
     direct = sums[:, 0, 0], sums[:, 1], (sums[:, 2:] + sums[:, 2:].mT) / 2 if full else sums[:, 2]
     return densities, labels, *(map(torch.add, moments, direct) if moments else direct)
