@@ -92,7 +92,7 @@ def _direct_scores(
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    """`found` takes each position's best joint, that component's responsibility, its number, and full joints."""
+    """`found` takes each position's best joint, its responsibility and component, and the full joints."""
     tile = tl.program_id(0).to(tl.int64)
     positions = tile * ROWS + tl.arange(0, ROWS)
     values = _load_tile(table, order, positions, n, d, DEPTH).to(mixture[0].dtype.element_ty)
@@ -139,24 +139,26 @@ def _direct_moments(
     d: tl.tensor,
     FULL: tl.constexpr,
     ROWS: tl.constexpr,
+    STEP: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
     """A component's tiles are dealt out among its programs. Rows of `sums`: count, firsts, seconds."""
     component, part, parts = tl.program_id(0), tl.program_id(1), tl.num_programs(1)
     tiles = tl.cdiv(n, ROWS)
     HEIGHT: tl.constexpr = DEPTH if FULL else 1
-    counts = tl.zeros((ROWS,), tl.float64)
+    counts = tl.zeros((STEP,), tl.float64)
     firsts, seconds = tl.zeros((1, DEPTH), tl.float64), tl.zeros((HEIGHT, DEPTH), tl.float64)
     for first in range(part, tiles, parts * _CHUNK):
         chunk = first + tl.arange(0, _CHUNK).to(tl.int64) * parts
         ranks, count = _ranks(marks + chunk * k + component, chunk < tiles)
-        for turn in range(count):
-            tile = first + tl.sum((ranks <= turn).to(tl.int32)).to(tl.int64) * parts
-            positions = tile * ROWS + tl.arange(0, ROWS)
+        for at in range(0, count * ROWS, STEP):
+            tile = first + tl.sum((ranks <= at // ROWS).to(tl.int32)).to(tl.int64) * parts
+            members = at % ROWS + tl.arange(0, STEP)
+            positions = tile * ROWS + members
             values = _load_tile(table, order, positions, n, d, DEPTH).to(anchors.dtype.element_ty)
             best = tl.load(found[0] + positions)
             if FULL:
-                below = tl.load(found[3] + (tile * k + component) * ROWS + tl.arange(0, ROWS)) - best
+                below = tl.load(found[3] + (tile * k + component) * ROWS + members) - best
             else:  # this sweep may round a joint otherwise than the first, which a remote row would magnify
                 below = tl.minimum(_joint(values, mixture, component, d, FULL) - best, 0)
                 below = tl.where(tl.load(found[2] + positions) == component, 0.0, below)
@@ -179,7 +181,7 @@ def direct_shape(d: int, full: bool, dtype: torch.dtype) -> dict[str, int]:
     depth = power_of_two(d, low=16 if full else 8)
     row_bytes = depth * dtype.itemsize
     if full:
-        rows, warps = 64 if row_bytes <= 128 else 32, 8 if depth == 64 else 4
+        rows, warps = 64 if row_bytes <= 256 else 32, 8 if row_bytes >= 512 else 4
     else:
         rows, warps = 128 if depth <= 16 else 64 if row_bytes <= 512 else 32, 8 if row_bytes >= 512 else 4
     return {"FULL": full, "ROWS": rows, "DEPTH": depth, "num_warps": warps, "num_stages": 1}
@@ -208,7 +210,10 @@ def _sweep(
     parts = min(tiles, ceil_div(_PROGRAMS_PER_PROCESSOR * triton_launch.card(table.device).processors, k))
     sums = empty((parts, k, 2 + (shape["DEPTH"] if full else 1), shape["DEPTH"]), torch.float64, table)
     arguments = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
-    triton_launch.launch(_direct_moments, (k, parts), *arguments, **shape)
+    step = {"STEP": shape["ROWS"]}
+    if full:  # warps divide the small product's result among them, and each holds all of its operands' rows
+        step = {"STEP": 128 // dtype.itemsize, "num_warps": {16: 1, 32: 4, 64: 8}[shape["DEPTH"]]}
+    triton_launch.launch(_direct_moments, (k, parts), *arguments, **shape | step)
     return sums.sum(0)
 
 
