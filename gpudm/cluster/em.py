@@ -51,18 +51,22 @@ class EM:
     def start_from(self, labels: Array, centres: Array) -> Estimate:
         """Each label's rows make one component. One without rows stays at its centre."""
         xp, rows, k = self._xp, self._rows, centres.shape[0]
-        self._level = 0
+        self._level, frame = 0, rows.frame.for_sums()
 
         def sums_of(offset: int, block: Array) -> Array:
             self.memos[offset]["labels"] = part_of(labels, offset, block)
-            return grouped_sums(block, self.memos[offset]["labels"], k, rows.frame)
+            return grouped_sums(block, self.memos[offset]["labels"], k, frame)
 
         sums = rows.add_up(sums_of)
         filled = sums[:, COUNT:] > 0
-        means = rows.place.put(rows.frame.origin) + sums[:, :WEIGHT] / xp.where(filled, sums[:, COUNT:], 1.0)
+        means = rows.place.put(frame.origin) + sums[:, :WEIGHT] / xp.where(filled, sums[:, COUNT:], 1.0)
         anchors = xp.where(filled, means, centres)
-        parts = rows.map(lambda offset, block: self._of_groups(block, self.memos[offset]["labels"], anchors))
-        return self._maximise_surely(reduce(_add, parts), anchors)
+        moments = self._of_labels(anchors)
+        # The sums round a mean, and a huge value's last digit may be more than its group's spread.
+        _, means, covariances = self._maximise(moments, anchors)
+        if xp.any(variances(squares(self._kind, means - anchors)) > variances(covariances)):
+            moments, anchors = self._of_labels(means), means
+        return self._maximise_surely(moments, anchors)
 
     def run(self, estimate: Estimate, max_iter: int, tol: float, last_bound: float = -math.inf) -> Solution:
         bounds, converged = [last_bound], False
@@ -113,7 +117,8 @@ class EM:
         return counts / xp.sum(counts), anchors + moves, with_variances(spread, ridged)
 
     def _maximise_surely(self, moments: Moments, anchors: Array) -> Estimate:
-        for self._level in range(self._level, len(_RELATIVE_RIDGES)):  # noqa: B020
+        for level in range(self._level, len(_RELATIVE_RIDGES)):
+            self._level = level
             weights, means, covariances = self._maximise(moments, anchors)
             whiteners, inflation = whiten(self._kind, covariances)
             if (worst := float(self._xp.max(inflation))) <= _MOST_INFLATION:
@@ -123,8 +128,12 @@ class EM:
             "infinite. Raise reg_covar, for example to 1e-6."
         )
 
-    def _of_groups(self, block: Array, labels: Array, anchors: Array) -> Moments:
+    def _of_labels(self, anchors: Array) -> Moments:
         """The moments when every row belongs wholly to its label."""
+        parts = self._rows.map(lambda at, block: self._of_groups(block, self.memos[at]["labels"], anchors))
+        return reduce(_add, parts)
+
+    def _of_groups(self, block: Array, labels: Array, anchors: Array) -> Moments:
         xp, place = self._xp, self._rows.place
         k, d = anchors.shape
         counts, order = bincount(labels, k), xp.argsort(labels, stable=False)

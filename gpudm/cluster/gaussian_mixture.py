@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -99,6 +100,8 @@ class GaussianMixture(DensityMixin, Estimator):
         return _COPIES_OF_COVARIANCES * 8 * self.n_components * n_features * side
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        if sparse.issparse(X):
+            raise InputError("GaussianMixture does not fit sparse input. Pass X.toarray().")
         with self._fitting(X) as job:
             self.fit_rows(job.rows, job.home)
         return self
@@ -183,6 +186,11 @@ class GaussianMixture(DensityMixin, Estimator):
             self.covariance_type, place.put(self.precisions_cholesky_), means.shape[0]
         )
         return Gaussians(weights, means, roots.mT if roots.ndim == 3 else roots, self._inflation)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
 
     def _criteria(self, X: Any) -> tuple[float, float]:
         densities = self.score_samples(X)

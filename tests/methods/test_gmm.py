@@ -145,6 +145,20 @@ def test_a_component_that_collapses_keeps_the_ridge(engine, kind):
         GaussianMixture(4, covariance_type=kind, reg_covar=0, random_state=0).fit(engine.put(table))
 
 
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_fill_value_in_most_rows_leaves_the_others_their_digits(engine, kind, dtype):
+    table = groups()[0].astype(dtype)
+    table[200:, 1] = 9.97e36
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(engine.put(table))
+    theirs = sklearn.mixture.GaussianMixture(covariance_type=kind).fit(table[:200].astype(np.float64))
+    ordinary = int(model.labels_[0])
+    assert_allclose(to_host(model.covariances_)[ordinary], theirs.covariances_[0], atol=1e-8)
+    narrow = table[:200].astype(np.float32)
+    densities = theirs.score_samples(narrow.astype(np.float64)) + np.log(1 / 3)
+    assert_allclose(to_host(model.score_samples(engine.put(narrow))), densities, rtol=1e-5)
+
+
 def test_fewer_distinct_rows_than_components(engine):
     table = engine.put(np.repeat([[1.0, 1.0], [5.0, 1.0], [1.0, 9.0]], 100, axis=0))
     with pytest.warns(GpudmWarning) as caught:

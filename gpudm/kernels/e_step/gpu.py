@@ -209,11 +209,15 @@ def _sweep(
         return 0
     parts = min(tiles, ceil_div(_PROGRAMS_PER_PROCESSOR * triton_launch.card(table.device).processors, k))
     sums = empty((parts, k, 2 + (shape["DEPTH"] if full else 1), shape["DEPTH"]), torch.float64, table)
-    arguments = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
+    inputs = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
     step = {"STEP": shape["ROWS"]}
     if full:  # warps divide the small product's result among them, and each holds all of its operands' rows
-        step = {"STEP": 128 // dtype.itemsize, "num_warps": {16: 1, 32: 4, 64: 8}[shape["DEPTH"]]}
-    triton_launch.launch(_direct_moments, (k, parts), *arguments, **shape | step)
+        step = {
+            "STEP": 128 // dtype.itemsize,
+            "num_warps": {16: 1, 32: 4, 64: 8}[shape["DEPTH"]],
+            "maxnreg": 255,
+        }
+    triton_launch.launch(_direct_moments, (k, parts), *inputs, **shape | step)
     return sums.sum(0)
 
 
