@@ -147,7 +147,7 @@ def test_a_test_file_with_other_classes_is_reported():
     write_table()
     write_table("later.csv", classes=("no", "yes", "maybe"))
     assert any("maybe" in note for note in classify(data=DATA | {"test": "later.csv"})["data"]["notes"])
-    write_table("later.csv", classes=("no.", "yes."))
+    write_table("later.csv", classes=("kept", "lost"))
     with pytest.raises(InputError, match="not among the training classes"):
         classify(data=DATA | {"test": "later.csv"})
 
