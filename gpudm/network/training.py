@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, logit
 
-from gpudm.backend import Array, placement_of, to_host
-from gpudm.backend.memory import require
-from gpudm.core import ArrayRows
-from gpudm.core.moments import column_sums
+from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend.memory import map_tiles, require
+from gpudm.backend.ops import as_float64
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Dropout, Examples, Objective, dense_steps, layers_of
 
@@ -21,7 +20,7 @@ _DROPOUT_MASKS = 256
 # A loss this many times a constant answer's is no passing spike.
 _DIVERGED = 1e4
 _CHECKED_BATCHES = 3
-_LEAST_SHARE = 1e-4
+_LEAST_SHARE = _LEAST_GAIN = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,10 @@ def memory_needed(widths: tuple[int, ...], n_rows: int, batch_size: int) -> int:
 
 
 def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Training:
-    """Minimise the objective by Adam, from Glorot's start about the best constant answer."""
+    """Minimise the objective by Adam, from Glorot's start about the best constant answer.
+
+    The examples' weights, if any, have the mean 1.
+    """
     place, n = placement_of(examples.inputs), examples.inputs.shape[0]
     steps, size = schedule.batches_for(n)
     needed = memory_needed(objective.widths, n, size)
@@ -94,7 +96,7 @@ def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.
         if np.isfinite(parameters).all()
         else math.nan
     )
-    if 0 < baseline <= losses[-1]:
+    if 0 < baseline * (1 - _LEAST_GAIN) <= losses[-1]:
         warnings.warn(
             f"The network has learnt nothing: its loss is {losses[-1]:.3g}, and a constant answer's is "
             f"{baseline:.3g}. Raise {schedule.names[0]}, or change {schedule.names[1]} from {schedule.lr:g}.",
@@ -113,12 +115,17 @@ def _constant_answer(objective: Objective, examples: Examples) -> tuple[Array, f
         )
         shares = totals / totals.sum()
         return np.log(np.maximum(shares, _LEAST_SHARE)), float(entr(shares).sum())
-    rows = ArrayRows(inputs)
-    if objective.loss == "mse":  # the inputs are centred
-        return np.zeros(rows.shape[1]), float(
-            to_host(column_sums(rows, lambda tile: tile * tile)).sum()
-        ) / rows.shape[0]
-    means = to_host(column_sums(rows, lambda tile: tile)) / rows.shape[0]
+    xp, (n, d) = namespace(inputs), inputs.shape
+
+    def power_sums(tile: Array, shares: Array) -> Array:
+        values, shares = as_float64(tile), as_float64(shares)
+        return xp.concat([shares @ values, shares @ (values * values)])[None, :]
+
+    sums = map_tiles(power_sums, inputs, xp.ones_like(inputs[:, 0]) if weights is None else weights)
+    means, squares = to_host(xp.sum(sums, axis=0)).reshape(2, d) / n
+    if objective.loss == "mse":
+        return means, float(np.sum(squares - means**2))
+    means = np.clip(means, 0, 1)
     return logit(np.clip(means, _LEAST_SHARE, 1 - _LEAST_SHARE)), float(np.sum(entr(means) + entr(1 - means)))
 
 

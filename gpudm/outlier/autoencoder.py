@@ -8,7 +8,10 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Lt
 
 from gpudm.backend import Array, namespace
-from gpudm.core import Rows, Seed, host_generator, register
+from gpudm.backend.memory import map_tiles
+from gpudm.backend.ops import as_float64
+from gpudm.core import ArrayRows, Rows, Seed, host_generator, register
+from gpudm.core.moments import column_sums
 from gpudm.core.parameters import Count, Positive
 from gpudm.errors import InputError
 from gpudm.kernels.dense_steps import Examples, Objective
@@ -16,6 +19,9 @@ from gpudm.kernels.dense_steps.gradient import errors_and_slopes
 from gpudm.network import DenseNetwork, Scaling, Schedule, train
 from gpudm.network.training import memory_needed
 from gpudm.outlier.base import Detector
+
+_FAR = 3
+_LEAST_WEIGHT = 1e-12  # keeps float32 products from being subnormal
 
 
 @register("autoencoder")
@@ -51,6 +57,9 @@ class Autoencoder(Detector):
     -----
     PyOD scores the square root of our 'mse', and adds batch normalisation. A constant column is
     scaled by 1. Training that diverges is an error.
+
+    A gross outlier pulls so hard that a network learns it first, and then scores it low. So a row
+    whose squared distance from the mean is r > 3 times the average trains with the weight (3 / r)⁴.
 
     Even a perfect copy of a value between 0 and 1 has a cross-entropy, greatest at 0.5, which would
     rank middling rows as the strangest. 'bce' scores leave that part out. A new value beyond the
@@ -90,7 +99,8 @@ class Autoencoder(Detector):
         (n, d), rng = rows.shape, host_generator(self.random_state)
         scaling = Scaling.standard(rows) if self.loss == "mse" else Scaling.min_max(rows)
         objective, schedule = Objective(self._widths(d), self.loss), self._schedule(n)
-        training = train(objective, Examples(scaling.training_inputs(rows)), schedule, rng)
+        inputs = scaling.training_inputs(rows)
+        training = train(objective, Examples(inputs, weights=_training_weights(inputs)), schedule, rng)
         self.network_ = DenseNetwork(scaling, objective.widths, self.loss, training.parameters)
         self.loss_curve_ = training.losses
         self.epoch_num_, self.batch_size_ = schedule.epochs, schedule.batches_for(n)[1]
@@ -128,6 +138,20 @@ class Autoencoder(Detector):
             dropout_rate=self.dropout_rate,
             names=("epoch_num", "lr"),
         )
+
+
+def _training_weights(inputs: Array) -> Array:
+    xp = namespace(inputs)
+    centre = xp.astype(column_sums(ArrayRows(inputs), lambda tile: tile) / inputs.shape[0], inputs.dtype)
+
+    def squares_of(tile: Array) -> Array:
+        offsets = tile - centre
+        return as_float64(xp.vecdot(offsets, offsets))
+
+    squares = map_tiles(squares_of, inputs)
+    limit = _FAR * float(xp.mean(squares)) or 1.0
+    weights = (limit / xp.where(squares > limit, squares, limit)) ** 4 + _LEAST_WEIGHT
+    return xp.astype(weights / xp.mean(weights), xp.float32)
 
 
 def _entropy(shares: Array) -> Array:

@@ -66,6 +66,15 @@ def test_the_defaults_flag_rows_that_break_the_pattern(n, loss):
 
 
 @pytest.mark.parametrize("loss", ["mse", "bce"])
+@pytest.mark.parametrize("n", [20, 50])
+def test_a_gross_outlier_among_few_rows_is_not_learnt(n, loss):
+    for seed in range(5):
+        table = np.random.default_rng(seed).normal(size=(n, 5))
+        table[0] = 6
+        assert Autoencoder(loss=loss, random_state=seed).fit(table).decision_scores_.argmax() == 0
+
+
+@pytest.mark.parametrize("loss", ["mse", "bce"])
 def test_further_new_values_score_higher_and_name_their_column(loss):
     table = near_a_plane(200, 0)
     model = Autoencoder(loss=loss, random_state=0).fit(table)
