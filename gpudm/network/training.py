@@ -91,11 +91,8 @@ def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.
             least, stale = min(least, loss), stale + 1 if loss > least - schedule.tol else 0
     parameters = to_host(state[0, :]).copy()
     # A step reports the loss before its update, so the last update has not been judged yet.
-    check(
-        np.min(to_host(descend(batches[: min(_CHECKED_BATCHES, steps), :], 0.0)))
-        if np.isfinite(parameters).all()
-        else math.nan
-    )
+    last_losses = to_host(descend(batches[: min(_CHECKED_BATCHES, steps), :], lr=0.0))
+    check(np.min(last_losses) if np.isfinite(parameters).all() else math.nan)
     if 0 < baseline * (1 - _LEAST_GAIN) <= losses[-1]:
         warnings.warn(
             f"The network has learnt nothing: its loss is {losses[-1]:.3g}, and a constant answer's is "
@@ -151,7 +148,7 @@ def _draw_dropout(units: int, rate: float, rng: np.random.Generator) -> Dropout:
 
 def _draw_batches(n: int, epochs: int, steps: int, size: int, rng: np.random.Generator) -> Array:
     """Each epoch's rows in a new order. Its first few come again, to fill the last batch."""
-    order = np.tile(np.arange(steps * size), (epochs, 1))
-    rng.permuted(order[:, :n], axis=1, out=order[:, :n])
+    order = np.empty((epochs, steps * size), np.int64)
+    rng.permuted(np.broadcast_to(np.arange(n), (epochs, n)), axis=1, out=order[:, :n])
     order[:, n:] = order[:, : steps * size - n]
     return order.reshape(-1, size)

@@ -8,10 +8,11 @@ import torch
 import torch.nn.functional as F
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpudm.backend import to_host
+from gpudm.backend import Placement, to_host
 from gpudm.backend.threads import use_threads
 from gpudm.kernels.dense_steps import Dropout, Examples, Objective, dense_steps
 from gpudm.kernels.dispatch import use_body
+from tests.support.engines import Engine
 
 ROWS, LR = 90, 1e-3
 
@@ -113,3 +114,14 @@ def test_a_large_step_is_shared_among_threads_without_changing_a_bit():
     losses, (first, second), _ = autograd(*given)
     assert_allclose(results[0][0], losses, rtol=1e-5)
     assert_allclose(results[0][1][1], 0.09 * first + 0.1 * second, atol=1e-5 * np.abs(first).max())
+
+
+@pytest.mark.parametrize(("widths", "loss"), [((5, 8, 5), "mse"), ((5, 8, 5), "bce"), ((5, 8, 3), "softmax")])
+def test_steps_read_nothing_back_to_the_host(widths, loss):
+    """Tensors on PyTorch's meta device have no values, so reading one raises."""
+    put = Engine(Placement("torch", "meta"), "portable").put
+    state, objective, examples, (masks, gain), batches = problem(widths, loss, 2, 4, True)
+    examples, dropout = Examples(*map(put, examples)), Dropout(put(masks), gain)
+    losses = dense_steps(put(state), objective, examples, dropout, put(batches), LR, 0)
+    assert losses.is_meta
+    assert losses.shape == (2,)

@@ -52,9 +52,10 @@ def backward(maps: list[Affine], activations: list[Array], slopes: Array, gain: 
     """The flat gradient, from the slopes at the outputs. `gain` is dropout's factor on a kept unit."""
     xp = namespace(slopes)
     parts: list[Array] = []
+    ones = xp.ones_like(slopes[:, 0])  # a product sums short rows faster than `sum`
     for index in reversed(range(len(maps))):
         below = activations[index]
-        parts = [xp.reshape(below.T @ slopes, (-1,)), xp.sum(slopes, axis=0), *parts]
+        parts = [xp.reshape(below.T @ slopes, (-1,)), ones @ slopes, *parts]
         if index:
             slopes = slopes @ maps[index][0].T
             slopes *= xp.astype(below > 0, slopes.dtype)

@@ -9,7 +9,7 @@ from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, NUDGE, SQUARE_DECAY, 
 from gpudm.kernels.dense_steps.gradient import affine_maps, backward, errors_and_slopes, forward
 
 
-def adam(state: Array, gradient: Array, rate: Array) -> None:
+def _adam(state: Array, gradient: Array, rate: Array) -> None:
     """One update in place, which uses up `gradient`. The rate includes both bias corrections."""
     parameters, mean, square = (state[row, :] for row in range(3))
     mean *= MEAN_DECAY
@@ -54,7 +54,7 @@ def dense_steps(
         gradient = backward(maps, activations, slopes * share, gain)
         if objective.penalty:
             gradient += penalties * state[0, :]
-        adam(state, gradient, gather(rates, cursor))
+        _adam(state, gradient, gather(rates, cursor))
         losses = scatter(losses, cursor, xp.sum(errors * share)[None])
         cursor += 1
 
