@@ -51,7 +51,7 @@ class Costs:
         products = entries * entries * (2e-10 if self._sparse and form == "block" else 1.2e-11) if size else 0
         per_row = (2e-8 + 1.5e-9 * entries + products) / self._speed
         least = _ROWS_PER_PARAMETER * max(size, 256) * width / self._entries
-        rows = int(max(least, (self.step + spent) / 3 / per_row))
+        rows = int(max(least, (self.step + (spent if size else 0)) / 3 / per_row))
         # Few rows of a sharp hinge have any curvature, so a sample would miss them, and the rest cost little.
         active = min(1.0, 2 * self._objective.loss.width) or 1.0
         rows = self._n if 2 * rows > self._n or active < 1 else rows

@@ -131,10 +131,9 @@ class _Stepper:
             return self._memory.step(gradient, self._solve, None), None
         penalised = self._objective.lasso > 0
         signs = np.sign(np.where(point.theta == 0, -gradient, point.theta)) * penalised
-        free = (signs != 0) | ~penalised
         if self._by_orthant:
-            return orthant_step(self._hessian, point.theta, gradient, signs, free), signs
-        step = self._memory.step(gradient, self._solve, free)
+            return orthant_step(self._hessian, point.theta, gradient, signs), signs
+        step = self._memory.step(gradient, self._solve, (signs != 0) | ~penalised)
         return np.where((point.theta == 0) & (step * signs < 0), 0.0, step), signs
 
 

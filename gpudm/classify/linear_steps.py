@@ -14,6 +14,7 @@ Solve: TypeAlias = Callable[[Array], Array]
 """Multiplies a (k, d + 1) array by an inverse Hessian."""
 
 _MEMORY = 10
+_LEAST_ENTRANTS = 64
 # Shares of the diagonal that are added to it. An L1 step needs more, since it works on an explicit inverse.
 _DAMPING, _LASSO_DAMPING = 1e-14, 1e-10
 
@@ -91,9 +92,17 @@ class LimitedMemory:
         return step if free is None else step * free
 
 
-def orthant_step(hessian: Array, theta: Array, gradient: Array, signs: Array, free: Array) -> Array:
-    """Newton's step on the free coefficients. One that reaches 0 stays there, and the rest go on."""
-    step, chosen = np.zeros(theta.size), np.flatnonzero(free)
+def _working_set(hessian: Array, theta: Array, gradient: Array) -> Array:
+    """The coefficients in use, and as many again of those with most to gain. Most others would drop out."""
+    waiting = np.flatnonzero((theta == 0) & (gradient != 0))
+    gains = gradient[waiting] ** 2 / np.maximum(hessian.diagonal()[waiting], np.finfo(float).tiny)
+    used = np.flatnonzero(theta)
+    return np.append(used, waiting[np.argsort(-gains)[: max(len(used), _LEAST_ENTRANTS)]])
+
+
+def orthant_step(hessian: Array, theta: Array, gradient: Array, signs: Array) -> Array:
+    """Newton's step under an L1 penalty. A coefficient that reaches 0 stays there, and the rest go on."""
+    step, chosen = np.zeros(theta.size), _working_set(hessian, theta.ravel(), gradient.ravel())
     if not len(chosen):
         return step.reshape(theta.shape)
     lower, scale = _factor(hessian[np.ix_(chosen, chosen)], _LASSO_DAMPING)

@@ -32,7 +32,7 @@ class LinearSVC(LinearClassifier):
     class_weight : 'balanced' or dict, optional
     tol : float, default=1e-4
         Stop when a Newton step would lower the objective by less than tol² of its value; for the
-        hinge, when the objective is within about tol / 10 of its optimum.
+        hinge, when the objective is within about tol of its optimum.
     max_iter : int, default=1000
         Hessians to take. Each may serve several quasi-Newton steps.
 

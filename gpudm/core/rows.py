@@ -2,17 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import TypeVar
 
 import numpy as np
 
 from gpudm.backend import Array, Placement, namespace, placement_of
-from gpudm.backend.ops import gather
+from gpudm.backend.ops import as_float64, gather
 from gpudm.backend.threads import spans
+from gpudm.kernels.column_range import column_range, stored_range
+from gpudm.kernels.dispatch import SMALL_CELLS
 from gpudm.kernels.frame import Frame
 
 Result = TypeVar("Result")
+
+_FRAME_ROWS = 63
 
 
 class Rows(ABC):
@@ -54,7 +59,7 @@ class Rows(ABC):
 
     @cached_property
     def frame(self) -> Frame:
-        return reduce(Frame.covering, self.map(lambda _, block: Frame.of(block)))
+        return reduce(Frame.covering, self.map(lambda _, block: _frame_of(block)))
 
 
 class ArrayRows(Rows):
@@ -96,15 +101,24 @@ class SparseRows(ArrayRows):
     @cached_property
     def frame(self) -> Frame:
         """The origin is 0 in every column that leaves a row out, so that shifting fills nothing in."""
-        table, (n, d) = self._table, self.shape
-        full = np.flatnonzero(np.bincount(table.indices, minlength=d) == n)
-        origin, low, high = np.zeros((3, d))
-        if len(full):
-            origin[full] = low[full] = high[full] = Frame.of(table[:, full].toarray()).origin
-        with np.errstate(invalid="ignore"):  # input checks read NaN off the frame
-            np.minimum.at(low, table.indices, table.data)
-            np.maximum.at(high, table.indices, table.data)
-            return Frame(origin, low, high, float(np.max(high - low)))
+        low, high, counts = stored_range(self._table)
+        full, origin = counts == self.shape[0], np.zeros(self.shape[1])
+        if full.any():
+            origin[full] = Frame.of(_sample(self._table)[:, full].toarray()).origin
+        low, high = np.minimum(low, origin), np.maximum(high, origin)
+        return Frame(origin, low, high, float(np.max(high - low)))
+
+
+def _sample(table: Array) -> Array:
+    return table[:: -(-table.shape[0] // _FRAME_ROWS), :]
+
+
+def _frame_of(block: Array) -> Frame:
+    """`Frame.of(block)`, with a large NumPy block's range found on all threads."""
+    if not isinstance(block, np.ndarray) or block.size <= SMALL_CELLS:
+        return Frame.of(block)
+    low, high = column_range(block)
+    return replace(Frame.of(_sample(block)), low=as_float64(low), high=as_float64(high))
 
 
 def join(parts: list[Array], axis: int = 0) -> Array:

@@ -100,20 +100,21 @@ def support_vectors(data: tuple[str, str, int], loss: str, tolerances: dict[str,
 def cases() -> Iterator[Case]:
     wide = {"lbfgs": 1e-4, "intelex": 1e-4, "newton-cg": 1e-4}
     narrow = wide | {"newton-cholesky": 1e-4}
+    slow_descent = {"lbfgs": 1e-5, "intelex": 1e-5}
     a9a, dense_a9a, letter = ("a9a", "sparse", 2), ("a9a", "float64", 2), ("letter", "float64", 26)
     long, words = ("factors 1000000x64", "float32", 2), ("words 50000x100000", "sparse", 2)
     regressions = [
-        (dense_a9a, narrow, {}),
-        (a9a, narrow | {"liblinear": 1e-4}, {}),
-        (a9a, {"liblinear": 1e-3}, {"l1_ratio": 1.0}),
+        (dense_a9a, narrow | {"lbfgs": 1e-5}, {}),
+        (a9a, narrow | slow_descent | {"liblinear": 1e-4}, {}),
+        (a9a, {"liblinear": 1e-4}, {"l1_ratio": 1.0}),
         (letter, narrow, {}),
         (("factors 2000x16", "float64", 2), narrow, {}),
         (("noise 1000000x64", "float32", 2), narrow, {}),
         (("noise 1000000x64", "float64", 2), narrow, {}),
         (long, narrow, {}),
         (("factors 50000x256", "float32", 10), wide, {}),
-        (("factors 10000x2000", "float32", 2), wide, {}),
-        (words, wide | {"liblinear": 1e-4}, {}),
+        (("factors 10000x2000", "float32", 2), {"lbfgs": 1e-5, "intelex": 1e-4, "newton-cg": 1e-5}, {}),
+        (words, slow_descent | {"newton-cg": 1e-5, "liblinear": 1e-4}, {}),
         (words, {"liblinear": 1e-3}, {"l1_ratio": 1.0}),
     ]
     machines = [
@@ -122,7 +123,7 @@ def cases() -> Iterator[Case]:
         (letter, "squared_hinge", {"primal": 1e-3}),
         (("factors 200000x64", "float64", 2), "squared_hinge", {"primal": 1e-3}),
         (words, "squared_hinge", {"primal": 1e-3, "dual": 1e-1}),
-        (words, "hinge", {"dual": 1e-1}),
+        (words, "hinge", {"dual": 1e-2}),
     ]
 
     def named(method: str, data: tuple[str, str, int]) -> str | None:
