@@ -5,17 +5,14 @@ nor the stopping test depend on the columns' units.
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.backend.ops import as_float64
 from gpudm.classify.linear_objective import Objective, Point
 from gpudm.classify.linear_plan import Costs, Round
 from gpudm.classify.linear_steps import LimitedMemory, diagonal_solve, matrix_solve, orthant_step
-from gpudm.kernels.linear_loss import Loss
 
 # Losses below this share of the null model's count as this much, so that separable classes stop too.
 SEPARATED = 1e-6
@@ -29,7 +26,6 @@ _FAST_PROGRESS = 0.1
 # A line search ends when this share of the slope is left. A unit Newton step down exp(-x) leaves 0.37.
 _NEWTON_SLOPE, _QUASI_NEWTON_SLOPE = 0.35, 0.9
 _SEARCH_STEPS = 50
-_SHARPENING = 0.2
 
 
 class Solution(NamedTuple):
@@ -76,30 +72,6 @@ def minimise(objective: Objective, tol: float, max_iter: int, start: Array | Non
             memory.learn(found.theta - point.theta, found.gradient - point.gradient)
             point, taken, last_gain, spent = found, taken + 1, gain, spent + costs.step
     return Solution(point.theta, point.value, max_iter, False)
-
-
-def minimise_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
-    """Round the hinge's corner, ever less, until the duality gap is under tol / 10 of the value."""
-    xp = objective.rows.place.xp
-    signs = 2 * as_float64(objective.codes) - 1
-    width, n_iter, start, previous, stage_tol = 1.0, 0, None, None, _WARM_TOL
-    while True:
-        solution = minimise(replace(objective, loss=Loss(width, 1.0)), stage_tol, max_iter - n_iter, start)
-        n_iter += solution.n_iter
-        corner = xp.clip((1 - signs * objective.scores(solution.theta)[:, 0]) / width, 0.0, 1.0)
-        gaps = width * corner * (1 - corner)
-        gap = float(xp.sum(gaps if objective.weights is None else gaps * objective.weights))
-        gap /= max(solution.value, SEPARATED * objective.null_value)
-        allowed = max(tol, 1e-8) / 10
-        converged = solution.converged and max(gap, stage_tol**2) <= allowed
-        if converged or not solution.converged or n_iter >= max_iter:
-            return solution._replace(n_iter=n_iter, converged=converged)
-        # The optimum moves linearly with the width for as long as the same rows lie in the corner.
-        start = (
-            solution.theta if previous is None else solution.theta + _SHARPENING * (solution.theta - previous)
-        )
-        width, previous = width * _SHARPENING, solution.theta
-        stage_tol = math.sqrt(max(gap * _SHARPENING**2, allowed) / 30)
 
 
 def _first_point(objective: Objective, costs: Costs) -> Point:

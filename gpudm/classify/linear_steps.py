@@ -13,7 +13,7 @@ from gpudm.errors import InputError
 Solve: TypeAlias = Callable[[Array], Array]
 """Multiplies a (k, d + 1) array by an inverse Hessian."""
 
-_MEMORY = 10
+_MEMORY = 20
 _LEAST_ENTRANTS = 64
 # Shares of the diagonal that are added to it. An L1 step needs more, since it works on an explicit inverse.
 _DAMPING, _LASSO_DAMPING = 1e-14, 1e-10

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 
 from gpudm.classify.base import ClassWeight, Target
+from gpudm.classify.linear_hinge import minimise_hinge
 from gpudm.classify.linear_model import LinearClassifier
 from gpudm.classify.linear_objective import Columns, Objective
-from gpudm.classify.linear_solver import Solution, minimise, minimise_hinge
+from gpudm.classify.linear_solver import Solution, minimise
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import InputError
@@ -32,7 +33,7 @@ class LinearSVC(LinearClassifier):
     class_weight : 'balanced' or dict, optional
     tol : float, default=1e-4
         Stop when a Newton step would lower the objective by less than tol² of its value; for the
-        hinge, when the objective is within about tol of its optimum.
+        hinge, when the duality gap is under tol of it.
     max_iter : int, default=1000
         Hessians to take. Each may serve several quasi-Newton steps.
 

@@ -99,7 +99,7 @@ def test_linear_svc_reaches_liblinears_optimum(engine, k, parameters):
     reference = svm.LinearSVC(tol=1e-8, max_iter=10**6, **parameters).fit(table + 1, classes, weights)
     model = LinearSVC(**parameters).fit(*map(engine.put, (table + 1, classes, weights)))
     problem = table + 1, classes, weights, float(model.penalty == "l1")
-    closeness = 2e-5 if model.loss == "hinge" else 1e-9
+    closeness = model.tol if model.loss == "hinge" else 1e-9
     assert objective(model, *problem) == pytest.approx(objective(reference, *problem), rel=closeness)
 
 
@@ -210,6 +210,18 @@ def test_sparse_input_stays_sparse_and_unchanged(model):
         )
     assert objective(model, table, classes) == pytest.approx(dense, rel=1e-6)
     assert doubled.nnz == 2 * halves.nnz
+
+
+@pytest.mark.parametrize("unit", [1, 1e4])
+@pytest.mark.parametrize("parameters", [{"fit_intercept": False}, {"intercept_scaling": 2.0, "C": 0.3}])
+def test_a_long_sparse_hinge_fit_matches_the_dense_one(unit, parameters):
+    table, classes = labelled(3000, 60, density=0.05)
+    table[:, 0] *= unit
+    weights = np.arange(3000) % 3
+    dense = LinearSVC(loss="hinge", tol=1e-7, **parameters).fit(table, classes, weights)
+    model = LinearSVC(loss="hinge", **parameters).fit(sparse.csr_array(table), classes, weights)
+    found, best = (objective(fitted, table, classes, weights) for fitted in (model, dense))
+    assert found == pytest.approx(best, rel=model.tol)
 
 
 def test_a_bad_sparse_cell_is_named():

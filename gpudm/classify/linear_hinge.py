@@ -1,0 +1,84 @@
+"""Minimise the hinge loss, whose corner Newton's method cannot take."""
+
+import math
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from gpudm.backend.ops import as_float64
+from gpudm.classify.linear_objective import Objective
+from gpudm.classify.linear_solver import SEPARATED, Solution, minimise
+from gpudm.core.rows import SparseRows
+from gpudm.kernels.dispatch import choose_body
+from gpudm.kernels.linear_loss import Loss
+
+_LEAST_TOL = 1e-8
+_FIRST_STAGE_TOL, _LAST_STAGE_TOL = 2e-2, 1e-7
+_SHARPENING = 0.3
+_DUAL_ROUNDS, _MOST_SWEEPS = 40, 100
+_NEAR_MARGIN = 0.3
+
+
+def minimise_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
+    """Stop when the duality gap is under tol of the value. The objective has a ridge and no shift."""
+    tol = max(tol, _LEAST_TOL)
+    if isinstance(objective.rows, SparseRows) and choose_body(objective.rows.whole()) == "cpu":
+        # Quick on counts and indicators, and hopeless on unscaled columns.
+        solution = _by_coordinates(objective, tol, min(max_iter, _DUAL_ROUNDS))
+        if solution.converged:
+            return solution
+    return _by_rounding(objective, tol, max_iter)
+
+
+def _by_rounding(objective: Objective, tol: float, max_iter: int) -> Solution:
+    """Round the corner off, less at each stage."""
+    xp = objective.rows.place.xp
+    signs = 2 * as_float64(objective.codes) - 1
+    width, n_iter, start, previous, stage_tol = 1.0, 0, None, None, _FIRST_STAGE_TOL
+    while True:
+        stage = replace(objective, loss=Loss(width, 1.0))
+        solution = minimise(stage, stage_tol, max_iter - n_iter, start)
+        theta, size = solution.theta, max(solution.value, SEPARATED * objective.null_value)
+        n_iter += solution.n_iter
+        pulls = xp.clip((1 - signs * objective.scores(theta)[:, 0]) / width, 0.0, 1.0)
+        gaps = width * pulls * (1 - pulls)
+        corner_gap = float(xp.sum(gaps if objective.weights is None else gaps * objective.weights)) / size
+        converged = False
+        if corner_gap > tol / 4:
+            # The optimum moves linearly with the width for as long as the same rows lie in the corner.
+            start = theta if previous is None else theta + _SHARPENING * (theta - previous)
+            width, previous = width * _SHARPENING, theta
+            stage_tol = math.sqrt(max(corner_gap * _SHARPENING**2, tol / 4) / 30)
+        else:
+            # In a huge column, rounding alone can keep this part of the gap open.
+            stage_gap = np.sum(stage.at(theta).gradient ** 2 / objective.ridge) / (2 * size)
+            converged = solution.converged and (corner_gap + stage_gap <= tol or stage_tol <= _LAST_STAGE_TOL)
+            start, stage_tol = theta, stage_tol / 4
+        if converged or not solution.converged or n_iter >= max_iter:
+            return solution._replace(n_iter=n_iter, converged=bool(converged))
+
+
+def _by_coordinates(objective: Objective, tol: float, rounds: int) -> Solution:
+    """Hsieh et al., "A Dual Coordinate Descent Method for Large-scale Linear SVM", ICML 2008."""
+    table, scale = objective.rows.whole(), objective.columns.scale
+    n, generator = table.shape[0], np.random.default_rng(0)
+    signs = 2.0 * objective.codes - 1
+    caps = np.ones(n) if objective.weights is None else objective.weights
+    gains = (scale * scale / objective.ridge)[[0, -1]]
+    multipliers, coefficients, active = np.zeros(n), np.zeros(len(scale)), np.arange(n)
+    sweep = import_module("gpudm.kernels.linear_loss.dual_sweeps").dual_sweeps
+    for n_iter in range(1, rounds + 1):
+        order = generator.permuted(np.tile(active, (min(2 * n // len(active), _MOST_SWEEPS), 1)), axis=1).ravel()
+        sweep(table.data, table.indices, table.indptr, signs, caps, order, *gains, multipliers, coefficients)
+        theta = coefficients[None] / np.where(scale > 0, scale, 1.0)
+        shortfalls = 1 - signs * objective.scores(theta)[:, 0]
+        loss = caps @ np.maximum(shortfalls, 0)
+        value = float(loss + np.sum(objective.ridge * theta * theta) / 2)
+        if not loss - multipliers @ shortfalls > tol * value:
+            return Solution(theta, value, n_iter, math.isfinite(value))
+        # A row at a bound rests for a round, unless it is near the margin.
+        movable = np.where(shortfalls > 0, multipliers < caps, multipliers > 0)
+        distances = np.abs(shortfalls)
+        active = np.flatnonzero(movable | (distances <= _NEAR_MARGIN * distances[movable].max()))
+    return Solution(theta, value, rounds, False)
