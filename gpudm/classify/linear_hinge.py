@@ -8,16 +8,17 @@ import numpy as np
 
 from gpudm.backend.ops import as_float64
 from gpudm.classify.linear_objective import Objective
+from gpudm.classify.linear_plan import LARGEST_MATRIX
 from gpudm.classify.linear_solver import SEPARATED, Solution, minimise
 from gpudm.core.rows import SparseRows
 from gpudm.kernels.dispatch import choose_body
 from gpudm.kernels.linear_loss import Loss
 
 _LEAST_TOL = 1e-8
-_FIRST_STAGE_TOL, _LAST_STAGE_TOL = 2e-2, 1e-7
+_FIRST_STAGE_TOL = 2e-2
 _SHARPENING = 0.3
 _DUAL_ROUNDS, _MOST_SWEEPS = 40, 100
-_NEAR_MARGIN = 0.3
+_NEAR_MARGIN = 0.05
 
 
 def minimise_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
@@ -25,8 +26,10 @@ def minimise_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
     tol = max(tol, _LEAST_TOL)
     if isinstance(objective.rows, SparseRows) and choose_body(objective.rows.whole()) == "cpu":
         # Quick on counts and indicators, and hopeless on unscaled columns.
-        solution = _by_coordinates(objective, tol, min(max_iter, _DUAL_ROUNDS))
-        if solution.converged:
+        # Without a whole Hessian, though, rounding the corner would be slower still.
+        wide = objective.shape[1] > LARGEST_MATRIX
+        solution = _by_coordinates(objective, tol, max_iter if wide else min(max_iter, _DUAL_ROUNDS))
+        if solution.converged or wide:
             return solution
     return _by_rounding(objective, tol, max_iter)
 
@@ -36,9 +39,9 @@ def _by_rounding(objective: Objective, tol: float, max_iter: int) -> Solution:
     xp = objective.rows.place.xp
     signs = 2 * as_float64(objective.codes) - 1
     width, n_iter, start, previous, stage_tol = 1.0, 0, None, None, _FIRST_STAGE_TOL
+    before = math.inf
     while True:
-        stage = replace(objective, loss=Loss(width, 1.0))
-        solution = minimise(stage, stage_tol, max_iter - n_iter, start)
+        solution = minimise(replace(objective, loss=Loss(width, 1.0)), stage_tol, max_iter - n_iter, start)
         theta, size = solution.theta, max(solution.value, SEPARATED * objective.null_value)
         n_iter += solution.n_iter
         pulls = xp.clip((1 - signs * objective.scores(theta)[:, 0]) / width, 0.0, 1.0)
@@ -48,15 +51,14 @@ def _by_rounding(objective: Objective, tol: float, max_iter: int) -> Solution:
         if corner_gap > tol / 4:
             # The optimum moves linearly with the width for as long as the same rows lie in the corner.
             start = theta if previous is None else theta + _SHARPENING * (theta - previous)
-            width, previous = width * _SHARPENING, theta
+            width, previous, before = width * _SHARPENING, theta, math.inf
             stage_tol = math.sqrt(max(corner_gap * _SHARPENING**2, tol / 4) / 30)
         else:
-            # In a huge column, rounding alone can keep this part of the gap open.
-            stage_gap = np.sum(stage.at(theta).gradient ** 2 / objective.ridge) / (2 * size)
-            converged = solution.converged and (corner_gap + stage_gap <= tol or stage_tol <= _LAST_STAGE_TOL)
-            start, stage_tol = theta, stage_tol / 4
+            # That gap holds at the stage's optimum only, and quasi-Newton steps may have stopped short.
+            converged = solution.converged and before - solution.value <= tol * size
+            start, before, stage_tol = theta, solution.value, stage_tol / 10
         if converged or not solution.converged or n_iter >= max_iter:
-            return solution._replace(n_iter=n_iter, converged=bool(converged))
+            return solution._replace(n_iter=n_iter, converged=converged)
 
 
 def _by_coordinates(objective: Objective, tol: float, rounds: int) -> Solution:
@@ -69,7 +71,9 @@ def _by_coordinates(objective: Objective, tol: float, rounds: int) -> Solution:
     multipliers, coefficients, active = np.zeros(n), np.zeros(len(scale)), np.arange(n)
     sweep = import_module("gpudm.kernels.linear_loss.dual_sweeps").dual_sweeps
     for n_iter in range(1, rounds + 1):
-        order = generator.permuted(np.tile(active, (min(2 * n // len(active), _MOST_SWEEPS), 1)), axis=1).ravel()
+        order = generator.permuted(
+            np.tile(active, (min(2 * n // len(active), _MOST_SWEEPS), 1)), axis=1
+        ).ravel()
         sweep(table.data, table.indices, table.indptr, signs, caps, order, *gains, multipliers, coefficients)
         theta = coefficients[None] / np.where(scale > 0, scale, 1.0)
         shortfalls = 1 - signs * objective.scores(theta)[:, 0]

@@ -20,7 +20,9 @@ from gpudm.kernels.linear_loss import Planes, linear_scores
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LinearClassifier(Classifier):
-    """Attributes
+    """A subclass solves for the coefficients of scaled columns; they are kept in the table's own units.
+
+    Attributes
     ----------
     coef_ : (1, d) float64 array for two classes, else (n_classes, d)
     intercept_ : (1,) or (n_classes,) float64 array
@@ -53,7 +55,7 @@ class LinearClassifier(Classifier):
         if not solution.converged:
             remedy = "Raise max_iter" if solution.n_iter >= self.get_params()["max_iter"] else "Raise tol"
             message = f"{type(self).__name__} did not converge in {solution.n_iter} iterations."
-            warnings.warn(f"{message} {remedy}, or lower C.", GpudmWarning, stacklevel=4)
+            warnings.warn(f"{message} {remedy}, lower C or scale the columns.", GpudmWarning, stacklevel=4)
 
     def _require_two_weighed_classes(self, target: Target) -> None:
         if target.weights is None:

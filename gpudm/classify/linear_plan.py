@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gpudm.classify.linear_objective import Form, Objective
 from gpudm.core.rows import SparseRows
 
-_LARGEST_MATRIX = 5000
-# A sampled Hessian needs this many stored values for each column and parameter.
+LARGEST_MATRIX = 5000
+# A sample needs this many rows for each parameter, and more where few values are stored.
 _ROWS_PER_PARAMETER = 16
 _WARM_ROWS_PER_PARAMETER = 64
 _WARM_SHARE = 32
@@ -80,7 +80,7 @@ class Costs:
             allowances = [whole] if objective.has_lasso else [whole, *allowances]
         for form, size, allowance in allowances:
             planned = self._round(form, spent)
-            if size <= _LARGEST_MATRIX and planned.seconds <= allowance * (10 if kinked else 1) + spent / 2:
+            if size <= LARGEST_MATRIX and planned.seconds <= allowance * (10 if kinked else 1) + spent / 2:
                 return planned
         return self._round("diagonal", spent)
 

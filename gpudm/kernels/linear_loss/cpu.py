@@ -53,8 +53,7 @@ def _load_row(_: Any, table: Any, row: Any, column: Any) -> Any:
         pointer = simd.address(context, builder, table, source, builder.add(builder.mul(at, d), first))
         for line in range(0, _LANES, 512 // table.dtype.bitwidth):
             ahead = builder.gep(pointer, [builder.add(builder.mul(d, d.type(_CHUNK)), d.type(line))])
-            hints = [builder.bitcast(ahead, ir.IntType(8).as_pointer()), *map(simd.I32, (0, 2, 1))]
-            simd.call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), hints)
+            simd.emit_prefetch(builder, ahead)
         remaining = simd.broadcast(builder, builder.trunc(builder.sub(d, first), simd.I32), _LANES)
         inside = builder.icmp_signed("<", ir.VectorType(simd.I32, _LANES)(list(range(_LANES))), remaining)
         arguments = [builder.bitcast(pointer, narrow.as_pointer()), simd.I32(1), inside, narrow(None)]

@@ -4,6 +4,9 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.kernels.jit import kernel
+from gpudm.kernels.simd import prefetch
+
+_AHEAD = 4
 
 
 @kernel
@@ -19,8 +22,13 @@ def dual_sweeps(
     multipliers: Array,
     coefficients: Array,
 ) -> None:
-    """Visit the rows in `order`, keeping coefficients = gain · Σ multiplier · sign · row, the intercept last."""
-    for row in order:
+    """Visit `order`, keeping coefficients = gain · Σ multiplier · sign · row, the intercept last."""
+    for visit in range(len(order)):
+        row, coming = order[visit], order[min(visit + _AHEAD, len(order) - 1)]
+        prefetch(starts, order[min(visit + 2 * _AHEAD, len(order) - 1)])
+        for ahead in range(starts[coming], starts[coming + 1] + 7, 8):
+            prefetch(values, ahead)
+            prefetch(columns, ahead)
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
         score, squares = coefficients[-1], 0.0
         for entry in range(first, last):

@@ -91,7 +91,9 @@ def logistic(data: tuple[str, str, int], solvers: dict[str, float], **problem: f
 
 def support_vectors(data: tuple[str, str, int], loss: str, tolerances: dict[str, float]) -> Contest:
     peers = {
-        f"liblinear {form}": svm.LinearSVC(loss=loss, dual=form == "dual", tol=tol, max_iter=100_000)
+        f"liblinear {form}": svm.LinearSVC(
+            loss=loss, dual=form == "dual", tol=tol, random_state=0, max_iter=100_000
+        )
         for form, tol in tolerances.items()
     }
     return contest(data, LinearSVC(loss=loss), peers)
@@ -123,7 +125,7 @@ def cases() -> Iterator[Case]:
         (letter, "squared_hinge", {"primal": 1e-3}),
         (("factors 200000x64", "float64", 2), "squared_hinge", {"primal": 1e-3}),
         (words, "squared_hinge", {"primal": 1e-3, "dual": 1e-1}),
-        (words, "hinge", {"dual": 1e-2}),
+        (words, "hinge", {"dual": 1e-3}),
     ]
 
     def named(method: str, data: tuple[str, str, int]) -> str | None:
