@@ -1,4 +1,4 @@
-"""Minimise the hinge loss, whose corner Newton's method cannot take."""
+"""Minimise hinge losses: in the dual on sparse rows, else with any corner rounded off."""
 
 import math
 from dataclasses import replace
@@ -17,21 +17,37 @@ from gpudm.kernels.linear_loss import Loss
 _LEAST_TOL = 1e-8
 _FIRST_STAGE_TOL = 2e-2
 _SHARPENING = 0.3
-_DUAL_ROUNDS, _MOST_SWEEPS = 40, 100
+_DUAL_ROUNDS, _SQUARED_DUAL_ROUNDS, _MOST_SWEEPS = 40, 200, 100
+# A gap overstates the error about this much more than a Newton step's gain does.
+_SQUARED_GAP = 100
 _NEAR_MARGIN = 0.05
 
 
 def minimise_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
     """Stop when the duality gap is under tol of the value. The objective has a ridge and no shift."""
-    tol = max(tol, _LEAST_TOL)
-    if isinstance(objective.rows, SparseRows) and choose_body(objective.rows.whole()) == "cpu":
-        # Quick on counts and indicators, and hopeless on unscaled columns.
-        # Without a whole Hessian, though, rounding the corner would be slower still.
-        wide = objective.shape[1] > LARGEST_MATRIX
-        solution = _by_coordinates(objective, tol, max_iter if wide else min(max_iter, _DUAL_ROUNDS))
+    tol, wide = max(tol, _LEAST_TOL), objective.shape[1] > LARGEST_MATRIX
+    if _suits_the_dual(objective):
+        # Without a whole Hessian, rounding the corner is slower than any number of sweeps.
+        solution = _by_coordinates(objective, False, tol, max_iter if wide else min(max_iter, _DUAL_ROUNDS))
         if solution.converged or wide:
             return solution
     return _by_rounding(objective, tol, max_iter)
+
+
+def minimise_squared_hinge(objective: Objective, tol: float, max_iter: int) -> Solution:
+    """With more columns than rows the classes nearly separate, and the dual is far better conditioned."""
+    if _suits_the_dual(objective) and objective.shape[1] > max(LARGEST_MATRIX, objective.rows.shape[0]):
+        gap = max(_SQUARED_GAP * tol * tol, _LEAST_TOL**2)
+        solution = _by_coordinates(objective, True, gap, min(max_iter, _SQUARED_DUAL_ROUNDS))
+        if solution.converged:
+            return solution
+    return minimise(objective, tol, max_iter)
+
+
+def _suits_the_dual(objective: Objective) -> bool:
+    """It is quick on counts and indicators. On unscaled columns it stalls, and the primal takes over."""
+    rows = objective.rows
+    return isinstance(rows, SparseRows) and not objective.has_lasso and choose_body(rows.whole()) == "cpu"
 
 
 def _by_rounding(objective: Objective, tol: float, max_iter: int) -> Solution:
@@ -61,28 +77,41 @@ def _by_rounding(objective: Objective, tol: float, max_iter: int) -> Solution:
             return solution._replace(n_iter=n_iter, converged=converged)
 
 
-def _by_coordinates(objective: Objective, tol: float, rounds: int) -> Solution:
+def _by_coordinates(objective: Objective, squared: bool, tol: float, rounds: int) -> Solution:
     """Hsieh et al., "A Dual Coordinate Descent Method for Large-scale Linear SVM", ICML 2008."""
     table, scale = objective.rows.whole(), objective.columns.scale
     n, generator = table.shape[0], np.random.default_rng(0)
     signs = 2.0 * objective.codes - 1
-    caps = np.ones(n) if objective.weights is None else objective.weights
+    weights = np.ones(n) if objective.weights is None else objective.weights
+    caps = np.where(weights > 0, np.inf, 0.0) if squared else weights
+    softness = squared / (2 * np.where(weights > 0, weights, 1.0))
     gains = (scale * scale / objective.ridge)[[0, -1]]
     multipliers, coefficients, active = np.zeros(n), np.zeros(len(scale)), np.arange(n)
     sweep = import_module("gpudm.kernels.linear_loss.dual_sweeps").dual_sweeps
     for n_iter in range(1, rounds + 1):
         order = generator.permuted(
-            np.tile(active, (min(2 * n // len(active), _MOST_SWEEPS), 1)), axis=1
+            np.tile(active, (min(2 * n // max(len(active), 1), _MOST_SWEEPS), 1)), axis=1
         ).ravel()
-        sweep(table.data, table.indices, table.indptr, signs, caps, order, *gains, multipliers, coefficients)
+        sweep(
+            table.data,
+            table.indices,
+            table.indptr,
+            signs,
+            caps,
+            softness,
+            order,
+            *gains,
+            multipliers,
+            coefficients,
+        )
         theta = coefficients[None] / np.where(scale > 0, scale, 1.0)
         shortfalls = 1 - signs * objective.scores(theta)[:, 0]
-        loss = caps @ np.maximum(shortfalls, 0)
+        loss = weights @ np.maximum(shortfalls, 0) ** (1 + squared)
         value = float(loss + np.sum(objective.ridge * theta * theta) / 2)
-        if not loss - multipliers @ shortfalls > tol * value:
+        if not loss - multipliers @ (shortfalls - softness * multipliers / 2) > tol * value:
             return Solution(theta, value, n_iter, math.isfinite(value))
         # A row at a bound rests for a round, unless it is near the margin.
-        movable = np.where(shortfalls > 0, multipliers < caps, multipliers > 0)
-        distances = np.abs(shortfalls)
-        active = np.flatnonzero(movable | (distances <= _NEAR_MARGIN * distances[movable].max()))
+        slopes = shortfalls - softness * multipliers
+        movable, distances = np.where(slopes > 0, multipliers < caps, multipliers > 0), np.abs(slopes)
+        active = np.flatnonzero(movable | (distances <= _NEAR_MARGIN * distances[movable].max(initial=0)))
     return Solution(theta, value, rounds, False)

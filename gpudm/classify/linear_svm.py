@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from gpudm.classify.base import ClassWeight, Target
-from gpudm.classify.linear_hinge import minimise_hinge
+from gpudm.classify.linear_hinge import minimise_hinge, minimise_squared_hinge
 from gpudm.classify.linear_model import LinearClassifier
 from gpudm.classify.linear_objective import Columns, Objective
-from gpudm.classify.linear_solver import Solution, minimise
+from gpudm.classify.linear_solver import Solution
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import InputError
@@ -73,7 +73,7 @@ class LinearSVC(LinearClassifier):
         scale = np.append(columns.scale[:-1], 1 / self.intercept_scaling)
         unused = np.zeros_like(scale)
         penalties = (scale * scale / self.C, unused) if self.penalty == "l2" else (unused, scale / self.C)
-        solver, xp = minimise_hinge if self.loss == "hinge" else minimise, rows.place.xp
+        solver, xp = minimise_hinge if self.loss == "hinge" else minimise_squared_hinge, rows.place.xp
 
         def against_the_rest(code: int) -> Solution:
             own = xp.astype(target.codes == code, xp.int64)

@@ -224,6 +224,18 @@ def test_a_long_sparse_hinge_fit_matches_the_dense_one(unit, parameters):
     assert found == pytest.approx(best, rel=model.tol)
 
 
+@pytest.mark.parametrize(("loss", "closeness"), [("hinge", 1e-4), ("squared_hinge", 1e-6)])
+def test_word_counts_reach_liblinears_optimum(loss, closeness):
+    rng = np.random.default_rng(0)
+    words = (8000 ** rng.random(20_000)).astype(np.int32)
+    counts = sparse.csr_matrix((np.ones(20_000), (np.arange(20_000) // 20, words)), (1000, 8000))
+    classes, weights = (counts @ rng.normal(size=8000) > 0).astype(int), np.arange(1000) % 3
+    reference = svm.LinearSVC(loss=loss, tol=1e-8, max_iter=10**6).fit(counts, classes, weights)
+    model = LinearSVC(loss=loss).fit(counts, classes, weights)
+    found, best = (objective(fitted, counts, classes, weights) for fitted in (model, reference))
+    assert found == pytest.approx(best, rel=closeness)
+
+
 def test_a_bad_sparse_cell_is_named():
     table, classes = labelled(30, 8, density=0.2)
     table[17, 2] = np.nan

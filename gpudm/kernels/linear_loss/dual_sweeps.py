@@ -1,4 +1,4 @@
-"""Coordinate ascent on the hinge's dual, over CSR rows. It is sequential, so it has a Numba body only."""
+"""Coordinate ascent on a hinge's dual, over CSR rows. It is sequential, so it has a Numba body only."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ def dual_sweeps(
     starts: Array,
     signs: Array,
     caps: Array,
+    softness: Array,
     order: Array,
     gain: float,
     intercept_gain: float,
@@ -35,7 +36,8 @@ def dual_sweeps(
             score += values[entry] * coefficients[np.uint64(columns[entry])]
             squares += values[entry] * values[entry]
         # An empty row without an intercept divides 1 by 0, which rightly sends it to its cap.
-        wanted = multipliers[row] + (1 - signs[row] * score) / (gain * squares + intercept_gain)
+        slope = 1 - signs[row] * score - softness[row] * multipliers[row]
+        wanted = multipliers[row] + slope / (gain * squares + intercept_gain + softness[row])
         wanted = min(max(wanted, 0.0), caps[row])
         move = signs[row] * (wanted - multipliers[row])
         if move != 0:
