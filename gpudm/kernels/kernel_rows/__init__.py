@@ -5,6 +5,7 @@ Values have the tables' dtype. RBF values come from direct differences, or from 
 rounding bound keeps them within `TOLERANCE`.
 """
 
+import math
 from typing import Literal, NamedTuple
 
 from gpudm.backend import Array, namespace
@@ -26,6 +27,15 @@ class KernelFunction(NamedTuple):
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
+
+
+def product_reach(error: float, itemsize: int) -> float:
+    """How far from the centre, as gamma r², a target may lie for its RBF values to come from products.
+
+    Their exponents err by `error` times the two squared norms. Sources much further out give values
+    near 0, so whatever the source, a value errs by under error * (2r² + 2r + 1).
+    """
+    return (math.sqrt(max(TOLERANCE[itemsize] / (2 * error), 0.5) - 0.25) - 0.5) ** 2
 
 
 class KernelRows:

@@ -3,6 +3,9 @@
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import arange, scatter
 
+# Room is made for a multiple of this many rows.
+SHELF = 32
+
 
 def marked_first(marks: Array, *arrays: Array) -> tuple[Array, ...]:
     """How many entries of each row are marked, then `arrays` with those in front, in their order."""
@@ -33,7 +36,8 @@ class RowCache:
         def book(length: int, fill: int) -> Array:
             return xp.full((n_problems, length), fill, dtype=xp.int64, device=device)
 
-        self.values = xp.empty((n_problems, n_slots, width), dtype=source_table.dtype, device=device)
+        shape = n_problems, -(-n_slots // SHELF) * SHELF, width
+        self.values = xp.empty(shape, dtype=source_table.dtype, device=device)
         # The last column of each book takes the writes of entries that do not count.
         self._slot_of = book(source_table.shape[0] + 1, 0)
         self._owner = book(n_slots + 1, -1)
@@ -47,7 +51,7 @@ class RowCache:
         """
         xp = namespace(sources)
         self._clock += 1
-        now, no_slot = xp.full_like(sources, self._clock), self.values.shape[1]
+        now, no_slot = xp.full_like(sources, self._clock), self._owner.shape[1] - 1
         wanted = arange(sources.shape[1], sources)[None, :] < counts[:, None]
         slots = xp.take_along_axis(self._slot_of, sources, axis=1)
         known = wanted & (xp.take_along_axis(self._owner, slots, axis=1) == sources)

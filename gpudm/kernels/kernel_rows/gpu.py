@@ -1,9 +1,7 @@
 """Kernel rows in Triton: split float16 products where their bound allows, direct sums elsewhere.
 
 For the products, float32 rows are centred and split into two float16 halves, so that three
-tensor-core products carry 22 bits. The error in an RBF value then depends on the target's distance
-from the centre alone, since sources much further out give values near 0. Targets beyond the reach
-that keeps it within the tolerance are left to direct differences.
+tensor-core products carry 22 bits. Targets beyond `product_reach` are left to direct differences.
 """
 
 import math
@@ -14,7 +12,7 @@ import triton.language as tl
 from gpudm.backend import Array
 from gpudm.kernels import rounding, triton_launch
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.kernel_rows import TOLERANCE, KernelFunction
+from gpudm.kernels.kernel_rows import KernelFunction, product_reach
 from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _LEAST_PRODUCT_COLUMNS = 5
@@ -221,12 +219,10 @@ class _Prepared:
             depth = power_of_two(d, low=16) if resident else _DEPTH
             parts = ceil_div(d, depth)
             error = rounding.tensor_core_error(min(d, depth)) + parts * rounding.FLOAT32 + _SPLIT_ERROR
-            # At radius r, where gamma is 1, the error is under error * (2r² + 2r + 1).
-            radius = math.sqrt(max(TOLERANCE[4] / (2 * error), 0.5) - 0.25) - 0.5
             layout = source_table.mean(0), function.gamma, parts * depth
             theirs = _split(source_table, *layout)
             halves, norms = theirs if same else _split(target_table, *layout)
-            reach = radius**2 * math.log2(math.e)
+            reach = product_reach(error, 4) * math.log2(math.e)
             self.product = (halves, norms, *theirs, parts * depth, reach)
             self.product_shape = _PRODUCT_SHAPE | {"DEPTH": depth, "RESIDENT": resident}
             if triton_launch.card(halves.device).shared_memory < _ROOMY_CARD:
