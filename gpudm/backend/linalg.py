@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from gpudm.backend.arrays import Array, placement_of, to_host
+from gpudm.backend.ops import contiguous
 
 
 def cholesky(matrices: Array) -> Array:
@@ -43,6 +44,16 @@ def solve_triangular(lower: Array, right: Array, transposed: bool = False) -> Ar
         return np.stack([solve_triangular(*pair, transposed) for pair in zip(lower, right, strict=True)])
     library = import_module("scipy.linalg" if place.backend == "numpy" else "cupyx.scipy.linalg")
     return library.solve_triangular(lower, right, trans=int(transposed), lower=True, check_finite=False)
+
+
+def invert_lower(lower: Array) -> Array:
+    """The inverses of (k, d, d) lower triangular matrices."""
+    place = placement_of(lower)
+    if place.backend == "numpy":  # a third of the work of a solve
+        invert = import_module("scipy.linalg").get_lapack_funcs("trtri", [lower])
+        return np.stack([invert(matrix.T, lower=False)[0].T for matrix in lower])
+    identity = place.xp.eye(lower.shape[1], dtype=lower.dtype, device=lower.device)
+    return solve_triangular(lower, contiguous(place.xp.broadcast_to(identity, lower.shape)))
 
 
 def cholesky_solve(lower: Array, right: Array) -> Array:

@@ -6,7 +6,7 @@ Inside gpudm they are (k, d, d) if full or tied, (k, d) if diagonal and (k, 1) i
 from typing import Literal, TypeAlias
 
 from gpudm.backend import Array, namespace
-from gpudm.backend.linalg import cholesky, solve_triangular
+from gpudm.backend.linalg import cholesky, invert_lower
 
 CovarianceType: TypeAlias = Literal["full", "tied", "diag", "spherical"]
 
@@ -57,7 +57,6 @@ def whiten(kind: CovarianceType, covariances: Array) -> tuple[Array, Array]:
         positive = xp.where(covariances > 0, covariances, xp.nan)
         return 1 / xp.sqrt(positive), 1 + 0 * xp.max(positive, axis=1)
     distinct = covariances[:1, ...] if kind == "tied" else covariances
-    identity = xp.eye(distinct.shape[1], dtype=distinct.dtype, device=distinct.device)
-    whiteners = solve_triangular(cholesky(distinct), xp.broadcast_to(identity, distinct.shape))
+    whiteners = invert_lower(cholesky(distinct))
     inflation = xp.max(xp.sum(whiteners * whiteners, axis=1) * variances(covariances), axis=1)
     return xp.broadcast_to(whiteners, covariances.shape), inflation

@@ -106,6 +106,7 @@ class GaussianMixture(DensityMixin, Estimator):
             self.fit_rows(job.rows, job.home)
         return self
 
+    @single_threaded_blas()
     def fit_rows(self, rows: Rows, home: Placement) -> Array:
         """Fit checked rows and keep the results on `home`. Returns the rows' log densities."""
         (n, d), kind = rows.shape, self.covariance_type
@@ -113,8 +114,7 @@ class GaussianMixture(DensityMixin, Estimator):
             raise InputError(f"A column spans {rows.frame.spread:g}, too wide to square. Rescale it.")
         require(rows.place, self.memory_needed(n, d), "The covariances", "Use covariance_type 'diag'.")
         em = EM(rows, kind, self.reg_covar)
-        with single_threaded_blas():
-            best = max(self._solutions(em, rows), key=lambda solution: solution.lower_bounds[-1])
+        best = max(self._solutions(em, rows), key=lambda solution: solution.lower_bounds[-1])
         (weights, means, whiteners, self._inflation), covariances = best.estimate
         densities, labels = score_rows(best.estimate.gaussians, rows, em.memos)
         roots, precisions = (
@@ -242,6 +242,7 @@ class GaussianMixture(DensityMixin, Estimator):
         frame = rows.frame.covering(Frame.of(centres))
         return rows.collect(lambda _, block: nearest_centre(block, centres, frame)), centres
 
+    @single_threaded_blas()
     def _given(self, d: int) -> tuple[Array | None, Array | None, Array | None]:
         """The checked weights, means and covariances that the start is to have, on the host."""
         k, kind = self.n_components, self.covariance_type

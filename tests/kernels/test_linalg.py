@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpudm.backend import to_host
-from gpudm.backend.linalg import cholesky, cholesky_solve
+from gpudm.backend.linalg import cholesky, cholesky_solve, invert_lower
 
 
 def positive_definite(*stack):
@@ -17,6 +17,11 @@ def test_factors_solve_the_system(engine, stack):
     factors = cholesky(engine.put(matrices))
     assert_allclose(to_host(factors), np.linalg.cholesky(matrices), atol=1e-12)
     assert_allclose(to_host(cholesky_solve(factors, engine.put(right))), np.linalg.solve(matrices, right))
+
+
+def test_inverses_of_factors(engine):
+    factors = np.linalg.cholesky(positive_definite(3))
+    assert_allclose(to_host(invert_lower(engine.put(factors))), np.linalg.inv(factors), atol=1e-12)
 
 
 def test_only_the_matrix_that_is_not_positive_definite_gives_nan(engine):

@@ -5,11 +5,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from gpudm.backend import to_host
+from gpudm.cluster import GaussianMixture
 from gpudm.cluster.covariance import public_shape
-from gpudm.cluster.gaussian_mixture import GaussianMixture
 from gpudm.core import ArrayRows
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.outlier.mixture import MixtureOutlier
+from gpudm.outlier import MixtureOutlier
 from tests.support.reference import expected, read_clusters
 
 every_kind = pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])

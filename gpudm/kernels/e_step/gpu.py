@@ -21,7 +21,7 @@ from gpudm.kernels.e_step.gpu_products import Products
 from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 # Wider rows do not fit a program's registers, and the portable body's matrix products suit them.
-_WIDEST_FULL, _WIDEST_DIAGONAL = 64, 128
+_WIDEST_FULL_BYTES, _WIDEST_DIAGONAL = 256, 128
 _FEWEST_FOR_PRODUCTS = 16
 _PROGRAMS_PER_PROCESSOR = 16
 _BUFFERED_JOINTS = 1 << 24
@@ -181,10 +181,10 @@ def direct_shape(d: int, full: bool, dtype: torch.dtype) -> dict[str, int]:
     depth = power_of_two(d, low=16 if full else 8)
     row_bytes = depth * dtype.itemsize
     if full:
-        rows, warps = 64 if row_bytes <= 256 else 32, 8 if row_bytes >= 512 else 4
+        rows, warps = 64 if row_bytes <= 128 else 32, 8 if row_bytes > 128 else 4
     else:
         rows, warps = 128 if depth <= 16 else 64 if row_bytes <= 512 else 32, 8 if row_bytes >= 512 else 4
-    return {"FULL": full, "ROWS": rows, "DEPTH": depth, "num_warps": warps, "num_stages": 1}
+    return {"FULL": full, "ROWS": rows, "DEPTH": depth, "num_warps": warps, "num_stages": 1, "maxnreg": 255}
 
 
 def _sweep(
@@ -212,11 +212,7 @@ def _sweep(
     inputs = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
     step = {"STEP": shape["ROWS"]}
     if full:  # warps divide the small product's result among them, and each holds all of its operands' rows
-        step = {
-            "STEP": 128 // dtype.itemsize,
-            "num_warps": {16: 1, 32: 4, 64: 8}[shape["DEPTH"]],
-            "maxnreg": 255,
-        }
+        step = {"STEP": 16, "num_warps": {16: 1, 32: 4, 64: 8}[shape["DEPTH"]]}
     triton_launch.launch(_direct_moments, (k, parts), *inputs, **shape | step)
     return sums.sum(0)
 
@@ -235,10 +231,10 @@ def expect(
     memo: Memo,
 ) -> tuple[Array, ...]:
     (n, d), k, full = table.shape, len(mixture[0]), mixture[2].ndim == 3
-    if d > (_WIDEST_FULL if full else _WIDEST_DIAGONAL):
+    dtype = torch.float32 if settings.in_float32 else torch.float64
+    if d > (_WIDEST_FULL_BYTES // dtype.itemsize if full else _WIDEST_DIAGONAL):
         return portable.expect(table, mixture, anchors, guesses, settings, memo)
     table = table.contiguous()
-    dtype = torch.float32 if settings.in_float32 else torch.float64
     tile_rows = direct_shape(d, full, dtype)["ROWS"]
     densities, labels = empty(n, torch.float64, table), empty(n, torch.int32, table)
     moments: tuple[Array, ...] = ()

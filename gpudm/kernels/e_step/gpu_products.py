@@ -243,12 +243,10 @@ def _split_table(table: Array, frame: Frame, spherical: bool) -> _Features:
 
 def launch_shape(kernel: str, depth: int, like: Array) -> dict[str, int]:
     roomy = triton_launch.card(like.device).shared_memory >= 227 << 10
-    stages = 2 if depth <= 64 or roomy else 1
+    shape = {"COMPONENTS": 64, "num_warps": 4, "num_stages": 2 if depth <= 64 or roomy else 1, "maxnreg": 255}
     if kernel == "scores":
-        return {"ROWS": 128, "COMPONENTS": 64, "num_warps": 8, "num_stages": stages}
-    if kernel == "moments":
-        return {"ROWS": 64 if roomy else 32, "COMPONENTS": 64, "num_warps": 4, "num_stages": stages}
-    return {"COMPONENTS": 64, "num_warps": 4, "num_stages": stages}
+        return shape | {"ROWS": 128, "COMPONENTS": 64 if roomy else 32, "num_warps": 8}
+    return shape | {"ROWS": 64 if roomy and depth <= 64 else 32} if kernel == "moments" else shape
 
 
 class Products:

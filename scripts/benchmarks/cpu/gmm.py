@@ -10,8 +10,8 @@ import sklearn.mixture
 from benchmarks.cpu_data import available, table
 from benchmarks.harness import Case, Contest
 
+from gpudm.cluster import GaussianMixture
 from gpudm.cluster.covariance import public_shape
-from gpudm.cluster.gaussian_mixture import GaussianMixture
 
 ITERATIONS = 20
 

@@ -8,7 +8,7 @@ import torch
 from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 
-from gpudm.cluster.gaussian_mixture import GaussianMixture
+from gpudm.cluster import GaussianMixture
 from gpudm.kernels.e_step import EStep, Gaussians
 from gpudm.kernels.frame import Frame
 

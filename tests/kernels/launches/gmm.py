@@ -19,7 +19,7 @@ def launch(kind, d, dtype):
 
 def launch_every_shape():
     for dtype in (torch.float32, torch.float64):
-        for d in (10, 32, 64):
+        for d in (10, 32, 64) if dtype == torch.float32 else (10, 32):
             launch("full", d, dtype)
         for d in (5, 16, 32, 64, 128):
             launch("diag", d, dtype)
