@@ -41,7 +41,8 @@ class MixtureOutlier(Detector):
     -----
     EM may give a few remote rows a component of their own, which then fits them exactly; PyOD ranks
     those rows as the most ordinary. Here the density leaves out a component that holds under 5% of
-    the rows and too few of them to determine its covariance.
+    the rows and has collapsed: they are too few to determine its covariance, or share a value that
+    the heaviest component's rows do not.
     """
 
     n_components: Count = 2
@@ -75,15 +76,25 @@ class MixtureOutlier(Detector):
             self._counted = np.flatnonzero(np.arange(len(weights)) != weights.argmax())
             return self._new_scores(rows)
         too_few = d if self.covariance_type == "full" else 1
-        sound = (weights * n > too_few + 0.5) | (weights >= min(_RARE_WEIGHT, weights.max()))
+        flat = self._flat_directions()
+        determined = (weights * n > too_few + 0.5) & (flat <= flat[weights.argmax()])
+        sound = determined | (weights >= min(_RARE_WEIGHT, weights.max()))
         self._counted = np.flatnonzero(sound)
         if sound.all():
             return -densities
-        message = (
-            f"{np.sum(~sound)} of {len(sound)} components hold too few rows to have a density of their own"
-        )
+        message = f"{np.sum(~sound)} of {len(sound)} components are too small and flat to have a density of their own"
         warnings.warn(f"{message}, so the others scored their rows.", GpudmWarning, stacklevel=3)
         return self._new_scores(rows)
+
+    def _flat_directions(self) -> Array:
+        """For each component, in how many directions its rows vary by less than the ridge."""
+        covariances, k = to_host(self.mixture_.covariances_), self.n_components
+        if self.covariance_type == "tied":
+            return np.zeros(k)
+        variances = (
+            np.linalg.eigvalsh(covariances) if self.covariance_type == "full" else covariances.reshape(k, -1)
+        )
+        return np.sum(variances <= 2 * self.reg_covar, axis=1)
 
     def _new_scores(self, rows: Rows) -> Array:
         xp = rows.place.xp

@@ -227,5 +227,16 @@ def test_outliers_that_take_a_component_for_themselves_still_rank_first(engine, 
     table[:count] += 100
     with pytest.warns(GpudmWarning) as caught:
         detector = MixtureOutlier(covariance_type=kind, top_n=count, random_state=0).fit(engine.put(table))
-    assert any("too few rows" in str(warning.message) for warning in caught)
+    assert any("small and flat" in str(warning.message) for warning in caught)
     assert_array_equal(np.flatnonzero(to_host(detector.labels_)), np.arange(count))
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+@pytest.mark.parametrize("columns", [1, 5])
+def test_rows_that_share_a_fill_value_rank_first(covariance_type, columns):
+    table = np.random.default_rng(0).normal(size=(2000, 5))
+    table[:10, :columns] = -9999
+    with pytest.warns(GpudmWarning) as caught:
+        scores = MixtureOutlier(covariance_type=covariance_type, random_state=0).fit(table).decision_scores_
+    assert any("small and flat" in str(warning.message) for warning in caught)
+    assert scores[:10].min() > scores[10:].max()
