@@ -82,7 +82,7 @@ class MixtureOutlier(Detector):
         self._counted = np.flatnonzero(sound)
         if sound.all():
             return -densities
-        message = f"{np.sum(~sound)} of {len(sound)} components are too small and flat to have a density of their own"
+        message = f"{np.sum(~sound)} of {len(sound)} components are too small and flat to count"
         warnings.warn(f"{message}, so the others scored their rows.", GpudmWarning, stacklevel=3)
         return self._new_scores(rows)
 
