@@ -54,12 +54,18 @@ def tile_rows(place: Placement, bytes_per_row: int, at_least: int = 1) -> int:
     return max(1, min(max(preferred, at_least), budget(place) // _TILES_IN_BUDGET // bytes_per_row))
 
 
+def _size(n_bytes: int) -> str:
+    rounded = float(f"{n_bytes:.3g}")
+    power = sum(rounded >= 1000**step for step in range(1, 5))
+    return f"{rounded / 1000**power:,.12g} {('bytes', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
 def require(place: Placement, n_bytes: int, what: str, remedy: str) -> None:
     """Refuse, before starting, work that cannot fit."""
     if n_bytes > budget(place):
         raise InputError(
-            f"{what} would take {n_bytes / 1e9:.3g} GB, and the memory budget on {place.device} is "
-            f"{budget(place) / 1e9:.3g} GB. {remedy}"
+            f"{what} would take {_size(n_bytes)}, and the memory budget on {place.device} is "
+            f"{_size(budget(place))}. {remedy}"
         )
 
 

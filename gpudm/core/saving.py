@@ -40,6 +40,7 @@ class Packer:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._whole: set[str] = set()
         self._filed: dict[int, tuple[weakref.ref[Array], dict[str, Any]]] = {}
 
     def pack(self, value: Any) -> Any:
@@ -88,16 +89,26 @@ class Packer:
             return entry | {"values": self.pack(host.ravel().tolist())}
         if host.dtype.kind == "i":  # labels and counts seldom need their eight bytes
             host = host.astype(np.min_scalar_type(min(int(host.min()), -1 - int(host.max()), -1)), copy=False)
-        entry["file"] = f"{_digest(host)}.npy"
-        if not (path := self._folder / str(entry["file"])).exists():
+        entry["file"] = name = f"{_digest(host)}.npy"
+        if not self._holds(name):
             self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
+            with replacing(self._folder / name) as file:
                 # Not `np.save`, whose error on a full disk does not say so.
                 host = np.ascontiguousarray(host)
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(host))
                 file.write(host.data)
+        self._whole.add(name)
         self._filed[id(array)] = weakref.ref(array), entry
         return entry
+
+    def _holds(self, name: str) -> bool:
+        """A file from an earlier run may be damaged."""
+        if name not in self._whole:
+            try:
+                _read_array(self._folder, name)
+            except InputError:
+                return False
+        return True
 
 
 def _listed_class(name: str) -> type | None:
@@ -162,8 +173,8 @@ def _read_array(folder: Path, name: str) -> Array:
     except (OSError, ValueError, EOFError, MemoryError):
         pass
     raise InputError(
-        f"{folder / name} is missing or damaged. Copy the whole run folder again, or delete that file "
-        "and repeat the run with --force."
+        f"{folder / name} is missing or damaged. Copy the whole run folder again, or "
+        "repeat the run with --force."
     )
 
 

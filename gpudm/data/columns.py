@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
@@ -13,9 +14,11 @@ from gpudm.errors import InputError
 # "NA" and "none" mark a gap among numbers, but can be a region or an answer among words.
 _NEVER_WORDS = ["", "?", "n/a", "#n/a"]
 _MISSING = [*_NEVER_WORDS, "na", "nan", "null", "none"]
+_GAP_OR_CLASS = ["na", "nan", "null", "<na>", r"\n"]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 # Also what merely starts as a number does, such as $5, (12), 1 234,5, 3 kg or 31 Jan.
 _LIKE_NUMBER = r"^([\pP\pS\pZ]{0,3}\pN|true$|false$)"
+_FEW_ROWS = 36  # among so few, a measurement can count up by chance
 _SET_ASIDE = "name the column under data.id, data.target or data.drop"
 
 
@@ -31,7 +34,7 @@ def is_blank(column: Any) -> Any:
 
 def _lowered(text: Any, missing: list[str]) -> Any:
     lowered = compute.utf8_lower(compute.utf8_trim_whitespace(text))
-    return compute.if_else(compute.is_in(lowered, pa.array(missing)), None, lowered)
+    return compute.if_else(compute.is_in(lowered, pa.array(missing, pa.string())), None, lowered)
 
 
 def _first(marks: Any, wanted: bool = True) -> int | None:
@@ -93,35 +96,56 @@ def identifiers(name: str, what: str, values: Any) -> Array:
     return words(name, what, values).to_numpy()
 
 
-def _refuse_gaps(name: str, what: str, gaps: Any) -> None:
+def refuse_gaps(name: str, what: str, gaps: Any) -> None:
     if (row := _first(gaps)) is not None:
         raise InputError(f"{name}, data row {row + 1}: {what} is missing. Fill it in, or remove the row.")
 
 
 def groups(name: str, what: str, values: Any) -> Array:
-    _refuse_gaps(name, what, is_blank(values))
+    refuse_gaps(name, what, is_blank(values))
     return identifiers(name, what, values).astype(str)
 
 
-def labels(name: str, what: str, values: Any) -> Array:
-    """Numbers, true and false, or text."""
+def labels(name: str, what: str, values: Any, decimal: str, is_declared: bool) -> Array:
+    """Numbers, true and false, or text. A column that `is_declared` categorical may have a class NA."""
+    refuse_gaps(name, what, is_blank(values))
     if not is_text(values):
-        _refuse_gaps(name, what, is_blank(values))
         vector = values.to_numpy()
         return vector if vector.dtype.kind in "biuf" else groups(name, what, values)
-    distinct = _lowered(compute.unique(values), _MISSING)
-    is_numeric = compute.all(compute.match_substring_regex(distinct, _NUMBER)).as_py()
-    _refuse_gaps(name, what, compute.is_null(_lowered(values, _MISSING if is_numeric else _NEVER_WORDS)))
-    if compute.all(compute.is_in(distinct, pa.array(["true", "false"]))).as_py():
-        return compute.equal(_lowered(values, _MISSING), "true").to_numpy()
-    if is_numeric:
+    text = words(name, what, values)
+    distinct = compute.unique(text)
+    plain = _lowered(distinct, [] if is_declared else _MISSING)
+    pattern = _NUMBER.replace(r"\.", re.escape(decimal))
+    is_numeric = compute.all(compute.match_substring_regex(plain, pattern)).as_py()
+
+    def among(marks: list[str]) -> Any:
+        return compute.is_in(text, distinct.filter(compute.is_null(_lowered(distinct, marks))))
+
+    if not is_declared:
+        refuse_gaps(name, what, among(_MISSING if is_numeric else _NEVER_WORDS))
+        if (row := _first(among(_GAP_OR_CLASS))) is not None:
+            raise InputError(
+                f"{name}, data row {row + 1}: {what} is {text[row].as_py()!r}, which may be missing or a "
+                "class. Fill it in or remove the row; for a class, list the column under data.categorical."
+            )
+    if is_numeric and not compute.any(compute.match_substring_regex(plain, r"^0\d+$")).as_py():
+        digits = compute.replace_substring(compute.utf8_ltrim(text, "+"), decimal, ".")
         with suppress(pa.ArrowInvalid):
-            return words(name, what, values).cast(pa.int64()).to_numpy()
-    return groups(name, what, values)
+            return digits.cast(pa.int64()).to_numpy()
+        return digits.cast(pa.float64()).to_numpy()
+    if compute.all(compute.is_in(plain, pa.array(["true", "false", "1", "0"]))).as_py():
+        return among(["true", "1"]).to_numpy()
+    return distinct.to_numpy(zero_copy_only=False).astype(str)[compute.index_in(text, distinct).to_numpy()]
+
+
+def counts_up(values: Any) -> bool:
+    if not pa.types.is_integer(values.type) or values.null_count or len(values) <= _FEW_ROWS:
+        return False
+    return bool((np.diff(values.to_numpy()) == 1).all())
 
 
 def times(name: str, what: str, values: Any) -> Array:
-    _refuse_gaps(name, what, is_blank(values))
+    refuse_gaps(name, what, is_blank(values))
     if not is_text(values) and (vector := values.to_numpy()).dtype != object:
         return vector
     text = words(name, what, values)

@@ -11,8 +11,8 @@ from annotated_types import Ge, Len
 from gpudm.backend import Array
 from gpudm.core.inputs import as_table
 from gpudm.data import readers
-from gpudm.data.categories import spelt_as_in
-from gpudm.data.tables import ArrayTable, Categories, ColumnTable, Table, listed
+from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
+from gpudm.data.tables import ArrayTable, Categories, ColumnTable, Table, listed, positions
 from gpudm.data.tidying import tidy
 from gpudm.errors import CellError, InputError, suggest
 
@@ -32,6 +32,7 @@ class Source:
     target: ColumnName | None = None
     positive: str | bool | int | float | None = None
     drop: list[ColumnName] | None = None
+    keep: list[ColumnName] | None = None
     categorical: list[ColumnName] | None = None
     header: bool | None = None
     skip_rows: Annotated[int, Ge(0)] | None = None
@@ -101,22 +102,36 @@ class Dataset:
         ]
 
 
-def load(source: Source, group: ColumnName | None = None, time: ColumnName | None = None) -> Dataset:
+def load(
+    source: Source,
+    group: ColumnName | None = None,
+    time: ColumnName | None = None,
+    most_categories: int = MOST_CATEGORIES,
+) -> Dataset:
     """`group` and `time` name further columns to keep apart from the features."""
     if (source.path is None) == (source.builtin is None):
         raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
     roles = _given(target=source.target, id=source.id, group=group, time=time)
     declared = [str(column) for column in source.categorical or []]
     dropped = [str(column) for column in source.drop or []]
-    table = _open(source, roles, declared, dropped)
+    kept = [str(column) for column in source.keep or []]
+    table = _open(source, roles, declared, [*dropped, *kept])
     asked = [*roles.items(), *(("drop", column) for column in dropped)]
     _require(table, [*asked, *(("categorical", column) for column in declared)])
+    _require(table, [("keep", column) for column in kept])
     aside = {column for _, column in asked}
-    if "" in table.names and "" not in aside:
-        aside.add("")
-        table.notes.append("The column with no name, usually a saved row index, was left out.")
+    named = {*aside, *declared, *kept}
+    for column in table.names:
+        if column not in named and table.is_row_index(column):
+            aside.add(column)
+            table.notes.append(
+                f"Column '{column}' looks like a row index, and was left out. data.keep makes it a feature."
+                if column
+                else "The column with no name, usually a saved row index, was left out."
+            )
     candidates = [column for column in table.names if column not in aside]
-    dataset = _gather(table, *table.choose_features(candidates, set(declared) - aside), roles)
+    names, categories = table.choose_features(candidates, set(declared) - aside, most_categories)
+    dataset = _gather(table, names, categories, roles, source)
     dataset.left_out = sorted(set(table.names) - set(dataset.feature_names))
     if source.test is not None:
         dataset.test = _load_test(source, dataset)
@@ -127,6 +142,12 @@ def load_like(source: Source, layout: Layout) -> Dataset:
     """New rows, with their columns matched by name. The id column may be absent."""
     roles = _given(target=source.target, id=source.id)
     table = _open(source, roles, list(layout.categories), [*layout.feature_names, *layout.left_out])
+    if table.is_numbered and _holds_only_features(table, layout):
+        # Read again, now that it is known which columns are text.
+        coded = [str(at) for at, column in enumerate(layout.feature_names) if column in layout.categories]
+        extras = {role: column for role, column in roles.items() if column not in table.names}
+        table = _open(source, extras, coded, []).renamed(layout.feature_names)
+        table.notes.append(f"Its columns were taken, in order, as the features {listed(table.names)}.")
     present = set(table.names)
     if missing := [column for column in layout.feature_names if column not in present]:
         hint = suggest(missing[0], present - set(layout.feature_names))
@@ -145,12 +166,28 @@ def load_like(source: Source, layout: Layout) -> Dataset:
                 "match them by. Give it the same columns in the same order."
             )
         table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
-    return _gather(table, layout.feature_names, layout.categories, roles)
+    return _gather(table, layout.feature_names, layout.categories, roles, source)
+
+
+def _holds_only_features(table: Table, layout: Layout) -> bool:
+    """Whether numbered columns must be renamed to match. Any width that could shift them is refused."""
+    trained, width = {*layout.feature_names, *layout.left_out}, len(table.names)
+    if width == len(layout.feature_names):
+        return set(table.names) != set(layout.feature_names)
+    if width < len(trained) and trained == set(positions(len(trained))):
+        raise InputError(
+            f"{table.name} has {width} column(s), and no names to match them by. Give it the training file's "
+            f"{len(trained)}, or only the {len(layout.feature_names)} feature(s), in the same order."
+        )
+    return False
 
 
 def _load_test(source: Source, training: Dataset) -> Dataset:
     test = load_like(replace(source, path=source.test, builtin=None), training.layout)
     if test.target is not None and training.target is not None:
+        if training.target.dtype.kind == "U" and test.target.dtype.kind == "i":  # 10 among 09, 10, 11
+            spelt = spelt_as_in(test.target.astype(str), training.target)
+            test.target = spelt if np.isin(spelt, training.target).any() else test.target
         kinds = [
             "text" if target.dtype.kind in "US" else "numbers" for target in (training.target, test.target)
         ]
@@ -161,6 +198,8 @@ def _load_test(source: Source, training: Dataset) -> Dataset:
             )
         if test.target.dtype.kind == "U":
             test.target = spelt_as_in(test.target, training.target)
+    if np.array_equal(test.features, training.features, equal_nan=True):
+        test.notes.append("Warning: it holds the training rows, so its metrics say nothing about new ones.")
     training.notes += [f"{test.name}: {note}" for note in test.notes]
     return test
 
@@ -196,22 +235,26 @@ def _open(source: Source, roles: dict[str, str], as_text: list[str], others: lis
     if suffix == ".parquet":
         arrow = readers.read_parquet(path)
     else:
-        as_text = [*as_text, *(roles[role] for role in ("id", "group") if role in roles)]
+        as_text = [*as_text, *(roles[role] for role in ("id", "group", "target") if role in roles)]
         dialect = readers.Dialect(
             source.delimiter, decimal, source.encoding, source.header, source.skip_rows or 0
         )
         arrow = readers.read_text(path, dialect, as_text)
+    index = readers.index_columns(arrow)
     arrow, notes = tidy(path.name, arrow, {*roles.values(), *as_text, *others})
-    return ColumnTable(path.name, arrow.column_names, arrow, decimal, notes=notes)
+    return ColumnTable(path.name, arrow.column_names, arrow, index, decimal=decimal, notes=notes)
 
 
-def _gather(table: Table, names: list[str], categories: Categories, roles: dict[str, str]) -> Dataset:
+def _gather(
+    table: Table, names: list[str], categories: Categories, roles: dict[str, str], source: Source
+) -> Dataset:
     features = table.features(names, categories)
     if 0 in features.shape:
         missing = "feature columns" if len(features) else "rows"
         advice = [*table.notes, "Check the file and the keys under `data`."]
         raise InputError(f"{table.name} has no {missing}. {' '.join(advice)}")
-    vectors = {role: table.vector(column, role) for role, column in roles.items()}
+    declared = set(map(str, source.categorical or []))
+    vectors = {role: table.vector(column, role, column in declared) for role, column in roles.items()}
     return Dataset(
         table.name,
         as_table(features),

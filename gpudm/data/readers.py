@@ -74,6 +74,14 @@ def read_parquet(path: Path) -> ArrowTable:
     return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
 
 
+def index_columns(table: ArrowTable) -> list[str]:
+    """The integer columns of a named pandas index."""
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    return [
+        column.name for column in table.schema if column.name in index and pa.types.is_integer(column.type)
+    ]
+
+
 class Dialect(NamedTuple):
     delimiter: str | None
     decimal: str

@@ -15,7 +15,7 @@ from gpudm.data import Dataset, load_like
 from gpudm.errors import CellError, InputError, suggest
 from gpudm.experiment.apply_drift import drift_notes
 from gpudm.experiment.apply_output import check_destination, write_table
-from gpudm.experiment.apply_store import SavedModel, load_model, model_path, why_not_applicable
+from gpudm.experiment.apply_store import UNFINISHED, SavedModel, load_model, model_path, why_not_applicable
 from gpudm.experiment.trial import recording_warnings
 
 
@@ -71,7 +71,7 @@ def _choose_trial(run: Path, asked: str | None) -> str:
     saved = sorted(path.parent.name for path in run.glob(str(model_path(Path(), "*"))))
     if not saved:
         raise InputError(f"{run} holds no saved model. Name a folder that `gpudm run` wrote.")
-    chosen = asked or _best(run) or (saved[0] if len(saved) == 1 else None)
+    chosen = asked or _best(run, saved)
     if chosen is None:
         raise InputError(f"No trial in {run} is marked best. Name one with --trial. {suggest('', saved)}")
     if chosen not in saved:
@@ -79,12 +79,21 @@ def _choose_trial(run: Path, asked: str | None) -> str:
     return chosen
 
 
-def _best(run: Path) -> str | None:
+def _best(run: Path, saved: list[str]) -> str | None:
+    """Of the latest run. The folder may also hold models of earlier data."""
     try:
-        best = json.loads((run / "metrics.json").read_bytes())["best"]
+        result = json.loads((run / "metrics.json").read_bytes())
+        is_complete, best = result["complete"], result["best"]
+        trials = [trial["id"] for trial in result["trials"] if trial["status"] == "ok"]
     except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return best if isinstance(best, str) else None
+        is_complete, best, trials = True, None, saved
+    if not is_complete or (run / UNFINISHED).exists():
+        raise InputError(
+            f"The latest run in {run} has not finished, so no trial is known to be the best. Repeat the run, "
+            f"or name a trial with --trial; some may be of earlier data. {suggest('', saved)}"
+        )
+    chosen = best or (trials[0] if len(trials) == 1 else None)
+    return chosen if isinstance(chosen, str) else None
 
 
 def _answer(saved: SavedModel, dataset: Dataset, place: Placement) -> dict[str, Array]:

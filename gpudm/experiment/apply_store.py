@@ -1,6 +1,7 @@
 """A trial's preparation and model in the run folder. docs/saved-models.md gives the format."""
 
 import json
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from gpudm.experiment.apply_drift import Profile
 from gpudm.preprocessing import Preparation
 
 FORMAT = 1
+# In the run folder from the start of a run until all its trials are in metrics.json.
+UNFINISHED = ".unfinished"
 _ARRAYS = "arrays"
 _READING_KEYS = ("id", "header", "skip_rows", "delimiter", "decimal", "encoding")
 
@@ -39,6 +42,16 @@ def model_path(run: Path, trial_id: str) -> Path:
     return run / "trials" / trial_id / "model.json"
 
 
+def is_saved(run: Path, trial_id: str) -> bool:
+    """Whether the model's files are there. Only loading checks the arrays' content."""
+    try:
+        text = model_path(run, trial_id).read_text(encoding="utf-8")
+        is_model = "model" in json.loads(text)
+    except (OSError, ValueError, TypeError):
+        return False
+    return is_model and all((run / _ARRAYS / name).exists() for name in re.findall(r'"file":"([^"]+)"', text))
+
+
 class ModelStore:
     """Saves the models fitted on one data set."""
 
@@ -46,14 +59,26 @@ class ModelStore:
         self._run, self._task, self._dataset, self._source = run, task, dataset, source
         self._packer = Packer(run / _ARRAYS)
 
-    @cached_property
-    def _about_data(self) -> dict[str, Any]:
-        profile = Profile.of(self._dataset.features)
+    @property
+    def _about_file(self) -> dict[str, Any]:
+        """These are no part of a trial's id, so they can change under a cached trial."""
         return {
             "reading": {key: getattr(self._source, key) for key in _READING_KEYS},
             "layout": vars(self._dataset.layout),
-            "profile": {key: self._packer.pack(value) for key, value in profile._asdict().items()},
         }
+
+    @cached_property
+    def _about_data(self) -> dict[str, Any]:
+        profile = Profile.of(self._dataset.features)._asdict()
+        return self._about_file | {
+            "profile": {key: self._packer.pack(value) for key, value in profile.items()}
+        }
+
+    def refresh(self, trial_id: str) -> None:
+        """Make a cached trial's model read files as this run does."""
+        document = json.loads(model_path(self._run, trial_id).read_bytes())
+        if any(document.get(key) != value for key, value in self._about_file.items()):
+            self._write(trial_id, document | self._about_file)
 
     def save(self, trial_id: str, preparation: Preparation, model: Any) -> None:
         """The arrays are on disk before the file that names them."""
@@ -63,6 +88,9 @@ class ModelStore:
             | self._about_data
             | {key: self._packer.pack(value) for key, value in fitted.items()}
         )
+        self._write(trial_id, document)
+
+    def _write(self, trial_id: str, document: dict[str, Any]) -> None:
         path = model_path(self._run, trial_id)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:

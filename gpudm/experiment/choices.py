@@ -10,6 +10,7 @@ from gpudm.core.registry import METHODS, Method
 from gpudm.errors import InputError, suggest
 from gpudm.experiment import catalogue, sweeps
 from gpudm.experiment.document import Document, listed, named
+from gpudm.experiment.values import as_meant
 from gpudm.experiment.yaml_text import KeyPath
 
 
@@ -92,11 +93,11 @@ def _options(name: str, parameter: Parameter, given: dict[str, Any]) -> list[Any
     value = given.get(name, parameter.default)
     if value is dataclasses.MISSING:
         raise InputError(f"{name} has no default. Give it a value.")
-    options = sweeps.choices(value)
+    options = [as_meant(option, parameter.annotation) for option in sweeps.choices(value)]
     for option in options:
         try:
             check_value(name, option, parameter.annotation)
         except InputError as error:
-            meant_as_sweep = option is value and isinstance(value, list | dict)
+            meant_as_sweep = isinstance(value, list) or (isinstance(value, dict) and "sweep" not in value)
             raise InputError(f"{error} {sweeps.HOW_TO}" if meant_as_sweep else str(error)) from None
     return [option.tolist() if hasattr(option, "tolist") else option for option in options]

@@ -15,6 +15,7 @@ from gpudm.backend.memory import budget
 from gpudm.core.parameters import Parameter, check_value, parameters_of
 from gpudm.core.registry import Metric
 from gpudm.data import Source, load
+from gpudm.data.categories import MOST_CATEGORIES
 from gpudm.data.dataset import ColumnName
 from gpudm.errors import InputError, suggest
 from gpudm.experiment import catalogue, sweeps
@@ -33,7 +34,7 @@ REQUIRED = {
 }
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
-COLUMN_LISTS = ("drop", "categorical")  # keys of `data` that also take a single name
+COLUMN_LISTS = ("drop", "keep", "categorical")  # keys of `data` that also take a single name
 SPLIT_COLUMNS = {name: Parameter(ColumnName | None, None) for name in ("group", "time")}
 
 _KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory")
@@ -70,6 +71,11 @@ class Config:
         """A test file stands in for the default protocol, never for one that was asked for."""
         asked = self.document.values.get("validate") is not None
         return self.validation if asked or source.test is None else None
+
+    @property
+    def most_categories(self) -> int:
+        limits = (step.options["max_categories"][0] for step in self.prepare if step.method.name == "one_hot")
+        return int(next(limits, MOST_CATEGORIES))
 
     def resolved(self) -> dict[str, Any]:
         """A config that repeats this run from any folder."""

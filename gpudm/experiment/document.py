@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from gpudm.core.parameters import Parameter, check_value
 from gpudm.errors import InputError, suggest
+from gpudm.experiment.values import as_meant
 from gpudm.experiment.yaml_text import MOST_BYTES, KeyPath, read_yaml
 
 _MOST_SHOWN = 30
@@ -134,8 +135,9 @@ class Document:
         values = {name: parameter.default for name, parameter in declared.items()}
         for name in filter(given.__contains__, declared):
             with self.checking(*path, name):
-                check_value(name, given[name], declared[name].annotation)
-                values[name] = given[name]
+                value = as_meant(given[name], declared[name].annotation)
+                check_value(name, value, declared[name].annotation)
+                values[name] = value
         return values
 
 

@@ -60,13 +60,18 @@ class StageRun:
     def _validate(self, batch: list[Trial], folds: Folds, keep: bool) -> None:
         """Fold by fold, so that the batch shares each fold's work and only one fold's is held."""
         place, outcomes = self._place, {trial: list[Any]() for trial in batch}
+        confusions: dict[Trial, Array] = {}
 
         def score(trial: Trial, fold: Fold) -> None:
             guesses = folds.classes.guess(trial.fit(place, fold.train, fold.labels), fold.test, fold.truth)
             outcomes[trial].append(folds.outcome(guesses, fold.where))
+            if (counts := folds.classes.confusion(guesses)) is not None:
+                confusions[trial] = confusions.get(trial, 0) + counts
 
         def summarise(trial: Trial) -> None:
             trial.record |= folds.summary(outcomes[trial])
+            if trial in confusions:
+                trial.record["confusion_matrix"] = confusions[trial].tolist()
 
         prepared = folds.prepared(self._stage.steps, self._stage.raw, place, keep)
         while alive := [trial for trial in batch if not trial.has_failed]:
@@ -108,6 +113,8 @@ class StageRun:
             guesses = classes.guess(model, self._place.put(stage.test), classes.codes_of(test.target))
             values = classes.measure(guesses, " on the test file")
             trial.record |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
+            if (counts := classes.confusion(guesses)) is not None:
+                trial.record["test_confusion_matrix" if stage.folds else "confusion_matrix"] = counts.tolist()
         return model
 
     @property

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from gpudm.backend import Array, to_host
 from gpudm.core.files import DRAFTS, replacing
 from gpudm.errors import InputError
-from gpudm.experiment.apply_store import ModelStore
+from gpudm.experiment.apply_store import UNFINISHED, ModelStore, is_saved
 from gpudm.experiment.config import Config
 from gpudm.experiment.measures import Measure
 from gpudm.experiment.plan import Stage
@@ -29,6 +29,7 @@ _CONFIG = "config.resolved.yaml"
 _LOCK = ".lock"
 # What a file manager leaves in a folder that its user sees as empty.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", _LOCK)
+_NOT_SAVED = "The model was not saved, so it cannot be applied."
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "test_metrics")
 
 
@@ -83,6 +84,7 @@ class RunFolder:
                     draft.unlink()
             if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
                 self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+            self._write(self.path / UNFINISHED, b"")
             yield
         finally:
             lock.release()
@@ -93,8 +95,12 @@ class RunFolder:
         for trial in trials:
             record, measured = self._read(trial)
             lacking = [one for one in measures if measured.get(one.name) != _how(one)]
-            if record and all(
-                one.is_taken_together and self.output(trial, one.own_input) is not None for one in lacking
+            if (
+                record
+                and self._has_model(trial, record)
+                and all(
+                    one.is_taken_together and self.output(trial, one.own_input) is not None for one in lacking
+                )
             ):
                 for key in filter(record.__contains__, _PER_METRIC):
                     figures = (name for name in record[key] if name not in measured)
@@ -102,6 +108,16 @@ class RunFolder:
                     record[key] = {name: record[key][name] for name in names if name in record[key]}
                 trial.record = record | {"cached": True, "data": trial.record["data"]}
                 trial.is_fitted, trial.is_finished = True, not lacking
+
+    def _has_model(self, trial: Trial, record: Record) -> bool:
+        """Or never had one, so that fitting again would gain nothing."""
+        return is_saved(self.path, trial.id) or any(_NOT_SAVED in text for text in record["warnings"])
+
+    def refresh_models(self, stage: Stage) -> None:
+        with self._wording_errors():
+            for trial in stage.trials:
+                if trial.record["cached"] and is_saved(self.path, trial.id):
+                    self._store(stage.table).refresh(trial.id)
 
     def keep(self, trial: Trial, is_whole: bool = True) -> None:
         """Metrics that an earlier run took of the same trial stay."""
@@ -130,14 +146,17 @@ class RunFolder:
         except (OSError, ValueError, EOFError):
             return None
 
-    def keep_model(self, trial: Trial, stage: Stage, model: Any) -> None:
-        if (table := stage.table) not in self._models:
+    def _store(self, table: Table) -> ModelStore:
+        if table not in self._models:
             self._models[table] = ModelStore(self.path, self.config.task.name, table.dataset, table.source)
+        return self._models[table]
+
+    def keep_model(self, trial: Trial, stage: Stage, model: Any) -> None:
         with self._wording_errors():
             try:
-                self._models[table].save(trial.id, stage.preparation, model)
+                self._store(stage.table).save(trial.id, stage.preparation, model)
             except TypeError as error:
-                trial.record["warnings"].append(f"The model was not saved, so it cannot be applied. {error}")
+                trial.record["warnings"].append(f"{_NOT_SAVED} {error}")
 
     def write_results(self, result: dict[str, Any]) -> None:
         """Both files have found room before either replaces an earlier run's."""
@@ -145,6 +164,8 @@ class RunFolder:
             file.write(_as_json(result))
             file.flush()
             self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+        if result["complete"]:
+            (self.path / UNFINISHED).unlink(missing_ok=True)
 
     def _record_path(self, trial: Trial) -> Path:
         return self.path / "trials" / trial.id / "trial.json"

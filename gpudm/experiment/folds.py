@@ -21,6 +21,7 @@ from gpudm.metrics.splits import PROTOCOLS
 # Prepared folds stay for the next models while they take no more than this share of the budget.
 _KEPT_SHARE = 0.25
 _MOST_CLASSES = 10_000
+_MOST_IN_MATRIX = 100
 
 
 class Guesses(NamedTuple):
@@ -89,6 +90,12 @@ class Classes:
     def guess_majority(self, training: Array, truth: Array) -> Guesses:
         commonest = np.bincount(training).argmax()
         return Guesses(truth, np.full(len(truth), commonest), np.zeros((len(truth), len(self.names))))
+
+    def confusion(self, guesses: Guesses) -> Array | None:
+        """A row for each actual class. None where there are too many classes to read it."""
+        if (k := len(self.names)) > _MOST_IN_MATRIX:
+            return None
+        return np.bincount(guesses.truth * k + guesses.predictions, minlength=k * k).reshape(k, k)
 
     def measure(self, guesses: Guesses, where: str = "") -> Values:
         return take_all(self._measures, trial_inputs(*guesses, len(self.names), self.positive), where=where)

@@ -57,6 +57,8 @@ def execute(
     with folder.locked() if folder else nullcontext():
         if folder and not force:
             folder.restore(plan.trials)
+            for stage in plan.stages:
+                folder.refresh_models(stage)
         keeper = Keeper(plan, folder, fail_fast, progress)
         try:
             with on_its_device(plan.config), suppress(FailedFastError):

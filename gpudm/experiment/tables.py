@@ -46,9 +46,8 @@ def read_tables(config: Config) -> list[Table]:
     for position, (path, source) in enumerate(config.sources.items(), 1):
         with config.document.checking(*path), refusing_if_too_large("The table"):
             validation = config.validation_for(source)
-            dataset = (
-                load(source, group=validation.group, time=validation.time) if validation else load(source)
-            )
+            group, time = (validation.group, validation.time) if validation else (None, None)
+            dataset = load(source, group, time, config.most_categories)
             truth = {} if dataset.target is None else config.task.read_target(dataset, source)
             taken = any(table.name == dataset.name for table in tables)
             name = f"{dataset.name} ({position})" if taken else dataset.name

@@ -58,7 +58,17 @@ class Outliers(Task):
                 "Name the outliers' under data.positive."
             )
         code = positive_code(classes, source.positive)
-        if source.positive is None and names[code] != 1:
+        if 2 * classes.sizes[code] > classes.sizes.sum():
+            if source.positive is None and set(names) == {-1, 1}:
+                raise InputError(
+                    "The target holds -1 and 1, and most rows are 1. Name the outliers' class, "
+                    "as in `positive: -1`, under data.positive."
+                )
+            dataset.notes.append(
+                f"The class {names[code]!r} counts as the outliers, although most rows have it. "
+                "Check data.positive."
+            )
+        elif source.positive is None and names[code] != 1:
             dataset.notes.append(
                 f"The class {names[code]!r} was taken as the outliers; data.positive changes that."
             )

@@ -19,7 +19,7 @@ def read(folder, text=TRAINING, test=None, group=None, time=None, **keys):
 def test_group_and_time_are_no_features(tmp_path):
     dataset = read(tmp_path, group="shop", time="day")
     assert dataset.feature_names == ["x", "y"]
-    assert dataset.groups.tolist() == ["007", "7"]
+    assert dataset.groups.tolist() == ["007", "007"]
     assert dataset.times[0] > dataset.times[1]
 
 
@@ -61,7 +61,7 @@ def test_columns_without_names_must_agree_in_number(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(",4,", ",5,"), ("x,y", "y,x"), (",b", ",c"), ("007", "7"), ("-31", "-30")]
+    ("old", "new"), [(",4,", ",5,"), ("x,y", "y,x"), (",b", ",c"), ("007", "8"), ("-31", "-30")]
 )
 def test_the_content_changes_with_any_cell_that_matters(tmp_path, old, new):
     def content(text):

@@ -133,8 +133,8 @@ def test_an_unmarked_row_of_totals_is_left_out(tmp_path):
 
 
 def test_a_class_is_one_class_in_any_spelling(tmp_path):
-    dataset = read(tmp_path, "x,y\n1,Yes\n2,yes\n3,yes\n4,NA\n", target="y")
-    assert dataset.target.tolist() == ["yes", "yes", "yes", "NA"]
+    dataset = read(tmp_path, "x,y\n1,Yes\n2,yes\n3,yes\n4,None\n", target="y")
+    assert dataset.target.tolist() == ["yes", "yes", "yes", "None"]
     assert "'Yes' as 'yes'" in dataset.notes[0]
 
 
@@ -150,7 +150,7 @@ def test_many_categories_are_capped_and_free_text_is_left_out(tmp_path):
     rows = "".join(f"shop{row % 100_000},remark {row}\n" for row in range(200_000)) + "shop77777,last\n"
     dataset = read(tmp_path, "shop,remark\n" + rows)
     assert dataset.feature_names == ["shop"]
-    assert len(np.unique(dataset.features)) == 51
+    assert len(np.unique(dataset.features)) == 101
     assert "shop77777" in dataset.categories["shop"]
     assert "seldom repeats: 'remark'" in dataset.notes[1]
-    assert "outside the 50 commonest" in dataset.notes[2]
+    assert "outside the 100 commonest" in dataset.notes[2]

@@ -154,3 +154,14 @@ def test_junk_at_any_key_is_accepted_or_refused_but_never_crashes():
             except InputError:
                 refused += 1
     assert refused > 250
+
+
+def test_outliers_that_are_the_majority_need_naming():
+    write_table(classes=(1, -1))
+    data = {"path": "table.csv", "target": "label"}
+    config = {"task": "outliers", "data": data, "models": ["lof"]}
+    with pytest.raises(InputError, match="positive: -1"):
+        gpudm.run(config)
+    assert "most rows have it" in gpudm.run(config | {"data": data | {"positive": 1}})["data"]["notes"][0]
+    with pytest.raises(InputError, match=r"would take [\d.]+ KB, .* is 1 KB"):
+        gpudm.run(config | {"data": data | {"positive": -1}, "memory": "1KB"})

@@ -167,3 +167,38 @@ def test_the_closing_table_shows_the_spread_and_the_baseline(run_text):
     assert outcome.code == 0, outcome.err
     assert "±" in outcome.out and "majority class" in outcome.out
     assert "n_splits: 5" in Path("results/job/config.resolved.yaml").read_text()
+
+
+def test_the_confusion_matrix_pools_the_folds():
+    table, test = (
+        write_table(classes=("b", "c", "a")),
+        write_table("test.csv", seed=1, classes=("b", "c", "a")),
+    )
+    trial = classify(data=DATA | {"test": "test.csv"}, validate="cross_validation")["trials"][0]
+    pooled = sum(
+        metrics.confusion_matrix(table.label[held], predicted_by_peer(table.iloc[train], table.iloc[held]))
+        for train, held in PROTOCOLS["cross_validation"](table.label.to_numpy(str), random_state=0)
+    )
+    assert trial["confusion_matrix"] == pooled.tolist()
+    on_test = metrics.confusion_matrix(test.label, predicted_by_peer(table, test))
+    assert trial["test_confusion_matrix"] == on_test.tolist()
+
+
+def test_a_test_file_of_the_training_rows_is_warned_of():
+    write_table()
+    assert "holds the training rows" in str(classify(data=DATA | {"test": "table.csv"})["data"]["notes"])
+
+
+def test_max_categories_sets_how_many_are_kept():
+    write_table(n=600, shop=[f"s{row % 150}" for row in range(600)])
+    assert classify(prepare=[{"one_hot": {"max_categories": 200}}])["data"]["features"] == 153
+
+
+def test_values_that_mean_the_same_give_one_trial():
+    write_table()
+
+    def trial_id(c, no):
+        models = [{"logistic_regression": {"C": c, "fit_intercept": no}}]
+        return classify(models=models, validate={"stratify": no})["trials"][0]["id"]
+
+    assert trial_id(1, "no") == trial_id(1.0, False)

@@ -84,7 +84,7 @@ def test_unseen_categories_are_reported_and_the_others_keep_their_columns(tmp_pa
     copies = TRAINING[:3].assign(region=["Mars", "NA", "SOUTH"])
     answers, notes = applied(tmp_path, copies)
     assert (answers.score > 0).tolist() == [True, False, False]
-    assert "'region': 1 row(s) hold a category unseen in training, such as 'Mars'" in notes
+    assert "'region': 1 row(s) hold a category unseen in training or too rare there, such as 'Mars'" in notes
     assert "mix of categories" in applied(tmp_path, NEW.assign(region="EU"))[1]
 
 
