@@ -84,7 +84,8 @@ class RunFolder:
                     draft.unlink()
             if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
                 self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
-            self._write(self.path / UNFINISHED, b"")
+            with self._wording_errors():
+                (self.path / UNFINISHED).touch()  # empty, so that it fits on a full disk
             yield
         finally:
             lock.release()

@@ -138,7 +138,7 @@ def test_a_disk_that_fills_at_any_write_leaves_earlier_results_whole(monkeypatch
                 assert "No space left" in str(error) and folder in str(error)
         now = contents(folder)
         assert all(now[path] == text for path, text in earlier.items() if path.name != "config.resolved.yaml")
-        assert not [path for path in now if path.name.startswith(".")]
+        assert [path.name for path in now if path.name.startswith(".")] == [".unfinished"]
         resumed = gpudm.run("job.yaml", folder)
         assert [one["metrics"] for one in resumed["trials"]] == [one["metrics"] for one in whole["trials"]]
     assert room >= 3

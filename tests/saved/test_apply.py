@@ -138,7 +138,7 @@ def test_the_best_trial_is_the_default(folder):
     save(folder, "knn_distance")
     with pytest.raises(InputError, match=r"--trial\. Choose from: knn_distance-1, lof-1"):
         applied(folder, NEW)
-    (folder / "run" / "metrics.json").write_text('{"best": "lof-1"}')
+    (folder / "run" / "metrics.json").write_text('{"complete": true, "best": "lof-1", "trials": []}')
     assert applied(folder, NEW)[0].equals(applied(folder, NEW, trial="lof-1")[0])
     with pytest.raises(InputError, match="Did you mean 'lof-1'"):
         applied(folder, NEW, trial="lof-2")
