@@ -1,5 +1,6 @@
 """The linear support vector machine."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from gpudm.classify.base import ClassWeight, Target
 from gpudm.classify.linear_hinge import minimise_hinge, minimise_squared_hinge
-from gpudm.classify.linear_model import LinearClassifier
+from gpudm.classify.linear_model import LinearClassifier, column_name
 from gpudm.classify.linear_objective import Columns, Objective
 from gpudm.classify.linear_solver import Solution
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Count, NonNegative, Positive
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.linear_loss import SQUARED_HINGE
+
+_FAR_OFFSET = 50  # in usual deviations from the column's median
+_CLEAR_GAIN, _ROUGH_TOL = 0.05, 1e-2  # shares of the objective
 
 
 @register("linear_svm")
@@ -46,7 +50,8 @@ class LinearSVC(LinearClassifier):
     Notes
     -----
     The objective is scikit-learn's, except that a row keeps its class weight when it counts among
-    "the rest". The textbook soft margin, with a free intercept, is SVC(kernel='linear').
+    "the rest". The textbook soft margin, with a free intercept, is SVC(kernel='linear'). A column
+    far from 0 needs a large intercept; a warning says when its penalty holds the fit back.
 
     References
     ----------
@@ -70,6 +75,31 @@ class LinearSVC(LinearClassifier):
     def _solve(self, rows: Rows, target: Target) -> tuple[Columns, Solution]:
         # A shift would move the intercept, and so change its penalty.
         columns = Columns.of(rows, centred=False, intercept=self.fit_intercept)
+        solution = self._minimise(rows, target, columns, self.tol)
+        if self.fit_intercept:
+            self._warn_of_offsets(rows, target, solution.value)
+        return columns, solution
+
+    def _warn_of_offsets(self, rows: Rows, target: Target, value: float) -> None:
+        """Where a column lies far from 0, see whether centred columns would fit clearly better."""
+        frame, centred = rows.frame, Columns.of(rows, centred=True, intercept=True)
+        offsets = np.abs(frame.origin) * (centred.scale / centred.typical)[:-1] * (frame.high > frame.low)
+        column = int(offsets.argmax())
+        # The penalty on the intercept that would let this column move a usual score by 1.
+        price = offsets[column] / self.intercept_scaling
+        price = (price * price / 2 if self.penalty == "l2" else price) / self.C
+        if offsets[column] < _FAR_OFFSET or price < _CLEAR_GAIN * value:
+            return
+        if self._minimise(rows, target, centred, _ROUGH_TOL).value < (1 - _CLEAR_GAIN) * value:
+            warnings.warn(
+                f"The penalty on LinearSVC's intercept holds the fit back: column {column_name(self, column)} "
+                f"lies around {frame.origin[column]:.4g}, far from 0 for its spread. Centre the columns, or "
+                "raise intercept_scaling.",
+                GpudmWarning,
+                stacklevel=6,
+            )
+
+    def _minimise(self, rows: Rows, target: Target, columns: Columns, tol: float) -> Solution:
         scale = np.append(columns.scale[:-1], 1 / self.intercept_scaling)
         unused = np.zeros_like(scale)
         penalties = (scale * scale / self.C, unused) if self.penalty == "l2" else (unused, scale / self.C)
@@ -78,8 +108,8 @@ class LinearSVC(LinearClassifier):
         def against_the_rest(code: int) -> Solution:
             own = xp.astype(target.codes == code, xp.int64)
             objective = Objective(rows, own, target.weights, 1, SQUARED_HINGE, columns, *penalties)
-            return solver(objective, self.tol, self.max_iter)
+            return solver(objective, tol, self.max_iter)
 
         codes = range(target.n_classes) if target.n_classes > 2 else [1]
         thetas, values, n_iters, converged = zip(*map(against_the_rest, codes), strict=True)
-        return columns, Solution(np.concatenate(thetas), sum(values), max(n_iters), all(converged))
+        return Solution(np.concatenate(thetas), sum(values), max(n_iters), all(converged))

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.ops import gather
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.probability import softmax
-from gpudm.core import Rows, Seed, host_generator, register
+from gpudm.core import ArrayRows, Rows, Seed, host_generator, register
 from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Examples, Objective
@@ -47,8 +48,8 @@ class MLPClassifier(Classifier):
     Notes
     -----
     Unlike scikit-learn's, it standardises the columns itself, so that their units and offsets change
-    nothing; two classes get two outputs; and the reported loss leaves out the penalty. Training
-    that diverges is an error.
+    nothing; two classes get two outputs; and the reported loss leaves out the penalty. Rows of
+    weight 0 are dropped first. Training that diverges is an error.
 
     References
     ----------
@@ -75,14 +76,11 @@ class MLPClassifier(Classifier):
             return job.answer(softmax(self._class_scores(job.rows)))
 
     def _fit(self, rows: Rows, target: Target) -> None:
+        rows, target = _with_weight(rows, target)
         (n, d), xp, schedule = rows.shape, rows.place.xp, self._schedule()
         weights, mean_weight = None, 1.0
         if target.weights is not None:
             mean_weight = float(xp.mean(target.weights))
-            if mean_weight == 0:
-                raise InputError(
-                    "With class_weight, every row weighs zero. Give some class a weight above 0."
-                )
             weights = xp.astype(target.weights / mean_weight, xp.float32)
         penalty = self.alpha / (schedule.batches_for(n)[1] * mean_weight)
         objective, scaling = (
@@ -116,3 +114,16 @@ class MLPClassifier(Classifier):
             tol=self.tol,
             names=("max_iter", "learning_rate_init"),
         )
+
+
+def _with_weight(rows: Rows, target: Target) -> tuple[Rows, Target]:
+    """Only the rows that have weight, so that the others steer neither the scaling nor the batches."""
+    if target.weights is None:
+        return rows, target
+    (kept,) = rows.place.xp.nonzero(target.weights)
+    if kept.shape[0] == 0:
+        raise InputError("With class_weight, every row weighs zero. Give some class a weight above 0.")
+    if kept.shape[0] == rows.shape[0]:
+        return rows, target
+    codes, weights = gather(target.codes, kept), gather(target.weights, kept)
+    return ArrayRows(rows.take(kept)), Target(codes, target.n_classes, weights)

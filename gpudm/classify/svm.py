@@ -16,8 +16,9 @@ from gpudm.backend.memory import budget, map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.probability import log_softmax, softmax
+from gpudm.classify.linear_model import column_name
 from gpudm.classify.svm_dual import WORKING_SET
-from gpudm.classify.svm_duels import Duels, Tournament, fit_sharpness, strengths, vote_scores
+from gpudm.classify.svm_duels import Duels, Tournament, fit_sharpness, logits, vote_scores, worst_margins
 from gpudm.classify.svm_machine import ROUNDING_ALLOWED, Machine, Space
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Count, Positive
@@ -28,6 +29,9 @@ from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.kernel_rows import KernelFunction
 
 _FOLDS = 5
+_LEAST_STEPS = 10_000_000
+# A trial takes this many rows of each class, and has stalled if it leaves this share of the margin open.
+_TRIAL_ROWS, _STALLED_GAP = 128, 0.1
 _LONE_CACHE_BYTES = 400_000_000
 # Past this no margin of 1 can be told from rounding.
 _LARGEST_KERNEL_VALUE = 1e30
@@ -88,8 +92,9 @@ class SVC(Classifier):
     -----
     Equal rows of one class are one support vector, the first of them, with their coefficients summed.
     A tied vote goes to the larger total margin. Variances count sample weights. Probabilities are a
-    softmax of each class's worst margin, with one factor fitted on held-out folds, so the predicted
-    class is always the likeliest.
+    softmax of each class's worst margin, times a factor for that class fitted on held-out folds. The
+    predicted class is always the likeliest, and a class without weight gets 0. Columns too wide for
+    a linear or polynomial kernel to be solved in float64 are refused.
 
     References
     ----------
@@ -149,7 +154,7 @@ class SVC(Classifier):
         with self._applying(X) as job:
             if self._sharpness is None:
                 raise InputError("This SVC was fitted with probability=False. Fit it again.")
-            return job.answer(function(self._sharpness * self._apply(job.rows, strengths)))
+            return job.answer(function(self._apply(job.rows, partial(logits, sharpness=self._sharpness))))
 
     def _class_scores(self, rows: Rows) -> Array:
         return self._apply(rows, vote_scores)
@@ -173,8 +178,10 @@ class SVC(Classifier):
         vectors = gather(table, put(points.rows))
         entered = space.enter(vectors)
         largest_value = space.largest_value(entered, _LARGEST_KERNEL_VALUE)
+        if self.kernel != "rbf" and _loses_precision(largest_value, costs):
+            self._try_a_sample(space, entered, points, largest_value)
         tournament = self._tournament(rows, space, entered, points, sizes)
-        max_steps = self.max_iter if self.max_iter > 0 else max(10_000_000, 100 * len(costs))
+        max_steps = self.max_iter if self.max_iter > 0 else max(_LEAST_STEPS, 100 * len(costs))
         solve = partial(tournament.solve, tolerance=float(self.tol), max_steps=int(max_steps))
 
         duels = solve(costs)
@@ -188,7 +195,7 @@ class SVC(Classifier):
                 inside = np.arange(len(costs)) % _FOLDS == fold
                 support, machine = Machine.of(space, solve(costs * ~inside), points.codes)
                 tables = gather(vectors, put(support)), gather(vectors, put(np.flatnonzero(inside)))
-                held_out[inside] = to_host(machine.apply(*tables, strengths))
+                held_out[inside] = to_host(machine.apply(*tables, partial(worst_margins, weighed=sizes > 0)))
             self._sharpness = fit_sharpness(held_out, points.codes, points.weights)
 
     def _resolved_gamma(self, rows: Rows, weights: Array | None) -> float:
@@ -203,6 +210,23 @@ class SVC(Classifier):
         means, variances = _column_moments(rows, weights)
         spread = float(variances.sum() + (len(means) * means.var() if self.gamma == "scale" else 0))
         return 1 / spread if spread > 0 else 1.0
+
+    def _try_a_sample(self, space: Space, entered: Array, points: _Points, largest_value: float) -> None:
+        """Refuse if rounding stalls a few rows of each class. All rows would stall too, but slowly."""
+        place, sizes = placement_of(entered), np.unique(points.codes, return_counts=True)[1]
+        members = np.split(np.arange(len(points.codes)), np.cumsum(sizes)[:-1])
+        chosen = [own[:: -(-len(own) // _TRIAL_ROWS)] for own in members]
+        indices = np.concatenate(chosen)
+        sample = gather(entered, place.put(indices))
+        trial = Tournament(space.kernel(sample, sample), np.array([len(own) for own in chosen]), 0)
+        duels = trial.solve(self.C * points.weights[indices], float(self.tol), _LEAST_STEPS)
+        if duels.gaps.max() > max(self.tol, _STALLED_GAP) and _loses_precision(largest_value, duels.coefficients):
+            reach = to_host(place.xp.max(place.xp.abs(entered), axis=0))
+            raise InputError(
+                f"Column {column_name(self, int(reach.argmax()))} has values of size {reach.max():.3g}, too large for "
+                f"the {self.kernel} kernel at C={self.C:g}: rounding stalls the fit. Standardize the columns, "
+                "or lower C."
+            )
 
     def _tournament(
         self, rows: Rows, space: Space, entered: Array, points: _Points, sizes: Array
@@ -224,7 +248,7 @@ class SVC(Classifier):
         if duels.gaps.max() > self.tol:
             problem = f"did not converge: its gap is {duels.gaps.max():.3g} after {duels.steps.max()} steps"
             remedy += ", or raise max_iter or tol"
-        elif rounding.FLOAT64 * largest_value * np.linalg.norm(duels.coefficients) > ROUNDING_ALLOWED:
+        elif _loses_precision(largest_value, duels.coefficients):
             problem = f"lost precision: its kernel values reach {largest_value:.3g} at C={self.C:g}"
         else:
             return
@@ -241,6 +265,10 @@ class SVC(Classifier):
             normals = to_host(machine.normals(support_vectors))
             intercepts = intercepts - normals @ machine.space.origin
         self.intercept_ = put(sign * intercepts)
+
+
+def _loses_precision(largest_value: float, coefficients: Array) -> bool:
+    return bool(rounding.FLOAT64 * largest_value * np.linalg.norm(coefficients) > ROUNDING_ALLOWED)
 
 
 def _column_moments(rows: Rows, weights: Array | None) -> tuple[Array, Array]:

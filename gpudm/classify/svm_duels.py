@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 
 from gpudm.backend import Array, namespace, placement_of
 from gpudm.backend.memory import tile_rows
@@ -131,23 +131,44 @@ def vote_scores(values: Array, classes: int) -> Array:
     return xp.sum(xp.astype(wins, xp.float64), axis=2) + total / (3 * (xp.abs(total) + 1))
 
 
-def strengths(values: Array, classes: int) -> Array:
-    """Each class's worst margin. Should the vote's winner have lost a duel, it is lifted to the top."""
-    xp = namespace(values)
-    worst = xp.min(_margins(values, classes)[0], axis=2)
-    won = xp.argmax(vote_scores(values, classes), axis=1)[:, None] == arange(classes, values)
-    rival = xp.max(xp.where(won, -xp.inf, worst), axis=1, keepdims=True)
-    return xp.where(won, xp.maximum(worst, rival + 1e-9 * (1 + xp.abs(rival))), worst)
+def worst_margins(values: Array, classes: int, weighed: Array) -> Array:
+    """Each class's least margin over the others that the host mask `weighed` marks."""
+    place = placement_of(values)
+    counts = weighed[np.nonzero(~np.eye(classes, dtype=bool))[1]].reshape(classes, -1)
+    return place.xp.min(place.xp.where(place.put(counts), _margins(values, classes)[0], np.inf), axis=2)
 
 
-def fit_sharpness(held_out: Array, codes: Array, weights: Array) -> float:
-    """The factor on host `strengths` whose softmax has the least log loss.
+def logits(values: Array, classes: int, sharpness: Array) -> Array:
+    """Worst margins times each class's `sharpness`, which is 0 for a class that cannot occur.
 
-    Labels are softened by one count for each class, so that separable classes give a finite factor.
+    Should the vote's winner have lost a duel, it is lifted to the top.
     """
-    n, classes = held_out.shape
-    aims = (n * np.eye(classes)[codes] + 1) * weights[:, None]
-    best = minimize_scalar(
-        lambda power: -np.sum(aims * log_softmax(np.exp(power) * held_out)), bounds=(-7, 14), method="bounded"
-    )
-    return float(np.exp(best.x))
+    place, xp, weighed = placement_of(values), namespace(values), sharpness > 0
+    scaled = worst_margins(values, classes, weighed) * place.put(sharpness)
+    scaled = xp.where(place.put(weighed), scaled, -xp.inf)
+    won = xp.argmax(vote_scores(values, classes), axis=1)[:, None] == arange(classes, values)
+    rival = xp.max(xp.where(won, -xp.inf, scaled), axis=1, keepdims=True)
+    return xp.where(won, xp.maximum(scaled, rival + 1e-9 * (1 + xp.abs(rival))), scaled)
+
+
+def fit_sharpness(held_out: Array, codes: Array, weights: Array) -> Array:
+    """Each class's factor on host `worst_margins`, such that their softmax has the least log loss.
+
+    Labels are softened by one count for each class, so that separable classes give finite factors,
+    and a standard normal prior holds the factors' logarithms together.
+    """
+    present, codes = np.unique(codes, return_inverse=True)
+    sharpness, margins = np.zeros(held_out.shape[1]), held_out[:, present]
+    n, classes = margins.shape
+    shares = weights[:, None] / weights.mean()
+    aims = (n * np.eye(classes)[codes] + 1) / (n + classes) * shares
+
+    def loss(powers: Array) -> tuple[float, Array]:
+        scaled, apart = np.exp(powers) * margins, powers - powers.mean()
+        logarithms = log_softmax(scaled)
+        slopes = np.sum((shares * np.exp(logarithms) - aims) * scaled, axis=0)
+        return apart @ apart / 2 - np.sum(aims * logarithms), apart + slopes
+
+    best = minimize(loss, np.zeros(classes), jac=True, bounds=[(-7, 14)] * classes, tol=1e-12)
+    sharpness[present] = np.exp(best.x)
+    return sharpness

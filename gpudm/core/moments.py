@@ -9,6 +9,10 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64
 from gpudm.core.rows import Rows
 
+# By the dtype's bits. Real float32 data, such as ten minutes of epoch seconds, can span very few.
+_NOISE_ULPS = {32: 2, 64: 8}
+_NOISE_LEFT = 1e-6
+
 
 def column_sums(rows: Rows, function: Callable[[Array], Array]) -> Array:
     """The column sums of `function` of every float64 tile."""
@@ -20,17 +24,26 @@ def column_sums(rows: Rows, function: Callable[[Array], Array]) -> Array:
     return rows.add_up(lambda _, block: xp.sum(map_tiles(of_tile, block), axis=0))
 
 
+def _is_constant(rows: Rows) -> Array:
+    """On the host: whether a column's values differ by no more than rounding, as 0.1 + 0.2 and 0.3 do."""
+    frame, precision = rows.frame, rows.place.xp.finfo(next(iter(rows))[1].dtype)
+    exponents = np.frexp(np.maximum(np.abs(frame.low), np.abs(frame.high)))[1]
+    return frame.high - frame.low <= np.ldexp(_NOISE_ULPS[precision.bits] * float(precision.eps), exponents - 1)
+
+
 def column_ranges(rows: Rows) -> Array:
-    """Each column's greatest value less its least, or 1 where it is constant."""
-    frame = rows.frame
-    return rows.place.put(np.where(frame.high > frame.low, frame.high - frame.low, 1.0))
+    """Each column's greatest value less its least. A constant one gets 1, or enough to hide its rounding."""
+    ranges = rows.frame.high - rows.frame.low
+    constant = _is_constant(rows)
+    ranges[constant] = np.maximum(1.0, ranges[constant] / _NOISE_LEFT)
+    return rows.place.put(ranges)
 
 
 def mean_and_scale(rows: Rows) -> tuple[Array, Array]:
-    """Each column's mean, and its standard deviation or 1 where it is constant."""
+    """Each column's mean, and its standard deviation or, where it is constant, its `column_ranges`."""
     xp, n = rows.place.xp, rows.shape[0]
     # Relative to its range, no column's squares overflow or vanish.
     origin, ranges = rows.place.put(rows.frame.origin), column_ranges(rows)
     offset = column_sums(rows, lambda tile: (tile - origin) / ranges) / n
     deviation = xp.sqrt(column_sums(rows, lambda tile: ((tile - origin) / ranges - offset) ** 2) / n)
-    return origin + offset * ranges, xp.where(deviation > 0, deviation * ranges, 1.0)
+    return origin + offset * ranges, xp.where(rows.place.put(_is_constant(rows)), ranges, deviation * ranges)

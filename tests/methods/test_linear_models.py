@@ -300,3 +300,14 @@ def test_the_published_error_on_letter(reference_data):
     table, classes = read_letter(reference_data)
     error = 1 - LogisticRegression().fit(table[:16000], classes[:16000]).score(table[16000:], classes[16000:])
     expected(reference_data, "classes/letter.arff", "logistic_regression", "error_rate").check(error)
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "hinge"}, {"penalty": "l1"}])
+def test_an_offset_that_costs_the_fit_is_named(settings):
+    table = np.random.default_rng(0).normal(size=(600, 3))
+    classes = table[:, 1] + table[:, 0] / 2 > 0
+    with pytest.warns(GpudmWarning, match="column 1 .* Centre the columns, or raise intercept_scaling"):
+        LinearSVC(**settings).fit(table + np.array([0, 2000, 0]), classes)
+    for offsets, scaling in (([0, 2000, 0], 2000), ([0, 0, 2000], 1)):
+        model = LinearSVC(intercept_scaling=scaling, **settings).fit(table + offsets, classes)
+        assert model.score(table + offsets, classes) > 0.98

@@ -101,3 +101,15 @@ def test_stopping_short_and_diverging_are_reported(engine):
         MLPClassifier(max_iter=10, random_state=0).fit(table, classes)
     with pytest.raises(InputError, match=r"diverged.*Lower learning_rate_init from 1e\+06"):
         MLPClassifier(learning_rate_init=1e6, random_state=0).fit(table, classes)
+
+
+def test_rows_of_no_weight_change_nothing(engine):
+    table, classes = moons(100)
+    table[0], weights = 1e20, np.minimum(np.arange(100.0), 1)
+    curves = [
+        MLPClassifier(8, max_iter=30, learning_rate_init=0.02, random_state=0)
+        .fit(*(engine.put(part[first:]) for part in (table, classes, weights)))
+        .loss_curve_
+        for first in (0, 1)
+    ]
+    assert_allclose(*curves, rtol=1e-5)

@@ -221,12 +221,22 @@ def test_probabilities_are_as_good_as_platts():
         assert ours < 1.02 * theirs
 
 
+def test_a_rare_class_is_as_unlikely_as_it_is_rare():
+    table, labels = sample(1500, classes=3)
+    labels[:8] = 3
+    probabilities = SVC(probability=True).fit(table, labels).predict_proba(sample(1500, classes=3, seed=1)[0])
+    assert probabilities[:, 3].mean() == pytest.approx(8 / 1500, abs=0.003)
+
+
 def test_a_class_of_one_row_or_of_no_weight():
     table, labels = sample(40, classes=3)
     labels[0] = 3
     model = SVC(probability=True).fit(table, labels, labels != 1)
     assert 1 not in model.predict(table)
-    assert np.isfinite(model.predict_log_proba(table)).all()
+    assert np.isfinite(model.predict_log_proba(table)[:, [0, 2, 3]]).all()
+    assert not model.predict_proba(table)[:, 1].any()
+    without = SVC(probability=True).fit(table[labels != 1], labels[labels != 1])
+    assert_allclose(model.predict_proba(table)[:, [0, 2, 3]], without.predict_proba(table), atol=5e-3)
     with pytest.raises(InputError, match="Only one class, 2, has any weight"):
         SVC().fit(table, labels, labels == 2)
 
@@ -235,8 +245,11 @@ def test_what_cannot_be_solved_is_said():
     table, labels = sample()
     with pytest.warns(GpudmWarning, match="did not converge.*after 5 steps.*raise max_iter"):
         SVC(max_iter=5).fit(table, labels)
-    with pytest.warns(GpudmWarning, match="Standardize"):
-        SVC(kernel="linear").fit(table * [1, 1, 1, 1e8], labels)
+    long, long_labels = sample(3000)
+    with pytest.raises(InputError, match=r"Column 3 .* Standardize"):
+        SVC(kernel="linear").fit(long * [1, 1, 1, 1e7], long_labels)
+    apart = 1e7 * (table + 9 * labels[:, None])
+    assert SVC(kernel="linear").fit(apart, labels).score(apart, labels) == 1
     with pytest.raises(InputError, match="poly kernel's values would pass"):
         SVC(kernel="poly", gamma=1, degree=30).fit(table, labels)
     assert not hasattr(SVC(), "predict_proba")

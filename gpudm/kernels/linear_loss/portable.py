@@ -71,7 +71,8 @@ def _losses(scores: Array, codes: Array, loss: Loss) -> tuple[Array, Array]:
     if scores.shape[1] > 1:
         own = as_float64(codes[:, None] == arange(scores.shape[1], codes))
         probabilities, logarithms = _softmax(scores)
-        return -xp.sum(own * logarithms, axis=1), probabilities - own
+        others = probabilities * (1 - own)  # their sum is 1 - p, without the cancellation
+        return -xp.sum(own * logarithms, axis=1), others - own * xp.sum(others, axis=1, keepdims=True)
     signs = 2 * as_float64(codes) - 1
     margins = signs * scores[:, 0]
     if loss.width:
@@ -161,14 +162,15 @@ def softmax_hessian(block: Array, planes: Planes, weights: Array | None, units: 
     xp = place.xp
 
     def products(rows: slice) -> Array:
-        """Σ (p ⊗ x)(p ⊗ x)ᵀ, and beside it every class's Σ p x xᵀ."""
+        """Σ (p ⊗ x)(p ⊗ x)ᵀ."""
         design = _design(block[rows, :], units)
         if weights is not None:
             design = design * xp.sqrt(weights[rows])[:, None]
         probabilities = _softmax(_scores(_centred(block[rows, :], planes.origin), planes))[0]
         spread = xp.reshape(probabilities[:, :, None] * design[:, None, :], (-1, k * width))
-        return xp.concat([spread.T @ spread, spread.T @ design], axis=1)
+        return spread.T @ spread
 
-    sums = add_tiles(products, block, k * width, gram=True)
-    own = xp.reshape(sums[:, k * width :], (k, width, 1, width)) * place.put(np.eye(k)[:, None, :, None])
-    return xp.reshape(own, (k * width, k * width)) - sums[:, : k * width]
+    # A class's own block is the sum of its blocks with the others. As p - p², it would cancel near p = 1.
+    same = place.put(np.eye(k)[:, None, :, None])
+    between = xp.reshape(add_tiles(products, block, k * width, gram=True), (k, width, k, width)) * (1 - same)
+    return xp.reshape(same * xp.sum(between, axis=2, keepdims=True) - between, (k * width, k * width))
