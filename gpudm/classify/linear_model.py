@@ -81,9 +81,3 @@ class LinearClassifier(Classifier):
         with self._applying(X) as job:
             scores = self._scores(job.rows)
             return job.answer(scores if scores.shape[1] > 1 else scores[:, 0])
-
-
-def column_name(model: Classifier, column: int) -> str:
-    """For a message: the column's own name if the table had names."""
-    names = getattr(model, "feature_names_in_", None)
-    return f"{column} (counting from 0)" if names is None else repr(str(names[column]))

@@ -84,6 +84,14 @@ class Objective:
     def has_lasso(self) -> bool:
         return bool(self.lasso.any())
 
+    @property
+    def _floats(self) -> bool:
+        """Whether what all classes share is left free: the ridge is then taken about their mean.
+
+        Two classes that a wild value ties can so stay near 0, where their difference is not rounded away.
+        """
+        return self.k > 1 and not self.has_lasso
+
     @cached_property
     def null_value(self) -> float:
         """No less than the value where every coefficient is 0."""
@@ -98,10 +106,11 @@ class Objective:
         sums = self.rows.add_up(
             lambda at, block: linear_loss(block, planes, *self._targets(at, block), self.loss)
         )
-        sums, pull = self.share * to_host(sums), self.ridge * theta
+        penalised = theta - theta.mean(axis=0) if self._floats else theta
+        sums, pull = self.share * to_host(sums), self.ridge * penalised
         value = (
             sums[-1]
-            + np.vdot(pull, theta) / 2
+            + np.vdot(pull, penalised) / 2
             + (np.sum(np.abs(theta) @ self.lasso) if self.has_lasso else 0)
         )
         return Point(theta, float(value), sums[:-1].reshape(self.shape) * self.columns.scale + pull)
@@ -128,6 +137,14 @@ class Objective:
         hessian[width - 1 :: width, :] *= scale[-1]
         hessian[:, width - 1 :: width] *= scale[-1]
         hessian.flat[:: len(hessian) + 1] += np.tile(self.ridge, len(hessian) // width)
+        if form == "softmax" and self._floats:
+            columns = np.arange(width)
+            hessian.reshape(self.k, width, self.k, width)[:, columns, :, columns] -= (
+                self.ridge[:, None, None] / self.k
+            )
+            # Stiffening one class in each column holds it still, and changes no difference between classes.
+            held = hessian.diagonal().reshape(self.shape).argmax(axis=0) * width + columns
+            hessian[held, held] *= 2
         return hessian
 
     def sample(self, count: int) -> Self:

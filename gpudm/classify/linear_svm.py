@@ -8,7 +8,7 @@ import numpy as np
 
 from gpudm.classify.base import ClassWeight, Target
 from gpudm.classify.linear_hinge import minimise_hinge, minimise_squared_hinge
-from gpudm.classify.linear_model import LinearClassifier, column_name
+from gpudm.classify.linear_model import LinearClassifier
 from gpudm.classify.linear_objective import Columns, Objective
 from gpudm.classify.linear_solver import Solution
 from gpudm.core import Rows, register
@@ -92,7 +92,7 @@ class LinearSVC(LinearClassifier):
             return
         if self._minimise(rows, target, centred, _ROUGH_TOL).value < (1 - _CLEAR_GAIN) * value:
             warnings.warn(
-                f"The penalty on LinearSVC's intercept holds the fit back: column {column_name(self, column)} "
+                f"The penalty on LinearSVC's intercept holds the fit back: column {column} (from 0) "
                 f"lies around {frame.origin[column]:.4g}, far from 0 for its spread. Centre the columns, or "
                 "raise intercept_scaling.",
                 GpudmWarning,

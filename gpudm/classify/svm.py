@@ -16,7 +16,6 @@ from gpudm.backend.memory import budget, map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.probability import log_softmax, softmax
-from gpudm.classify.linear_model import column_name
 from gpudm.classify.svm_dual import WORKING_SET
 from gpudm.classify.svm_duels import Duels, Tournament, fit_sharpness, logits, vote_scores, worst_margins
 from gpudm.classify.svm_machine import ROUNDING_ALLOWED, Machine, Space
@@ -31,7 +30,7 @@ from gpudm.kernels.kernel_rows import KernelFunction
 _FOLDS = 5
 _LEAST_STEPS = 10_000_000
 # A trial takes this many rows of each class, and has stalled if it leaves this share of the margin open.
-_TRIAL_ROWS, _STALLED_GAP = 128, 0.1
+_TRIAL_ROWS, _STALLED_GAP = 128, 0.01
 _LONE_CACHE_BYTES = 400_000_000
 # Past this no margin of 1 can be told from rounding.
 _LARGEST_KERNEL_VALUE = 1e30
@@ -179,7 +178,7 @@ class SVC(Classifier):
         entered = space.enter(vectors)
         largest_value = space.largest_value(entered, _LARGEST_KERNEL_VALUE)
         if self.kernel != "rbf" and _loses_precision(largest_value, costs):
-            self._try_a_sample(space, entered, points, largest_value)
+            self._try_a_sample(space, entered, points)
         tournament = self._tournament(rows, space, entered, points, sizes)
         max_steps = self.max_iter if self.max_iter > 0 else max(_LEAST_STEPS, 100 * len(costs))
         solve = partial(tournament.solve, tolerance=float(self.tol), max_steps=int(max_steps))
@@ -211,7 +210,7 @@ class SVC(Classifier):
         spread = float(variances.sum() + (len(means) * means.var() if self.gamma == "scale" else 0))
         return 1 / spread if spread > 0 else 1.0
 
-    def _try_a_sample(self, space: Space, entered: Array, points: _Points, largest_value: float) -> None:
+    def _try_a_sample(self, space: Space, entered: Array, points: _Points) -> None:
         """Refuse if rounding stalls a few rows of each class. All rows would stall too, but slowly."""
         place, sizes = placement_of(entered), np.unique(points.codes, return_counts=True)[1]
         members = np.split(np.arange(len(points.codes)), np.cumsum(sizes)[:-1])
@@ -220,10 +219,10 @@ class SVC(Classifier):
         sample = gather(entered, place.put(indices))
         trial = Tournament(space.kernel(sample, sample), np.array([len(own) for own in chosen]), 0)
         duels = trial.solve(self.C * points.weights[indices], float(self.tol), _LEAST_STEPS)
-        if duels.gaps.max() > max(self.tol, _STALLED_GAP) and _loses_precision(largest_value, duels.coefficients):
+        if duels.gaps.max() > max(self.tol, _STALLED_GAP):
             reach = to_host(place.xp.max(place.xp.abs(entered), axis=0))
             raise InputError(
-                f"Column {column_name(self, int(reach.argmax()))} has values of size {reach.max():.3g}, too large for "
+                f"Column {reach.argmax()} (from 0) has values up to {reach.max():.3g}, too large for "
                 f"the {self.kernel} kernel at C={self.C:g}: rounding stalls the fit. Standardize the columns, "
                 "or lower C."
             )

@@ -28,7 +28,9 @@ def _is_constant(rows: Rows) -> Array:
     """On the host: whether a column's values differ by no more than rounding, as 0.1 + 0.2 and 0.3 do."""
     frame, precision = rows.frame, rows.place.xp.finfo(next(iter(rows))[1].dtype)
     exponents = np.frexp(np.maximum(np.abs(frame.low), np.abs(frame.high)))[1]
-    return frame.high - frame.low <= np.ldexp(_NOISE_ULPS[precision.bits] * float(precision.eps), exponents - 1)
+    return frame.high - frame.low <= np.ldexp(
+        _NOISE_ULPS[precision.bits] * float(precision.eps), exponents - 1
+    )
 
 
 def column_ranges(rows: Rows) -> Array:

@@ -311,3 +311,15 @@ def test_an_offset_that_costs_the_fit_is_named(settings):
     for offsets, scaling in (([0, 2000, 0], 2000), ([0, 0, 2000], 1)):
         model = LinearSVC(intercept_scaling=scaling, **settings).fit(table + offsets, classes)
         assert model.score(table + offsets, classes) > 0.98
+
+
+@pytest.mark.parametrize("wild", [1e12, 1e20, 3e38])
+@pytest.mark.parametrize("own", [0, 1, 2])
+def test_a_softmax_converges_beside_one_wild_cell(engine, wild, own):
+    """The wild row only forbids any class a larger coefficient than its own, so 1e6 gives the same fit."""
+    table, classes = labelled(200, 3, k=3)
+    table[0, 0], classes[0] = 1e6, own
+    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(table, classes)
+    table[0, 0] = wild
+    ours = LogisticRegression(tol=1e-6).fit(engine.put(table), engine.put(classes))
+    assert_allclose(to_host(ours.coef_), theirs.coef_, atol=1e-3)

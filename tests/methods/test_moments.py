@@ -20,4 +20,6 @@ def test_rounding_noise_is_a_constant_column(engine, dtype):
 @pytest.mark.parametrize(("dtype", "span"), [(np.float32, 600), (np.float64, 1e-4)])
 def test_a_short_stretch_of_epoch_seconds_is_data(engine, dtype, span):
     table = (1.7e9 + np.linspace(0, span, 50)[:, None]).astype(dtype)
-    assert_allclose(to_host(mean_and_scale(ArrayRows(engine.put(table)))[1]), (table - table[0]).std(), rtol=1e-6)
+    assert_allclose(
+        to_host(mean_and_scale(ArrayRows(engine.put(table)))[1]), (table - table[0]).std(), rtol=1e-6
+    )

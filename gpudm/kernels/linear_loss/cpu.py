@@ -90,19 +90,21 @@ def _softmax_slopes(scores: Array, codes: Array, weights: Array, k: int) -> floa
         top = load(scores, at)
         for code in range(1, k):
             top = simd.maximum(top, load(scores, code * _CHUNK + at))
-        own = total = splat(scores, 0)
+        own = total = others = splat(scores, 0)
         for code in range(k):
             below_top = load(scores, code * _CHUNK + at) - top
             own = _where_code(load(codes, at), code, below_top, own)
             odds = exp(below_top)
             store(scores, code * _CHUNK + at, odds)
             total += odds
+            others = _where_code(load(codes, at), code, others, others + odds)
         weight = load(weights, at)
         summed = fma(log(total) - own, weight, summed)
         share = weight / total
+        own_slopes = splat(scores, 0) - others * share  # p - 1 would cancel
         for code in range(k):
             slopes = load(scores, code * _CHUNK + at) * share
-            store(scores, code * _CHUNK + at, _where_code(load(codes, at), code, slopes - weight, slopes))
+            store(scores, code * _CHUNK + at, _where_code(load(codes, at), code, own_slopes, slopes))
     return float(simd.total(summed))
 
 

@@ -59,7 +59,8 @@ def _slopes(
         below_top = scores - tl.max(tl.where(classes < k, scores, -float("inf")), 1, keep_dims=True)
         odds = tl.where(classes < k, tl.exp(below_top), 0.0)
         total = tl.sum(odds, 1)
-        slopes = odds * (weight / total)[:, None] - tl.where(own, weight[:, None], 0.0)
+        others = tl.sum(tl.where(own, 0.0, odds), 1)  # p - 1 would cancel
+        slopes = tl.where(own, -others[:, None], odds) * (weight / total)[:, None]
         tl.store(out + rows[:, None] * CLASSES + classes, slopes, (rows < n)[:, None])
         mine = tile_sums + tl.program_id(0).to(tl.int64) * (CLASSES + 1)
         tl.store(mine + classes, tl.sum(slopes, 0, keep_dims=True))
