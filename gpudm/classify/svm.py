@@ -222,9 +222,9 @@ class SVC(Classifier):
         if duels.gaps.max() > max(self.tol, _STALLED_GAP):
             reach = to_host(place.xp.max(place.xp.abs(entered), axis=0))
             raise InputError(
-                f"Column {reach.argmax()} (from 0) has values up to {reach.max():.3g}, too large for "
-                f"the {self.kernel} kernel at C={self.C:g}: rounding stalls the fit. Standardize the columns, "
-                "or lower C."
+                f"Column {reach.argmax()} (from 0) has values up to {reach.max():.3g}, too large "
+                f"for the {self.kernel} kernel at C={self.C:g}: rounding stalls the fit. Standardize the "
+                "columns, or lower C."
             )
 
     def _tournament(
