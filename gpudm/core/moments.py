@@ -41,6 +41,11 @@ def column_ranges(rows: Rows) -> Array:
     return rows.place.put(ranges)
 
 
+def rounding_noise(rows: Rows) -> Array:
+    """The range of each column that is constant but for rounding; 0 for the others."""
+    return rows.place.put(np.where(_is_constant(rows), rows.frame.high - rows.frame.low, 0.0))
+
+
 def mean_and_scale(rows: Rows) -> tuple[Array, Array]:
     """Each column's mean, and its standard deviation or, where it is constant, its `column_ranges`."""
     xp, n = rows.place.xp, rows.shape[0]

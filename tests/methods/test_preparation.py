@@ -63,3 +63,8 @@ def test_a_preparation_encodes_the_nominal_columns_alone():
     ]
     with pytest.raises(InputError, match="'town' holds categories"):
         Preparation([StandardScaler()], {1: "town"}).fit_transform(table)
+
+
+def test_a_column_that_varies_by_rounding_alone_becomes_exactly_zero(engine):
+    table = np.where(np.arange(50) % 3, 0.1 + 0.2, 0.3)[:, None]
+    assert_array_equal(to_host(StandardScaler().fit_transform(engine.put(table))), 0)

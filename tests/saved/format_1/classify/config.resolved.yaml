@@ -6,7 +6,7 @@ prepare:
 - one_hot: {columns: null, max_categories: 100}
 - standardize: {with_mean: true, with_std: true}
 models:
-- knn: {n_neighbors: 5, weights: uniform, metric: euclidean, p: 2}
+- knn: {n_neighbors: 5, weights: uniform, metric: euclidean, p: 2.0}
 - linear_svm: {C: 1.0, loss: squared_hinge, penalty: l2, fit_intercept: true, intercept_scaling: 1.0,
     class_weight: null, tol: 0.0001, max_iter: 1000}
 - logistic_regression: {C: 1.0, l1_ratio: 0.0, penalty: elasticnet, fit_intercept: true,
