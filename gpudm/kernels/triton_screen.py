@@ -179,7 +179,9 @@ def round_rows(table: Array, frame: Array, multiple: int, half: bool = True) -> 
     columns = min(width, 64)
     rows = 1024 // columns
     arguments = (table.contiguous(), frame, *rounded, n, padded, d, width, 2.0 ** _top_exponent(d, half))
-    triton_launch.launch(_round_rows, (padded // rows,), *arguments, HALF=half, ROWS=rows, COLUMNS=columns)
+    triton_launch.launch(
+        _round_rows, (padded // rows,), *arguments, HALF=half, ROWS=rows, COLUMNS=columns, maxnreg=168
+    )
     return rounded
 
 
@@ -357,7 +359,7 @@ def product_shape(d: int, like: Array) -> dict[str, int]:
     shared = triton_launch.card(like.device).shared_memory >> 10
     resident = width <= (_WIDEST_RESIDENT if shared >= 227 else 128)
     depth = width if resident else 64
-    stages = 3 if depth <= 64 and shared > 100 else 2
+    stages = 3 if depth <= 64 and shared >= 227 else 2
     registers = 128 if resident and width <= 128 and shared >= 227 else 255
     return {
         "ROWS": 128,
