@@ -49,11 +49,16 @@ def same_start(name: str, dtype: str, k: int) -> Contest:
     peers["scikit-learn elkan"] = partial(fit, sklearn.cluster.KMeans, algorithm="elkan")
     if dtype == "float32" and (faiss := optional("faiss")):
         peers["FAISS"] = with_faiss
-    return Contest(
-        partial(fit, KMeans),
-        peers,
-        lambda ours, theirs: abs(inertia(rows, theirs) / inertia(rows, ours) - 1) < 2e-3,
-    )
+
+    def agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
+        return abs(inertia(rows, theirs) / inertia(rows, ours) - 1) < 2e-3
+
+    def verify(ours: np.ndarray) -> bool:
+        """On rows as dense as http's, float32 peers mislabel some and end elsewhere."""
+        exact = sklearn.cluster.KMeans(k, init=start, max_iter=ITERATIONS, tol=0).fit(rows.astype(np.float64))
+        return agree(ours, exact.cluster_centers_)
+
+    return Contest(partial(fit, KMeans), peers, agree, verify)
 
 
 def default_fit(name: str, dtype: str, k: int) -> Contest:
