@@ -1,0 +1,21 @@
+"""Figures. Each function returns a matplotlib figure; matplotlib loads on first use."""
+
+from importlib import import_module
+from typing import Any
+
+# The functions of each module. No module shares a name with a function, which it would hide once imported.
+_EXPORTS: dict[str, tuple[str, ...]] = {
+    "canvas": ("to_png", "to_svg"),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'gpudm.plots' has no attribute {name!r}")
+    return getattr(import_module(f"gpudm.plots.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,191 @@
+"""What every figure shares: a canvas without pyplot, one style, safe labels, and SVG or PNG output."""
+
+import io
+import re
+import threading
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import Collection
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+# Okabe and Ito's colours, then three of Paul Tol's: both sets were chosen for colour-blind readers.
+PALETTE = (
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9",
+    "#d55e00", "#332288", "#999933", "#882255", "#f0e442",
+)  # fmt: skip
+GREY = "#a6a6a6"  # noise, missing values, "other"
+INK = "#333333"
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu_r"
+FONT_SIZE = 9
+
+_WIDE_FONTS = (
+    "Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei",
+    "PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS",
+)  # fmt: skip
+_MOST_VECTOR_MARKS = 400
+# matplotlib takes its SVG options from process-wide settings only.
+_SVG_SETTINGS = threading.Lock()
+
+
+class Canvas(Figure):
+    """A figure that pyplot does not know, so it is freed like any object. Notebooks show it."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        if fallbacks := _installed_wide_fonts():
+            for text in self.findobj(Text):
+                if not text.get_text().isascii():
+                    text.set_fontfamily(["DejaVu Sans", *fallbacks])
+        super().draw(renderer)
+
+    def _repr_html_(self) -> str:
+        return to_svg(self)
+
+
+@cache
+def _installed_wide_fonts() -> list[str]:
+    installed = set(fontManager.get_font_names())
+    return [name for name in _WIDE_FONTS if name in installed]
+
+
+def blank_figure(width: float = 6.4, height: float = 3.6) -> Figure:
+    """A figure without axes, sized in inches."""
+    figure = Canvas(figsize=(width, height), layout="constrained", facecolor="white")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def new_figure(width: float = 6.4, height: float = 3.6) -> tuple[Figure, Axes]:
+    """A figure with one styled pair of axes."""
+    figure = blank_figure(width, height)
+    return figure, styled(figure.add_subplot())
+
+
+def new_panels(
+    count: int, across: int = 3, width: float = 2.9, height: float = 2.1
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` styled panels in rows of `across`, each of the given size."""
+    across = min(across, count)
+    down = -(-count // across)
+    figure = blank_figure(across * width, down * height)
+    grid = figure.add_gridspec(down, across)
+    return figure, [styled(figure.add_subplot(grid[index])) for index in range(count)]
+
+
+def styled(axes: Axes) -> Axes:
+    axes.set_prop_cycle(color=PALETTE)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(GREY)
+    axes.tick_params(labelsize=FONT_SIZE - 1, color=GREY, labelcolor=INK)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.label.set(fontsize=FONT_SIZE, color=INK)
+        axis.get_offset_text().set(fontsize=FONT_SIZE - 1, color=INK)
+    return axes
+
+
+def colour(index: int) -> str:
+    """The colour of a group. Negative numbers (noise, missing) are grey."""
+    return GREY if index < 0 else PALETTE[index % len(PALETTE)]
+
+
+def label(value: object, width: int = 30) -> str:
+    """Users' text, fit to hand to matplotlib: one line of at most `width` letters, never a formula.
+
+    Long text loses its middle, since names that begin alike often differ at the end.
+    """
+    visible = "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in str(value))
+    text = " ".join(visible.split())
+    widths = [2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text]
+    if sum(widths) > width:
+        tail = sum(used <= width // 3 for used in accumulate(reversed(widths)))
+        head = sum(used < width - width // 3 for used in accumulate(widths))
+        text = f"{text[:head]}…{text[len(text) - tail :]}"
+    return text.replace("$", r"\$")
+
+
+def title(axes: Axes, text: object, width: int = 70) -> None:
+    """Set a title, which may hold users' text."""
+    axes.set_title(label(text, width), fontsize=FONT_SIZE + 1, color=INK, loc="left")
+
+
+def swatches(colours: Iterable[Any]) -> list[Artist]:
+    """Legend handles for groups that were drawn in one call."""
+    return [Line2D([], [], marker="o", linestyle="", color=each) for each in colours]
+
+
+def legend(
+    owner: Axes | Figure,
+    handles: Sequence[Artist],
+    names: Iterable[object],
+    heading: object = None,
+    **options: Any,
+) -> Legend:
+    """A legend of users' text, to the right of the plot unless `loc` is given."""
+    if "loc" not in options:
+        beside = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
+        options |= beside if isinstance(owner, Axes) else {"loc": "outside right upper"}
+    # Names go in afterwards, because matplotlib drops those that begin with an underscore.
+    box = owner.legend(handles, ["-"] * len(handles), frameon=False, fontsize=FONT_SIZE - 1, **options)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=label(name), color=INK)
+    if heading is not None:
+        box.set_title(label(heading), prop={"size": FONT_SIZE})
+    return box
+
+
+def to_png(figure: Figure, dpi: int = 110) -> bytes:
+    """The figure as a PNG file's bytes. Letters that no installed font has become boxes, with a warning."""
+    out = io.BytesIO()
+    figure.savefig(out, format="png", dpi=dpi, metadata={"Software": None})
+    return out.getvalue()
+
+
+def to_svg(figure: Figure, dpi: int = 110) -> str:
+    """The figure as an <svg> element for an HTML page. The same figure gives the same bytes.
+
+    Text stays text, escaped, so the browser's fonts draw any script. Crowds of marks become embedded
+    pictures at `dpi`, which bounds the size.
+    """
+    for artist in figure.findobj(lambda each: isinstance(each, Collection | Line2D)):
+        if _marks(artist) > _MOST_VECTOR_MARKS:
+            artist.set_rasterized(True)
+    out = io.StringIO()
+    with _SVG_SETTINGS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gpudm"}):
+            unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(out, format="svg", dpi=dpi, metadata=unsigned)
+    document = out.getvalue()
+    # The style sheet would apply to the whole page.
+    element = re.sub(r"<style.*?</style>", "", document[document.index("<svg") :], count=1)
+    element = element.replace("<svg", '<svg stroke-linejoin="round"', 1)
+    return re.sub(r"\s*(<[^>]*>)", _compact_tag, element).strip()
+
+
+def _marks(artist: Artist) -> int:
+    if isinstance(artist, Line2D):
+        return 0 if artist.get_marker() in ("None", "", None) else len(artist.get_path())
+    assert isinstance(artist, Collection)
+    return max(len(artist.get_paths()), len(artist.get_offsets()))  # type: ignore[arg-type]
+
+
+def _compact_tag(match: re.Match[str]) -> str:
+    # Numbered group ids would repeat between the figures of one page, and nothing refers to them.
+    tag = re.sub(r'^<g id="[\w.]+_\d+"', "<g", " ".join(match[1].split()))
+    tag = re.sub(r"font-family: [^;\"]*", "font-family: 'DejaVu Sans', Verdana, sans-serif", tag)
+    return tag if tag.startswith("<image") else re.sub(r"(\d\.\d\d)\d+", r"\1", tag)
