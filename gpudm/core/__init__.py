@@ -1,7 +1,16 @@
 """What every method stands on: the registry, the estimator base, input checks and `Rows`."""
 
-from gpudm.core.estimator import Estimator, Seed, host_generator
+from gpudm.core.estimator import Estimator, Findings, Seed, host_generator
 from gpudm.core.registry import register, register_metric
 from gpudm.core.rows import ArrayRows, Rows
 
-__all__ = ["ArrayRows", "Estimator", "Rows", "Seed", "host_generator", "register", "register_metric"]
+__all__ = [
+    "ArrayRows",
+    "Estimator",
+    "Findings",
+    "Rows",
+    "Seed",
+    "host_generator",
+    "register",
+    "register_metric",
+]

@@ -1,9 +1,9 @@
 """The estimator base: scikit-learn's conventions, on any array library and device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from annotated_types import Ge
@@ -13,12 +13,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.backend.devices import choose_placement
+from gpudm.core.columns import Column, code_categories, numbered
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
 from gpudm.core.sharing import Need
+from gpudm.errors import InputError
 
 Seed: TypeAlias = Annotated[int, Ge(0)] | np.random.Generator | np.random.RandomState | None
+# Tables by name, each as its columns by name. A column called "row" holds training rows' numbers.
+Findings: TypeAlias = dict[str, dict[str, Array]]
 
 
 def host_generator(seed: Seed) -> np.random.Generator:
@@ -64,6 +68,19 @@ class Estimator(BaseEstimator):
         """What `fit` will ask `gpudm.core.sharing.shared` for."""
         return []
 
+    def wants_categories(self) -> bool:
+        """Whether it takes category codes and original units, as `columns_` says, not scaled numbers."""
+        return False
+
+    def with_columns(self, columns: Sequence[Column]) -> Self:
+        """Say what the columns of the arrays to come are. A data frame says so itself."""
+        self._given_columns = list(columns)
+        return self
+
+    def findings(self) -> Findings:
+        """What a run saves and reports about the fitted model, as NumPy arrays."""
+        return {}
+
     def _model_place(self) -> Placement | None:
         """Where new rows must go, for a fitted model too large to follow them."""
         return None
@@ -90,6 +107,9 @@ class Estimator(BaseEstimator):
     def _working_on(self, X: Any, place: Placement | None, reset: bool) -> Iterator[Job]:
         home = X.place if isinstance(X, Rows) else placement_of(X)
         place = home if isinstance(X, Rows) else place or self._placement(home)
+        given, columns = X, getattr(self, "_given_columns" if reset else "columns_", None)
+        if self.wants_categories():
+            X, columns = code_categories(X, columns)
         with place.activate():
             if self.keeps_sparse and sparse.issparse(X):
                 rows = as_sparse_rows(X)
@@ -98,8 +118,15 @@ class Estimator(BaseEstimator):
             else:
                 rows = X if self.allows_missing else as_rows(X, place)
             known = set(vars(self))
-            validate_data(self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True)
+            named = given if hasattr(given, "columns") else rows
+            validate_data(self, named, reset=reset, skip_check_array=True)
             try:
+                if reset and (columns or self.wants_categories()):
+                    self.columns_: list[Column] = columns or numbered(rows.shape[1])
+                    if len(self.columns_) != rows.shape[1]:
+                        raise InputError(
+                            f"X has {rows.shape[1]} columns, not the {len(self.columns_)} given."
+                        )
                 yield Job(rows, home)
             except BaseException:
                 if reset:  # a failed fit must not pass for a finished one
@@ -114,6 +141,10 @@ class Estimator(BaseEstimator):
             home.backend if home.backend == "torch" or (home.is_gpu and self.device != "cpu") else "auto"
         )
         return choose_placement(str(self.device), backend)[0]
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        return twin.with_columns(self._given_columns) if hasattr(self, "_given_columns") else twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

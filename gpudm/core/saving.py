@@ -18,8 +18,8 @@ from gpudm.errors import InputError
 
 # Only classes defined under these names are saved or rebuilt.
 _SAVED_MODULES = re.compile(
-    r"gpudm\.(classify|cluster|neighbors|network|outlier|preprocessing|proximity)\.\w+"
-    r"|gpudm\.(core\.rows|kernels\.frame|kernels\.k_nearest)"
+    r"gpudm\.(association|classify|cluster|neighbors|network|outlier|preprocessing|proximity)\.\w+"
+    r"|gpudm\.(core\.columns|core\.rows|kernels\.frame|kernels\.k_nearest)"
 )
 # Smaller arrays stand in the JSON, which spares a file each.
 _LEAST_FILED = 512
@@ -74,6 +74,7 @@ class Packer:
             state["_memo"] = {}
         if isinstance(value, Estimator):  # it must load where there is no GPU
             state["device"] = None
+            state.pop("_given_columns", None)  # `columns_` repeats them
             if isinstance(state.get("random_state"), np.random.Generator | np.random.RandomState):
                 state["random_state"] = None
         return {"class": name, "state": {key: self.pack(item) for key, item in state.items()}}

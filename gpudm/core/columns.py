@@ -1,0 +1,92 @@
+"""What a table's columns are, and text columns as the codes that methods work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from gpudm.errors import InputError
+
+Kind = Literal["nominal", "symmetric_binary", "asymmetric_binary", "ordinal", "interval", "ratio"]
+UNSEEN = -1
+
+
+@dataclass(frozen=True)
+class Column:
+    """With `levels`, cells hold positions in them: NaN where missing, `UNSEEN` for any other value."""
+
+    name: str
+    kind: Kind = "interval"
+    levels: tuple[str, ...] = ()
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether its codes are mere names, on which arithmetic means nothing."""
+        return bool(self.levels) and self.kind != "ordinal"
+
+
+def numbered(count: int) -> list[Column]:
+    return [Column(str(position)) for position in range(count)]
+
+
+def code_categories(X: Any, known: Sequence[Column] | None = None) -> tuple[Any, list[Column] | None]:
+    """A data frame or an array of text as numbers, and its columns. Any other table is left as it is.
+
+    `known` are the training table's columns, whose levels then give the codes.
+    """
+    parts = _named_parts(X)
+    if not parts or (known is not None and len(known) != len(parts)):
+        return X, None if known is None else list(known)
+    coded = [_code(name, values, known[at] if known else None) for at, (name, values) in enumerate(parts)]
+    columns = [column for _, column in coded]
+    if not any(column.levels for column in columns):
+        return X, columns
+    return np.column_stack([_as_numbers(values, column) for values, column in coded]), columns
+
+
+def _named_parts(X: Any) -> list[tuple[str, Any]]:
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        if len(set(X.columns)) < len(X.columns):
+            raise InputError("X has columns of the same name. Rename them.")
+        return [(str(name), X[name]) for name in X.columns]
+    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
+        X = np.array(X, dtype=object)  # NumPy would spell numbers beside text as text
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUST":
+        return [(str(position), X[:, position]) for position in range(X.shape[1])]
+    return []
+
+
+def _code(name: str, values: Any, known: Column | None) -> tuple[Any, Column]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if known is not None and not known.levels:
+        return values, known
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        if any(isinstance(value, str) for value in values):
+            raise InputError(f"Column '{name}' mixes text and numbers. Make it one or the other.") from None
+        return values, known or Column(name)
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    is_declared = pa.types.is_dictionary(cells.type)
+    if known is None and not is_declared and not str(cells.type).endswith(("string", "binary", "_view")):
+        return values, Column(name)
+    text = cells.cast(pa.large_string())
+    if known is None and is_declared and cells.type.ordered:
+        known = Column(name, "ordinal", tuple(cells.dictionary.cast(pa.large_string()).to_pylist()))
+    elif known is None:
+        levels = tuple(sorted(text.drop_null().unique().to_pylist()))
+        known = Column(name, "symmetric_binary" if len(levels) == 2 else "nominal", levels)
+    codes = pc.index_in(text, pa.array(known.levels, text.type)).fill_null(UNSEEN).to_numpy()
+    return np.where(text.is_null().to_numpy(zero_copy_only=False), np.nan, codes), known
+
+
+def _as_numbers(values: Any, column: Column) -> Any:
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m"):
+        raise InputError(f"Column '{column.name}' holds dates or durations. Convert them to numbers.")
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Column '{column.name}' must hold numbers. {error}") from None
