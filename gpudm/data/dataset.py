@@ -1,14 +1,16 @@
 """From a config's `data:` to features, target and ids."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 from annotated_types import Ge, Len
 
 from gpudm.backend import Array
+from gpudm.core.columns import Column
 from gpudm.core.inputs import as_table
 from gpudm.data import readers
 from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
@@ -49,6 +51,13 @@ class Layout:
     categories: Categories
     left_out: list[str]
 
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved)
+
 
 @dataclass
 class Dataset:
@@ -64,6 +73,47 @@ class Dataset:
     # A text feature holds positions in its list here.
     categories: Categories = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # the file's other columns
+    table: Table | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        """One for each feature."""
+        levels = [tuple(self.categories.get(name, ())) for name in self.feature_names]
+        kinds: dict[int, Any] = {0: "interval", 2: "symmetric_binary"}
+        return [
+            Column(name, kinds.get(len(own), "nominal"), own)
+            for name, own in zip(self.feature_names, levels, strict=True)
+        ]
+
+    @property
+    def rows(self) -> Any:
+        """An Arrow table of the file's own rows and columns, aligned with `features`."""
+        if isinstance(self.table, ColumnTable):
+            return self.table.arrow
+        assert isinstance(self.table, ArrayTable)
+        extras = {name: array.ravel() for name, array in self.table.extras.items() if array is not None}
+        return pa.table(dict(zip(self.table.names, self.table.matrix.T, strict=True)) | extras)
+
+    @property
+    def row_numbers(self) -> Array:
+        """Each row's place among the file's data rows, from 1."""
+        return np.arange(1, len(self.features) + 1)
+
+    @property
+    def audit(self) -> list[dict[str, Any]]:
+        """What each of the file's columns is, and what was done with it."""
+        rows, kinds = self.rows, {column.name: column.kind for column in self.columns}
+        return [
+            {
+                "name": name,
+                "type": kinds.get(name, "text"),
+                "role": "feature" if name in kinds else "left out",
+                "missing": values.null_count,
+                "distinct": len(values.drop_null().unique()),
+                "action": "",
+            }
+            for name, values in zip(rows.column_names, rows.columns, strict=True)
+        ]
 
     @property
     def layout(self) -> Layout:
@@ -265,4 +315,5 @@ def _gather(
         groups=vectors.get("group"),
         times=vectors.get("time"),
         categories=categories,
+        table=table,
     )
