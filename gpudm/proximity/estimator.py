@@ -1,0 +1,44 @@
+"""The base of methods whose `metric` is any proximity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpudm.core import Estimator, Rows
+from gpudm.proximity.distance import Exponent
+from gpudm.proximity.metric import MetricName, allows_missing, wants_categories
+from gpudm.proximity.space import Space, check_square
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ProximityEstimator(Estimator):
+    """Parameters
+    ----------
+    metric : str, default='euclidean'
+        Any distance of `gpudm.proximity`, or 'precomputed' if X is the matrix of distances.
+    p : float, default=2
+        The exponent of 'minkowski', 'interval_distance', 'ordinal_distance' and 'one_hot_distance'.
+    """
+
+    metric: MetricName = "euclidean"
+    p: Exponent = 2.0
+
+    @property
+    def allows_missing(self) -> bool:  # type: ignore[override]
+        return allows_missing(self.metric)
+
+    def wants_categories(self) -> bool:
+        return wants_categories(self.metric)
+
+    def check_shape(self, n_rows: int, n_features: int) -> None:
+        if self.metric == "precomputed":
+            check_square(n_rows, n_features)
+
+    def _space(self, rows: Rows) -> Space:
+        """The training rows under this metric. Call it inside `_fitting`."""
+        columns = self.columns_ if self.wants_categories() else None
+        return Space.fit(self.metric, self.p, rows, columns)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

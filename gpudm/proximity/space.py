@@ -1,0 +1,158 @@
+"""A table's rows under a proximity: exact distances in tiles, as a matrix, and to new rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+from gpudm.backend import Array, Placement, namespace, placement_of, to_host
+from gpudm.backend.memory import map_on, require, tile_rows
+from gpudm.backend.ops import arange, as_float64, gather
+from gpudm.backend.threads import spans
+from gpudm.core.columns import Column
+from gpudm.core.rows import Rows
+from gpudm.errors import InputError
+from gpudm.kernels.dispatch import Memo, choose_body
+from gpudm.kernels.distance_tiles import condensed_distances, distance_tile
+from gpudm.kernels.distance_tiles.portable import condense
+from gpudm.proximity.distance import Distance
+from gpudm.proximity.metric import Metric, MetricName
+
+Selection: TypeAlias = slice | Array | None
+"""Some training rows: a slice, row numbers on any device, or None for all."""
+
+# A precomputed matrix may be this far from symmetric, relative to its largest entry: float32 rounding.
+_ROUNDING = 1e-6
+
+
+def matrix_bytes(n_rows: int, condensed: bool = False) -> int:
+    return 4 * n_rows * (n_rows - 1) if condensed else 8 * n_rows * n_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Some training rows, such as medoids, kept so that new rows can be measured against them."""
+
+    metric: Metric
+    points: Array  # on the host; row numbers for a precomputed metric
+
+    def distances(self, block: Array) -> Array:
+        """(m, anchors) float64 distances from new rows, as `Estimator._applying` gives them."""
+        place, queries = placement_of(block), self.metric.embed(block)
+        references = place.put(self.points)
+        if self.metric.is_precomputed:
+            return as_float64(place.xp.take(queries, references, axis=1))
+        found = distance_tile(queries, references, self.metric.form, choose_body(queries, references))
+        return self.metric.restore(found, queries)
+
+
+class Space:
+    """The training rows as points, where the rows live. Keep `metric` or `anchors` in a model, not this."""
+
+    def __init__(self, metric: Metric, points: Array, body: str | None = None) -> None:
+        self.metric, self.points = metric, points
+        self.n: int = points.shape[0]
+        self.place: Placement = placement_of(points)
+        self.body = body or choose_body(points)  # one for all tiles, so that a pair always has the same bits
+        self.memo: Memo = {}
+
+    @classmethod
+    def fit(cls, metric: MetricName, p: float, rows: Rows, columns: Sequence[Column] | None = None) -> Self:
+        fitted = Metric.fit(metric, p, rows, columns)
+        points = fitted.embed(rows.whole())
+        return cls(fitted, _checked_matrix(points) if fitted.is_precomputed else points)
+
+    @property
+    def distance(self) -> Distance | None:
+        """Where given, the Minkowski kernels apply to `points`, and its `restore` to their answers."""
+        return self.metric.distance
+
+    def _take(self, values: Array, chosen: Selection) -> Array:
+        if chosen is None:
+            return values
+        if isinstance(chosen, slice):
+            return values[slice(*chosen.indices(self.n)), ...]
+        return gather(values, self.place.put(chosen))
+
+    def tile(self, rows: Selection = None, columns: Selection = None) -> Array:
+        """Float64 distances between two sets of training rows. Of a precomputed matrix it may be a view."""
+        if self.metric.is_precomputed:
+            if columns is None or isinstance(columns, slice):
+                part = self.points[:, slice(*(columns or slice(None)).indices(self.n))]
+                return self._take(part, rows)
+            return self.place.xp.take(self._take(self.points, rows), self.place.put(columns), axis=1)
+        queries, references = self._take(self.points, rows), self._take(self.points, columns)
+        memo = self.memo if columns is None else None
+        return self.metric.restore(
+            distance_tile(queries, references, self.metric.form, self.body, memo), queries
+        )
+
+    def tiles(self, columns: Selection = None) -> Iterator[tuple[int, Array]]:
+        """(first row, tile) for bounded runs of rows against `columns`."""
+        width = self._take(arange(self.n, self.points), columns).shape[0]
+        for start, stop in spans(self.n, tile_rows(self.place, 8 * width, at_least=128)):
+            yield start, self.tile(slice(start, stop), columns)
+
+    def subset(self, rows: Selection) -> "Space":
+        points = self.tile(rows, rows) if self.metric.is_precomputed else self._take(self.points, rows)
+        return Space(self.metric, points, self.body)
+
+    def anchors(self, rows: Selection = None) -> Anchors:
+        values = arange(self.n, self.points) if self.metric.is_precomputed else self.points
+        return Anchors(self.metric, to_host(self._take(values, rows)).copy())
+
+    def matrix(self, remedy: str) -> Array:
+        """All (n, n) distances, or a refusal that ends in `remedy`. A precomputed one is the user's own."""
+        if not self.metric.is_precomputed:
+            require(self.place, matrix_bytes(self.n), f"The distances between {self.n:,} rows", remedy)
+        return self.tile()
+
+    def condensed(self, remedy: str) -> Array:
+        """A new array of the distances of all pairs i < j, in SciPy's order, or a refusal."""
+        require(self.place, matrix_bytes(self.n, True), f"The distances between {self.n:,} rows", remedy)
+        if self.metric.is_precomputed or (
+            self.distance and (self.distance.cosine or self.distance.unit != 1)
+        ):
+            return condense(
+                lambda start, stop: self.tile(slice(start, stop), slice(start, None)), self.points
+            )
+        return condensed_distances(self.points, self.metric.form, self.body)
+
+
+def check_square(n: int, width: int) -> None:
+    if n != width:
+        raise InputError(
+            f"X has {n} rows and {width} columns. With metric 'precomputed' it must be the square matrix of "
+            "distances between the rows, and no other column."
+        )
+
+
+def _checked_matrix(given: Array) -> Array:
+    """Float64, exactly symmetric and zero on the diagonal; a copy only where rounding must be undone."""
+    xp, place, (n, width) = namespace(given), placement_of(given), given.shape
+    check_square(n, width)
+    matrix = as_float64(given)
+    side = 8192 if place.is_gpu else 256
+
+    def gap(corner: tuple[int, int]) -> float:
+        rows, columns = (slice(first, min(first + side, n)) for first in corner)
+        return float(xp.max(xp.abs(matrix[rows, columns] - matrix[columns, rows].T)))
+
+    corners = [(top, left) for top in range(0, n, side) for left in range(top, n, side)]
+    lopsided, diagonal = max(map_on(place, gap, corners)), xp.linalg.diagonal(matrix)
+    if not (lopsided or bool(xp.any(diagonal != 0))):
+        return matrix
+    slack = _ROUNDING * float(xp.max(matrix))
+    if float(xp.max(diagonal)) > slack:
+        row = int(xp.argmax(diagonal))
+        raise InputError(
+            f"X holds {float(diagonal[row]):g} at row {row}, column {row}, where 0 belongs. "
+            "With metric 'precomputed' give distances, not similarities."
+        )
+    if lopsided > slack:
+        row, column = divmod(int(xp.argmax(xp.abs(matrix - matrix.T))), n)
+        raise InputError(
+            f"X holds {float(matrix[row, column]):g} at row {row}, column {column}, but "
+            f"{float(matrix[column, row]):g} the other way round. A precomputed matrix must be symmetric."
+        )
+    own = arange(n, matrix)
+    return xp.where(own[:, None] == own, 0.0, (matrix + matrix.T) / 2)
