@@ -19,6 +19,7 @@ class Need(NamedTuple):
     name: str  # in words, such as "neighbour search"
     settings: tuple[Hashable, ...] = ()
     size: int = 0
+    value: Hashable = None  # what this model wants of the result, for a `compute` that serves all at once
 
     @property
     def key(self) -> Hashable:
@@ -70,6 +71,9 @@ class SharedWork:
     def users(self, need: Need) -> int:
         return len(self._sizes[need.key])
 
+    def values(self, need: Need) -> set[Hashable]:
+        return {one.value for needs in self._needs.values() for one in needs if one.key == need.key}
+
     def give_up_memory(self) -> None:
         """Free every result. Those still needed are computed again."""
         self._kept.clear()
@@ -120,6 +124,12 @@ def shared(need: Need, rows: Rows, compute: Callable[[int], Result]) -> Result:
     """`compute(size)` for a size of at least `need.size`, or the result that another model left."""
     work = _current.get()
     return compute(need.size) if work is None else work.get(need, rows, compute)
+
+
+def announced(need: Need) -> set[Hashable]:
+    """The `value` of this need, and of those like it that other models have yet to ask for."""
+    work = _current.get()
+    return {need.value} | (set() if work is None else work.values(need))
 
 
 def is_awaited(need: Need) -> bool:

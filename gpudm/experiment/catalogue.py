@@ -10,8 +10,9 @@ from gpudm import classify, cluster, metrics, outlier, preprocessing
 from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.core.registry import METHODS, METRICS, Method, Metric
 from gpudm.errors import InputError, suggest
+from gpudm.experiment import tasks
 
-for package in (classify, cluster, metrics, outlier, preprocessing):
+for package in (classify, cluster, metrics, outlier, preprocessing, tasks):
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         import_module(module.name)
 

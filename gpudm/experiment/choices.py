@@ -79,8 +79,6 @@ def read_grids(document: Document, key: str, items: Any, task: str | None) -> li
                 continue
             grid = Grid(offered[name], options, tuple(filter(declared.__contains__, given)), path)
             sweeps.check_count(count := count + math.prod(map(len, options.values())))
-            if task == "prepare" and len(grid) > 1:
-                raise InputError("A step takes one value for each parameter. Only models can be swept.")
             for choice in grid.choices():
                 choice.build().check_parameters()
             grids.append(grid)

@@ -1,6 +1,8 @@
 """Check a config, reporting all of its problems at once, and fill in its defaults."""
 
 import dataclasses
+import itertools
+import math
 import re
 from dataclasses import dataclass
 from os import PathLike
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from annotated_types import Ge
+from sklearn.utils import get_tags
 
 from gpudm.backend import HOST, Placement
 from gpudm.backend.devices import choose_placement
@@ -19,7 +22,7 @@ from gpudm.data.categories import MOST_CATEGORIES
 from gpudm.data.dataset import ColumnName
 from gpudm.errors import InputError, suggest
 from gpudm.experiment import catalogue, sweeps
-from gpudm.experiment.choices import Grid, read_grids
+from gpudm.experiment.choices import Choice, Grid, read_grids
 from gpudm.experiment.document import Document, listed, named
 from gpudm.experiment.measures import Measure
 from gpudm.experiment.tasks import TASKS, Task
@@ -73,8 +76,45 @@ class Config:
         return self.validation if asked or source.test is None else None
 
     @property
+    def asks_for_steps(self) -> bool:
+        return self.document.values.get("prepare") is not None
+
+    def preparations(self, seed: int) -> list[list[Choice]]:
+        """Every combination of the steps' swept values."""
+        options = ([choice.seeded(seed) for choice in grid.choices()] for grid in self.prepare)
+        return [list(steps) for steps in itertools.product(*options)]
+
+    def steps_for(self, model: Any, steps: list[Choice]) -> list[Choice]:
+        """Unless the config lists steps, a model gets only those that it cannot do without."""
+        if self.asks_for_steps or not steps:
+            return steps
+        if get_tags(model).input_tags.pairwise:
+            return []
+        if model.wants_categories():
+            return [step for step in steps if step.method.name == "impute" and not model.allows_missing]
+        return steps
+
+    def steps_to_numbers(self) -> list[Choice]:
+        """What metrics need after steps that leave categories."""
+        return [
+            grid.choices()[0]
+            for grid in read_grids(self.document, "prepare", ["impute", "one_hot"], "prepare")
+        ]
+
+    def swept_in(self, steps: list[Choice]) -> dict[str, Any]:
+        """The values that tell these steps from the other preparations, as `step.parameter`."""
+        return {
+            f"{step.method.name}.{name}": step.params[name]
+            for step, grid in zip(steps, self.prepare, strict=False)
+            for name, values in grid.options.items()
+            if len(values) > 1
+        }
+
+    @property
     def most_categories(self) -> int:
-        limits = (step.options["max_categories"][0] for step in self.prepare if step.method.name == "one_hot")
+        limits = (
+            max(step.options["max_categories"]) for step in self.prepare if step.method.name == "one_hot"
+        )
         return int(next(limits, MOST_CATEGORIES))
 
     def resolved(self) -> dict[str, Any]:
@@ -86,7 +126,7 @@ class Config:
             {
                 "task": self.task.name,
                 "data": sources[0] if len(sources) == 1 else sources,
-                "prepare": [step.resolved() for step in self.prepare],
+                "prepare": [step.resolved() for step in self.prepare] if self.asks_for_steps else None,
                 "models": [model.resolved() for model in self.models],
                 "validate": self.validation.resolved() if self.validation and everywhere else None,
                 "metrics": [measure.resolved() for measure in self.measures if measure.asked] or None,
@@ -105,19 +145,21 @@ def _set_only(values: dict[str, Any]) -> dict[str, Any]:
 def resolve(document: Document) -> Config:
     values = _set_only(document.values)
     document.check_keys((), document.values, _KEYS, "A config has no key")
+    task = _task(document, values.get("task"))
+    if task and task.default_models:
+        values.setdefault("models", list(task.default_models))
     for key, example in REQUIRED.items():
         with document.checking():
             if values.get(key) in (None, []) and not _is_misspelt(key, document):
                 raise InputError(f"`{key}` is missing or empty. Add a line like `{example}`.")
-    task = _task(document, values.get("task"))
     sources = {
         path: _source(document, path, given, task) for path, given in listed(values.get("data", []), "data")
     }
-    steps = read_grids(document, "prepare", values.get("prepare", list(DEFAULT_STEPS)), "prepare")
+    steps = _steps(document, values.get("prepare"), task)
     models = read_grids(document, "models", values.get("models", []), task.name if task else None)
     seeds = _seeds(document, values.get("seed", 0))
     with document.checking("models"):
-        sweeps.check_count(sum(map(len, models)) * len(seeds) * len(sources))
+        sweeps.check_count(sum(map(len, models)) * math.prod(map(len, steps)) * len(seeds) * len(sources))
     validation = _validation(document, values.get("validate"), task) if task else None
     has_target = all(source.target is not None for source in sources.values())
     measures = _measures(document, values.get("metrics"), task, has_target) if task else []
@@ -163,6 +205,15 @@ def _source(document: Document, path: KeyPath, given: Any, task: Task | None) ->
         if task and not task.is_supervised and source.test is not None:
             raise InputError("A test file is for task 'classify'. Score new rows with `gpudm apply`.")
     return source
+
+
+def _steps(document: Document, given: Any, task: Task | None) -> list[Grid]:
+    if task is None or task.is_on_numbers:
+        return read_grids(document, "prepare", list(DEFAULT_STEPS) if given is None else given, "prepare")
+    with document.checking("prepare"):
+        if given:
+            raise InputError(f"Task '{task.name}' works on the values as they are. Remove `prepare`.")
+    return []
 
 
 def _seeds(document: Document, given: Any) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 from gpudm.backend import Array, Placement, to_host
 from gpudm.backend.memory import budget
 from gpudm.backend.ops import gather
+from gpudm.core.columns import Column
 from gpudm.core.labels import encode, positive_code
 from gpudm.errors import InputError
 from gpudm.experiment.choices import Choice
@@ -120,6 +121,29 @@ class Fold:
     labels: Array
     test: Array
     truth: Array
+    test_rows: Array
+    columns: list[Column]
+
+
+class HeldOut:
+    """Each row's answers from the first fold that did not train on it."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._predictions = np.full(n_rows, -1, np.int32)
+        self._scores: Array | None = None
+
+    def add(self, rows: Array, guesses: Guesses) -> None:
+        new = self._predictions[rows] < 0
+        self._predictions[rows[new]] = guesses.predictions[new]
+        if guesses.scores is not None and guesses.scores.shape[1] <= _MOST_IN_MATRIX:
+            if self._scores is None:
+                self._scores = np.zeros((len(self._predictions), guesses.scores.shape[1]))
+            self._scores[rows[new]] = guesses.scores[new]
+
+    def outputs(self) -> dict[str, Array]:
+        rows = np.flatnonzero(self._predictions >= 0)
+        scores = {} if self._scores is None else {"held_out_scores": self._scores[rows]}
+        return {"held_out_rows": rows, "held_out_predictions": self._predictions[rows]} | scores
 
 
 class Folds:
@@ -179,7 +203,7 @@ class Folds:
             preparation, features = fit_preparation(steps, self._dataset, gather(raw, place.put(train)))
             held_out = preparation.transform(gather(raw, place.put(test)))
             labels, truth = self.classes.labels[train], self.classes.codes[test]
-            fold = Fold(self._where(number), features, labels, held_out, truth)
+            fold = Fold(self._where(number), features, labels, held_out, truth, test, preparation.columns)
             all_bytes = 8 * len(self) * raw.shape[0] * features.shape[1]
             if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):
                 self._kept.append(fold)

@@ -12,8 +12,25 @@ from gpudm.errors import GpudmWarning, UndefinedMetricError
 
 Values: TypeAlias = dict[str, float | None]
 
-# An input called `model.bic` is that attribute of the fitted model.
+# The input `model` is the fitted model, and `model.bic` is that attribute of it.
 _OF_MODEL = "model."
+
+
+class Detailed(float):
+    """A metric's value, with the tables behind it as JSON values."""
+
+    tables: dict[str, dict[str, list[Any]]]
+
+
+def _plain(value: Any) -> float:
+    if not hasattr(value, "findings"):
+        return float(value)
+    detailed = Detailed(value)
+    detailed.tables = {
+        name: {column: cells.tolist() for column, cells in table.items()}
+        for name, table in value.findings().items()
+    }
+    return detailed
 
 
 @dataclass(frozen=True)
@@ -49,18 +66,29 @@ class Measure:
             for name in self.metric.inputs
             if name.startswith(_OF_MODEL)
         }
+        of_model |= {"model": model} if "model" in self.metric.inputs else {}
         try:
             if any(found is None for found in of_model.values()):
                 if not self.asked:
                     return {}
                 raise UndefinedMetricError("This model does not report it.")
+            if (
+                inputs.get("metric") == "precomputed"
+                and "features" in self.metric.inputs
+                and "metric" not in self.metric.options
+            ):
+                if not self.asked:
+                    return {}
+                raise UndefinedMetricError("It needs the rows themselves, not their distances.")
             value = self.metric.measure(inputs | of_model, **self.params)
+            if hasattr(value, "_asdict"):
+                return {f"{self.name}_{part}": float(count) for part, count in value._asdict().items()}
             if not math.isfinite(value):
                 raise UndefinedMetricError(f"It came out as {value}.")
         except UndefinedMetricError as error:
             warnings.warn(f"{self.name} is undefined{where}. {error}", GpudmWarning, stacklevel=2)
             return {self.name: None}
-        return {self.name: float(value)}
+        return {self.name: _plain(value)}
 
 
 def take_all(

@@ -1,23 +1,23 @@
 """Everything between a config and its first fit. Bad input is refused here, before anything is written."""
 
 import hashlib
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import gpudm
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import memory_limit, require
-from gpudm.core.inputs import as_rows
 from gpudm.core.sharing import Need
 from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
-from gpudm.experiment.tables import Table, prepare_whole, read_tables, refusing_if_too_large
+from gpudm.experiment.tables import Table, check_cells, prepare_whole, read_tables, refusing_if_too_large
 from gpudm.experiment.trial import Trial, recording_warnings
 from gpudm.preprocessing import Preparation
 
@@ -67,6 +67,13 @@ class Plan:
         return [trial for stage in self.stages for trial in stage.trials]
 
 
+class _Wanted(NamedTuple):
+    steps: list[Choice]
+    model: Choice
+    seed: int
+    number: int  # the same for each seed
+
+
 @contextmanager
 def on_its_device(config: Config) -> Iterator[None]:
     with config.place.activate(), memory_limit(config.budget):
@@ -91,35 +98,45 @@ def make_plan(config: Config) -> Plan:
 
 
 def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
-    """Seeds share a stage unless a step is random. All but the first wait on the host."""
-    stages: dict[str, Stage] = {}
+    """Trials share a stage where their steps are the same. All but the first stage wait on the host."""
     models = [choice for grid in config.models for choice in grid.choices()]
+    wanted: dict[str, list[_Wanted]] = defaultdict(list)
     for seed in config.seeds:
-        steps = [grid.choices()[0].seeded(seed) for grid in config.prepare]
-        key = repr([step.params for step in steps])
-        if key not in stages:
-            stages[key] = _stage(table, steps, config, park or bool(stages))
-        stage = stages[key]
+        settings = itertools.product(config.preparations(seed), models)
+        for number, (offered, model) in enumerate(settings):
+            steps = config.steps_for(model.build(), offered)
+            wanted[repr([step.params for step in steps])].append(_Wanted(steps, model, seed, number))
+    stages: list[Stage] = []
+    for group in wanted.values():
+        stages.append(stage := _stage(table, group, config, park or bool(stages)))
         if stage.classes and (validation := config.validation_for(table.source)):
             with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
-                stage.folds[seed] = Folds(table, stage.classes, validation, seed)
-        stage.trials += [_trial(stage, config, number, model, seed) for number, model in enumerate(models)]
-    return list(stages.values())
+                for seed in dict.fromkeys(one.seed for one in group):
+                    stage.folds[seed] = Folds(table, stage.classes, validation, seed)
+        stage.trials = [_trial(stage, config, one.number, one.model, one.seed) for one in group]
+    return stages
 
 
-def _stage(table: Table, steps: list[Choice], config: Config, park: bool) -> Stage:
-    dataset, place, warned = table.dataset, config.place, list[str]()
+def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> Stage:
+    dataset, place, steps, warned = table.dataset, config.place, group[0].steps, list[str]()
+    if not config.task.is_on_numbers:
+        return Stage(table, [], Preparation([]), config.task.shape(dataset), None)
+    models = [one.model.build() for one in group]
+    gaps_may_stay = all(model.allows_missing for model in models)
     with recording_warnings(warned):
         raw = place.put(dataset.features)
-        preparation, features = prepare_whole(steps, table, raw)
+        preparation, features = prepare_whole(steps, table, raw, gaps_may_stay)
+        if not all(model.wants_categories() for model in models):
+            preparation.require_numbers()
         stage = Stage(table, steps, preparation, features.shape, to_host(features) if park else features)
         if config.task.is_supervised:
             stage.classes, stage.raw = Classes(table, config.measures), dataset.features if park else raw
         if dataset.test is not None:
             try:
-                stage.test = to_host(as_rows(preparation.transform(place.put(dataset.test.features))).whole())
+                check_cells(test := preparation.transform(place.put(dataset.test.features)), gaps_may_stay)
             except CellError as error:
                 raise dataset.test.name_the_cell(error) from None
+            stage.test = to_host(test)
     table.note(*warned)
     return stage
 
@@ -140,12 +157,15 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
         "metrics": {},
         "warnings": list(folds.warnings) if folds else [],
     }
+    if swept := config.swept_in(stage.steps):
+        record["prepare"] = _as_json(swept)
     trial = Trial(choice, seed, (stage.table.name, number), record)
     estimator, (n_rows, n_features) = choice.build(), stage.shape
     try:
         estimator.check_shape(folds.fewest_rows if folds else n_rows, n_features)
-        copies = 3 if folds else 1  # raw, prepared and one fold
-        trial.memory = copies * stage.table.dataset.features.itemsize * n_rows * n_features
+        if config.task.is_on_numbers:
+            copies = 3 if folds else 1  # raw, prepared and one fold
+            trial.memory = copies * stage.table.dataset.features.itemsize * n_rows * n_features
         trial.memory += estimator.memory_needed(n_rows, n_features)
         remedy = "Raise `memory`, or use fewer rows or a smaller model."
         require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)

@@ -39,11 +39,14 @@ def config_schema() -> Schema:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "gpudm config",
         **_object(properties),
-        "required": list(REQUIRED),
+        "required": [key for key in REQUIRED if key != "models"],
         "allOf": [
             {
                 "if": {"properties": {"task": {"const": task}}},
-                "then": {"properties": {"models": _methods(task), "metrics": _metrics(task)}},
+                "then": {
+                    "properties": {"models": _methods(task), "metrics": _metrics(task)},
+                    "required": [] if TASKS[task].default_models else ["models"],
+                },
             }
             for task in TASKS
         ],
@@ -95,7 +98,7 @@ def _named(keys_by_name: dict[str, Schema]) -> Schema:
 def _methods(task: str) -> Schema:
     return _named(
         {
-            name: _keys(catalogue.config_parameters(method), sweeps=task != "prepare")
+            name: _keys(catalogue.config_parameters(method), sweeps=True)
             | {"description": catalogue.entries(name)[0]["summary"]}
             for name, method in catalogue.methods_for(task).items()
         }

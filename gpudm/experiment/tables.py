@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from gpudm.backend import Array
+from gpudm.backend import Array, namespace
 from gpudm.core.inputs import as_rows
 from gpudm.core.sharing import is_out_of_memory
 from gpudm.data import Dataset, Source, load
@@ -47,7 +48,8 @@ def read_tables(config: Config) -> list[Table]:
         with config.document.checking(*path), refusing_if_too_large("The table"):
             validation = config.validation_for(source)
             group, time = (validation.group, validation.time) if validation else (None, None)
-            dataset = load(source, group, time, config.most_categories)
+            usual = partial(load, group=group, time=time, most_categories=config.most_categories)
+            dataset = config.task.read(source, usual)
             truth = {} if dataset.target is None else config.task.read_target(dataset, source)
             taken = any(table.name == dataset.name for table in tables)
             name = f"{dataset.name} ({position})" if taken else dataset.name
@@ -65,17 +67,24 @@ def _digest(arrays: list[Array]) -> str:
 
 
 def fit_preparation(steps: list[Choice], dataset: Dataset, features: Array) -> tuple[Preparation, Array]:
-    preparation = Preparation([step.build() for step in steps], dataset.nominal)
+    preparation = Preparation([step.build() for step in steps], dataset.columns)
     return preparation, preparation.fit_transform(features)
 
 
-def prepare_whole(steps: list[Choice], table: Table, features: Array) -> tuple[Preparation, Array]:
+def prepare_whole(
+    steps: list[Choice], table: Table, features: Array, gaps_may_stay: bool
+) -> tuple[Preparation, Array]:
     """As `fit_preparation`, and refuses or reports the cells that need it."""
     dataset = table.dataset
     try:
         preparation, prepared = fit_preparation(steps, dataset, features)
-        as_rows(prepared)
+        check_cells(prepared, gaps_may_stay)
     except CellError as error:
         raise dataset.name_the_cell(error) from None
-    table.note(*dataset.gap_notes(), *preparation.notes)
+    table.note(*(dataset.gap_notes() if steps or not gaps_may_stay else ()), *preparation.notes)
     return preparation, prepared
+
+
+def check_cells(features: Array, gaps_may_stay: bool) -> None:
+    xp = namespace(features)
+    as_rows(xp.where(xp.isnan(features), 0.0, features) if gaps_may_stay else features)

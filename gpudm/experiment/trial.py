@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from gpudm.backend import Placement
 from gpudm.backend.memory import budget, memory_limit
+from gpudm.core.columns import Column
 from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.choices import Choice
@@ -88,9 +89,9 @@ class Trial:
     def add_seconds(self, key: str, seconds: float) -> None:
         self.record[key] = round(self.record.get(key, 0.0) + seconds, 6)
 
-    def fit(self, place: Placement, *data: Any) -> Any:
-        start = time.perf_counter()
-        model = self.choice.build().fit(*data)
+    def fit(self, place: Placement, columns: list[Column], *data: Any) -> Any:
+        start, model = time.perf_counter(), self.choice.build()
+        model = (model.with_columns(columns) if columns else model).fit(*data)
         place.synchronize()
         self.add_seconds("fit_seconds", time.perf_counter() - start)
         return model

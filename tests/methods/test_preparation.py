@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpudm.backend import to_host
 from gpudm.core import ArrayRows
+from gpudm.core.columns import Column
 from gpudm.errors import InputError
 from gpudm.preprocessing import OneHotEncoder, Preparation, SimpleImputer, StandardScaler
 from tests.support.tables import make_table
@@ -57,12 +58,33 @@ def test_one_hot_keeps_the_commonest_and_leaves_other_columns_in_place():
 def test_a_preparation_encodes_the_nominal_columns_alone():
     table = np.array([[0.5, 0], [0.6, 1]])
     assert Preparation([OneHotEncoder()]).fit_transform(table) is table
-    assert Preparation([OneHotEncoder()], {1: "town"}).fit_transform(table).tolist() == [
+    columns = [Column("rate"), Column("town", "nominal", ("Ayr", "Ely"))]
+    assert Preparation([OneHotEncoder()], columns).fit_transform(table).tolist() == [
         [0.5, 1, 0],
         [0.6, 0, 1],
     ]
+    scaled = Preparation([StandardScaler()], columns)
+    assert_allclose(scaled.fit_transform(table), [[-1, 0], [1, 1]])
     with pytest.raises(InputError, match="'town' holds categories"):
-        Preparation([StandardScaler()], {1: "town"}).fit_transform(table)
+        scaled.require_numbers()
+
+
+def test_a_gap_becomes_a_category_of_its_own_or_the_commonest_rank():
+    columns = [Column("town", "nominal", ("Ayr", "Ely")), Column("size", "ordinal", ("S", "M", "L"))]
+    preparation = Preparation([SimpleImputer(), OneHotEncoder()], columns)
+    table = np.array([[0, 2], [np.nan, 2], [1, 0], [1, np.nan]])
+    assert preparation.fit_transform(table).tolist() == [
+        [1, 0, 0, 2],
+        [0, 0, 1, 2],
+        [0, 1, 0, 0],
+        [0, 1, 0, 2],
+    ]
+    assert [column.name for column in preparation.columns] == [
+        "town=Ayr",
+        "town=Ely",
+        "town=(missing)",
+        "size",
+    ]
 
 
 def test_a_column_that_varies_by_rounding_alone_becomes_exactly_zero(engine):

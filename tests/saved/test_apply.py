@@ -31,7 +31,7 @@ def save(folder, name, training=TRAINING, steps=DEFAULT_STEPS, **params):
     training.to_csv(folder / "training.csv", index=False)
     source = Source(path=str(folder / "training.csv"), id="customer")
     dataset = load(source)
-    preparation = Preparation([METHODS[step].estimator() for step in steps], dataset.nominal)
+    preparation = Preparation([METHODS[step].estimator() for step in steps], dataset.columns)
     model = METHODS[name].estimator(**params).fit(preparation.fit_transform(dataset.features))
     ModelStore(folder / "run", METHODS[name].task, dataset, source).save(f"{name}-1", preparation, model)
 

@@ -1,0 +1,57 @@
+"""What a trial of a task fits, and what it hands to the metrics."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from gpudm.backend import Array, Placement
+from gpudm.core.registry import Metric
+from gpudm.data import Dataset, Source
+
+TASKS: dict[str, "Task"] = {}
+
+
+class Task:
+    """Defining a subclass offers it to configs."""
+
+    name: ClassVar[str]
+    main_metric: ClassVar[str | None] = None  # picks the best trial unless the config lists metrics
+    target_inputs: ClassVar[tuple[str, ...]] = ()  # the metric inputs that come from the target
+    is_supervised: ClassVar[bool] = False  # fitted on the target, so measured on rows held out
+    default_models: ClassVar[tuple[Any, ...]] = ()  # items of `models`, which may then be left out
+    # If false, there is no `prepare`, models are fitted on `fit_input`, and they are not saved.
+    is_on_numbers: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        TASKS[cls.name] = cls()
+
+    def read(self, source: Source, load: Callable[[Source], Dataset]) -> Dataset:
+        """`load` reads a table in the usual way."""
+        return load(source)
+
+    def fit_input(self, dataset: Dataset, place: Placement) -> Any:
+        """What `fit` receives, where the task is not on numbers."""
+        return dataset
+
+    def shape(self, dataset: Dataset) -> tuple[int, int]:
+        """The rows and columns to report, where the task is not on numbers."""
+        n_rows, n_columns = dataset.features.shape
+        return n_rows, n_columns
+
+    def needs_target(self, metric: Metric) -> bool:
+        return not set(metric.inputs).isdisjoint(self.target_inputs)
+
+    def read_target(self, dataset: Dataset, source: Source) -> dict[str, Array]:
+        """`target_inputs` by name."""
+        return {}
+
+    def outputs(self, model: Any) -> tuple[dict[str, Array], dict[str, float]]:
+        """A fitted model's answers for each row, which feed the metrics, and figures to report."""
+        return {}, {}
+
+    def details(self, model: Any) -> dict[str, Any]:
+        """Further keys of the trial's record, as JSON values."""
+        return {}
+
+    def why_degenerate(self, outputs: dict[str, Array]) -> str | None:
+        """Why these answers say nothing, whatever the metrics make of them."""
+        return None
