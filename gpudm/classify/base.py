@@ -60,8 +60,11 @@ class Classifier(ClassifierMixin, Estimator, ABC):
     def predict(self, X: Any) -> Array:
         """Labels in the input's array type; text labels are always a NumPy array."""
         with self._applying(X) as job:
-            scores = self._class_scores(job.rows)
-            return _named(self.classes_, namespace(scores).argmax(scores, axis=1), job.home)
+            return _named(self.classes_, self._class_codes(job.rows), job.home)
+
+    def _class_codes(self, rows: Rows) -> Array:
+        scores = self._class_scores(rows)
+        return namespace(scores).argmax(scores, axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""

@@ -123,6 +123,7 @@ class Estimator(BaseEstimator):
             try:
                 if reset and (columns or self.wants_categories()):
                     self.columns_: list[Column] = columns or numbered(rows.shape[1])
+                    self._columns_are_declared = columns is not None
                     if len(self.columns_) != rows.shape[1]:
                         raise InputError(
                             f"X has {rows.shape[1]} columns, not the {len(self.columns_)} given."

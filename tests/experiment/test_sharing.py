@@ -54,7 +54,7 @@ def test_a_run_reads_prepares_and_searches_once(searches, monkeypatch):
     done = []
     for name in ("load", "fit_preparation"):
         real = getattr(tables, name)
-        monkeypatch.setattr(tables, name, lambda *given, real=real: done.append(real) or real(*given))
+        monkeypatch.setattr(tables, name, lambda *a, real=real, **k: done.append(real) or real(*a, **k))
     sweep = {"n_neighbors": {"sweep": [5, 30, 10]}}
     models = [{"lof": sweep}, {"lof": {"metric": "manhattan"}}, {"knn_distance": sweep}]
     result = gpudm.run({"task": "outliers", "data": DATA, "models": models, "seed": [0, 1]})

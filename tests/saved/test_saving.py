@@ -13,7 +13,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.catalogue import METHODS
 from gpudm.kernels.dispatch import use_body
 from gpudm.outlier import LOF
-from tests.methods.test_contract import apply, build, sample
+from tests.methods.test_contract import NAMES, apply, build, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpudm.errors.GpudmWarning")
 
@@ -22,9 +22,9 @@ def through_json(value, folder, place=HOST):
     return unpack(json.loads(json.dumps(Packer(folder).pack(value), allow_nan=False)), folder, place)
 
 
-@pytest.mark.parametrize("name", sorted(METHODS))
+@pytest.mark.parametrize("name", NAMES)
 def test_every_method_loads_where_it_was_fitted_and_on_a_cpu(engine, name, tmp_path):
-    table, classes = sample()
+    table, classes = sample(name)
     model = build(name).fit(engine.put(table[:200]), engine.put(classes[:200]))
     expected = to_host(apply(model, engine.put(table[200:])))
     in_place = apply(through_json(model, tmp_path, engine.place), engine.put(table[200:]))
@@ -36,7 +36,7 @@ def test_every_method_loads_where_it_was_fitted_and_on_a_cpu(engine, name, tmp_p
 
 
 def test_a_model_that_asked_for_a_card_loads_without_one(tmp_path):
-    table, _ = sample()
+    table, _ = sample("kmeans")
     model = LOF().fit(table)
     expected = model.decision_function(table)
     assert_array_equal(
