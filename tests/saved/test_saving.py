@@ -10,7 +10,6 @@ from scipy import sparse
 from gpudm.backend import HOST, placement_of, to_host
 from gpudm.core.saving import Packer, unpack
 from gpudm.errors import InputError
-from gpudm.experiment.catalogue import METHODS
 from gpudm.kernels.dispatch import use_body
 from gpudm.outlier import LOF
 from tests.methods.test_contract import NAMES, apply, build, sample
