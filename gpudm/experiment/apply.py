@@ -16,6 +16,7 @@ from gpudm.errors import CellError, InputError, suggest
 from gpudm.experiment.apply_drift import drift_notes
 from gpudm.experiment.apply_output import check_destination, write_table
 from gpudm.experiment.apply_store import UNFINISHED, SavedModel, load_model, model_path, why_not_applicable
+from gpudm.experiment.tasks import TASKS
 from gpudm.experiment.trial import recording_warnings
 
 
@@ -45,7 +46,10 @@ def apply(
     with place.activate():
         saved = load_model(run, trial, place)
         if reason := why_not_applicable(saved.task, saved.model):
-            raise InputError(f"Trial {trial} cannot be applied: {reason}. Choose another with --trial.")
+            raise InputError(
+                f"Trial {trial} cannot be applied: {reason}. Choose another with --trial, or run the config "
+                "on the old and new rows together."
+            )
         changed = {key: value for key, value in reading.items() if value is not None}
         source = replace(saved.source, path=str(data), **changed)
         check_parameters(source)
@@ -61,7 +65,7 @@ def apply(
         )
     rows = len(dataset.features)
     if dataset.ids is None:
-        ids = {"row": np.arange(1, rows + 1)}
+        ids = {"row": dataset.row_numbers}
     else:
         ids = {"id" if str(source.id) in ("", *answers) else str(source.id): dataset.ids}
     return Applied(trial, rows, notes + write_table(out, ids | answers))
@@ -69,6 +73,11 @@ def apply(
 
 def _choose_trial(run: Path, asked: str | None) -> str:
     saved = sorted(path.parent.name for path in run.glob(str(model_path(Path(), "*"))))
+    if not saved and (task := TASKS.get(str(_results(run).get("task")))) and not task.is_on_numbers:
+        raise InputError(
+            f"A run of task '{task.name}' describes the data that it read, and has no model for new rows. "
+            f"Its results are in {run / 'tables'}."
+        )
     if not saved:
         raise InputError(f"{run} holds no saved model. Name a folder that `gpudm run` wrote.")
     chosen = asked or _best(run, saved)
@@ -79,13 +88,20 @@ def _choose_trial(run: Path, asked: str | None) -> str:
     return chosen
 
 
+def _results(run: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((run / "metrics.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def _best(run: Path, saved: list[str]) -> str | None:
     """Of the latest run. The folder may also hold models of earlier data."""
     try:
-        result = json.loads((run / "metrics.json").read_bytes())
+        result = _results(run)
         is_complete, best = result["complete"], result["best"]
         trials = [trial["id"] for trial in result["trials"] if trial["status"] == "ok"]
-    except (OSError, ValueError, LookupError, TypeError):
+    except (LookupError, TypeError):
         is_complete, best, trials = True, None, saved
     if not is_complete or (run / UNFINISHED).exists():
         raise InputError(

@@ -35,7 +35,8 @@ class SavedModel(NamedTuple):
 def why_not_applicable(task: str, model: Any) -> str | None:
     if hasattr(model, "decision_function" if task == "outliers" else "predict"):
         return None
-    return "it cannot score new rows"
+    verb = "scores" if task == "outliers" else "labels"
+    return f"it {verb} only the rows that it is fitted on, and cannot take new rows"
 
 
 def model_path(run: Path, trial_id: str) -> Path:
@@ -64,7 +65,7 @@ class ModelStore:
         """These are no part of a trial's id, so they can change under a cached trial."""
         return {
             "reading": {key: getattr(self._source, key) for key in _READING_KEYS},
-            "layout": vars(self._dataset.layout),
+            "layout": self._dataset.layout.to_json(),
         }
 
     @cached_property
@@ -111,7 +112,7 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
             raise ValueError("it holds no model of its task")
         profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
         source = Source(**{key: value for key, value in document["reading"].items() if key in _READING_KEYS})
-        layout = Layout(**document["layout"])
+        layout = Layout.from_json(document["layout"])
         return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model)
     except InputError:
         raise

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from rich.text import Text
 
 from gpudm.experiment.apply_store import why_not_applicable
 from gpudm.experiment.execution import MOST_TOGETHER
-from gpudm.experiment.folder import METRICS
 from gpudm.experiment.keeper import Progress
 from gpudm.experiment.plan import Plan, Stage
+from gpudm.experiment.results import label_of
 from gpudm.experiment.trial import Record, Trial
+from gpudm.report.page import PAGE
+from gpudm.report.run import METRICS
 
 
 def _console(stderr: bool = False) -> Console:
@@ -51,16 +53,16 @@ def showing_progress() -> Iterator[Progress]:
         job = bar.add_task("reading the data", total=None)
 
         def update(done: int, total: int, trial: Trial, where: str) -> None:
-            bar.update(job, description=trial.choice.label + where, completed=done, total=total)
+            bar.update(job, description=label_of(trial) + where, completed=done, total=total)
             if not console.is_terminal and trial not in logged:
                 logged.add(trial)
-                console.print(f"[{max(done + 1, len(logged))}/{total}] {trial.choice.label}")
+                console.print(f"[{max(done + 1, len(logged))}/{total}] {label_of(trial)}")
 
         yield update
 
 
 def _label(trial: Trial, plan: Plan) -> str:
-    return trial.choice.label + (f" seed={trial.seed}" if len(plan.config.seeds) > 1 else "")
+    return label_of(trial) + (f" seed={trial.seed}" if len(plan.config.seeds) > 1 else "")
 
 
 def _heading(name: str, shape: tuple[int, int], plan: Plan) -> str:
@@ -68,7 +70,7 @@ def _heading(name: str, shape: tuple[int, int], plan: Plan) -> str:
     return f"{name}: {shape[0]:,} rows, {shape[1]:,} features; {place.backend} on {place.device}\n"
 
 
-def show_result(result: dict[str, Any], plan: Plan, out: Path) -> None:
+def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[str] = ()) -> None:
     console = _console()
     for data in result.get("datasets", [result["data"]]):
         trials = [
@@ -92,7 +94,9 @@ def show_result(result: dict[str, Any], plan: Plan, out: Path) -> None:
         result["device_note"],
         cached and f"{cached} trial(s) came from an earlier run; --force computes them again.",
         not result["complete"] and f"{len(plan.trials) - len(result['trials'])} trial(s) were not run.",
+        *notes,
         f"Results: {out / METRICS}",
+        (out / PAGE).exists() and f"Report:  {out / PAGE}",
     ]
     for line in filter(None, closing):
         console.print(line, soft_wrap=True)
@@ -125,7 +129,7 @@ def _leaderboard(
             table.add_row("", Text(_label(trial, plan)), "failed")
         elif trial.id == summary["trials"][0]:
             best, total = data["best"] in summary["trials"], sum(seconds[one] for one in summary["trials"])
-            row = ("*" if best else "", Text(trial.choice.label), *cells(summary), f"{total:.2f}")
+            row = ("*" if best else "", Text(label_of(trial)), *cells(summary), f"{total:.2f}")
             table.add_row(*row, style="bold" if best else None)
     if "baseline" in data:
         table.add_row("", "(majority class)", *cells(data["baseline"]), style="dim")
@@ -182,7 +186,9 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
         size, each = f", at size {need.size}" if need.size else "", " in each fold" if stage.folds else ""
         yield f"Shared by {users} trials{each}: {need.name}{size}."
     for choice in {trial.choice.method.name: trial.choice for trial in stage.trials}.values():
-        if reason := why_not_applicable(plan.config.task.name, choice.build()):
+        if plan.config.task.is_on_numbers and (
+            reason := why_not_applicable(plan.config.task.name, choice.build())
+        ):
             yield f"`gpudm apply` will refuse {choice.method.name}: {reason}."
     if sum(map(len, stage.batches())) > 1:
         for measure in plan.config.measures:

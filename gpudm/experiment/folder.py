@@ -3,14 +3,14 @@
 import io
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from gpudm.backend import Array, to_host
 from gpudm.core.files import DRAFTS, replacing
@@ -22,19 +22,37 @@ from gpudm.experiment.plan import Stage
 from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Record, Trial
 from gpudm.experiment.yaml_text import write_yaml
+from gpudm.report.own_files import LOCK, OwnFiles, holding
+from gpudm.report.run import FINDINGS, FORMAT, METRICS
 
-FORMAT = 1
-METRICS = "metrics.json"
 _CONFIG = "config.resolved.yaml"
-_LOCK = ".lock"
 # What a file manager leaves in a folder that its user sees as empty.
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", _LOCK)
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
 _NOT_SAVED = "The model was not saved, so it cannot be applied."
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "test_metrics")
 
 
 def _as_json(values: Any) -> bytes:
     return json.dumps(values, indent=2, allow_nan=False, default=str).encode() + b"\n"
+
+
+def _saved(save: Callable[..., None], *arrays: Array, **named: Any) -> bytes:
+    content = io.BytesIO()  # NumPy's own error on a full disk does not say so
+    save(content, *arrays, **named)
+    return content.getvalue()
+
+
+def _narrowed(array: Array) -> Array:
+    """Most labels and flags fit in an eighth of their bytes."""
+    if array.dtype.kind != "i" or not array.size:
+        return array
+    return array.astype(np.min_scalar_type(-max(-int(array.min()), int(array.max()) + 1)))
+
+
+def _plain(column: Array) -> Array:
+    """Without Python objects, which only pickle could store."""
+    column = np.asarray(to_host(column))
+    return np.array(column.tolist(), str) if column.dtype.kind in "OT" else column
 
 
 def _how(measure: Measure) -> str:
@@ -45,11 +63,17 @@ def _how(measure: Measure) -> str:
 class RunFolder:
     path: Path
     config: Config
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage of the run, for the report
     _models: dict[Table, ModelStore] = field(default_factory=dict)
+    _kept: dict[Trial, list[str]] = field(default_factory=dict)  # the files of its answers and findings
+
+    @cached_property
+    def files(self) -> OwnFiles:
+        return OwnFiles(self.path)
 
     def check_usable(self) -> None:
         """Refuse, before any work, a folder that cannot be written or that holds someone else's files."""
-        with self._wording_errors():
+        with self.wording_errors():
             absolute = self.path.absolute()
             nearest = next(path for path in (absolute, *absolute.parents) if path.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -65,40 +89,38 @@ class RunFolder:
                 raise InputError(
                     f"{self.path} holds files and is not a gpudm run. Choose a new or empty one with --out."
                 )
+            for source in self.config.sources.values():
+                for path in filter(None, (source.path, source.test)):
+                    if self.files.includes(Path(path)):
+                        raise InputError(
+                            f"{path} is a result in {self.path}, which this run would replace. "
+                            "Copy it elsewhere, or choose another folder with --out."
+                        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system lets go of the lock when the process dies, however it dies."""
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        with self._wording_errors():
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise InputError(
-                    f"Another run is writing to {self.path}. Wait for it, or name another folder with --out."
-                ) from None
-        try:
-            for depth in ("", "*/", "trials/*/"):
-                for draft in self.path.glob(depth + DRAFTS):
-                    draft.unlink()
-            if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
-                self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
-            with self._wording_errors():
+        with ExitStack() as held:
+            with self.wording_errors():
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(holding(self.path))
+                for depth in ("", "*/", "trials/*/", "tables/*/"):
+                    for draft in self.path.glob(depth + DRAFTS):
+                        draft.unlink()
+                if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
+                    self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
                 (self.path / UNFINISHED).touch()  # empty, so that it fits on a full disk
             yield
-        finally:
-            lock.release()
 
     def restore(self, trials: list[Trial]) -> None:
         """Take over the records of earlier runs that have the metrics now asked for, or the means to them."""
         measures = self.config.measures
         for trial in trials:
-            record, measured = self._read(trial)
+            record, measured, files = self._read(trial)
             lacking = [one for one in measures if measured.get(one.name) != _how(one)]
             if (
                 record
                 and self._has_model(trial, record)
+                and all((self._place_of(trial.id) / name).exists() for name in files)
                 and all(
                     one.is_taken_together and self.output(trial, one.own_input) is not None for one in lacking
                 )
@@ -109,13 +131,17 @@ class RunFolder:
                     record[key] = {name: record[key][name] for name in names if name in record[key]}
                 trial.record = record | {"cached": True, "data": trial.record["data"]}
                 trial.is_fitted, trial.is_finished = True, not lacking
+                self._kept[trial] = files
 
     def _has_model(self, trial: Trial, record: Record) -> bool:
         """Or never had one, so that fitting again would gain nothing."""
-        return is_saved(self.path, trial.id) or any(_NOT_SAVED in text for text in record["warnings"])
+        is_unsaved = not self.config.task.is_on_numbers or any(
+            _NOT_SAVED in text for text in record["warnings"]
+        )
+        return is_unsaved or is_saved(self.path, trial.id)
 
     def refresh_models(self, stage: Stage) -> None:
-        with self._wording_errors():
+        with self.wording_errors():
             for trial in stage.trials:
                 if trial.record["cached"] and is_saved(self.path, trial.id):
                     self._store(stage.table).refresh(trial.id)
@@ -123,29 +149,46 @@ class RunFolder:
     def keep(self, trial: Trial, is_whole: bool = True) -> None:
         """Metrics that an earlier run took of the same trial stay."""
         taken = [one for one in self.config.measures if is_whole or not one.is_taken_together]
-        earlier, measured = self._read(trial)
+        earlier, measured, _ = self._read(trial)
         both = (key for key in _PER_METRIC if key in earlier and key in trial.record)
         stored = {
             "format": FORMAT,
             "measured": measured | {one.name: _how(one) for one in taken},
+            "files": self._kept.get(trial, []),
             "trial": trial.record
             | {key: earlier[key] | trial.record[key] for key in both}
             | {"cached": False},
         }
         self._write(self._record_path(trial), _as_json(stored))
 
-    def keep_outputs(self, trial: Trial, outputs: dict[str, Array]) -> None:
-        for name, output in outputs.items():
-            content = io.BytesIO()  # NumPy's own error on a full disk does not say so
-            np.save(content, to_host(output), allow_pickle=False)
-            self._write(self._record_path(trial).with_name(f"{name}.npy"), content.getvalue())
-        self.keep(trial, is_whole=False)
+    def keep_answers(self, trial: Trial, outputs: dict[str, Array], model: Any) -> None:
+        """Each row's answers and the model's findings, from which a later run can write its tables."""
+        contents = {
+            f"{name}.npy": _saved(np.save, _narrowed(to_host(one)), allow_pickle=False)
+            for name, one in outputs.items()
+        }
+        tables = model.findings() if hasattr(model, "findings") else {}
+        if arrays := {f"{name}/{key}": _plain(table[key]) for name, table in tables.items() for key in table}:
+            contents[FINDINGS] = _saved(np.savez, **arrays)
+        for name, content in contents.items():
+            self._write(self._place_of(trial.id) / name, content)
+        self._kept[trial] = list(contents)
+        for name, table in (model.whole_findings() if hasattr(model, "whole_findings") else {}).items():
+            from pyarrow import parquet
+
+            with self._writing(self._place_of(trial.id) / f"{name}.parquet") as file:
+                parquet.write_table(table, file)
+            self._kept[trial].append(f"{name}.parquet")
 
     def output(self, trial: Trial, name: str) -> Array | None:
         try:
-            return np.load(self._record_path(trial).with_name(f"{name}.npy"), allow_pickle=False)
+            array = np.load(self._place_of(trial.id) / f"{name}.npy", allow_pickle=False)
         except (OSError, ValueError, EOFError):
             return None
+        return array.astype(np.int64) if array.dtype.kind == "i" else array
+
+    def whole_findings(self, trial_id: str) -> list[Path]:
+        return sorted(self._place_of(trial_id).glob("*.parquet"))
 
     def _store(self, table: Table) -> ModelStore:
         if table not in self._models:
@@ -153,42 +196,51 @@ class RunFolder:
         return self._models[table]
 
     def keep_model(self, trial: Trial, stage: Stage, model: Any) -> None:
-        with self._wording_errors():
+        with self.wording_errors():
             try:
                 self._store(stage.table).save(trial.id, stage.preparation, model)
             except TypeError as error:
                 trial.record["warnings"].append(f"{_NOT_SAVED} {error}")
 
     def write_results(self, result: dict[str, Any]) -> None:
-        """Both files have found room before either replaces an earlier run's."""
-        with self._wording_errors(), replacing(self.path / METRICS) as file:
+        """Both files have found room before anything of an earlier run is replaced or removed."""
+        with self.wording_errors(), replacing(self.path / METRICS) as file:
             file.write(_as_json(result))
             file.flush()
             self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+            self.files.clear()
         if result["complete"]:
             (self.path / UNFINISHED).unlink(missing_ok=True)
 
-    def _record_path(self, trial: Trial) -> Path:
-        return self.path / "trials" / trial.id / "trial.json"
+    def _place_of(self, trial_id: str) -> Path:
+        return self.path / "trials" / trial_id
 
-    def _read(self, trial: Trial) -> tuple[Record, dict[str, str]]:
+    def _record_path(self, trial: Trial) -> Path:
+        return self._place_of(trial.id) / "trial.json"
+
+    def _read(self, trial: Trial) -> tuple[Record, dict[str, str], list[str]]:
         """A record that is absent or damaged counts as none, and the trial runs again."""
         try:
             stored = json.loads(self._record_path(trial).read_bytes())
             if stored["trial"]["id"] == trial.id and stored["trial"].keys() >= {"metrics", "warnings"}:
-                return stored["trial"], dict(stored["measured"])
+                return stored["trial"], dict(stored["measured"]), list(map(str, stored["files"]))
         except (OSError, ValueError, LookupError, TypeError):
             pass
-        return {}, {}
+        return {}, {}, []
 
     def _write(self, path: Path, content: bytes) -> None:
-        with self._wording_errors():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
-                file.write(content)
+        with self._writing(path) as file:
+            file.write(content)
 
     @contextmanager
-    def _wording_errors(self) -> Iterator[None]:
+    def _writing(self, path: Path) -> Iterator[BinaryIO]:
+        with self.wording_errors():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                yield file
+
+    @contextmanager
+    def wording_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

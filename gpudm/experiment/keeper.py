@@ -27,11 +27,13 @@ class Keeper:
         self._progress(self._done, self._total, trial, where)
 
     def fitted(self, trial: Trial, stage: Stage, model: Any, outputs: dict[str, Array]) -> None:
-        """`outputs` are what the metrics still to come will need. With them, the fit need not be repeated."""
-        if self.folder and model is not None:
-            self.folder.keep_model(trial, stage, model)
-            if outputs:
-                self.folder.keep_outputs(trial, outputs)
+        """With its answers for each row on disk, the fit need not be repeated for the metrics to come."""
+        if (folder := self.folder) and model is not None:
+            if folder.config.task.is_on_numbers:
+                folder.keep_model(trial, stage, model)
+            folder.keep_answers(trial, outputs, model)
+            if any(measure.is_taken_together for measure in folder.config.measures):
+                folder.keep(trial, is_whole=False)
         trial.is_fitted = True
         self._done += 1
 

@@ -4,11 +4,17 @@ from collections import defaultdict
 from typing import Any
 
 import gpudm
-from gpudm.experiment.folder import FORMAT
 from gpudm.experiment.measures import Measure, mean_and_spread
 from gpudm.experiment.plan import Plan, Stage
 from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Record, Trial, recording_warnings
+from gpudm.report.run import FORMAT
+
+
+def label_of(trial: Trial) -> str:
+    """The model, with what the config set for it and swept in its preparation."""
+    swept = trial.record.get("prepare", {})
+    return " ".join([trial.choice.label, *(f"{name}={value!s:.30}" for name, value in swept.items())])
 
 
 def results_of(plan: Plan) -> dict[str, Any]:
@@ -34,6 +40,13 @@ def results_of(plan: Plan) -> dict[str, Any]:
         "data": datasets[0],
         "device_note": f"Ran on the CPU: {config.why_no_gpu}." if config.why_no_gpu else None,
         "best": datasets[0]["best"] if len(datasets) == 1 else None,
+        "best_by": next(
+            (
+                {"metric": one.name, "higher_is_better": one.metric.higher_is_better}
+                for one in config.measures
+            ),
+            None,
+        ),
     }
     if len(datasets) > 1:
         result["datasets"] = datasets
@@ -43,13 +56,19 @@ def results_of(plan: Plan) -> dict[str, Any]:
 
 
 def _across_seeds(trials: list[Trial]) -> Record:
-    first = trials[0].record
-    return {
-        "model": first["model"],
-        "params": {name: value for name, value in first["params"].items() if name != "random_state"},
-        "data": first["data"],
-        "trials": [trial.id for trial in trials],
-    } | mean_and_spread([trial.record["metrics"] for trial in trials])
+    """A setting is degenerate if it is so under any seed."""
+    first, records = trials[0].record, [trial.record for trial in trials]
+    marks = {key: record[key] for record in records for key in ("prepare", "degenerate") if key in record}
+    return (
+        marks
+        | {
+            "model": first["model"],
+            "params": {name: value for name, value in first["params"].items() if name != "random_state"},
+            "data": first["data"],
+            "trials": [trial.id for trial in trials],
+        }
+        | mean_and_spread([record["metrics"] for record in records])
+    )
 
 
 def _best(measures: list[Measure], records: list[Record]) -> Record | None:
@@ -57,7 +76,9 @@ def _best(measures: list[Measure], records: list[Record]) -> Record | None:
     if not measures:
         return None
     name, choose = measures[0].name, max if measures[0].metric.higher_is_better else min
-    scored = [record for record in records if record["metrics"].get(name) is not None]
+    scored = [
+        record for record in records if record["metrics"].get(name) is not None and "degenerate" not in record
+    ]
     return choose(scored, key=lambda record: record["metrics"][name]) if scored else None
 
 

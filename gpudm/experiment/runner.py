@@ -1,11 +1,15 @@
 """Run a config: plan it, skip what its folder already holds, and keep each trial as it finishes."""
 
+import time
+import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gpudm.errors import GpudmWarning
+from gpudm.experiment.answers.publish import publish
 from gpudm.experiment.config import Config, resolve
 from gpudm.experiment.document import Document
 from gpudm.experiment.execution import StageRun
@@ -30,7 +34,10 @@ def run(
     """
     document = Document.open(config)
     plan, folder = plan_for(resolve(document), output_folder(document, out))
-    return execute(plan, folder, force=force, fail_fast=fail_fast)
+    result = execute(plan, folder, force=force, fail_fast=fail_fast)
+    for note in folder.files.notes if folder else ():
+        warnings.warn(note, GpudmWarning, stacklevel=2)
+    return result
 
 
 def output_folder(document: Document, out: str | PathLike[str] | None) -> Path | None:
@@ -43,7 +50,10 @@ def plan_for(config: Config, out: Path | None) -> tuple[Plan, RunFolder | None]:
     folder = None if out is None else RunFolder(out, config)
     if folder:
         folder.check_usable()
-    return make_plan(config), folder
+    start, plan = time.perf_counter(), make_plan(config)
+    if folder:
+        folder.seconds["Reading and preparing the data"] = time.perf_counter() - start
+    return plan, folder
 
 
 def execute(
@@ -55,6 +65,7 @@ def execute(
     progress: Progress = lambda *_: None,
 ) -> dict[str, Any]:
     with folder.locked() if folder else nullcontext():
+        start = time.perf_counter()
         if folder and not force:
             folder.restore(plan.trials)
             for stage in plan.stages:
@@ -71,4 +82,16 @@ def execute(
         result = results_of(plan)
         if folder:
             folder.write_results(result)
+            folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
+            publish(plan, folder, result)
     return result
+
+
+def _seconds_by_stage(result: dict[str, Any], total: float) -> dict[str, float]:
+    fresh = [trial for trial in result["trials"] if not trial["cached"]]
+    fitting, in_trials = (sum(trial.get(key, 0.0) for trial in fresh) for key in ("fit_seconds", "seconds"))
+    return {
+        "Fitting": fitting,
+        "Measuring": in_trials - fitting,
+        "Preparing folds, saving models": max(total - in_trials, 0.0),
+    }

@@ -6,6 +6,8 @@ from typing import Any
 # The functions of each module. No module shares a name with a function, which it would hide once imported.
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "canvas": ("to_png", "to_svg"),
+    "curves": ("both_curves", "pr_curve", "roc_curve"),
+    "results": ("cluster_view", "score_histograms", "sweep_plot"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -1,0 +1,59 @@
+"""What the best classifier said about rows that it had not trained on."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend import Array
+from gpudm.experiment.answers.curves import MOST_CURVES, curves_of
+from gpudm.experiment.answers.finished import Answers, Finished
+from gpudm.experiment.folds import Classes
+
+_MOST_CLASS_CURVES = 10
+_MOST_SCORE_COLUMNS = 20
+
+
+def answers(done: Finished) -> Answers:
+    classes, test = done.stage.classes, done.dataset.test
+    assert classes is not None
+    tables, facts = {}, {}
+    if test is not None:
+        truth = classes.codes_of(test.target)
+        tables["test_predictions"] = done.beside_rows(_columns(done, classes, "test", truth), None, test)
+    if (rows := done.output(done.shown, "held_out_rows")) is not None:
+        columns = _columns(done, classes, "held_out", classes.codes[rows])
+        tables["predictions"] = done.beside_rows(columns, None if len(rows) == len(classes.codes) else rows)
+    facts["curves"] = _curves(done, classes, "test" if rows is None else "held_out")
+    facts["positive"] = classes.names[classes.positive] if len(classes.names) == 2 else None
+    return Answers(tables, facts)
+
+
+def _columns(done: Finished, classes: Classes, side: str, truth: Array) -> dict[str, Any]:
+    predictions, scores = (done.output(done.shown, f"{side}_{part}") for part in ("predictions", "scores"))
+    names = classes.names.astype(str) if classes.names.dtype.kind == "S" else classes.names
+    correct = (predictions == truth).astype(np.int8)
+    columns = {"prediction": pa.array(names).take(predictions), "correct": correct}
+    if scores is None or len(names) > _MOST_SCORE_COLUMNS:
+        return columns
+    kind = "probability" if scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4) else "score"
+    wanted = [classes.positive] if len(names) == 2 else range(len(names))
+    return columns | {f"{kind} {names[code]}": scores[:, code] for code in wanted}
+
+
+def _curves(done: Finished, classes: Classes, side: str) -> dict[str, Any]:
+    """With two classes, a curve for each model. With more, the best trial's for its commonest classes."""
+    is_binary, test, curves = len(classes.names) == 2, done.dataset.test, {}
+    for trial in done.run.leaders[: MOST_CURVES if is_binary else 1]:
+        if (scores := done.output(trial, f"{side}_scores")) is None:
+            continue
+        if test is not None and side == "test":
+            truth = classes.codes_of(test.target)
+        else:
+            truth = classes.codes[done.output(trial, "held_out_rows")]
+        if is_binary:
+            curves[done.run.label(trial)] = curves_of(truth == classes.positive, scores[:, classes.positive])
+            continue
+        for code in np.sort(np.argsort(-np.bincount(truth), stable=True)[:_MOST_CLASS_CURVES]):
+            curves[str(classes.names[code])] = curves_of(truth == code, scores[:, code])
+    return curves

@@ -1,0 +1,72 @@
+"""A data set's features as a reader sees them, and as points to measure distances between."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array
+from gpudm.core.columns import Column
+from gpudm.data import Dataset
+from gpudm.report.blocks import shown
+
+_MOST_LEVELS = 30
+_SAMPLE_CELLS = 500_000
+
+
+def sample_of(rows: Array | int, most: int) -> Array:
+    """Ascending, and the same every time."""
+    rows = np.arange(rows) if isinstance(rows, int) else rows
+    return np.sort(rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float | None:
+    if np.isnan(value):
+        return None
+    if column.levels:
+        return column.levels[round(value)] if value >= 0 else "other"
+    if column.name in getattr(dataset, "dates", ()):
+        return f"{datetime(1970, 1, 1) + timedelta(days=float(value)):%Y-%m-%d}"
+    return float(value)
+
+
+def in_words(dataset: Dataset, column: Column, value: float) -> str:
+    return shown(in_own_units(dataset, column, value)) or "missing"
+
+
+def level_codes(values: Array, column: Column) -> Array:
+    """Missing and unseen values share the code after the last level."""
+    return np.where(values >= 0, values, len(column.levels)).astype(np.intp)
+
+
+def mean_and_spread(values: Array) -> tuple[Array, Array]:
+    """Of each column's present values; 0 where it has none."""
+    present = ~np.isnan(values)
+    count = np.maximum(present.sum(axis=0), 1)
+    mean = np.where(present, values, 0).sum(axis=0) / count
+    return mean, np.sqrt((np.where(present, values - mean, 0) ** 2).sum(axis=0) / count)
+
+
+class Points(NamedTuple):
+    values: Array  # centred, with 0 for a missing value
+    owners: Array  # for each of its columns, the feature that it comes from, ascending
+
+
+def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
+    """Much as the default preparation, whose fitted steps a cached trial no longer has at hand."""
+    n_rows, n_columns = dataset.features.shape
+    known = np.union1d(rows, sample_of(n_rows, max(1000, _SAMPLE_CELLS // n_columns)))
+    features, parts = dataset.features[known].astype(np.float64), []
+    for values, column in zip(features.T, dataset.columns, strict=True):
+        if column.is_nominal and len(column.levels) > 2:
+            codes = level_codes(values, column)
+            counts = np.bincount(codes)
+            common = np.argsort(-counts, stable=True)[: min(_MOST_LEVELS, np.count_nonzero(counts))]
+            parts.append(np.column_stack([codes[:, None] == common, ~np.isin(codes, common)]))
+        else:
+            parts.append(values[:, None])
+    wide = np.hstack(parts, dtype=np.float64)
+    mean, spread = mean_and_spread(wide)
+    points = np.nan_to_num(wide[np.searchsorted(known, rows)] - mean)
+    owners = np.repeat(np.arange(n_columns), [part.shape[1] for part in parts])
+    return Points(points / np.where(spread > 0, spread, 1) if scaled else points, owners)

@@ -1,0 +1,90 @@
+"""What a task's answers are made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend import Array
+from gpudm.data import Dataset
+from gpudm.experiment.folder import RunFolder
+from gpudm.experiment.plan import Stage
+from gpudm.experiment.tables import Table
+from gpudm.experiment.trial import Trial
+from gpudm.report.run import Record, Run
+
+# Copying more cells into a CSV file would take longer than most runs.
+MOST_CELLS = 20_000_000
+
+
+class Answers(NamedTuple):
+    tables: dict[str, Any]  # Arrow tables, by the name of their file
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """One data set's trials, of which at least one succeeded."""
+
+    run: Run
+    folder: RunFolder
+    stages: list[Stage]
+
+    @property
+    def stage(self) -> Stage:
+        """For what all of them have in common."""
+        return self.stages[0]
+
+    @cached_property
+    def _trials(self) -> dict[str, Trial]:
+        return {trial.id: trial for stage in self.stages for trial in stage.trials}
+
+    @property
+    def table(self) -> Table:
+        return self.stage.table
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.table.dataset
+
+    @property
+    def shown(self) -> Record:
+        return self.run.leaders[0]
+
+    def output(self, trial: Record, name: str) -> Any:
+        return self.folder.output(self._trials[trial["id"]], name)
+
+    @cached_property
+    def is_too_large_to_copy(self) -> bool:
+        return bool(self.dataset.features.size > MOST_CELLS)
+
+    def beside_ids(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
+        return self._joined(dataset or self.dataset, answers, rows, {})
+
+    def beside_rows(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
+        """Row number, id, answers, then the file's other columns. `answers` follow `rows`; None is all."""
+        dataset = dataset or self.dataset
+        if not self.is_too_large_to_copy:
+            own = dataset.rows
+            columns = dict(zip(own.column_names, own.columns, strict=True))
+        else:
+            columns = {} if dataset.target is None else {str(self.table.source.target): dataset.target}
+        return self._joined(dataset, answers, rows, columns)
+
+    def _joined(self, dataset: Dataset, answers: dict[str, Any], rows: Array | None, own: Any) -> Any:
+        key = str(self.table.source.id)
+        ids = {} if dataset.ids is None else {key: own.get(key, dataset.ids)}
+        theirs = ids | own
+        taken = {name.casefold() for name in theirs}
+
+        def free(name: str) -> str:
+            return free(f"gpudm_{name}") if name.casefold() in taken else name
+
+        table = pa.table({free("row"): dataset.row_numbers} | theirs)
+        table = table if rows is None else table.take(rows)
+        for at, (name, values) in enumerate(answers.items(), 1 + len(ids)):
+            values = pa.array(values) if isinstance(values, list | np.ndarray) else values
+            table = table.add_column(at, free(name), values)
+        return table

@@ -1,0 +1,108 @@
+"""Write leaderboard.csv, tables/ and report.html, once metrics.json is safe."""
+
+import json
+import math
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.experiment.answers.finished import MOST_CELLS, Finished
+from gpudm.experiment.folder import RunFolder
+from gpudm.experiment.plan import Plan
+from gpudm.experiment.results import label_of
+from gpudm.report.leaderboard import columns_of
+from gpudm.report.own_files import Writer
+from gpudm.report.page import write_page
+from gpudm.report.run import FACTS, runs_of
+from gpudm.report.spreadsheet import write_csv
+
+
+def publish(plan: Plan, folder: RunFolder, result: dict[str, Any]) -> None:
+    """A fault here costs one part, and ends in the folder's notes."""
+    start, labels = time.perf_counter(), {trial.id: label_of(trial) for trial in plan.trials}
+    facts: dict[str, Any] = {"labels": labels, "by_data": {}}
+    runs = runs_of(folder.path, result, facts)
+    with folder.wording_errors():
+        if result["trials"]:
+            folder.files.write({"leaderboard.csv": partial(write_csv, pa.table(columns_of(runs)))})
+        for position, run in enumerate(runs, 1):
+            stages = [stage for stage in plan.stages if stage.table.name == run.data["name"]]
+            place = "tables" if len(runs) == 1 else f"tables/data-{position}"
+            facts["by_data"][run.data["name"]] = _write_tables(Finished(run, folder, stages), place)
+        facts["stages"] = folder.seconds | {"Writing the tables": time.perf_counter() - start}
+        text = json.dumps(_plain(facts), allow_nan=False, separators=(",", ":"), default=str)
+        folder.files.write({FACTS: lambda file: file.write(text.encode())})
+        with _surviving("report.html", folder.files.notes):
+            write_page(folder.path, folder.files)
+
+
+@contextmanager
+def _surviving(what: str, notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        notes.append(f"{what} could not be made ({type(error).__name__}: {error!s:.300}).")
+
+
+def _write_tables(done: Finished, place: str) -> dict[str, Any]:
+    """Returns the data set's facts."""
+    run, folder, failures = done.run, done.folder, list[str]()
+    facts: dict[str, Any] = {"tables": [], "failures": failures}
+
+    def write(writers: dict[str, Writer]) -> None:
+        folder.files.write(placed := {f"{place}/{name}": writer for name, writer in writers.items()})
+        facts["tables"] += placed
+
+    with _surviving("The data audit", failures):
+        audit = done.dataset.audit
+        facts["audit"] = {key: [column[key] for column in audit] for key in next(iter(audit), ())}
+    if run.succeeded and find_spec(module := f"{__package__}.{run.result['task']}"):
+        with _surviving("The tables of answers", failures):
+            tables, own = import_module(module).answers(done)
+            write({f"{name}.csv": partial(write_csv, table) for name, table in tables.items()})
+            facts |= own | {"most_cells": MOST_CELLS if done.is_too_large_to_copy else None}
+    with _surviving("The tables of findings", failures):
+        if writers := dict(_findings(done)):
+            write(writers)
+    folder.files.notes += failures
+    return facts
+
+
+def _findings(done: Finished) -> Iterator[tuple[str, Writer]]:
+    """Of each model's best trial. Those of all but the very best carry the model's name."""
+    for trial in done.run.leaders:
+        prefix = "" if trial is done.shown else f"{trial['model']}_"
+        for name, columns in done.run.findings(trial).items():
+            rows = columns.pop("row", None)
+            table = pa.table(columns) if rows is None else done.beside_ids(columns, rows)
+            yield f"{prefix}{name}.csv", partial(write_csv, table)
+        for path in done.folder.whole_findings(trial["id"]):
+            yield prefix + path.name, partial(_copy, path)
+
+
+def _copy(path: Path, file: BinaryIO) -> None:
+    with path.open("rb") as source:
+        shutil.copyfileobj(source, file)
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON takes it."""
+    if isinstance(value, np.ndarray | np.generic):
+        is_clean = value.dtype.kind in "biuU" or (value.dtype.kind == "f" and np.isfinite(value).all())
+        return value.tolist() if is_clean else _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(one) for one in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,106 @@
+"""The sections that every task has, and the parts that several use."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from gpudm import plots
+from gpudm.report.blocks import Block, Cards, Cell, Grid, Items, Picture, Section, Text, counted
+from gpudm.report.leaderboard import metric_cell, metric_names
+from gpudm.report.run import Run
+
+_MOST_CARDS = 6
+_MOST_REMARKS = 50
+_MOST_LETTERS = 1000
+
+
+def why_shown(run: Run) -> str:
+    if run.shown and run.shown.get("degenerate"):
+        return (
+            f"That says little, since {run.shown['degenerate']}, and no trial did better. Try other settings."
+        )
+    if len(run.trials) == 1:
+        return ""
+    if run.best:
+        return f"It is the best of {len(run.trials):,} trials by {run.deciding}."
+    return f"No metric says which of the {len(run.trials):,} trials is best; this is the first."
+
+
+def headline_figures(run: Run, leave_out: Collection[str] = ()) -> Cards:
+    trial = run.shown or {"metrics": {}}
+    names = [name for name in metric_names(run, [trial]) if name not in leave_out][:_MOST_CARDS]
+    values = {name: metric_cell(trial, name).text for name in names}
+    values[f"test {run.deciding}"] = metric_cell(
+        {"metrics": trial.get("test_metrics", {})}, run.deciding
+    ).text
+    return Cards({name: text for name, text in values.items() if text})
+
+
+def curves(run: Run, caption: str) -> Section:
+    drawn = {name: pair for name, pair in run.facts.get("curves", {}).items() if pair}
+    return Section(
+        "ROC and precision-recall", [Picture(lambda: plots.both_curves(drawn), caption)] if drawn else []
+    )
+
+
+def files(run: Run) -> Iterator[Block]:
+    if not run.succeeded:
+        yield Text("No trial succeeded.", "lead")
+    if tables := run.facts.get("tables"):
+        most = run.facts.get("most_cells")
+        lack = f" The table has over {most:,} cells, so its columns are not copied there." if most else ""
+        yield Text(f"In full, beside this page: {', '.join(tables)}.{lack}", "note")
+
+
+def _items(texts: list[str], style: str = "") -> Iterator[Block]:
+    if texts:
+        yield Items([text[:_MOST_LETTERS] for text in texts[:_MOST_REMARKS]], style)
+    if len(texts) > _MOST_REMARKS:
+        yield Text(f"{len(texts) - _MOST_REMARKS:,} more are in metrics.json.", "note")
+
+
+def _by_text(run: Run, key: str) -> list[str]:
+    """Each text once, with the trials that it is about."""
+    labels: dict[str, list[str]] = defaultdict(list)
+    for trial in run.trials:
+        texts = trial.get(key) or []
+        for text in [texts] if isinstance(texts, str) else texts:
+            labels[text].append(run.label(trial))
+    return [
+        f"{first}{f' and {len(others)} more' if others else ''}: {text}"
+        for text, (first, *others) in labels.items()
+    ]
+
+
+def remarks(run: Run) -> Iterator[Block]:
+    failures = [*_by_text(run, "error"), *run.facts.get("failures", [])]
+    if not run.result["complete"]:
+        failures.insert(0, "The run stopped early. Only its finished trials are shown; repeat it to go on.")
+    warnings = _by_text(run, "warnings")
+    yield from _items(failures, "failure")
+    yield from _items(warnings, "warning")
+    if not failures and not warnings:
+        yield Text("None.")
+
+
+def audit(run: Run) -> Iterator[Block]:
+    data, columns = run.data, run.facts.get("audit")
+    prepared = f", and {counted(data['features'], 'column')} after preparation" if "features" in data else ""
+    yield Text(f"{data['name']} has {counted(data['rows'], 'row')}{prepared}.")
+    yield from _items(data.get("notes", []))
+    if columns:
+        yield Grid(columns)
+
+
+def costs(run: Run) -> Iterator[Block]:
+    places = dict.fromkeys(f"{one['backend']} on {one['device']}" for one in run.trials if "device" in one)
+    cached = sum(trial.get("cached", False) for trial in run.trials)
+    sentences = [
+        places and f"Computed with {' and '.join(places)}.",
+        run.result.get("device_note"),
+        cached and f"{counted(cached, 'trial')} came from an earlier run, and took no time in this one.",
+    ]
+    if text := " ".join(sentence for sentence in sentences if isinstance(sentence, str)):
+        yield Text(text)
+    if stages := run.facts.get("stages"):
+        seconds = [Cell(value, f"{value:.2f}") for value in stages.values()]
+        yield Grid({"stage": list(stages), "seconds": seconds}, bars=["seconds"])

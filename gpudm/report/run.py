@@ -1,0 +1,129 @@
+"""A run folder as the page reads it."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudm.errors import InputError
+
+METRICS = "metrics.json"
+FACTS = "report.json"
+FINDINGS = "findings.npz"  # in a trial's folder; each array is named table/column
+FORMAT = 1
+
+Record = dict[str, Any]
+
+
+class Setting(NamedTuple):
+    """The trials that differ in their seed alone."""
+
+    summary: Record  # of the seeds, or the one trial
+    trials: list[Record]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's results on one of its data sets."""
+
+    folder: Path
+    result: Record  # metrics.json
+    facts: Record  # report.json; empty after Ctrl-C
+    data: Record
+
+    @cached_property
+    def trials(self) -> list[Record]:
+        name = self.data["name"]
+        return [trial for trial in self.result["trials"] if trial.get("data", name) == name]
+
+    @property
+    def best(self) -> Record | None:
+        best = self.data.get("best", self.result["best"])
+        return next((trial for trial in self.trials if trial["id"] == best), None)
+
+    @property
+    def deciding(self) -> str | None:
+        """The metric that picks the best trial."""
+        return (self.result.get("best_by") or {}).get("metric")
+
+    @cached_property
+    def succeeded(self) -> list[Record]:
+        return [trial for trial in self.trials if trial["status"] == "ok"]
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        """In the config's order."""
+        summary_of = {
+            one: summary for summary in self.result.get("across_seeds", []) for one in summary["trials"]
+        }
+        groups: dict[str, list[Record]] = defaultdict(list)
+        for trial in self.trials:
+            groups[summary_of.get(trial["id"], {"trials": [trial["id"]]})["trials"][0]].append(trial)
+        return [Setting(summary_of.get(first, trials[0]), trials) for first, trials in groups.items()]
+
+    def standing(self, record: Record) -> tuple[bool, bool, float]:
+        """Sorts a trial or a setting's summary: whether it failed, whether it is degenerate, its loss."""
+        value = record["metrics"].get(self.deciding)
+        loss = math.inf if value is None else -value if self.result["best_by"]["higher_is_better"] else value
+        return record.get("status") == "failed", bool(record.get("degenerate")), loss
+
+    @cached_property
+    def ranked(self) -> list[Setting]:
+        settings = sorted(self.settings, key=lambda setting: self.standing(setting.summary))
+        return [Setting(summary, sorted(trials, key=self.standing)) for summary, trials in settings]
+
+    @cached_property
+    def leaders(self) -> list[Record]:
+        """Each model's best trial, from the best on. Where nothing says which is best, its first."""
+        first: dict[str, Record] = {}
+        for trial in (self.best, *(setting.trials[0] for setting in self.ranked)):
+            if trial and trial["status"] == "ok":
+                first.setdefault(trial["model"], trial)
+        return list(first.values())
+
+    @property
+    def shown(self) -> Record | None:
+        """The trial whose answers the tables and the page give."""
+        return next(iter(self.leaders), None)
+
+    def label(self, trial: Record) -> str:
+        return str(self.facts.get("labels", {}).get(trial["id"], trial["id"]))
+
+    def findings(self, trial: Record, wanted: Container[str] | None = None) -> dict[str, dict[str, Any]]:
+        """The tables of its model and of its metrics, each as arrays by column."""
+        tables = {
+            name: {column: np.array(values) for column, values in table.items()}
+            for name, table in trial.get("metric_details", {}).items()
+            if wanted is None or name in wanted
+        }
+        if (path := self.folder / "trials" / trial["id"] / FINDINGS).exists():
+            with np.load(path, allow_pickle=False) as archive:
+                for name, _, column in (key.partition("/") for key in archive.files):
+                    if wanted is None or name in wanted:
+                        tables.setdefault(name, {})[column] = archive[f"{name}/{column}"]
+        return tables
+
+
+def runs_of(folder: Path, result: Record, facts: Record) -> list[Run]:
+    return [
+        Run(folder, result, facts | facts.get("by_data", {}).get(data["name"], {}), data)
+        for data in result.get("datasets", [result["data"]])
+    ]
+
+
+def read_runs(folder: Path) -> list[Run]:
+    try:
+        result = json.loads((folder / METRICS).read_bytes())
+        facts = json.loads((folder / FACTS).read_bytes()) if (folder / FACTS).exists() else {}
+        is_newer, runs = result["format"] > FORMAT, runs_of(folder, result, facts)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"The results in {folder} cannot be read ({error}). Repeat the run.") from None
+    if is_newer:
+        raise InputError(f"{folder} was written in a newer format. Upgrade gpudm.")
+    return runs

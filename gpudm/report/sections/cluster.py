@@ -1,0 +1,57 @@
+"""The clusters: their sizes, what sets each apart, and how they lie."""
+
+from collections.abc import Iterator
+
+from gpudm import plots
+from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent
+from gpudm.report.common import headline_figures, why_shown
+from gpudm.report.run import Run
+
+_FULL_SHADE = 2  # standard deviations
+
+
+def _name(cluster: int) -> str:
+    return "noise" if cluster < 0 else str(cluster)
+
+
+def answer(run: Run) -> Iterator[Block]:
+    if (trial := run.shown) is None:
+        return
+    count, noise = trial["metrics"]["n_clusters"], trial["metrics"]["noise_share"]
+    rest = f", and left {percent(noise)} of them as noise" if noise else ""
+    found = (
+        f"{run.label(trial)} found {counted(count, 'cluster')} in {counted(run.data['rows'], 'row')}{rest}."
+    )
+    yield Text(f"{found} {why_shown(run)}", "lead")
+    yield headline_figures(run, leave_out=("n_clusters", "noise_share"))
+    if clusters := run.facts.get("clusters"):
+        table = {
+            "cluster": [Cell(cluster, _name(cluster)) for cluster in clusters["cluster"]],
+            "rows": clusters["size"],
+            "share": [Cell(share, percent(share)) for share in clusters["share"]],
+            "set apart by": clusters["set_apart_by"],
+        }
+        cut = f"The largest {listed} are shown. " if (listed := len(clusters["size"])) < count else ""
+        yield Grid(table, f"{cut}Numbers are the cluster's mean, beside that of all rows.", bars=["rows"])
+    if view := run.facts.get("view"):
+        sampled = len(view["labels"]) < run.data["rows"]
+        caption = f"A sample of {len(view['labels']):,} rows." if sampled else "Each point is a row."
+        caption += " Clusters that overlap here may lie apart in other directions." * view["is_projected"]
+        yield Picture(lambda: plots.cluster_view(*view["xy"], view["labels"], view["axes"]), caption)
+
+
+def details(run: Run) -> Iterator[Section]:
+    if not (profiles := run.facts.get("profiles")):
+        return
+    table: dict[str, list[object]] = {"column": [profile["column"] for profile in profiles]}
+    for at, cluster in enumerate(run.facts["clusters"]["cluster"]):
+        gaps = (profile["gaps"][at] / _FULL_SHADE if profile["gaps"] else 0 for profile in profiles)
+        table[_name(cluster) if cluster < 0 else f"cluster {cluster}"] = [
+            Cell(profile["values"][at], shade=max(-1, min(1, gap)))
+            for profile, gap in zip(profiles, gaps, strict=True)
+        ]
+    caption = (
+        "Each cluster's mean or commonest value, for the columns that differ most between clusters. "
+        "Orange is above the mean of all rows, and blue below."
+    )
+    yield Section("Cluster profiles", [Grid(table, caption)])

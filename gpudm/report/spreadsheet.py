@@ -1,0 +1,58 @@
+"""CSV whose text stays text when a spreadsheet opens it."""
+
+from functools import partial
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from gpudm.backend.threads import parallel_map, spans, thread_count
+
+_FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"
+_SIGNED_NUMBER = r"^\s*[-+][.,]?\d[\d.,]*([eE][-+]?\d+)?\s*$"
+_CELLS_AT_ONCE = 1 << 18
+
+
+def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
+    """Returns whether any text would have been taken for a formula, and so got a leading apostrophe."""
+    names, is_guarded = _inert(pa.array(table.column_names, pa.string()))
+    table = table.rename_columns(names.to_pylist())
+    parts = spans(table.num_rows, max(1024, _CELLS_AT_ONCE // table.num_columns)) or [(0, 0)]
+    for start, stop in spans(len(parts), 8 * thread_count()):
+        for lines, was_guarded in parallel_map(partial(_lines, table, delimiter), parts[start:stop]):
+            file.write(lines)
+            is_guarded |= was_guarded
+    return is_guarded
+
+
+def _lines(table: Any, delimiter: str, span: tuple[int, int]) -> tuple[Any, bool]:
+    columns, guarded = zip(*(_inert(_flat(cells)) for cells in table[slice(*span)].columns), strict=True)
+    lines, options = pa.BufferOutputStream(), csv.WriteOptions(delimiter=delimiter)
+    options.include_header = span[0] == 0
+    csv.write_csv(pa.table(list(columns), table.column_names), lines, options)
+    return lines.getvalue(), any(guarded)
+
+
+def _flat(cells: Any) -> Any:
+    """In a type that the CSV writer takes, with all text as plain strings."""
+    kind, types = cells.type, pa.types
+    if types.is_dictionary(kind):
+        return _flat(cells.cast(kind.value_type))
+    if types.is_large_string(kind) or types.is_string_view(kind):
+        return cells.cast(pa.string())
+    if (types.is_list(kind) or types.is_large_list(kind)) and not types.is_nested(kind.value_type):
+        return compute.binary_join(cells.cast(pa.list_(pa.string())), ", ")
+    if types.is_primitive(kind) or types.is_string(kind) or types.is_decimal(kind):
+        return cells
+    return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+
+
+def _inert(cells: Any) -> tuple[Any, bool]:
+    if not pa.types.is_string(cells.type):
+        return cells, False
+    risky = compute.match_substring_regex(cells, _FORMULA)
+    if compute.any(risky).as_py():
+        risky = compute.and_not(risky, compute.match_substring_regex(cells, _SIGNED_NUMBER))
+    if not compute.any(risky).as_py():
+        return cells, False
+    return compute.if_else(risky, compute.binary_join_element_wise("'", cells, ""), cells), True
