@@ -79,7 +79,7 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Compute finished trials again.")] = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failed trial.")] = False,
 ) -> None:
-    """Run a config's unfinished trials and write metrics.json."""
+    """Run a config's unfinished trials and write its metrics, tables and report."""
     from gpudm.experiment import interrupts
 
     try:
@@ -92,7 +92,7 @@ def run(
     except KeyboardInterrupt:
         typer.echo(interrupts.NOTICE, err=True)
         raise typer.Exit(interrupts.INTERRUPTED) from None
-    display.show_result(result, plan, folder.path)
+    display.show_result(result, plan, folder.path, folder.files.notes)
     if any(trial["status"] == "failed" for trial in result["trials"]):
         raise typer.Exit(TRIAL_FAILED)
 
@@ -143,6 +143,19 @@ def apply(
     for note in applied.notes:
         typer.echo(note, err=True)
     typer.echo(f"{applied.rows:,} row(s) by {applied.trial}: {out}")
+
+
+@app.command()
+def report(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
+    """Write a run's report.html again, from its folder alone."""
+    from gpudm.experiment.trial import recording_warnings
+    from gpudm.report import write_report
+
+    with recording_warnings(notes := list[str]()):
+        page = write_report(run)
+    for note in notes:
+        typer.echo(note, err=True)
+    typer.echo(page)
 
 
 @app.command()

@@ -23,6 +23,13 @@ def kernel_engine(request):
         yield request.param
 
 
+@pytest.fixture(autouse=True)
+def _without_figures(request, monkeypatch):
+    """Drawing would take most of a small run's time. The rest of its report is still made."""
+    if "figures" not in request.keywords:
+        monkeypatch.setattr("gpudm.report.page.svg_of", lambda _: "")
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     folder = Path(os.environ.get("GPUDM_DATA", "unset"))

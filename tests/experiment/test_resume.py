@@ -1,5 +1,6 @@
 import errno
 import itertools
+import json
 import os
 import shutil
 from pathlib import Path
@@ -137,8 +138,18 @@ def test_a_disk_that_fills_at_any_write_leaves_earlier_results_whole(monkeypatch
             except InputError as error:
                 assert "No space left" in str(error) and folder in str(error)
         now = contents(folder)
-        assert all(now[path] == text for path, text in earlier.items() if path.name != "config.resolved.yaml")
-        assert [path.name for path in now if path.name.startswith(".")] == [".unfinished"]
+        assert all(
+            now[path] == text for path, text in earlier.items() if {"trials", "arrays"} & {*path.parts}
+        )
+        assert not [path for path in now if path.suffix == ".draft"]
+        metrics = Path(folder, "metrics.json")
+        if Path(folder, ".unfinished") in now:
+            assert now[metrics] == earlier[metrics]
+        else:  # only what is made from the new results is missing, and nothing of the old ones is left
+            assert len(json.loads(now[metrics])["trials"]) == 3
+            assert not [
+                path for path in now if path.suffix in (".csv", ".html") and now[path] == earlier[path]
+            ]
         resumed = gpudm.run("job.yaml", folder)
         assert [one["metrics"] for one in resumed["trials"]] == [one["metrics"] for one in whole["trials"]]
     assert room >= 3
