@@ -27,11 +27,12 @@ def _adopt(_: Any, parent: Any, root: Any, new_root: Any) -> Any:
 @inline
 def find(parent: Array, member: int) -> int:
     """The root of the member's set. Halves the path to it."""
-    while (above := parent[member]) != member:
+    above = parent[member]
+    while above != member:
         further = parent[above]
         if further != above:
             parent[member] = further
-        member = further
+        member, above = further, parent[further]
     return member
 
 
