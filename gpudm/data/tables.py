@@ -1,167 +1,114 @@
-"""A file's columns by name, whatever its format."""
+"""A file's columns by name, whatever its format, and a record of what was done with each."""
 
-import re
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.data import categories, columns
-from gpudm.data.readers import ArrowTable
-from gpudm.errors import InputError
+from gpudm.data.cells import Cells, as_words
+from gpudm.data.source import Source
+from gpudm.errors import InputError, suggest
 
-Categories: TypeAlias = dict[str, list[str]]
+_SAMPLE_PIECES, _PIECE_ROWS = 50, 400
 
 
-@dataclass
-class Table(ABC):
+@dataclass(eq=False)
+class Table:
     name: str
+    source: Source
+    columns: dict[str, Any]  # Arrow columns, or the NumPy vectors of an array file
     names: list[str]  # the columns that can be features
-    notes: list[str] = field(default_factory=list, kw_only=True)
-    decimal: str = field(default=".", kw_only=True)
+    row_numbers: Array  # among the file's data rows, from 1
+    notes: list[str]
+    matrix: Array | None = None  # the columns `names`, if they came as one array
+    delimiter: str = ""
+    hints: dict[str, str] = field(default_factory=dict)  # types that the file states
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of its ordinal columns
+    actions: dict[str, list[str]] = field(default_factory=dict)
+    _cells: dict[str, Cells] = field(default_factory=dict)
 
-    @property
-    def available(self) -> list[str]:
-        return self.names
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def __getitem__(self, column: str) -> Any:
+        values = self.columns[column]
+        if isinstance(values, np.ndarray):
+            native = values.astype(values.dtype.newbyteorder("="), copy=False)
+            return pa.chunked_array([pa.array(native, from_pandas=True)])
+        return values
 
     @property
     def is_numbered(self) -> bool:
         """Whether the columns have positions in place of names."""
         return self.names == positions(len(self.names))
 
-    def renamed(self, names: list[str]) -> Self:
-        return replace(self, names=names)
+    def cells(self, column: str) -> Cells:
+        if column not in self._cells:
+            self._cells[column] = Cells.of(as_words(self.place(column), self[column], trim=False))
+        return self._cells[column]
 
-    def is_row_index(self, column: str) -> bool:
-        return False
+    def sample(self, column: str) -> Cells:
+        """Of rows from all over a long table."""
+        if len(self) <= _SAMPLE_PIECES * _PIECE_ROWS:
+            return self.cells(column)
+        values, starts = self[column], np.linspace(0, len(self) - _PIECE_ROWS, _SAMPLE_PIECES, dtype=int)
+        chunks = [chunk for start in starts for chunk in values.slice(start, _PIECE_ROWS).chunks]
+        cells = Cells.of(as_words(self.place(column), pa.chunked_array(chunks), trim=False))
+        return cells if cells.counts[~cells.among([""])].sum() >= _PIECE_ROWS else self.cells(column)
 
-    def choose_features(
-        self, names: list[str], declared: set[str], most: int
-    ) -> tuple[list[str], Categories]:
-        """Those of `names` that can be used, and the categories of each that is `declared` or holds words."""
-        return names, {column: [] for column in declared}
+    def marks(self, usual: tuple[str, ...]) -> list[str]:
+        """The words for a missing value: the `usual` ones and the user's."""
+        return [*usual, *(str(mark).strip().lower() for mark in self.source.missing or [])]
 
-    @abstractmethod
-    def features(self, names: list[str], coded: Categories) -> Array:
-        """A matrix: float32 if every column is, else float64."""
+    def keep_rows(self, kept: Array) -> None:
+        """By their positions."""
+        self.row_numbers, self._cells = self.row_numbers[kept], {}
+        self.columns = {
+            name: values[kept] if isinstance(values, np.ndarray) else values.take(kept)
+            for name, values in self.columns.items()
+        }
+        if self.matrix is not None:
+            self.matrix = self.matrix[kept]
+            self.columns |= dict(zip(self.names, self.matrix.T, strict=True))
 
-    @abstractmethod
-    def vector(self, column: str, role: str, is_declared: bool) -> Array:
-        """A column that serves as the id, target, group or time. It may be declared categorical."""
+    def rename(self, names: list[str]) -> None:
+        renamed = dict(zip(self.names, names, strict=True))
+        self.columns = {renamed.get(name, name): values for name, values in self.columns.items()}
+        self.names, self._cells = names, {}
 
-    def _respelt(self, column: str, words: Any, *meaning: categories.Meaning) -> Any:
-        words, notes = categories.respelt(column, words, *meaning)
-        self.notes += notes
-        return words
+    def require(self, asked: list[tuple[str, str]]) -> None:
+        """Pairs of a config's key and the column that it names."""
+        for key, column in asked:
+            if column not in self.columns:
+                hint = suggest(column, self.columns)
+                raise InputError(f"`{key}` names '{column}', which {self.name} does not have. {hint}")
 
-    def _read_role(self, column: str, role: str, values: Any, is_declared: bool) -> Array:
-        what = f"the {role} '{column}'"
-        if role == "group":
-            words = columns.words(self.name, what, values)
-            columns.refuse_gaps(self.name, what, columns.is_blank(values))
-            return columns.groups(self.name, what, self._respelt(column, words, categories.group_meaning))
-        if role != "target":
-            return (columns.identifiers if role == "id" else columns.times)(self.name, what, values)
-        if pa.types.is_binary(values.type):
-            values = columns.words(self.name, what, values)
-        labels = columns.labels(self.name, what, values, self.decimal, is_declared)
-        if labels.dtype.kind != "U" or is_declared:
-            return labels
-        words = self._respelt(column, columns.words(self.name, what, values), categories.class_meaning)
-        if twins := categories.case_twins(words):
-            raise InputError(
-                f"{self.name}: {what} holds both {twins[0]!r} and {twins[1]!r}. If they are one class, spell "
-                "them alike; if they are two, list the column under data.categorical."
-            )
-        return columns.groups(self.name, what, words)
+    def place(self, column: str, row: int | None = None) -> str:
+        within = "" if row is None else f"data row {self.row_numbers[row]}, "
+        return f"{self.name}, {within}column '{column}'"
 
+    def refusal(self, column: str, marked: Array, problem: str) -> InputError:
+        """About the first cell whose word is `marked`."""
+        cells = self.cells(column)
+        row = int(np.argmax(marked[cells.index]))
+        return InputError(f"{self.place(column, row)}: {cells.word_at(row)!r:.60} {problem}")
 
-@dataclass
-class ArrayTable(Table):
-    matrix: Array
-    extras: dict[str, Array]
+    def record(self, column: str, action: str) -> None:
+        if action not in self.actions.setdefault(column, []):
+            self.actions[column].append(action)
 
-    @property
-    def available(self) -> list[str]:
-        return [*self.extras, *self.names]
-
-    def features(self, names: list[str], coded: Categories) -> Array:
-        if coded:
-            raise InputError(
-                f"{self.name} is an array, which has no categories. Use CSV or Parquet, or list columns of "
-                "codes under `prepare`, as `one_hot: {columns: [0, 3]}`."
-            )
-        position = {column: at for at, column in enumerate(self.names)}
-        return self.matrix if names == self.names else self.matrix[:, [position[column] for column in names]]
-
-    def vector(self, column: str, role: str, is_declared: bool) -> Array:
-        values = self.extras[column] if column in self.extras else self.matrix[:, self.names.index(column)]
-        if values.size != len(self.matrix):
-            raise InputError(
-                f"'{column}' in {self.name} has shape {values.shape}, but there are {len(self.matrix)} rows."
-            )
-        if values.dtype.kind in "SU" and role != "time":
-            return self._read_role(column, role, pa.chunked_array([pa.array(values.ravel())]), is_declared)
-        return values.ravel()
-
-
-@dataclass
-class ColumnTable(Table):
-    arrow: ArrowTable
-    index: list[str]  # the integer columns that pandas saved as its row index
-    _chosen: Categories = field(default_factory=dict)
-
-    def renamed(self, names: list[str]) -> Self:
-        return replace(self, names=names, arrow=self.arrow.rename_columns(names))
-
-    def is_row_index(self, column: str) -> bool:
-        is_unnamed = re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column)
-        return bool(is_unnamed) or column in self.index or columns.counts_up(self.arrow[column])
-
-    def _words(self, column: str) -> Any:
-        return columns.words(self.name, f"column '{column}'", self.arrow[column])
-
-    def choose_features(
-        self, names: list[str], declared: set[str], most: int
-    ) -> tuple[list[str], Categories]:
-        coded, free_text = {}, []
-        for column in names:
-            values = self.arrow[column]
-            if column in declared or (columns.is_text(values) and not columns.is_mostly_numbers(values)):
-                words = self._words(column)
-                if column not in declared and categories.is_free_text(words):
-                    free_text.append(column)
-                else:
-                    meaning = [categories.without_point] if column in declared else []
-                    coded[column] = categories.commonest(self._respelt(column, words, *meaning), most)
-        self._chosen = coded
-        if read := [column for column in coded if column not in declared]:
-            self.notes.append(f"Read as categories: {listed(read)}.")
-        if free_text:
-            self.notes.append(
-                f"Left out, since their text seldom repeats: {listed(free_text)}. data.categorical keeps one."
-            )
-        return [column for column in names if column not in free_text], coded
-
-    def features(self, names: list[str], coded: Categories) -> Array:
-        single = all(pa.types.is_float32(self.arrow[column].type) or column in coded for column in names)
-        dtype = np.float32 if single and len(coded) < len(names) else np.float64
-        matrix = np.empty((self.arrow.num_rows, len(names)), dtype, order="F")
-        for at, column in enumerate(names):
-            if column in coded:
-                words = self._words(column)
-                matrix[:, at] = categories.codes(words, coded[column])
-                kept = len(coded[column]) if column in self._chosen else None
-                self.notes += categories.describe_others(column, words, matrix[:, at], kept)
-            else:
-                matrix[:, at] = columns.numbers(self.name, column, self.arrow[column], self.decimal)
-        return matrix
-
-    def vector(self, column: str, role: str, is_declared: bool) -> Array:
-        return self._read_role(column, role, self.arrow[column], is_declared)
+    def all_notes(self) -> list[str]:
+        """Columns that were treated alike share a note."""
+        treated: dict[str, list[str]] = {}
+        for column in self.columns:
+            for action in self.actions.get(column, []):
+                treated.setdefault(action, []).append(column)
+        return self.notes + [
+            f"Column{'s' * (len(columns) > 1)} {listed(columns)}: {action}."
+            for action, columns in treated.items()
+        ]
 
 
 def positions(count: int) -> list[str]:
@@ -169,4 +116,5 @@ def positions(count: int) -> list[str]:
 
 
 def listed(names: list[str]) -> str:
-    return ", ".join(f"'{name:.60}'" for name in names[:10]) + (", ..." if len(names) > 10 else "")
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return ", ".join(f"'{name:.60}'" for name in names[:10]) + more

@@ -1,0 +1,81 @@
+"""A column as its distinct words, so that each is looked at once, and the words that mark a gap."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from gpudm.backend import Array
+from gpudm.errors import InputError
+
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+ALWAYS_GAPS = ("", "?", "n/a", *_SHEET_ERRORS)
+WORD_GAPS = (*ALWAYS_GAPS, "nan", "null", "<na>", r"\n")
+# These mark a gap among numbers, but can be a region, an answer or a sign among words.
+NUMBER_GAPS = (*WORD_GAPS, "na", "n.a.", "nat", "none", "missing", "unknown", "-", "--", "–", "—", ".")
+
+
+class Cells(NamedTuple):
+    words: Any  # an Arrow array of trimmed text
+    index: Array  # of each row's word
+    counts: Array  # of each word's rows
+
+    @classmethod
+    def of(cls, text: Any) -> Self:
+        coded = compute.dictionary_encode(text).combine_chunks()
+        index = coded.indices.to_numpy()
+        return cls(_trimmed(coded.dictionary), index, np.bincount(index, minlength=len(coded.dictionary)))
+
+    def among(self, marks: Sequence[str]) -> Array:
+        """For each word, whether it is one of the `marks`, which are in lower case."""
+        lowered = compute.utf8_lower(self.words)
+        return as_marks(compute.is_in(lowered, pa.array(marks, lowered.type)))
+
+    def word_at(self, row: int) -> str:
+        return str(self.words[self.index[row]].as_py())
+
+    def share(self, marked: Array, among: Array) -> float:
+        """Of the rows whose word is `among` some, the share whose word is also `marked`."""
+        return float(self.counts[marked & among].sum() / max(1, self.counts[among].sum()))
+
+    def examples(self, marked: Array) -> str:
+        return ", ".join(f"{word!r:.40}" for word in self.words.filter(marked)[:3].to_pylist())
+
+
+def as_marks(flags: Any) -> Array:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matches(words: Any, pattern: str) -> Array:
+    return as_marks(compute.match_substring_regex(words, f"^(?:{pattern})$"))
+
+
+def _trimmed(text: Any) -> Any:
+    return compute.utf8_trim(compute.utf8_trim_whitespace(text), " \0\u200b\ufeff")
+
+
+def as_words(place: str, values: Any, trim: bool = True) -> Any:
+    """As text, with nulls empty."""
+    try:
+        text = values if is_text(values) else values.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"{place} holds {values.type}. Convert it to text or numbers.") from None
+    text = text.fill_null("") if text.null_count else text
+    return _trimmed(text) if trim else text
+
+
+def is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def is_numeric(column: Any) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(column.type) for test in tests)
+
+
+def is_blank(column: Any) -> Any:
+    if is_text(column):
+        return compute.equal(compute.utf8_trim_whitespace(column), "").fill_null(True)
+    return compute.is_null(column, nan_is_null=True)

@@ -1,0 +1,101 @@
+"""A table's columns as one matrix of numbers, by the decisions in a `Layout`."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from gpudm.backend import HOST, Array
+from gpudm.backend.memory import require
+from gpudm.backend.threads import parallel_map, spans
+from gpudm.core.columns import UNSEEN
+from gpudm.core.inputs import as_table
+from gpudm.data.categories import word_codes
+from gpudm.data.cells import is_numeric
+from gpudm.data.dates import as_days, read_dates
+from gpudm.data.layout import Layout
+from gpudm.data.numbers import read_numbers
+from gpudm.data.tables import Table
+
+_TILE_CELLS = 1 << 16  # a tile is turned from columns into rows within the cache
+
+
+def is_untouched(table: Table, layout: Layout, column: str) -> bool:
+    """Whether an array file's column is used as it lies."""
+    is_converted = column in layout.categories or layout.kinds.get(column) == "date" or table.source.missing
+    return table.matrix is not None and not is_converted
+
+
+def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -> Any:
+    """An Arrow column of numbers. The training file's spelling is kept in the `layout`."""
+    values = table[column]
+    if column in layout.categories:
+        return _as_column(_codes(table, column, layout, is_training))
+    spelling = dict(layout.spellings.get(column, {}))
+    if layout.kinds.get(column) == "date":
+        values = _as_column(as_days(read_dates(table, column, spelling)))
+        table.record(column, "dates became days since 1970")
+    elif not is_numeric(values):
+        values = _as_column(read_numbers(table, column, spelling))
+    elif not (pa.types.is_float32(values.type) or pa.types.is_integer(values.type)):
+        values = values.cast(pa.float64(), safe=False)
+    if is_training and any(spelling.values()):
+        layout.spellings[column] = spelling
+    if marks := _numeric_marks(table):
+        marked = compute.is_in(values.cast(pa.float64(), safe=False), pa.array(marks))
+        values = compute.if_else(marked, None, values)
+    return values
+
+
+def _as_column(vector: Array) -> Any:
+    return pa.chunked_array([pa.array(vector)])
+
+
+def _numeric_marks(table: Table) -> list[float]:
+    marks = table.marks(())
+    return [float(mark) for mark in marks if mark.removeprefix("-").replace(".", "", 1).isdecimal()]
+
+
+def _codes(table: Table, column: str, layout: Layout, is_training: bool) -> Array:
+    cells, levels = table.cells(column), layout.categories[column]
+    codes = word_codes(table, column, levels)
+    if (others := codes == UNSEEN).any():
+        why = "unseen in training or too rare there"
+        why = f"outside the {len(levels)} commonest (one_hot.max_categories)" if is_training else why
+        is_ranked = layout.kinds.get(column) == "ordinal"
+        codes[others] = np.nan if is_ranked else UNSEEN
+        table.record(
+            column,
+            f"{cells.counts[others].sum()} row(s) hold a category {why}, such as {cells.examples(others)}; "
+            f"all count as {'missing' if is_ranked else 'other'}",
+        )
+    return codes.astype(np.float32)[cells.index]
+
+
+def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
+    """Row-major: float32 if every column of numbers is, else float64. `read` lacks the untouched columns."""
+    names = layout.feature_names
+    if table.matrix is not None and not read:
+        position = {column: at for at, column in enumerate(table.names)}
+        return as_table(
+            table.matrix if names == table.names else table.matrix[:, [*map(position.get, names)]]
+        )
+    columns = [read[column] if column in read else table[column] for column in names]
+    amounts = [values for name, values in zip(names, columns, strict=True) if name not in layout.categories]
+    is_single = amounts and all(pa.types.is_float32(values.type) for values in amounts)
+    dtype = np.dtype(np.float32 if is_single else np.float64)
+    n_bytes = dtype.itemsize * len(table) * len(names)
+    require(HOST, n_bytes, f"{table.name} as numbers", "Use fewer rows or columns.")
+    matrix, arrow = np.empty((len(table), len(names)), dtype), pa.Table.from_arrays(columns, names)
+    tile = max(256, _TILE_CELLS // len(names))
+
+    def fill(span: tuple[int, int]) -> None:
+        start = span[0]
+        for batch in arrow.slice(start, span[1] - start).to_batches(tile):
+            if len(batch):
+                matrix[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
+                start += len(batch)
+
+    parallel_map(fill, spans(len(table), 32 * tile))
+    return matrix

@@ -1,0 +1,194 @@
+"""Decide what a training file's column is."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from gpudm.backend import Array
+from gpudm.core.columns import UNSEEN
+from gpudm.data import categories
+from gpudm.data.cells import NUMBER_GAPS, WORD_GAPS, Cells, is_numeric, is_text, matches
+from gpudm.data.dates import looks_like_dates
+from gpudm.data.numbers import Written
+from gpudm.data.source import BINARY_TYPES, CODED_TYPES, Declared
+from gpudm.data.tables import Table
+from gpudm.errors import InputError
+
+LEFT_OUT_TYPES = ("id", "text", "constant", "empty")
+_FEW_ROWS = 36  # among so few, a measurement can count up by chance
+_FEW_VALUES = 20
+_LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
+_CODE_NAME = re.compile(r"(?i:(.*[\W_])?(id|zip.?(code)?|post(al)?.?code|phone))|.*[a-z](Id|ID)")
+_PRESENT = ("1", "yes", "t", "present", "positive")
+
+
+class Verdict(NamedTuple):
+    type: str  # one of `TYPES` or `LEFT_OUT_TYPES`
+    levels: tuple[str, ...] = ()
+
+
+def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, most: int) -> Verdict:
+    """A column that `is_kept` is never left out. One of categories keeps the `most` commonest."""
+    if declared:
+        return _as_declared(table, column, declared, most)
+    if table.matrix is not None:
+        return Verdict("interval")
+    values, hint = table[column], table.hints.get(column)
+    if hint == "ordinal":
+        return Verdict(hint, table.orders[column])
+    if not is_kept and (
+        hint == "id" or re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column) or _counts_up(values)
+    ):
+        return _leave_out(table, column, "id", "it looks like a row index")
+    if values.null_count == len(values):
+        return _leave_out(table, column, "empty", "it is empty")
+    if pa.types.is_temporal(values.type):
+        return Verdict("date")
+    if not (is_numeric(values) or is_text(values)):
+        table.record(column, f"left out, since it holds {values.type!s:.40}, neither numbers nor text")
+        return Verdict("text")
+    if hint == "nominal":
+        return _words(table, column, is_kept, most, "read as categories")
+    is_named_code = bool(_CODE_NAME.fullmatch(column)) and not is_kept
+    if is_numeric(values) and not is_named_code:
+        return Verdict("interval")
+    return _of_text(table, column, is_named_code, is_kept, most)
+
+
+def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
+    table.record(column, f"left out, since {reason}" + ("" if kind == "empty" else " (data.keep keeps it)"))
+    return Verdict(kind)
+
+
+def _counts_up(values: Any) -> bool:
+    if not is_numeric(values) or values.null_count or len(values) <= _FEW_ROWS:
+        return False
+    parts = (part.cast(pa.float64(), safe=False).to_numpy() for part in (values[:_FEW_ROWS], values))
+    return all((np.diff(part) == 1).all() for part in parts)
+
+
+def _of_text(table: Table, column: str, is_named_code: bool, is_kept: bool, most: int) -> Verdict:
+    cells = table.sample(column)
+    filled = ~cells.among(table.marks(NUMBER_GAPS))
+    if not filled.any() and cells.among(table.marks(WORD_GAPS)).all():
+        return _leave_out(table, column, "empty", "it is empty")
+    if cells.share(looks_like_dates(cells), filled) >= 0.5:
+        return Verdict("date")
+    is_whole = matches(cells.words, r"\d+(\.0)?")
+    if filled.any() and is_whole[filled].all() and not is_kept:
+        is_padded = matches(cells.words, r"0\d+").any()
+        if is_padded or is_named_code:
+            sign = "leading zeros" if is_padded else "name"
+            if _is_unique(cells, filled) and filled.sum() > 2:
+                return _leave_out(table, column, "id", "it looks like an id")
+            action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
+            return _words(table, column, is_kept, most, action)
+        return Verdict("interval")
+    written = Written(cells, table.marks(NUMBER_GAPS))
+    odd = written.odd()
+    odd_share = cells.share(odd, filled)
+    if filled.any() and odd_share <= 0.5:
+        if _are_codes(cells, filled, odd, is_whole) or (is_named_code and odd.any()):
+            action = f"read as categories, since beside numbers it holds {cells.examples(odd)}"
+            return _words(table, column, is_kept, most, action)
+        return Verdict("interval")  # any odd cell is then refused by its place
+    is_measured = cells.share(written.is_like_number, filled) > 0.9 and written.unit_count <= 3
+    if is_measured and filled.sum() > _FEW_VALUES:
+        return Verdict("interval")  # in mixed units, which is refused likewise
+    return _words(table, column, is_kept, most, "read as categories")
+
+
+def _is_unique(cells: Cells, filled: Array) -> bool:
+    return bool(filled.sum() >= 0.95 * cells.counts[filled].sum())
+
+
+def _are_codes(cells: Cells, filled: Array, odd: Array, is_whole: Array) -> bool:
+    """Whether words among whole numbers are of their kind: tickets such as A/5 21171, or counts up to 3+."""
+    if not odd.any() or not is_whole[filled & ~odd].all():
+        return False
+    has_digit = matches(cells.words, r".*\d.*")
+    if filled.sum() <= _FEW_VALUES:
+        return bool((cells.counts[odd] > 1).all() and cells.share(odd, filled) >= 0.02)
+    return bool(odd.sum() >= 5 and cells.share(odd, filled) >= 0.05 and cells.share(has_digit, odd) > 0.5)
+
+
+def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> Verdict:
+    sample = table.sample(column)
+    filled = ~sample.among(table.marks(WORD_GAPS))
+    counts = np.sort(sample.counts[filled])
+    if not is_kept:
+        is_id = _CODE_NAME.fullmatch(column) and _is_unique(sample, filled) and len(counts) > 2
+        if is_id or len(counts) > max(_FEW_VALUES, counts.sum() / 2):
+            is_prose = sample.share(matches(sample.words, r"(?s).*\s.*"), filled) > 0.5
+            return _leave_out(table, column, "text" if is_prose else "id", "its values seldom repeat")
+        if counts[-max(most, categories.MOST_CATEGORIES) :].sum() < _LEAST_COVERED * counts.sum():
+            return _leave_out(table, column, "id", "its commonest categories cover under a tenth of the rows")
+    levels = categories.categories_of(table, column, categories.word_meaning)
+    if not levels:
+        return _leave_out(table, column, "empty", "it is empty")
+    # One word beside gaps is a ticked box.
+    if len(levels) == 1 < len(table) and not (
+        is_kept or table.cells(column).among(table.marks(WORD_GAPS)).any()
+    ):
+        return leave_out_constant(table, column)
+    table.record(column, action)
+    return Verdict("symmetric_binary" if len(levels) == 2 else "nominal", tuple(sorted(levels[:most])))
+
+
+def leave_out_constant(table: Table, column: str) -> Verdict:
+    return _leave_out(table, column, "constant", "it has only one value")
+
+
+def count_few(numbers: Any) -> int:
+    """The distinct values of an Arrow column of numbers, up to 3."""
+    for part in (numbers[:256], numbers):
+        distinct = compute.unique(part).drop_null().to_numpy(zero_copy_only=False)
+        if (count := int((distinct == distinct).sum())) > 2:
+            return 3
+    return count
+
+
+def _as_declared(table: Table, column: str, declared: Declared, most: int) -> Verdict:
+    kind, levels = declared
+    if kind in ("id", "text"):
+        table.record(column, f"left out, as data.types makes it `{kind}`")
+    if kind not in CODED_TYPES:
+        return Verdict(kind)
+    if levels:
+        if (unlisted := categories.word_codes(table, column, levels) == UNSEEN).any():
+            problem = "is not among the column's levels in data.types. Add it there, or to data.missing."
+            raise table.refusal(column, unlisted, problem)
+        return Verdict(kind, levels)
+    meaning = categories.word_meaning if kind in BINARY_TYPES else categories.without_point
+    found = categories.categories_of(table, column, meaning)
+    if not found:
+        return _leave_out(table, column, "empty", "it is empty")
+    if kind == "ordinal":
+        return Verdict(kind, _in_numeric_order(table, column, found))
+    if kind == "nominal":
+        return Verdict(kind, tuple(sorted(found[:most])))
+    if len(found) > 2:
+        raise InputError(
+            f"{table.place(column)} has {len(found)} values, such as {str(found[:3])[1:-1]:.120}, and a binary "
+            "column has two. Make it `nominal` under data.types, or list some under data.missing."
+        )
+    if set(map(categories.word_meaning, found)) <= {"0", "1", "true", "false"}:
+        return Verdict(kind)
+    if kind == "symmetric_binary":
+        return Verdict(kind, tuple(sorted(found)))
+    found.sort(key=lambda word: categories.class_meaning(word).lower() in _PRESENT)  # else the rarer is last
+    table.record(column, f"{found[-1]!r:.40} counts as present")
+    return Verdict(kind, tuple(found if len(found) == 2 else ["", *found]))
+
+
+def _in_numeric_order(table: Table, column: str, levels: list[str]) -> tuple[str, ...]:
+    try:
+        return tuple(sorted(levels, key=lambda word: float(word.replace(",", "."))))
+    except ValueError:
+        raise InputError(
+            f"{table.place(column)} holds words, whose order is unknown. List them under data.types, "
+            "as in {ordinal: [low, middle, high]}."
+        ) from None

@@ -1,0 +1,268 @@
+"""From a config's `data:`, or a table in memory, to a `Dataset`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend.threads import parallel_map
+from gpudm.data import features, files
+from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
+from gpudm.data.dataset import Dataset
+from gpudm.data.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
+from gpudm.data.layout import Layout
+from gpudm.data.readers import ArrowTable
+from gpudm.data.roles import drop_unlabelled, read_role
+from gpudm.data.source import CODED_TYPES, ColumnName, Source
+from gpudm.data.tables import Table, listed, positions
+from gpudm.data.text import Wanted
+from gpudm.errors import InputError, suggest
+
+_THREADED_ROWS = 50_000
+
+
+def load(
+    source: Source,
+    group: ColumnName | None = None,
+    time: ColumnName | None = None,
+    most_categories: int = MOST_CATEGORIES,
+    table: ArrowTable | None = None,
+) -> Dataset:
+    """`group` and `time` name further columns to keep apart. A `table` stands in for the file's content."""
+    if (source.path is None) == (source.builtin is None):
+        raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
+    roles = _given(target=source.target, id=source.id, group=group, time=time)
+    wanted, name = _wanted(source, roles), source.builtin or Path(str(source.path)).name
+    opened = (
+        files.open_table(source, wanted) if table is None else files.of_arrow(name, table, source, wanted)
+    )
+    dataset = _learn(opened, roles, most_categories)
+    if source.test is not None:
+        dataset.test = _load_test(source, dataset)
+    return dataset
+
+
+def dataset_of(table: Any, types: Mapping[ColumnName, Any] | None = None, **keys: Any) -> Dataset:
+    """A data frame, Arrow table, mapping of columns, 2-D array or file, read as a run would read it.
+
+    `types` and `keys` are those of a config's `data:`.
+    """
+    source = Source(types=dict(types) if types else None, **keys)
+    if isinstance(table, str | PathLike):
+        return load(replace(source, path=str(table)))
+    roles = _given(target=source.target, id=source.id)
+    opened = files.of_arrow("The table", _as_arrow(table), source, _wanted(source, roles))
+    return _learn(opened, roles, MOST_CATEGORIES)
+
+
+def attribute_types(table: Any, overrides: Mapping[ColumnName, Any] | None = None) -> dict[str, str]:
+    """Each column's type, in anything that `dataset_of` takes. `overrides` are written as `data.types` is.
+
+    Two values make `symmetric_binary`, other words `nominal` and other numbers `interval`; `ordinal`,
+    `ratio` and `asymmetric_binary` must be declared. The rest are `date`, `id`, `text`, `constant` or `empty`.
+    """
+    return {entry["name"]: entry["type"] for entry in dataset_of(table, overrides).audit}
+
+
+def _as_arrow(table: Any) -> Any:
+    try:
+        if isinstance(table, np.ndarray | list | tuple):
+            cells = table if isinstance(table, np.ndarray) else np.array(table, object)
+            table = dict(enumerate(cells.reshape(len(cells), -1).T))
+        if isinstance(table, Mapping) or hasattr(table, "iloc"):
+            names, columns = zip(*table.items(), strict=True)
+            return pa.Table.from_arrays(list(map(_as_arrow_column, columns)), list(map(str, names)))
+        return pa.table(table)
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise InputError(f"This is no table ({error}). Give a data frame, a 2-D array or a path.") from None
+
+
+def _as_arrow_column(values: Any) -> Any:
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers beside text
+        return pa.array([str(value) for value in values])
+
+
+def _given(**roles: ColumnName | None) -> dict[str, str]:
+    return {role: str(column) for role, column in roles.items() if column is not None}
+
+
+def _listed_columns(source: Source) -> list[tuple[str, str]]:
+    return [(key, str(column)) for key in ("drop", "keep", "types") for column in getattr(source, key) or []]
+
+
+def _wanted(source: Source, roles: dict[str, str]) -> Wanted:
+    coded = {
+        column for column, (kind, _) in source.declared().items() if kind in (*CODED_TYPES, "id", "text")
+    }
+    as_text = coded | {column for role, column in roles.items() if role != "time"}
+    return Wanted({*roles.values(), *(column for _, column in _listed_columns(source))}, as_text)
+
+
+def _is_target_declared(source: Source) -> bool:
+    declared = source.declared().get(str(source.target))
+    return declared is not None and declared.type in CODED_TYPES
+
+
+def _keep_usable_rows(table: Table, roles: dict[str, str]) -> None:
+    if not len(table):
+        raise InputError(f"{table.name} has no rows. Check the file and the keys under `data`.")
+    if "target" in roles:
+        drop_unlabelled(table, roles["target"], _is_target_declared(table.source))
+
+
+def _each(table: Table, function: Any, columns: list[str]) -> dict[str, Any]:
+    """Arrow works on a long column without the GIL. The first column's refusal wins, as it does in turn."""
+
+    def guarded(column: str) -> Any:
+        try:
+            return function(column)
+        except InputError as error:
+            return error
+
+    results = parallel_map(guarded, columns) if len(table) > _THREADED_ROWS else map(function, columns)
+    found = dict(zip(columns, results, strict=True))
+    for result in found.values():
+        if isinstance(result, InputError):
+            raise result
+    return found
+
+
+def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
+    source, declared = table.source, table.source.declared()
+    table.require([*roles.items(), *_listed_columns(source)])
+    _keep_usable_rows(table, roles)
+    dropped, kept = set(map(str, source.drop or [])), set(map(str, source.keep or []))
+    aside = dropped | set(roles.values())
+    verdicts = _each(
+        table,
+        lambda column: decide(table, column, declared.get(column), column in kept, most),
+        [column for column in table.names if column not in aside],
+    )
+    used = [column for column, verdict in verdicts.items() if verdict.type not in LEFT_OUT_TYPES]
+    draft = Layout(
+        used,
+        {column: list(verdicts[column].levels) for column in used if verdicts[column].levels},
+        [],
+        {column: verdicts[column].type for column in used},
+        {
+            column: {"is_declared": True}
+            for column in used
+            if column in declared and not verdicts[column].levels
+        },
+    )
+    read = _read_features(table, draft, is_training=True)
+    for column, values in read.items():
+        if table.matrix is None and column not in declared and column not in draft.categories:
+            if (count := count_few(values)) < 2 <= len(table) and column not in kept:
+                verdicts[column] = leave_out_constant(table, column)
+            elif count == 2 and verdicts[column].type == "interval":
+                verdicts[column] = verdicts[column]._replace(type="symmetric_binary")
+    types = {column: verdict.type for column, verdict in verdicts.items()}
+    unused = {column: kind for column, kind in types.items() if kind in LEFT_OUT_TYPES}
+    layout = Layout(
+        [column for column in used if column not in unused],
+        draft.categories,
+        sorted({*unused, *aside.intersection(table.names)}),
+        {column: kind for column, kind in types.items() if kind not in ("interval", *LEFT_OUT_TYPES)},
+        {column: draft.spellings[column] for column in used if column in draft.spellings},
+    )
+    dataset = _gather(table, layout, read, roles)
+    dataset.unused = unused
+    return dataset
+
+
+def _read_features(table: Table, layout: Layout, is_training: bool) -> dict[str, Any]:
+    touched = [column for column in layout.feature_names if not features.is_untouched(table, layout, column)]
+    return _each(table, lambda column: features.read_feature(table, column, layout, is_training), touched)
+
+
+def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str, str]) -> Dataset:
+    if not layout.feature_names:
+        advice = [*table.all_notes(), "Check the file and the keys under `data`."]
+        raise InputError(f"{table.name} has no feature columns. {' '.join(advice)}")
+    is_declared = _is_target_declared(table.source)
+    vectors = {role: read_role(table, role, column, is_declared) for role, column in roles.items()}
+    return Dataset(
+        features.as_matrix(table, layout, read),
+        layout,
+        table,
+        table.all_notes(),
+        roles,
+        target=vectors.get("target"),
+        ids=vectors.get("id"),
+        groups=vectors.get("group"),
+        times=vectors.get("time"),
+    )
+
+
+def load_like(source: Source, layout: Layout) -> Dataset:
+    """New rows, read by the training file's decisions. Columns match by name; the id may be absent."""
+    roles = _given(target=source.target, id=source.id)
+    trained = {*layout.feature_names, *layout.left_out}
+    wanted = Wanted({*trained, *roles.values()}, {*layout.categories, *roles.values()})
+    table = files.open_table(source, wanted, is_new=True)
+    if table.is_numbered and _holds_only_features(table, layout):
+        # Read again, now that it is known which columns are text.
+        coded = {str(at) for at, column in enumerate(layout.feature_names) if column in layout.categories}
+        table = files.open_table(source, Wanted(set(roles.values()), coded))
+        table.rename(layout.feature_names)
+        table.notes.append(f"Its columns were taken, in order, as the features {listed(table.names)}.")
+    if missing := [column for column in layout.feature_names if column not in table.columns]:
+        hint = suggest(missing[0], set(table.names) - set(layout.feature_names))
+        raise InputError(
+            f"{table.name} lacks the training data's column(s) {listed(missing)}. "
+            + (hint if hint.startswith("Did") else f"It has {listed(table.names)}.")
+        )
+    if "id" in roles and roles["id"] not in table.columns:
+        table.notes.append(f"There is no id column '{roles.pop('id')}', so rows go by their number.")
+    table.require(list(roles.items()))
+    if unknown := [column for column in table.names if column and column not in wanted.names]:
+        if table.is_numbered:
+            raise InputError(
+                f"{table.name} has {len(unknown)} more column(s) than the training data, and no names to "
+                "match them by. Give it the same columns in the same order."
+            )
+        table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
+    _keep_usable_rows(table, roles)
+    return _gather(table, layout, _read_features(table, layout, is_training=False), roles)
+
+
+def _holds_only_features(table: Table, layout: Layout) -> bool:
+    """Whether numbered columns must be renamed to match. Any width that could shift them is refused."""
+    trained, width = {*layout.feature_names, *layout.left_out}, len(table.names)
+    if width == len(layout.feature_names):
+        return set(table.names) != set(layout.feature_names)
+    if width < len(trained) and trained == set(positions(len(trained))):
+        raise InputError(
+            f"{table.name} has {width} column(s), and no names to match them by. Give it the training file's "
+            f"{len(trained)}, or only the {len(layout.feature_names)} feature(s), in the same order."
+        )
+    return False
+
+
+def _load_test(source: Source, training: Dataset) -> Dataset:
+    test = load_like(replace(source, path=source.test, builtin=None), training.layout)
+    if test.target is not None and training.target is not None:
+        if training.target.dtype.kind == "U" and test.target.dtype.kind == "i":  # 10 among 09, 10, 11
+            spelt = spelt_as_in(test.target.astype(str), training.target)
+            test.target = spelt if np.isin(spelt, training.target).any() else test.target
+        kinds = [
+            "text" if target.dtype.kind in "US" else "numbers" for target in (training.target, test.target)
+        ]
+        if kinds[0] != kinds[1]:
+            raise InputError(
+                f"The target '{source.target}' holds {kinds[0]} in {training.name} and {kinds[1]} in "
+                f"{test.name}. Write the classes the same way in both."
+            )
+        if test.target.dtype.kind == "U":
+            test.target = spelt_as_in(test.target, training.target)
+    if np.array_equal(test.features, training.features, equal_nan=True):
+        test.notes.append("Warning: it holds the training rows, so its metrics say nothing about new ones.")
+    training.notes += [f"{test.name}: {note}" for note in test.notes if note not in training.notes]
+    return test

@@ -1,0 +1,110 @@
+"""The columns that are no features: target, id, group and time."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend import Array
+from gpudm.data import categories
+from gpudm.data.cells import (
+    ALWAYS_GAPS,
+    NUMBER_GAPS,
+    WORD_GAPS,
+    as_marks,
+    as_words,
+    is_blank,
+    is_numeric,
+    matches,
+)
+from gpudm.data.dates import looks_like_dates, read_dates
+from gpudm.data.numbers import Written, read_numbers
+from gpudm.data.tables import Table
+from gpudm.errors import InputError
+
+_GAP_OR_CLASS = [mark for mark in (*WORD_GAPS, "na") if mark not in ALWAYS_GAPS]
+_WHOLE = r"[-+]?\d{1,15}"
+
+
+def read_role(table: Table, role: str, column: str, is_declared: bool) -> Array:
+    """A target that `is_declared` nominal has a class for every spelling."""
+    if role == "target":
+        return _labels(table, column, is_declared)
+    values = table[column]
+    if role == "id":
+        is_array = table.matrix is not None and is_numeric(values)
+        return values.to_numpy() if is_array else as_words(table.place(column), values).to_numpy()
+    _refuse_gaps(table, role, column, as_marks(is_blank(values)))
+    if role == "group":
+        return np.array(categories.respelt(table, column, categories.group_meaning))[
+            table.cells(column).index
+        ]
+    if is_numeric(values):
+        return values.to_numpy()
+    is_date = pa.types.is_temporal(values.type) or looks_like_dates(table.sample(column)).any()
+    times = (read_dates if is_date else read_numbers)(table, column, {})
+    _refuse_gaps(table, role, column, np.isnan(times))
+    return times
+
+
+def _refuse_gaps(table: Table, role: str, column: str, gaps: Array) -> None:
+    if gaps.any():
+        place = table.place(column, int(gaps.argmax()))
+        raise InputError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
+
+
+def _holds_numbers(table: Table, column: str) -> bool:
+    """Classes such as 01 or 3rd are words."""
+    written = Written(table.cells(column), table.marks(NUMBER_GAPS))
+    is_plain = not (written.odd().any() or written.unit or written.currency)
+    return is_plain and not matches(table.cells(column).words, r"0\d+|\d{16,}|\d+[-.]").any()
+
+
+def drop_unlabelled(table: Table, column: str, is_declared: bool) -> None:
+    if is_numeric(table[column]) and not table.source.missing:
+        gaps = as_marks(is_blank(table[column]))
+    else:
+        cells = table.cells(column)
+        is_number = not is_declared and _holds_numbers(table, column)
+        marked = cells.among(table.marks(NUMBER_GAPS if is_number else ("",) if is_declared else ALWAYS_GAPS))
+        if not is_declared and (unclear := cells.among(_GAP_OR_CLASS) & ~marked).any():
+            raise table.refusal(
+                column,
+                unclear,
+                "may be a missing target or a class. List it under data.missing to leave such rows out; "
+                "for a class, make the column `nominal` under data.types.",
+            )
+        gaps = marked[cells.index]
+    if gaps.all():
+        raise InputError(f"{table.place(column)}: the target has no values. Check data.target.")
+    if gaps.any():
+        numbers = table.row_numbers[gaps]
+        shown = ", ".join(map(str, numbers[:10])) + (", ..." if len(numbers) > 10 else "")
+        table.notes.append(
+            f"{len(numbers)} row(s) were left out, since their target '{column}' is missing: data row(s) {shown}."
+        )
+        table.keep_rows(np.flatnonzero(~gaps))
+
+
+def _labels(table: Table, column: str, is_declared: bool) -> Array:
+    """Numbers, true and false, or text."""
+    values: Any = table[column]
+    if is_numeric(values) and (vector := values.to_numpy()).dtype.kind in "biuf":
+        return vector
+    cells = table.cells(column)
+    if _holds_numbers(table, column):
+        numbers = read_numbers(table, column, {})
+        if not np.isnan(numbers).any():
+            if cells.among(["true", "false"]).any():
+                return numbers.astype(bool)
+            is_whole = matches(cells.words, rf"{_WHOLE}([.,]00?)?").all()
+            return numbers.astype(np.int64) if is_whole else numbers
+    if is_declared:
+        return np.array(cells.words.to_pylist())[cells.index]
+    words = categories.respelt(table, column, categories.class_meaning)
+    if twins := categories.case_twins(words):
+        raise InputError(
+            f"{table.place(column)} holds both {twins[0]!r} and {twins[1]!r}. If they are one class, spell "
+            "them alike; if they are two, make the column `nominal` under data.types."
+        )
+    return np.array(words)[cells.index]

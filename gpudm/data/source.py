@@ -1,0 +1,81 @@
+"""The keys of a config's `data:`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from annotated_types import Ge, Len
+
+from gpudm.core.columns import Kind
+from gpudm.errors import InputError, suggest
+
+Builtin = Literal["breast_cancer", "digits", "iris", "wine"]
+# Columns of arrays and of headerless files go by their number, from 0.
+ColumnName = str | int
+TYPES = (*get_args(Kind), "date", "id", "text")
+BINARY_TYPES = ("symmetric_binary", "asymmetric_binary")
+CODED_TYPES = ("nominal", "ordinal", *BINARY_TYPES)
+# What a saved model keeps of its source, to read new files by.
+READING_KEYS = (
+    "id",
+    "header",
+    "skip_rows",
+    "delimiter",
+    "decimal",
+    "encoding",
+    "missing",
+    "date_order",
+    "sheet",
+)
+
+
+class Declared(NamedTuple):
+    """An entry of `data.types`."""
+
+    type: str
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """The keys of `data:`."""
+
+    path: str | None = None
+    builtin: Builtin | None = None
+    test: str | None = None
+    id: ColumnName | None = None
+    target: ColumnName | None = None
+    positive: str | bool | int | float | None = None
+    basket: ColumnName | None = None
+    item: ColumnName | None = None
+    layout: Literal["lines", "long", "one_hot", "table"] | None = None  # of baskets
+    drop: list[ColumnName] | None = None
+    keep: list[ColumnName] | None = None
+    types: dict[ColumnName, Any] | None = None
+    missing: list[str | int | float] | None = None
+    header: bool | None = None
+    skip_rows: Annotated[int, Ge(0)] | None = None
+    delimiter: Annotated[str, Len(1, 1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    sheet: str | int | None = None
+    encoding: str = "utf-8"
+
+    def declared(self) -> dict[str, Declared]:
+        return {str(column): _declared(str(column), given) for column, given in (self.types or {}).items()}
+
+
+def _declared(column: str, given: Any) -> Declared:
+    kind, levels = next(iter(given.items())) if isinstance(given, dict) and len(given) == 1 else (given, None)
+    if kind not in TYPES:
+        raise InputError(f"`types` gives '{column}' the type {kind!r:.60}. {suggest(kind, TYPES)}")
+    if levels is None:
+        return Declared(kind)
+    is_list = isinstance(levels, list | tuple) and all(isinstance(one, str | int | float) for one in levels)
+    if kind not in CODED_TYPES[1:] or not is_list or len(set(levels)) < max(2, len(levels)):
+        raise InputError(
+            f"`types` gives '{column}' the levels {levels!r:.60}. List two or more, each once, as in "
+            "{ordinal: [low, middle, high]} or {asymmetric_binary: [absent, present]}."
+        )
+    if kind in BINARY_TYPES and len(levels) > 2:
+        raise InputError(f"`types` gives the binary column '{column}' {len(levels)} levels. List two.")
+    return Declared(kind, tuple(map(str, levels)))
