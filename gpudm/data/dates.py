@@ -65,8 +65,8 @@ def read_dates(table: Table, column: str, spelling: dict[str, Any]) -> Array:
             raise table.refusal(
                 column,
                 odd,
-                "is not a date. Write it like 2024-01-31 or list it under data.missing; or, under data.types, "
-                "make the column `date` (all such cells are then missing), `nominal` or `text`.",
+                "is not a date. Write it like 2024-01-31 or list it under data.missing; or, under "
+                "data.types, make the column `date` (all such cells are then missing), `nominal` or `text`.",
             )
         count = cells.counts[odd].sum()
         table.record(column, f"{count} cell(s) that are no dates, such as {cells.examples(odd)}, are missing")

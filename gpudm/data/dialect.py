@@ -166,7 +166,8 @@ def _is_data(name: str, rows: list[Record]) -> bool:
     top = [cell.strip() for cell in rows[0]]
     if len(rows) == 1:
         return 2 * sum(map(_is_value, top)) > len(top)
-    others = [row for row in rows[1:] if row != rows[0]] or rows[1:]  # joined files repeat their header
+    may_recur = any(map(_is_value, top))  # else a copy may be the header of a second file
+    others = [row for row in rows[1:] if may_recur or row != rows[0]] or rows[1:]
     below = [[cell.strip() for cell in column] for column in zip(*others, strict=True)]
     numeric = [at for at, cells in enumerate(below) if _holds_numbers(cells)]
     if any(not _is_value(top[at]) and not _is_gap(top[at]) for at in numeric):

@@ -42,13 +42,13 @@ def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, 
     if not is_kept and (
         hint == "id" or re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column) or _counts_up(values)
     ):
-        return _leave_out(table, column, "id", "it looks like a row index")
+        return _leave_out(table, column, "id", "a row index")
     if values.null_count == len(values):
-        return _leave_out(table, column, "empty", "it is empty")
+        return _leave_out(table, column, "empty", "empty")
     if pa.types.is_temporal(values.type):
         return Verdict("date")
     if not (is_numeric(values) or is_text(values)):
-        table.record(column, f"left out, since it holds {values.type!s:.40}, neither numbers nor text")
+        table.record(column, f"left out as {values.type!s:.40}, which is neither numbers nor text")
         return Verdict("text")
     if hint == "nominal":
         return _words(table, column, is_kept, most, "read as categories")
@@ -59,7 +59,7 @@ def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, 
 
 
 def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
-    table.record(column, f"left out, since {reason}" + ("" if kind == "empty" else " (data.keep keeps it)"))
+    table.record(column, f"left out as {reason}" + ("" if kind == "empty" else " (data.keep overrules this)"))
     return Verdict(kind)
 
 
@@ -74,7 +74,7 @@ def _of_text(table: Table, column: str, is_named_code: bool, is_kept: bool, most
     cells = table.sample(column)
     filled = ~cells.among(table.marks(NUMBER_GAPS))
     if not filled.any() and cells.among(table.marks(WORD_GAPS)).all():
-        return _leave_out(table, column, "empty", "it is empty")
+        return _leave_out(table, column, "empty", "empty")
     if cells.share(looks_like_dates(cells), filled) >= 0.5:
         return Verdict("date")
     is_whole = matches(cells.words, r"\d+(\.0)?")
@@ -83,7 +83,7 @@ def _of_text(table: Table, column: str, is_named_code: bool, is_kept: bool, most
         if is_padded or is_named_code:
             sign = "leading zeros" if is_padded else "name"
             if _is_unique(cells, filled) and filled.sum() > 2:
-                return _leave_out(table, column, "id", "it looks like an id")
+                return _leave_out(table, column, "id", "an id")
             action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
             return _words(table, column, is_kept, most, action)
         return Verdict("interval")
@@ -123,12 +123,12 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> 
         is_id = _CODE_NAME.fullmatch(column) and _is_unique(sample, filled) and len(counts) > 2
         if is_id or len(counts) > max(_FEW_VALUES, counts.sum() / 2):
             is_prose = sample.share(matches(sample.words, r"(?s).*\s.*"), filled) > 0.5
-            return _leave_out(table, column, "text" if is_prose else "id", "its values seldom repeat")
+            return _leave_out(table, column, "text" if is_prose else "id", "text that seldom repeats")
         if counts[-max(most, categories.MOST_CATEGORIES) :].sum() < _LEAST_COVERED * counts.sum():
-            return _leave_out(table, column, "id", "its commonest categories cover under a tenth of the rows")
+            return _leave_out(table, column, "id", "categories that are nearly all rare")
     levels = categories.categories_of(table, column, categories.word_meaning)
     if not levels:
-        return _leave_out(table, column, "empty", "it is empty")
+        return _leave_out(table, column, "empty", "empty")
     # One word beside gaps is a ticked box.
     if len(levels) == 1 < len(table) and not (
         is_kept or table.cells(column).among(table.marks(WORD_GAPS)).any()
@@ -139,7 +139,7 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> 
 
 
 def leave_out_constant(table: Table, column: str) -> Verdict:
-    return _leave_out(table, column, "constant", "it has only one value")
+    return _leave_out(table, column, "constant", "constant")
 
 
 def count_few(numbers: Any) -> int:
@@ -165,15 +165,15 @@ def _as_declared(table: Table, column: str, declared: Declared, most: int) -> Ve
     meaning = categories.word_meaning if kind in BINARY_TYPES else categories.without_point
     found = categories.categories_of(table, column, meaning)
     if not found:
-        return _leave_out(table, column, "empty", "it is empty")
+        return _leave_out(table, column, "empty", "empty")
     if kind == "ordinal":
         return Verdict(kind, _in_numeric_order(table, column, found))
     if kind == "nominal":
         return Verdict(kind, tuple(sorted(found[:most])))
     if len(found) > 2:
         raise InputError(
-            f"{table.place(column)} has {len(found)} values, such as {str(found[:3])[1:-1]:.120}, and a binary "
-            "column has two. Make it `nominal` under data.types, or list some under data.missing."
+            f"{table.place(column)} has {len(found)} values, such as {str(found[:3])[1:-1]:.120}, and a "
+            "binary column has two. Make it `nominal` under data.types, or list some under data.missing."
         )
     if set(map(categories.word_meaning, found)) <= {"0", "1", "true", "false"}:
         return Verdict(kind)

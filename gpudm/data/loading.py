@@ -63,7 +63,8 @@ def attribute_types(table: Any, overrides: Mapping[ColumnName, Any] | None = Non
     """Each column's type, in anything that `dataset_of` takes. `overrides` are written as `data.types` is.
 
     Two values make `symmetric_binary`, other words `nominal` and other numbers `interval`; `ordinal`,
-    `ratio` and `asymmetric_binary` must be declared. The rest are `date`, `id`, `text`, `constant` or `empty`.
+    `ratio` and `asymmetric_binary` must be declared. The rest are `date`, `id`, `text`, `constant`
+    and `empty`.
     """
     return {entry["name"]: entry["type"] for entry in dataset_of(table, overrides).audit}
 

@@ -173,4 +173,4 @@ def _why_not_a_number(written: Written, odd: Array, decimal: str | None) -> str:
         is_top = first == written.cells.index[0] and written.cells.counts[first] == 1
         advice = "If this row holds units or names, remove it, or set data.skip_rows. " if is_top else ""
         return f"is not a number. {advice}{_SET_ASIDE}"
-    return f"is not a number with the decimal sign '{decimal}'. Write the column one way, and check data.decimal."
+    return f"is not a number with the decimal sign '{decimal}'. Write all alike, and check data.decimal."

@@ -81,7 +81,7 @@ def drop_unlabelled(table: Table, column: str, is_declared: bool) -> None:
         numbers = table.row_numbers[gaps]
         shown = ", ".join(map(str, numbers[:10])) + (", ..." if len(numbers) > 10 else "")
         table.notes.append(
-            f"{len(numbers)} row(s) were left out, since their target '{column}' is missing: data row(s) {shown}."
+            f"{len(numbers)} row(s) were left out, as the target '{column}' is missing: data row(s) {shown}."
         )
         table.keep_rows(np.flatnonzero(~gaps))
 

@@ -50,7 +50,24 @@ def cases(**named):
         other_booleans=(CLEAN.replace("false", " FALSE"), {}),
         totals=(CLEAN + "Total,0.25,1210,,,\n", {}),
         spellings=(CLEAN.replace("3,true,Zürich", "3,true,ZU\u0308RICH."), {}),
-        decimal_comma=(SEMICOLONS.replace(".", ","), {"decimal": ","}),
+        decimal_comma=(SEMICOLONS.replace(".", ","), {}),
+        european=(SEMICOLONS.replace(".", ",").replace("1200", "1.200"), {}),
+        european_totals=((SEMICOLONS + "Total;0.25;1210;;;\n").replace(".", ","), {}),
+        thousands=(CLEAN.replace("1200", '"1,200"'), {}),
+        spaces_before_quotes=(
+            CLEAN.replace("1200", '"1,200"')
+            .replace("Bern,", '"Bern",')
+            .replace(",t", ", t")
+            .replace(',"', ', "'),
+            {},
+        ),
+        aligned=(CLEAN.replace(",,", ",?,").replace(",", "   ").replace("\n010", "\n# a b c d e\n 010"), {}),
+        one_space=(CLEAN.replace(",,", ",?,").replace(",", " "), {"name": "table.data"}),
+        bare_title=("Sales, by town\n\n" + SEMICOLONS, {}),
+        padded_title=("Sales,,,,,\nMade by,Ann,,,,\n" + CLEAN, {}),
+        excel_hint=("sep=;\n" + SEMICOLONS, {}),
+        comments=("# made on 1 May\n# " + CLEAN, {}),
+        repeated_header=(CLEAN.replace("011", CLEAN[:34] + "011"), {}),
         padded_decimal_comma=(SEMICOLONS.replace(".", ",").replace(";", "\u00a0;"), {"decimal": ","}),
         title=("Sales, by town\n\n" + SEMICOLONS, {"skip_rows": 2}),
         cp1252=(CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
@@ -74,23 +91,14 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
     cases(
         empty=("", "is empty"),
         header_only=(CLEAN[:34], "has no rows"),
-        ragged=("id,x,label\n1,2,a,\n3,4,b,\n", "Expected 3 columns, got 4"),
+        ragged=("id,x,label\n1,2,a,\n3,4,b,\n", "as many values as the header"),
+        short_line=(CLEAN.replace(",Bern", ""), "Expected 6 columns, got 5"),
+        years_on_top=("2019,2020\n1500,2400\n1800,1700\n", "data.header"),
         repeated_name=("id,x,x,label\n1,2,3,a\n", "2 columns named 'x'"),
-        title=("Sales\n" + CLEAN, "data.skip_rows"),
-        title_over_semicolons=("Sales\n" + SEMICOLONS, "data.skip_rows"),
-        padded_title=("Sales,,,,,\n" + CLEAN, "data.skip_rows"),
         units=(CLEAN.replace("007", ",cm,,,,\n007"), "'cm' is not a number. If this row holds units"),
-        no_header=(CLEAN[34:], "data.header"),
-        no_header_of_words=("a,x\nb,y\na,x\n", "data.header"),
-        no_header_from_zero=("0,1,male\n1,1,female\n", "data.header"),
-        decimal_comma=(SEMICOLONS.replace(".", ","), "'1,5' is not a number. .* data.decimal"),
-        thousands=(CLEAN.replace("1200", '"1,200"'), "row 3, column 'count': '1,200'"),
         word_among_numbers=(CLEAN.replace("2.25", "tall"), "row 2, column 'height': 'tall'"),
-        currency=("id,x,label\n1,$5,a\n2,$5,b\n", "'\\$5' is not a number"),
-        dates=("id,x,label\n1,31 Jan 2024,a\n2,31 Jan 2024,b\n", "'31 Jan 2024' is not a number"),
         open_quote=(CLEAN.replace(",no\n011", ',"no\n011'), "row 2: a quote is never closed"),
         wrong_totals=(CLEAN + "Total,9,9,,,\n", "marked 'Total'"),
-        missing_class=(CLEAN.replace(",no\n011", ",?\n011"), "row 2: the target 'label' is missing"),
         cp1252=(CLEAN.encode("cp1252"), "data.encoding"),
         late_cp1252=((CLEAN[:34] + "1,1,1,true,a,b\n" * 9000 + CLEAN[34:]).encode("cp1252"), "data.encoding"),
         utf16=(CLEAN.encode("utf-16"), "data.encoding"),
@@ -108,8 +116,9 @@ def test_a_damaged_file_is_refused(tmp_path, name):
 
 
 def test_a_point_is_no_decimal_sign_beside_decimal_commas(tmp_path):
-    with pytest.raises(InputError, match=r"'1\.234' is not a number"):
-        read(tmp_path, "x;y\n1,5;1.234\n", decimal=",")
+    assert read(tmp_path, "x;y\n1,5;1.234\n").features.tolist() == [[1.5, 1234]]
+    with pytest.raises(InputError, match=r"'1\.234' could have decimals or thousands. Set data.decimal"):
+        read(tmp_path, "x;y\n15;1.234\n")
 
 
 def test_one_column_of_decimal_commas(tmp_path):
@@ -122,7 +131,7 @@ def test_commas_in_names_do_not_outvote_the_delimiter(tmp_path):
 
 
 def test_headerless_columns_go_by_number(tmp_path):
-    dataset = read(tmp_path, "007,1.5,a\n008,2.5,b\n", header=False, id=0, target=2)
+    dataset = read(tmp_path, "007,1.5,a\n008,2.5,b\n", id=0, target=2)
     assert (dataset.feature_names, dataset.ids.tolist()) == (["1"], ["007", "008"])
 
 
@@ -140,17 +149,39 @@ def test_a_class_is_one_class_in_any_spelling(tmp_path):
 
 def test_short_codes_and_declared_columns_keep_every_spelling(tmp_path):
     dataset = read(
-        tmp_path, "gene,pair,zip\nAA,AABB,01\nAa,aabb,1\nNA,AABB,01\n", categorical=["pair", "zip"]
+        tmp_path,
+        "gene,pair,zip\nAA,AABB,01\nAa,aabb,1\nNA,AABB,01\n",
+        types={"pair": "nominal", "zip": "nominal"},
     )
     assert dataset.categories == {"gene": ["AA", "Aa", "NA"], "pair": ["AABB", "aabb"], "zip": ["01", "1"]}
     assert dataset.features.tolist() == [[0, 0, 0], [1, 1, 1], [2, 0, 0]]
 
 
 def test_many_categories_are_capped_and_free_text_is_left_out(tmp_path):
-    rows = "".join(f"shop{row % 100_000},remark {row}\n" for row in range(200_000)) + "shop77777,last\n"
-    dataset = read(tmp_path, "shop,remark\n" + rows)
+    rows = "".join(
+        f"shop{row // 2 if row % 2 else row % 10},c{row % 1500},remark {row}\n" for row in range(200_000)
+    )
+    dataset = read(tmp_path, "shop,customer,remark\n" + rows)
     assert dataset.feature_names == ["shop"]
     assert len(np.unique(dataset.features)) == 101
-    assert "shop77777" in dataset.categories["shop"]
-    assert "seldom repeats: 'remark'" in dataset.notes[1]
-    assert "outside the 100 commonest" in dataset.notes[2]
+    assert "shop8" in dataset.categories["shop"]
+    assert [entry["distinct"] for entry in dataset.audit] == [100_000, 1500, 200_000]
+    for words in ("outside the 100 commonest", "nearly all rare", "seldom repeats"):
+        assert words in " ".join(dataset.notes)
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1,male\n1,1,female\n0,3,male\n", "a,x\nb,y\na,y\nb,x\na,y\n", "1,?\n2,3\n3,4\n"]
+)
+def test_a_first_line_that_is_like_the_others_is_data(tmp_path, text):
+    assert len(read(tmp_path, text).features) == text.count("\n")
+
+
+def test_what_the_first_lines_do_not_show_is_still_found(tmp_path):
+    start = "zip,size,note\n" + "".join(f"{10000 + 7 * (row % 9)},{row}.5,a\n" for row in range(1000))
+    dataset = read(tmp_path, start + '01234,"1,000.25", "b, c"\n')
+    assert dataset.rows["zip"][-1].as_py() == "01234"
+    assert dataset.features[-1, 1] == 1000.25
+    assert dataset.categories["note"] == ["a", "b, c"]
+    with pytest.raises(InputError, match="row 1001, column 'size': 'big' is not a number"):
+        read(tmp_path, start + "10000,big,a\n")
