@@ -95,7 +95,7 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
         short_line=(CLEAN.replace(",Bern", ""), "Expected 6 columns, got 5"),
         years_on_top=("2019,2020\n1500,2400\n1800,1700\n", "data.header"),
         repeated_name=("id,x,x,label\n1,2,3,a\n", "2 columns named 'x'"),
-        units=(CLEAN.replace("007", ",cm,,,,\n007"), "'cm' is not a number. If this row holds units"),
+        units=(CLEAN.replace("007", ",cm,,,,class\n007"), "'cm' is not a number. If this row holds units"),
         word_among_numbers=(CLEAN.replace("2.25", "tall"), "row 2, column 'height': 'tall'"),
         open_quote=(CLEAN.replace(",no\n011", ',"no\n011'), "row 2: a quote is never closed"),
         wrong_totals=(CLEAN + "Total,9,9,,,\n", "marked 'Total'"),
