@@ -24,7 +24,7 @@ def test_group_and_time_are_no_features(tmp_path):
 
 
 def test_times_that_cannot_be_ordered_are_refused(tmp_path):
-    with pytest.raises(InputError, match="column 'day': '01/02/2024' .* data.date_order"):
+    with pytest.raises(InputError, match=r"column 'day': '01/02/2024' .* data.date_order"):
         read(tmp_path, TRAINING.replace("2024-01-31", "01/02/2024"), time="day")
 
 
