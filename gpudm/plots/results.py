@@ -9,7 +9,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from gpudm.plots import canvas
 
-_MOST_IN_LEGEND = 12
+_ROUND_STEPS = (1, 2, 5, 10)
+_MOST_IN_LEGEND = 10
 _LOG_RATIO = 50  # of the largest value to the smallest, from which a sweep gets a logarithmic axis
 
 
@@ -18,7 +19,7 @@ def sweep_plot(
 ) -> Figure:
     """Each line is a list of (parameter value, metric, its standard deviation)."""
     figure, axes = canvas.new_figure(4.8 if len(lines) == 1 else 6.4, 2.9)
-    values = {repr(point[0]): point[0] for points in lines.values() for point in points}
+    values = dict(sorted({repr(point[0]): point[0] for points in lines.values() for point in points}.items()))
     is_numeric = all(type(value) in (int, float) for value in values.values())
     places = values if is_numeric else {key: at for at, key in enumerate(values)}
     handles = []
@@ -36,7 +37,9 @@ def sweep_plot(
         axes.set_xscale("log")
         _plain_log_ticks(axes.xaxis)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(8, integer=all(type(tick) is int for tick in ticks)))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(8, steps=_ROUND_STEPS, integer=all(type(tick) is int for tick in ticks))
+        )
     axes.set(xlabel=canvas.label(parameter), ylabel=canvas.label(metric))
     if len(lines) > 1:
         canvas.legend(axes, handles, lines)
@@ -77,7 +80,7 @@ def score_histograms(histograms: Mapping[str, Mapping[str, Any]]) -> Figure:
             axes.fill_between(bars["edges"], 0.5, np.r_[counts, 0].clip(0.5), step="post", color=shade, lw=0)
         axes.set(yscale="log", ylim=(0.5, 1.5 * total.max()), xlabel="score")
         _plain_log_ticks(axes.yaxis)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=_ROUND_STEPS))
         canvas.title(axes, name, 34)
     panels[0].set_ylabel("rows")
     return figure

@@ -113,8 +113,8 @@ def _cut(text: str) -> str:
     return text if len(text) <= _MOST_LETTERS else text[:_MOST_LETTERS] + "…"
 
 
-def shown(value: Any) -> str:
-    """A value for reading: four significant digits, and every digit before the point."""
+def shown(value: Any, digits: int = 4) -> str:
+    """A value for reading, with so many significant digits and every digit before the point."""
     value = _plain(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
@@ -122,11 +122,19 @@ def shown(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(shown, value))
-    if isinstance(value, int | float):
-        if 1000 <= abs(value) < 1e15:
-            return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
-        return f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}" if abs(value) >= 10_000 else str(value)
+    if isinstance(value, float):
+        return shown(round(value)) if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return str(value)
+
+
+def told_apart(values: Sequence[Any]) -> list[str]:
+    """As `shown`, with more digits for numbers that are large beside their differences, such as latitudes."""
+    numbers = [value for value in values if isinstance(value, float) and math.isfinite(value)] or [0.0]
+    reach, size = max(numbers) - min(numbers), max(map(abs, numbers))
+    digits = math.floor(math.log10(size / reach)) + 3 if 0 < reach < size else 0
+    return [shown(value, min(max(digits, 4), 15)) for value in values]
 
 
 def percent(share: float) -> str:

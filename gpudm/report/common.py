@@ -8,7 +8,7 @@ from gpudm.report.blocks import Block, Cards, Cell, Grid, Items, Picture, Sectio
 from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Run
 
-_MOST_CARDS = 6
+_MOST_CARDS = 5
 _MOST_REMARKS = 50
 _MOST_LETTERS = 1000
 
@@ -20,8 +20,11 @@ def why_shown(run: Run) -> str:
         )
     if len(run.trials) == 1:
         return ""
+    if len(run.succeeded) == 1:
+        return f"It is the only one of {len(run.trials):,} trials that succeeded."
     if run.best:
-        return f"It is the best of {len(run.trials):,} trials by {run.deciding}."
+        failed = len(run.trials) - len(run.succeeded)
+        return f"It is the best of {len(run.trials):,} trials by {run.deciding}{f'; {failed:,} failed' if failed else ''}."
     return f"No metric says which of the {len(run.trials):,} trials is best; this is the first."
 
 
@@ -88,7 +91,17 @@ def audit(run: Run) -> Iterator[Block]:
     yield Text(f"{data['name']} has {counted(data['rows'], 'row')}{prepared}.")
     yield from _items(data.get("notes", []))
     if columns:
-        yield Grid(columns)
+        untouched = [
+            (role, action) == ("feature", "")
+            for role, action in zip(columns["role"], columns["action"], strict=True)
+        ]
+        order = sorted(range(len(untouched)), key=untouched.__getitem__)
+        table = {
+            key: [values[at] for at in order]
+            for key, values in columns.items()
+            if key != "action" or any(values)
+        }
+        yield Grid(table, "Columns that were changed or set aside come first.")
 
 
 def costs(run: Run) -> Iterator[Block]:

@@ -9,10 +9,12 @@ from typing import Any
 
 from gpudm import plots
 from gpudm.report.blocks import Block, Cell, Grid, Picture, Text, shown
-from gpudm.report.run import Record, Run
+from gpudm.report.run import Record, Run, Setting
 
 _MOST_SWEEPS = 6
 _MOST_LINES = 10
+
+Lines = dict[str, list[tuple[Any, float, float]]]
 
 
 def metric_names(run: Run, records: list[Record]) -> list[str]:
@@ -77,7 +79,11 @@ def _as_text(value: Any) -> str:
 
 def metric_cell(record: Record, name: str | None) -> Cell:
     value, spread = record["metrics"].get(name), record.get("metrics_std", {}).get(name)
-    text = f"{value:.4f}" if isinstance(value, float) and 1e-3 <= abs(value) < 10 else shown(value)
+    text = (
+        f"{value:.4f}"
+        if isinstance(value, float) and (value == 0 or 1e-3 <= abs(value) < 10)
+        else shown(value)
+    )
     return Cell(value, text + (f" ±{spread:.3f}" if spread else ""))
 
 
@@ -95,7 +101,7 @@ def leaderboard(run: Run) -> Iterator[Block]:
         tests = ({"metrics": record.get("test_metrics", {})} for record in records)
         table[f"test {run.deciding}"] = [metric_cell(test, run.deciding) for test in tests]
     seconds = [sum(trial.get("seconds", 0.0) for trial in trials) for trials in groups]
-    table["seconds"] = [Cell(total, f"{total:.2f}") if total else None for total in seconds]
+    table["seconds"] = [Cell(total, f"{total:.3f}") if total else None for total in seconds]
     if any(remarks := [_remark(record) for record in records]):
         table["remark"] = remarks
     table["trial"] = [trials[0]["id"] if trials else None for trials in groups]
@@ -110,32 +116,32 @@ def _remark(record: Record) -> str | None:
 
 
 def sweeps(run: Run) -> Iterator[Block]:
+    """The metrics that the config lists, or else the main one, against each swept parameter."""
+    settings = [one for one in run.ranked if one.summary["metrics"] and not one.summary.get("degenerate")]
+    metrics = run.facts.get("asked_metrics") or metric_names(run, [one.summary for one in settings])[:1]
+    panels = [(lines, name, metric) for metric in metrics for name, lines in _lines(settings, metric).items()]
+    for lines, name, metric in panels[:_MOST_SWEEPS]:
+        caption = f"The best {_MOST_LINES} of {len(lines)} lines." if len(lines) > _MOST_LINES else ""
+        yield Picture(partial(_draw_sweep, dict(list(lines.items())[:_MOST_LINES]), name, metric), caption)
+    if len(panels) > _MOST_SWEEPS:
+        yield Text(f"{len(panels) - _MOST_SWEEPS} more sweeps can be drawn from leaderboard.csv.", "note")
+
+
+def _lines(settings: list[Setting], metric: str) -> dict[str, Lines]:
     """For each swept parameter, a line for each model and each value of its other swept parameters."""
-    settings = [(summary, trials[0]) for summary, trials in run.settings if summary["metrics"]]
-    names = metric_names(run, [summary for summary, _ in settings])
-    if not (metric := next(iter(names), None)):
-        return
-    swept = _swept([trial for _, trial in settings])
-    panels: dict[str, dict[str, list[tuple[Any, float, float]]]] = defaultdict(lambda: defaultdict(list))
-    for summary, trial in settings:
-        if (value := summary["metrics"].get(metric)) is None or summary.get("degenerate"):
-            continue
+    settings = [one for one in settings if one.summary["metrics"].get(metric) is not None]
+    panels: dict[str, Lines] = defaultdict(lambda: defaultdict(list))
+    if len({one.summary["metrics"][metric] for one in settings}) < 2:
+        return {}
+    swept = _swept([trials[0] for _, trials in settings])
+    for summary, (trial, *_) in settings:
         params, varied = _params(trial), swept.get(trial["model"], [])
+        point = summary["metrics"][metric], summary.get("metrics_std", {}).get(metric) or 0
         for name in varied:
             line = " ".join([trial["model"], *(f"{one}={params.get(one)}" for one in varied if one != name)])
-            panels[name][line].append(
-                (params.get(name), value, summary.get("metrics_std", {}).get(metric) or 0)
-            )
-    for name, lines in list(panels.items())[:_MOST_SWEEPS]:
-        sign = -1 if run.deciding and not run.result["best_by"]["higher_is_better"] else 1
-        kept = sorted(lines, key=lambda line: -max(sign * point[1] for point in lines[line]))[:_MOST_LINES]
-        caption = f"{metric} against {name}." + f" The best {_MOST_LINES} of {len(lines)} lines." * (
-            len(lines) > _MOST_LINES
-        )
-        yield Picture(partial(_draw_sweep, {line: lines[line] for line in kept}, name, metric), caption)
-    if len(panels) > _MOST_SWEEPS:
-        yield Text(f"{len(panels) - _MOST_SWEEPS} more parameters were swept; see leaderboard.csv.", "note")
+            panels[name][line].append((params.get(name), *point))
+    return panels
 
 
-def _draw_sweep(lines: dict[str, list[tuple[Any, float, float]]], parameter: str, metric: str) -> Any:
+def _draw_sweep(lines: Lines, parameter: str, metric: str) -> Any:
     return plots.sweep_plot(lines, parameter, metric)

@@ -111,10 +111,10 @@ def _traits(dataset: Dataset, columns: Any, profiles: Profiles, cluster: int) ->
             column, pair = columns[at], (own[at], overall[at])
             if column.levels:
                 ours, theirs = map(percent, pair)
-                traits.append(f"{column.name} is {column.levels[int(levels[at])]} in {ours} (all: {theirs})")
+                traits.append(f"{column.name} = {column.levels[int(levels[at])]} in {ours} (all: {theirs})")
             else:
-                ours, theirs = (in_words(dataset, column, value) for value in pair)
-                traits.append(f"{column.name} {ours} (all: {theirs})")
+                ours, theirs = in_words(dataset, column, *pair)
+                traits.append(f"{column.name} = {ours} (all: {theirs})")
     return "; ".join(traits)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.core.columns import Column
 from gpudm.data import Dataset
-from gpudm.report.blocks import shown
+from gpudm.report.blocks import told_apart
 
 _MOST_LEVELS = 30
 _SAMPLE_CELLS = 500_000
@@ -30,8 +30,9 @@ def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float 
     return float(value)
 
 
-def in_words(dataset: Dataset, column: Column, value: float) -> str:
-    return shown(in_own_units(dataset, column, value)) or "missing"
+def in_words(dataset: Dataset, column: Column, *values: float) -> list[str]:
+    texts = told_apart([in_own_units(dataset, column, value) for value in values])
+    return [text or "missing" for text in texts]
 
 
 def level_codes(values: Array, column: Column) -> Array:

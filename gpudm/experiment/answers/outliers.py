@@ -40,11 +40,12 @@ def answers(done: Finished) -> Answers:
         apart = {f"{model}_rank": ranks for model, ranks in by_model.items()} if len(by_model) > 1 else {}
         columns |= {name: ranks[order].round(1) for name, ranks in ({"mean_rank": mean_rank} | apart).items()}
     table = done.beside_rows(columns, order)
-    top = table.select(range(min(table.num_columns, _MOST_SHOWN_COLUMNS)))[:_MOST_SHOWN]
+    listed = [name for name in table.column_names if name not in {f"{model}_rank" for model in by_model}]
+    top = table.select(listed[:_MOST_SHOWN_COLUMNS])[:_MOST_SHOWN]
     facts = {
         "is_combined": is_combined,
         "n_flagged": flags.sum(),
-        "top": top.to_pydict(),
+        "top": {name: _as_written(top[name]) for name in top.column_names},
         "histograms": {run.label(one): _histogram(done, one) for one in run.leaders[:_MOST_HISTOGRAMS]},
     }
     if (truth := done.table.truth.get("is_positive")) is not None:
@@ -53,6 +54,13 @@ def answers(done: Finished) -> Answers:
         facts["curves"] = dict(zip(map(run.label, leaders), curves, strict=True))
         facts["known"] = {"all": truth.sum(), "flagged": truth[flags].sum()}
     return Answers({"outliers": table}, facts)
+
+
+def _as_written(cells: Any) -> list[Any]:
+    """float32 values would gain false digits as Python's floats."""
+    return list(
+        (cells.cast(pa.string()).cast(pa.float64()) if cells.type == pa.float32() else cells).to_pylist()
+    )
 
 
 def _ranks(scores: Array) -> Array:
@@ -107,8 +115,8 @@ def _reasons(done: Finished, order: Array, flags: Array) -> Any:
         for at in np.argsort(-part, stable=True)[:_MOST_REASONS]:
             if part[at] > _LEAST_SHARE * part.max():
                 values = (dataset.features[row, at], _usual(dataset.features[peers, at], columns[at]))
-                ours, theirs = (in_words(dataset, columns[at], value) for value in values)
-                reasons += [f"{columns[at].name} {ours} (similar rows: {theirs})"] * (ours != theirs)
+                ours, theirs = in_words(dataset, columns[at], *values)
+                reasons += [f"{columns[at].name} = {ours} (similar rows: {theirs})"] * (ours != theirs)
         texts.append("; ".join(reasons) or None)
     return pa.chunked_array([pa.array(texts, pa.string()), pa.nulls(len(order) - len(texts), pa.string())])
 

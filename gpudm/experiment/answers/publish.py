@@ -29,7 +29,8 @@ from gpudm.report.spreadsheet import write_csv
 def publish(plan: Plan, folder: RunFolder, result: dict[str, Any]) -> None:
     """A fault here costs one part, and ends in the folder's notes."""
     start, labels = time.perf_counter(), {trial.id: label_of(trial) for trial in plan.trials}
-    facts: dict[str, Any] = {"labels": labels, "by_data": {}}
+    asked = [measure.name for measure in plan.config.measures if measure.asked]
+    facts: dict[str, Any] = {"labels": labels, "asked_metrics": asked, "by_data": {}}
     runs = runs_of(folder.path, result, facts)
     with folder.wording_errors():
         if result["trials"]:

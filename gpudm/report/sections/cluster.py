@@ -1,9 +1,10 @@
 """The clusters: their sizes, what sets each apart, and how they lie."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent
+from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent, told_apart
 from gpudm.report.common import headline_figures, why_shown
 from gpudm.report.run import Run
 
@@ -40,16 +41,18 @@ def answer(run: Run) -> Iterator[Block]:
         yield Picture(lambda: plots.cluster_view(*view["xy"], view["labels"], view["axes"]), caption)
 
 
+def _shaded(profile: dict[str, Any]) -> list[Cell]:
+    values = profile["values"]
+    cells = zip(values, told_apart(values), profile["gaps"] or [0] * len(values), strict=True)
+    return [Cell(value, text, max(-1, min(1, gap / _FULL_SHADE))) for value, text, gap in cells]
+
+
 def details(run: Run) -> Iterator[Section]:
     if not (profiles := run.facts.get("profiles")):
         return
-    table: dict[str, list[object]] = {"column": [profile["column"] for profile in profiles]}
-    for at, cluster in enumerate(run.facts["clusters"]["cluster"]):
-        gaps = (profile["gaps"][at] / _FULL_SHADE if profile["gaps"] else 0 for profile in profiles)
-        table[_name(cluster) if cluster < 0 else f"cluster {cluster}"] = [
-            Cell(profile["values"][at], shade=max(-1, min(1, gap)))
-            for profile, gap in zip(profiles, gaps, strict=True)
-        ]
+    names = (_name(one) if one < 0 else f"cluster {one}" for one in run.facts["clusters"]["cluster"])
+    by_cluster = zip(*map(_shaded, profiles), strict=True)
+    table = {"column": [one["column"] for one in profiles], **dict(zip(names, by_cluster, strict=True))}
     caption = (
         "Each cluster's mean or commonest value, for the columns that differ most between clusters. "
         "Orange is above the mean of all rows, and blue below."

@@ -1,9 +1,10 @@
 """The strangest rows, and how the detectors' scores are spread."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Grid, Picture, Section, Text, counted, percent
+from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent
 from gpudm.report.common import curves, headline_figures, why_shown
 from gpudm.report.run import Run
 
@@ -30,11 +31,23 @@ def answer(run: Run) -> Iterator[Block]:
             "The strangest rows. 'Similar rows' are the ordinary rows nearest to each. The share flagged "
             "follows from a detector's threshold, and is no estimate of how many rows are truly outliers."
         )
-        yield Grid(top, caption)
+        yield Grid({name: _in_full(name, values) for name, values in top.items()}, caption)
+
+
+def _in_full(name: str, values: list[Any]) -> list[Any]:
+    """The user's own numbers, which may be ids or amounts, keep their digits and get no separators."""
+    if name == "score":
+        return values
+    return [
+        Cell(one, f"{one:.10g}" if isinstance(one, float) else None if one is None else str(one))
+        for one in values
+    ]
 
 
 def details(run: Run) -> Iterator[Section]:
     if histograms := run.facts.get("histograms"):
-        caption = "Higher is stranger, and flagged rows are red. The last bar also holds any rows beyond it."
+        caption = (
+            "Higher is stranger, and flagged rows are orange. The last bar also holds any rows beyond it."
+        )
         yield Section("Scores", [Picture(lambda: plots.score_histograms(histograms), caption)])
     yield curves(run, "Each model's best trial, against the known outliers.")
