@@ -1,18 +1,15 @@
 """The run folder. Every file appears whole or not at all, and one run at a time may write."""
 
-import io
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-import numpy as np
-
-from gpudm.backend import Array, to_host
+from gpudm.backend import Array
 from gpudm.core.files import DRAFTS, replacing
 from gpudm.errors import InputError
 from gpudm.experiment.apply_store import UNFINISHED, ModelStore, is_saved
@@ -21,9 +18,10 @@ from gpudm.experiment.measures import Measure
 from gpudm.experiment.plan import Stage
 from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Record, Trial
+from gpudm.experiment.trial_files import findings_files, output_files, read_output
 from gpudm.experiment.yaml_text import write_yaml
 from gpudm.report.own_files import LOCK, OwnFiles, holding
-from gpudm.report.run import FINDINGS, FORMAT, METRICS
+from gpudm.report.run import FORMAT, METRICS
 
 _CONFIG = "config.resolved.yaml"
 # What a file manager leaves in a folder that its user sees as empty.
@@ -34,25 +32,6 @@ _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "test_metrics")
 
 def _as_json(values: Any) -> bytes:
     return json.dumps(values, indent=2, allow_nan=False, default=str).encode() + b"\n"
-
-
-def _saved(save: Callable[..., None], *arrays: Array, **named: Any) -> bytes:
-    content = io.BytesIO()  # NumPy's own error on a full disk does not say so
-    save(content, *arrays, **named)
-    return content.getvalue()
-
-
-def _narrowed(array: Array) -> Array:
-    """Most labels and flags fit in an eighth of their bytes."""
-    if array.dtype.kind != "i" or not array.size:
-        return array
-    return array.astype(np.min_scalar_type(-max(-int(array.min()), int(array.max()) + 1)))
-
-
-def _plain(column: Array) -> Array:
-    """Without Python objects, which only pickle could store."""
-    column = np.asarray(to_host(column))
-    return np.array(column.tolist(), str) if column.dtype.kind in "OT" else column
 
 
 def _how(measure: Measure) -> str:
@@ -163,29 +142,17 @@ class RunFolder:
 
     def keep_answers(self, trial: Trial, outputs: dict[str, Array], model: Any) -> None:
         """Each row's answers and the model's findings, from which a later run can write its tables."""
-        contents = {
-            f"{name}.npy": _saved(np.save, _narrowed(to_host(one)), allow_pickle=False)
-            for name, one in outputs.items()
-        }
-        tables = model.findings() if hasattr(model, "findings") else {}
-        if arrays := {f"{name}/{key}": _plain(table[key]) for name, table in tables.items() for key in table}:
-            contents[FINDINGS] = _saved(np.savez, **arrays)
+        contents = output_files(outputs)
+        try:
+            contents |= findings_files(model)
+        except Exception as error:  # the trial's answers and metrics stand without them
+            trial.record["warnings"].append(f"Its findings were not saved. {type(error).__name__}: {error}")
         for name, content in contents.items():
             self._write(self._place_of(trial.id) / name, content)
         self._kept[trial] = list(contents)
-        for name, table in (model.whole_findings() if hasattr(model, "whole_findings") else {}).items():
-            from pyarrow import parquet
-
-            with self._writing(self._place_of(trial.id) / f"{name}.parquet") as file:
-                parquet.write_table(table, file)
-            self._kept[trial].append(f"{name}.parquet")
 
     def output(self, trial: Trial, name: str) -> Array | None:
-        try:
-            array = np.load(self._place_of(trial.id) / f"{name}.npy", allow_pickle=False)
-        except (OSError, ValueError, EOFError):
-            return None
-        return array.astype(np.int64) if array.dtype.kind == "i" else array
+        return read_output(self._place_of(trial.id), name)
 
     def whole_findings(self, trial_id: str) -> list[Path]:
         return sorted(self._place_of(trial_id).glob("*.parquet"))
@@ -229,15 +196,10 @@ class RunFolder:
         return {}, {}, []
 
     def _write(self, path: Path, content: bytes) -> None:
-        with self._writing(path) as file:
-            file.write(content)
-
-    @contextmanager
-    def _writing(self, path: Path) -> Iterator[BinaryIO]:
         with self.wording_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
-                yield file
+                file.write(content)
 
     @contextmanager
     def wording_errors(self) -> Iterator[None]:

@@ -1,0 +1,58 @@
+"""A trial's answers for each row and its model's findings, as the files of its folder."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpudm.backend import Array, to_host
+from gpudm.report.run import FINDINGS
+
+
+def output_files(outputs: dict[str, Array]) -> dict[str, bytes]:
+    return {
+        f"{name}.npy": _content(partial(np.save, arr=_narrowed(to_host(output)), allow_pickle=False))
+        for name, output in outputs.items()
+    }
+
+
+def read_output(place: Path, name: str) -> Array | None:
+    try:
+        array = np.load(place / f"{name}.npy", allow_pickle=False)
+    except (OSError, ValueError, EOFError):
+        return None
+    return array.astype(np.int64) if array.dtype.kind == "i" else array
+
+
+def findings_files(model: Any) -> dict[str, bytes]:
+    """A model whose tables are too large for `findings`, or hold lists, offers Arrow's `whole_findings`."""
+    tables = model.findings() if hasattr(model, "findings") else {}
+    arrays = {f"{name}/{key}": _plain(table[key]) for name, table in tables.items() for key in table}
+    files = {FINDINGS: _content(partial(np.savez, **arrays))} if arrays else {}
+    if hasattr(model, "whole_findings"):
+        from pyarrow import parquet
+
+        for name, table in model.whole_findings().items():
+            files[f"{name}.parquet"] = _content(partial(parquet.write_table, table))
+    return files
+
+
+def _content(write: Callable[[io.BytesIO], None]) -> bytes:
+    write(content := io.BytesIO())  # NumPy's own error on a full disk does not say so
+    return content.getvalue()
+
+
+def _narrowed(array: Array) -> Array:
+    """Most labels and flags fit in an eighth of their bytes."""
+    if array.dtype.kind != "i" or not array.size:
+        return array
+    return array.astype(np.min_scalar_type(-max(-int(array.min()), int(array.max()) + 1)))
+
+
+def _plain(column: Array) -> Array:
+    """Without Python objects, which only pickle could store."""
+    column = np.asarray(to_host(column))
+    return np.array(column.tolist(), str) if column.dtype.kind in "OT" else column
