@@ -15,16 +15,15 @@ _MOST_LETTERS = 1000
 
 def why_shown(run: Run) -> str:
     if run.shown and run.shown.get("degenerate"):
-        return (
-            f"That says little, since {run.shown['degenerate']}, and no trial did better. Try other settings."
-        )
+        return f"That says little, since {run.shown['degenerate']}. Try other settings."
     if len(run.trials) == 1:
         return ""
     if len(run.succeeded) == 1:
         return f"It is the only one of {len(run.trials):,} trials that succeeded."
     if run.best:
         failed = len(run.trials) - len(run.succeeded)
-        return f"It is the best of {len(run.trials):,} trials by {run.deciding}{f'; {failed:,} failed' if failed else ''}."
+        end = f"; {failed:,} failed." if failed else "."
+        return f"It is the best of {len(run.trials):,} trials by {run.deciding}{end}"
     return f"No metric says which of the {len(run.trials):,} trials is best; this is the first."
 
 

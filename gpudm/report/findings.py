@@ -18,7 +18,13 @@ class View(NamedTuple):
 
 
 # By the name of the finding. Any other finding goes to tables/ alone.
-VIEWS: dict[str, View] = {}
+VIEWS: dict[str, View] = {
+    "stability": View(
+        "Stability of the clusters",
+        "Mean Jaccard match over bootstrap samples. Doubt a cluster under 0.6; over 0.85 it is very stable.",
+        "validation:stability_plot",
+    ),
+}
 
 
 def sections(run: Run) -> Iterator[Section]:

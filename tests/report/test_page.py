@@ -67,7 +67,8 @@ def test_a_degenerate_result_is_not_passed_off_as_an_answer(run, page):
 
 def test_a_grid_is_cut_and_says_so():
     grid = Grid(pa.table({f"c{at}": np.arange(600) for at in range(41)}), bars=["c0"])
-    assert len(rows := list(grid.rows)) == 500 and rows[-1][0].bar == 1
+    rows = list(grid.rows)
+    assert len(rows) == 500 and rows[-1][0].bar == 1
     assert grid.omissions == "The first 500 of 600 rows and 40 of 41 columns are shown."
 
 

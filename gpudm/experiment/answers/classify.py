@@ -17,16 +17,16 @@ _MOST_SCORE_COLUMNS = 20
 def answers(done: Finished) -> Answers:
     classes, test = done.stage.classes, done.dataset.test
     assert classes is not None
-    tables, facts = {}, {}
+    tables = {}
     if test is not None:
         truth = classes.codes_of(test.target)
         tables["test_predictions"] = done.beside_rows(_columns(done, classes, "test", truth), None, test)
     if (rows := done.output(done.shown, "held_out_rows")) is not None:
         columns = _columns(done, classes, "held_out", classes.codes[rows])
         tables["predictions"] = done.beside_rows(columns, None if len(rows) == len(classes.codes) else rows)
-    facts["curves"] = _curves(done, classes, "test" if rows is None else "held_out")
-    facts["positive"] = classes.names[classes.positive] if len(classes.names) == 2 else None
-    return Answers(tables, facts)
+    curves = _curves(done, classes, "test" if rows is None else "held_out")
+    positive = classes.names[classes.positive] if len(classes.names) == 2 else None
+    return Answers(tables, {"curves": curves, "positive": positive})
 
 
 def _columns(done: Finished, classes: Classes, side: str, truth: Array) -> dict[str, Any]:

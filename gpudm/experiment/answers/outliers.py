@@ -28,7 +28,7 @@ def answers(done: Finished) -> Answers:
     """The best trial sets the order. Where no labels say which is best, the mean rank does."""
     run = done.run
     by_model, votes = _ranks_by_model(done)
-    mean_rank = sum(by_model.values()) / len(by_model)
+    mean_rank = np.mean(list(by_model.values()), axis=0)
     is_combined = run.best is None and len(run.succeeded) > 1
     scores = -mean_rank if is_combined else done.output(done.shown, "scores")
     order = np.argsort(-scores, stable=True)

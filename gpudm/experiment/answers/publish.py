@@ -85,6 +85,8 @@ def _findings(done: Finished) -> Iterator[tuple[str, Writer]]:
     for trial in done.run.leaders:
         prefix = "" if trial is done.shown else f"{trial['model']}_"
         for name, columns in done.run.findings(trial).items():
+            if name.startswith("_"):  # for the page alone
+                continue
             rows = columns.pop("row", None)
             table = pa.table(columns) if rows is None else done.beside_ids(columns, rows)
             yield f"{prefix}{name}.csv", partial(write_csv, table)
