@@ -84,14 +84,16 @@ def test_no_cell_is_a_formula_whatever_its_type(kind):
     risky, safe = ["=1+1", " @x", "-2+3", "+cmd", "\tx", "＝1"], ["-1.5", "-1.234,5", "-1e-5", "a=b", "007"]
     cells = risky + safe
     table = pa.table({"=name": pa.array(cells).cast(kind), "items": [[cell, "x"] for cell in cells]})
-    assert write_csv(table, file := io.BytesIO())
+    file = io.BytesIO()
+    assert write_csv(table, file)
     header, *rows = csv.reader(io.StringIO(file.getvalue().decode()))
     assert header == ["'=name", "items"] and rows[0][1] == "'=1+1, x"
     assert [row[0] for row in rows] == [f"'{cell}" for cell in risky] + safe
 
 
 def test_a_table_written_in_parts_has_one_header_and_its_order():
-    assert not write_csv(pa.table({"n": np.arange(600_000)}), file := io.BytesIO())
+    file = io.BytesIO()
+    assert not write_csv(pa.table({"n": np.arange(600_000)}), file)
     assert file.getvalue().split() == [b'"n"', *(b"%d" % n for n in range(600_000))]
 
 
