@@ -7,7 +7,7 @@ from gpudm.backend.memory import memory_limit
 from gpudm.errors import InputError
 from gpudm.kernels import dispatch
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.k_nearest import NearestIndex, cpu, portable
+from gpudm.kernels.k_nearest import NearestIndex, portable, walk
 from tests.support import oracles
 from tests.support.engines import Engine
 from tests.support.tables import KINDS, WIDTHS, make_table
@@ -89,7 +89,7 @@ def test_one_far_query_leaves_the_others_on_the_tuned_body(monkeypatch):
 def test_the_screen_widens_where_float32_would_underflow(value, p):
     table = make_table("plain32", 3000, 3)
     table[0, 0] = value
-    assert cpu._prepare(table, Frame.of(table), p).dtype is np.float64
+    assert walk.prepare(table, Frame.of(table), p).dtype is np.float64
 
 
 def test_a_fill_value(kernel_engine):

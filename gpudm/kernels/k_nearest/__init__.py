@@ -1,6 +1,8 @@
 """Exact nearest neighbours: what float64 direct differences give, ties to the lower index."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_tiles, require
@@ -31,31 +33,38 @@ class NearestIndex:
         """
         n_bytes = 16 * k * queries.shape[0]
         require(placement_of(queries), n_bytes, f"{k} neighbours for each row", "Ask for fewer neighbours.")
-        body = choose_body(queries, self.references)
-        if k > MOST_TUNED_NEIGHBORS.get(body, math.inf) or (body == "gpu" and not self._suits_triton()):
+        body = self._body(queries)
+        if k > MOST_TUNED_NEIGHBORS.get(body, math.inf):
             body = "portable"
 
-        def search_with(chosen_body: str, rows: Array | None = None) -> tuple[Array, Array]:
-            asked, left_out = (
-                part if rows is None or part is None else gather(part, rows) for part in (queries, own)
-            )
+        def search_with(chosen_body: str, asked: Array, left_out: Array | None) -> Any:
             arguments = (asked, self.references, left_out, k, self.p, self._frame, self._memo)
-            distances, indices = run(__name__, chosen_body, "k_nearest", *arguments)
-            return distances, indices
+            return run(__name__, chosen_body, "k_nearest", *arguments)
 
+        distances, indices = self._answer(search_with, body, queries, own)
+        return distances, indices
+
+    def _body(self, queries: Array) -> str:
+        body = choose_body(queries, self.references)
+        return "portable" if body == "gpu" and not self._suits_triton() else body
+
+    def _answer(
+        self, ask: Callable[..., tuple[Array, ...]], body: str, queries: Array, *per_query: Array | None
+    ) -> tuple[Array, ...]:
+        """`ask(body, queries, *per_query)`, with the portable body for queries that `body` cannot screen."""
         far = self._too_far_to_screen(queries) if body == "cpu" and queries is not self.references else None
         if far is None:
-            return search_with(body)
+            return ask(body, queries, *per_query)
         xp = placement_of(queries).xp
         groups = [
             (name, xp.nonzero(mask)[0]) for name, mask in (("portable", far), (body, ~far)) if xp.any(mask)
         ]
-        back = xp.argsort(xp.concat([rows for _, rows in groups]))
-        distances, indices = (
-            gather(xp.concat(parts), back)
-            for parts in zip(*(search_with(*group) for group in groups), strict=True)
+        answers = (
+            ask(name, *(None if part is None else gather(part, rows) for part in (queries, *per_query)))
+            for name, rows in groups
         )
-        return distances, indices
+        back = xp.argsort(xp.concat([rows for _, rows in groups]))
+        return tuple(gather(xp.concat(parts), back) for parts in zip(*answers, strict=True))
 
     def _suits_triton(self) -> bool:
         n, d = self.references.shape

@@ -105,7 +105,7 @@ def _bucket_minima(
 
 
 @jit()
-def _measure(
+def measure(
     query: tl.tensor,
     references: tl.tensor,
     rows: tl.tensor,
@@ -195,7 +195,7 @@ def _search_buckets(
             for start in range(tl.where(whole, bucket, best), tl.where(whole, n, best + 1), BATCH * BUCKETS):
                 rows = start + tl.arange(0, BATCH) * BUCKETS
                 live = (rows < n) & (rows != left_out) & ((rows == best) != whole)
-                offers = _measure(queries + row * d, references, rows, live, d, P, BATCH, COLUMNS)
+                offers = measure(queries + row * d, references, rows, live, d, P, BATCH, COLUMNS)
                 offer, index = _least(offers, rows)
                 while (offer < worst) | ((offer == worst) & (index < worst_index) & (offer < float("inf"))):
                     distances = tl.where(indices == worst_index, offer, distances)

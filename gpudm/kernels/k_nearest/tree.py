@@ -25,6 +25,8 @@ class Tree(NamedTuple):
     norms: Array  # by slot: what a score starts from; infinite for padding
     margins: Array  # by slot: what turns a score's lower bound into its upper bound
     rows: Array  # by slot: the row's index
+    start: Array  # node i holds places start[i] up to stop[i] of the splits' order
+    stop: Array
 
 
 @kernel
@@ -89,8 +91,9 @@ def build_tree(points: Array, splits: Splits, leaf_rows: int, dot_error: float) 
     radius, quads, norms, margins = (
         np.empty(size, points.dtype) for size in (len(kept), slots * d, slots, slots)
     )
+    rows = np.empty(slots, np.int64)
     tree = Tree(
-        child, first_quad, low, high, centre, radius, quads, norms, margins, np.empty(slots, np.int64)
+        child, first_quad, low, high, centre, radius, quads, norms, margins, rows, top.start, top.stop
     )
     leaves = np.flatnonzero(~is_branch)
     tasks = spans(len(leaves), 1 + _TASK_CELLS // (leaf_rows * d))

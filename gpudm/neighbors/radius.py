@@ -1,0 +1,98 @@
+"""Radius search under any proximity: the tuned kernel for Minkowski norms, else tiles of distances."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from gpudm.backend import Array, placement_of
+from gpudm.backend.memory import tile_rows
+from gpudm.backend.ops import arange, as_float64, gather
+from gpudm.backend.threads import spans
+from gpudm.kernels.dispatch import Memo, choose_body
+from gpudm.kernels.distance_tiles import distance_tile
+from gpudm.kernels.radius_search import RadiusIndex
+from gpudm.kernels.radius_search.portable import link, tally
+from gpudm.proximity import Distance, Metric, Space
+
+
+def kernel_radius(distance: Distance, radius: float) -> float:
+    """The longest norm that `distance.restore` turns into no more than `radius`."""
+    if not distance.cosine:
+        return radius / distance.unit
+    if radius >= 2:
+        return math.inf
+    norm = math.sqrt(2 * radius) * (1 + 2.0**-50)
+    while norm * norm / 2 > radius:
+        norm = math.nextafter(norm, 0)
+    return norm
+
+
+class RadiusSearch:
+    """The searches of `RadiusIndex`, in true distances. Queries are points, as `metric.embed` gives them.
+
+    For a precomputed metric the `references` are the numbers of the queries' columns that count.
+    """
+
+    def __init__(self, metric: Metric, references: Array) -> None:
+        self._metric, self._references = metric, references
+        self._index = RadiusIndex(references, metric.distance.p) if metric.distance else None
+        self._memo: Memo = {}
+
+    @classmethod
+    def of(cls, space: Space) -> Self:
+        """A search among all of a space's rows, which `space.points` are the queries for."""
+        return cls(
+            space.metric, arange(space.n, space.points) if space.metric.is_precomputed else space.points
+        )
+
+    def counts(
+        self, queries: Array, radii: Sequence[float], weights: Array | None = None, enough: float = math.inf
+    ) -> Array:
+        if index := self._index_for(queries):
+            return index.counts(queries, [self._norm(radius) for radius in radii], weights, enough)
+        xp = placement_of(queries).xp
+        columns = None if weights is None else xp.reshape(as_float64(weights), (weights.shape[0], -1))
+        sums = self._by_tiles(lambda tile: tally((tile <= radius for radius in radii), columns), queries)
+        sums = xp.clip(sums, max=float(enough))
+        return xp.astype(sums, xp.int64) if weights is None or xp.isdtype(weights.dtype, "integral") else sums
+
+    def components(self, points: Array, radius: float, members: Array) -> Array:
+        """`points` are the references as queries."""
+        if self._index:
+            return self._index.components(self._norm(radius), members)
+        place = placement_of(points)
+        among = type(self)(self._metric, gather(self._references, place.xp.nonzero(members)[0]))
+        return link(place, members, lambda rows: among._distances(gather(points, rows)) <= radius)
+
+    def nearest_member(self, queries: Array, radius: float, members: Array) -> Array:
+        if index := self._index_for(queries):
+            return index.nearest_member(queries, self._norm(radius), members)
+        xp = placement_of(queries).xp
+
+        def nearest(tile: Array) -> Array:
+            distances = xp.where(members, tile, math.inf)
+            return xp.where(xp.min(distances, axis=1) <= radius, xp.argmin(distances, axis=1), -1)
+
+        return self._by_tiles(nearest, queries)
+
+    def _index_for(self, queries: Array) -> RadiusIndex | None:
+        """No norm gives the cosine distance of a new row of zeros."""
+        xp, distance = placement_of(queries).xp, self._metric.distance
+        has_zeros = distance and distance.cosine and not bool(xp.all(xp.any(queries != 0, axis=1)))
+        return None if has_zeros else self._index
+
+    def _norm(self, radius: float) -> float:
+        assert self._metric.distance is not None
+        return kernel_radius(self._metric.distance, radius)
+
+    def _distances(self, queries: Array) -> Array:
+        if self._metric.is_precomputed:
+            return placement_of(queries).xp.take(as_float64(queries), self._references, axis=1)
+        body = choose_body(self._references)
+        found = distance_tile(queries, self._references, self._metric.form, body, self._memo)
+        return self._metric.restore(found, queries)
+
+    def _by_tiles(self, reduce: Callable[[Array], Array], queries: Array) -> Array:
+        place = placement_of(queries)
+        tiles = spans(queries.shape[0], tile_rows(place, 8 * self._references.shape[0], at_least=64))
+        return place.xp.concat([reduce(self._distances(queries[first:last, :])) for first, last in tiles])
