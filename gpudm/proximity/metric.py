@@ -1,18 +1,19 @@
 """Any named proximity, fitted to a table: how rows become points, and how points are compared."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64
 from gpudm.core.columns import Column, numbered
 from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.parameters import check_value
-from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.rows import Rows
 from gpudm.errors import InputError
 from gpudm.kernels.distance_tiles import Form
-from gpudm.proximity.distance import Distance, DistanceName
+from gpudm.proximity.distance import Distance, DistanceName, Exponent
 from gpudm.proximity.encoding import Encoding
 
 MetricName = Literal[
@@ -65,12 +66,14 @@ class Metric:
                 "Use 'gower' or 'matching', or encode the column first."
             )
         if name in get_args(DistanceName):
-            return cls(distance=Distance.fit(name, p, rows))  # type: ignore[arg-type]
+            named: Any = "chebyshev" if name == "minkowski" and p == math.inf else name
+            return cls(distance=Distance.fit(named, 2 if p == math.inf else p, rows))
         encoding = Encoding.fit(reader or name, _on_host(rows.whole()), columns)
         if name in _MISMATCHES:
             return cls(encoding)
-        unit_rows = ArrayRows(rows.place.xp.zeros((1, 1)))  # encoded columns need no change of unit
-        return cls(encoding, Distance.fit("minkowski", p, unit_rows))
+        if p != math.inf:
+            check_value("p", p, Exponent)
+        return cls(encoding, Distance(float(p)))
 
     @property
     def is_precomputed(self) -> bool:

@@ -1,18 +1,18 @@
 """A table's rows under a proximity: exact distances in tiles, as a matrix, and to new rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from gpudm.backend import Array, Placement, namespace, placement_of, to_host
 from gpudm.backend.memory import map_on, require, tile_rows
-from gpudm.backend.ops import arange, as_float64, gather
+from gpudm.backend.ops import arange, as_float64, contiguous, gather
 from gpudm.backend.threads import spans
 from gpudm.core.columns import Column
-from gpudm.core.rows import Rows
+from gpudm.core.rows import Rows, join
 from gpudm.errors import InputError
 from gpudm.kernels.dispatch import Memo, choose_body
-from gpudm.kernels.distance_tiles import condensed_distances, distance_tile
+from gpudm.kernels.distance_tiles import Form, condensed_distances, distance_tile
 from gpudm.kernels.distance_tiles.portable import condense
 from gpudm.proximity.distance import Distance
 from gpudm.proximity.metric import Metric, MetricName
@@ -37,12 +37,22 @@ class Anchors:
 
     def distances(self, block: Array) -> Array:
         """(m, anchors) float64 distances from new rows, as `Estimator._applying` gives them."""
+        return self.reduce(block, lambda distances: distances)
+
+    def reduce(self, block: Array, per_row: Callable[[Array], Array]) -> Array:
+        """A row-wise function of those distances, in bounded memory."""
         place, queries = placement_of(block), self.metric.embed(block)
         references = place.put(self.points)
-        if self.metric.is_precomputed:
-            return as_float64(place.xp.take(queries, references, axis=1))
-        found = distance_tile(queries, references, self.metric.form, choose_body(queries, references))
-        return self.metric.restore(found, queries)
+        memo: Memo = {}
+
+        def measure(part: Array) -> Array:
+            if self.metric.is_precomputed:
+                return as_float64(place.xp.take(part, references, axis=1))
+            found = distance_tile(part, references, self.metric.form, choose_body(queries, references), memo)
+            return self.metric.restore(found, part)
+
+        tiles = spans(queries.shape[0], tile_rows(place, 8 * len(self.points), at_least=128))
+        return join([per_row(measure(queries[start:stop, :])) for start, stop in tiles])
 
 
 class Space:
@@ -66,6 +76,17 @@ class Space:
         """Where given, the Minkowski kernels apply to `points`, and its `restore` to their answers."""
         return self.metric.distance
 
+    @property
+    def form(self) -> Form | None:
+        """Where given, kernels that apply it to `points` find the true distances."""
+        restored = self.distance is not None and (self.distance.cosine or self.distance.unit != 1)
+        return None if restored or self.metric.is_precomputed else self.metric.form
+
+    @property
+    def stored(self) -> Array | None:
+        """The matrix, if the metric is precomputed."""
+        return self.points if self.metric.is_precomputed else None
+
     def _take(self, values: Array, chosen: Selection) -> Array:
         if chosen is None:
             return values
@@ -79,7 +100,8 @@ class Space:
             if columns is None or isinstance(columns, slice):
                 part = self.points[:, slice(*(columns or slice(None)).indices(self.n))]
                 return self._take(part, rows)
-            return self.place.xp.take(self._take(self.points, rows), self.place.put(columns), axis=1)
+            starts = self._take(arange(self.n, self.points), rows)[:, None] * self.n
+            return gather(self.place.xp.reshape(self.points, (-1,)), starts + self.place.put(columns))
         queries, references = self._take(self.points, rows), self._take(self.points, columns)
         memo = self.memo if columns is None else None
         return self.metric.restore(
@@ -109,13 +131,11 @@ class Space:
     def condensed(self, remedy: str) -> Array:
         """A new array of the distances of all pairs i < j, in SciPy's order, or a refusal."""
         require(self.place, matrix_bytes(self.n, True), f"The distances between {self.n:,} rows", remedy)
-        if self.metric.is_precomputed or (
-            self.distance and (self.distance.cosine or self.distance.unit != 1)
-        ):
+        if self.form is None:
             return condense(
                 lambda start, stop: self.tile(slice(start, stop), slice(start, None)), self.points
             )
-        return condensed_distances(self.points, self.metric.form, self.body)
+        return condensed_distances(self.points, self.form, self.body)
 
 
 def check_square(n: int, width: int) -> None:
@@ -130,7 +150,7 @@ def _checked_matrix(given: Array) -> Array:
     """Float64, exactly symmetric and zero on the diagonal; a copy only where rounding must be undone."""
     xp, place, (n, width) = namespace(given), placement_of(given), given.shape
     check_square(n, width)
-    matrix = as_float64(given)
+    matrix = contiguous(as_float64(given))
     side = 8192 if place.is_gpu else 256
 
     def gap(corner: tuple[int, int]) -> float:

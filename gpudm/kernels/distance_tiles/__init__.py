@@ -18,10 +18,9 @@ class Form(NamedTuple):
     p: float = 2.0
     flags: int | None = None
 
-
-def _able(body: str, form: Form) -> str:
-    """Other powers cost the same everywhere, and the portable body keeps them from overflowing."""
-    return body if form.p in (1, 2, math.inf) else "portable"
+    def body(self, wanted: str) -> str:
+        """Other powers cost the same everywhere, and the portable body keeps them from overflowing."""
+        return wanted if self.p in (1, 2, math.inf) else "portable"
 
 
 def distance_tile(
@@ -32,12 +31,12 @@ def distance_tile(
     `memo` belongs to `references`.
     """
     memo = {} if memo is None else memo
-    return run(__name__, _able(body, form), "distance_tile", queries, references, form, memo)
+    return run(__name__, form.body(body), "distance_tile", queries, references, form, memo)
 
 
 def condensed_distances(points: Array, form: Form, body: str) -> Array:
     """The distances of all pairs i < j, ordered by i and then by j."""
-    return run(__name__, _able(body, form), "condensed_distances", points, form)
+    return run(__name__, form.body(body), "condensed_distances", points, form)
 
 
 def pairs_before(row: Array, n: int) -> Array:

@@ -90,15 +90,21 @@ def _fill(
                             out[starts[row] + other] = spare[other - column]
 
 
-def to_panels(rows: Array) -> Array:
+def quads_of(rows: Array) -> Array:
+    return to_quads(rows.astype(np.float64, copy=False))
+
+
+def panels_of(rows: Array, memo: Memo) -> Array:
     """(n, d) rows as flat float64 panels, the last one padded with zeros."""
+    if "panels" in memo:
+        return memo["panels"]
     (n, d), width = rows.shape, lane_count(np.float64)
     whole, rest = divmod(n, width)
     flat = vectors(-(-n // width) * d, np.float64)
     by_row = flat.reshape(-1, d, width).transpose(0, 2, 1)
     by_row[:whole] = rows[: n - rest].reshape(whole, width, d)
     by_row[whole:, :rest], by_row[whole:, rest:] = rows[n - rest :], 0.0
-    return flat
+    return memo.setdefault("panels", flat)
 
 
 def form_arguments(form: Form) -> tuple[float, int]:
@@ -115,7 +121,7 @@ def _fill_all(
 
     def fill(task: tuple[int, int, int, int]) -> None:
         rows = slice(*task[:2])
-        quads = to_quads(queries[rows].astype(np.float64, copy=False))
+        quads = quads_of(queries[rows])
         _fill(quads, panels, d, *form_arguments(form), starts[rows], firsts[rows], *task[2:], out)
 
     parallel_map(fill, [(*rows, *columns) for rows in spans(m, height) for columns in spans(n, width)])
@@ -123,15 +129,13 @@ def _fill_all(
 
 def distance_tile(queries: Array, references: Array, form: Form, memo: Memo) -> Array:
     m, n = len(queries), len(references)
-    if "panels" not in memo:
-        memo["panels"] = to_panels(references)
     out = np.empty(m * n)
-    _fill_all(queries, memo["panels"], n, form, np.arange(m) * n, np.zeros(m, np.int64), out)
+    _fill_all(queries, panels_of(references, memo), n, form, np.arange(m) * n, np.zeros(m, np.int64), out)
     return out.reshape(m, n)
 
 
 def condensed_distances(points: Array, form: Form) -> Array:
     n = len(points)
     rows, out = np.arange(n), np.empty(n * (n - 1) // 2)
-    _fill_all(points, to_panels(points), n, form, pairs_before(rows, n) - rows - 1, rows + 1, out)
+    _fill_all(points, panels_of(points, {}), n, form, pairs_before(rows, n) - rows - 1, rows + 1, out)
     return out
