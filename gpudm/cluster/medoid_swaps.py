@@ -80,7 +80,7 @@ def random_start(space: Space, k: int, generator: np.random.Generator) -> Assign
     start = Assignment(space, generator.choice(space.n, k, replace=False))
     for slot in np.flatnonzero(start.standing.labels[start.medoids] != np.arange(k)):
         if start.cost > 0:
-            start.swap(slot, generator.choice(np.flatnonzero(start.standing.near)))
+            start.swap(int(slot), generator.choice(np.flatnonzero(start.standing.near)))
     return start
 
 

@@ -153,9 +153,8 @@ def merge_by_links(links: Array, exponent: float) -> list[tuple[int, int]]:
             own, theirs = sizes[cluster], sizes[partners]
             goodness = counts / (expected[theirs + own] - (expected[theirs] + expected[own]))
             best = goodness.argmax()
-            pair = sorted((cluster, int(partners[best])))
-            entry = (-float(goodness[best]), *pair, *sizes[pair].tolist(), cluster)
-            heapq.heappush(queue, entry)
+            a, b = sorted((cluster, int(partners[best])))
+            heapq.heappush(queue, (-float(goodness[best]), a, b, int(sizes[a]), int(sizes[b]), cluster))
 
     def look_around(cluster: int) -> None:
         counts = np.bincount(owners, links[cluster], n)

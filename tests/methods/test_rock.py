@@ -62,7 +62,7 @@ def test_a_sweep_merges_once(monkeypatch):
 
 
 def test_refusals():
-    with memory_limit(50_000), pytest.raises(InputError, match="72 KB.*Fit a sample"):
+    with memory_limit(50_000), pytest.raises(InputError, match=r"72 KB.*Fit a sample"):
         ROCK().fit(BASKETS)
-    with pytest.raises(InputError, match="absent .* or present .*'gower'"):
+    with pytest.raises(InputError, match=r"absent .* or present .*'gower'"):
         ROCK().fit(BASKETS * 2.5)
