@@ -38,9 +38,7 @@ def _mismatch(panels: Array, at: int, quads: Array, first: int, d: int, flags: i
 
 
 @inline
-def quad_distances(
-    panels: Array, at: int, quads: Array, quad: int, d: int, p: float, flags: int
-) -> Any:
+def quad_distances(panels: Array, at: int, quads: Array, quad: int, d: int, p: float, flags: int) -> Any:
     """Between the panel at offset `at` and a quad's four rows. `flags` is negative for a norm."""
     if flags >= 0:
         first = quad * d * QUAD
