@@ -9,7 +9,7 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.core.columns import UNSEEN
-from gpudm.data.cells import WORD_GAPS
+from gpudm.data.cells import WORD_GAPS, matches
 from gpudm.data.tables import Table
 
 MOST_CATEGORIES = 100
@@ -35,6 +35,26 @@ def word_meaning(word: str) -> str:
     return plain.casefold() if len(plain) > 2 or plain.lower() == "no" else plain
 
 
+def caseless_meaning(word: str) -> str:
+    return word_meaning(word).casefold()
+
+
+def inferred_meaning(table: Table, column: str) -> Meaning:
+    """Short codes keep their case only if it looks deliberate: common, or mixed as in the genotype Aa."""
+    cells = table.cells(column)
+    short = matches(cells.words, r"\pL.?|.\pL")
+    counts = dict(zip(cells.words.filter(short).to_pylist(), cells.counts[short].tolist(), strict=True))
+    usual = {word.casefold(): word for word in sorted(counts, key=counts.__getitem__)}
+    rarer = [word for word in counts if word not in usual.values() and word.lower() != "no"]
+    twins = {*rarer, *(usual[word.casefold()] for word in rarer)}
+    is_mixed = any(counts[word] > 1 and word not in (word.lower(), word.upper()) for word in twins)
+    if not is_mixed and 5 * sum(map(counts.__getitem__, rarer)) <= len(table):
+        return caseless_meaning
+    pair = f"{usual[rarer[0].casefold()]!r} and {rarer[0]!r}"
+    table.record(column, f"short codes that differ in case, such as {pair}, were kept apart")
+    return word_meaning
+
+
 def class_meaning(word: str) -> str:
     plain = re.sub(r"^0+(?=\d+$)", "", word_meaning(word))
     return _ANSWERS.get(plain.casefold(), plain)
@@ -42,7 +62,7 @@ def class_meaning(word: str) -> str:
 
 def group_meaning(word: str) -> str:
     """Loose, since joining two groups is harmless and splitting one is a leak."""
-    return re.sub(r"^\+?0*(\d+)(\.0+)?$", r"\1", word_meaning(word).casefold())
+    return re.sub(r"^\+?0*(\d+)(\.0+)?$", r"\1", caseless_meaning(word))
 
 
 def case_twins(words: Sequence[str]) -> tuple[str, str] | None:
@@ -85,7 +105,7 @@ def categories_of(table: Table, column: str, meaning: Meaning) -> list[str]:
     return by_frequency([words[at] for at in filled], cells.counts[filled].tolist())
 
 
-def positions_in(words: Sequence[str], levels: Sequence[str], meaning: Meaning = word_meaning) -> Array:
+def positions_in(words: Sequence[str], levels: Sequence[str], meaning: Meaning) -> Array:
     exact = {word: code for code, word in enumerate(levels)}
     loose = {meaning(word): code for word, code in exact.items()}
     # A spreadsheet drops the zeros of 007.
@@ -105,6 +125,7 @@ def spelt_as_in(labels: Array, known: Array) -> Array:
 def word_codes(table: Table, column: str, levels: Sequence[str]) -> Array:
     """For each distinct word: its position in `levels`, NaN for a gap, else `UNSEEN`."""
     cells = table.cells(column)
-    codes = positions_in(cells.words.to_pylist(), levels).astype(np.float64)
+    meaning = word_meaning if case_twins(levels) else caseless_meaning
+    codes = positions_in(cells.words.to_pylist(), levels, meaning).astype(np.float64)
     codes[(codes == UNSEEN) & cells.among(table.marks(WORD_GAPS))] = np.nan
     return codes

@@ -24,9 +24,9 @@ def read_sheet(path: Path, source: Source, wanted: Wanted) -> Parsed:
         if source.sheet is not None and str(source.sheet) not in names:
             raise InputError(f"{path.name} has no sheet '{source.sheet}'. {suggest(source.sheet, names)}")
         asked = names if source.sheet is None else [str(source.sheet)]
-        sheets = map(book.get_sheet_by_name, asked)
-        if (sheet := next((one for one in sheets if one.height), None)) is None:
-            raise InputError(f"{path.name} is empty. Check how it was saved, and data.sheet.")
+        sheets = list(map(book.get_sheet_by_name, asked))
+        most = max(one.height * one.width for one in sheets)
+        sheet = next(one for one in sheets if 10 * one.height * one.width >= most)  # not a cover page
         rows = sheet.to_python(skip_empty_area=source.skip_rows is None)
     parsed = read_grid(path, (map(_as_typed, row) for row in rows), source, wanted)
     if len(asked) > 1:

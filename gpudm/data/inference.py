@@ -59,7 +59,7 @@ def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, 
 
 
 def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
-    table.record(column, f"left out as {reason}" + ("" if kind == "empty" else " (data.keep overrules this)"))
+    table.record(column, f"left out as {reason}" + ("" if kind == "empty" else " (see data.keep)"))
     return Verdict(kind)
 
 
@@ -126,7 +126,7 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> 
             return _leave_out(table, column, "text" if is_prose else "id", "text that seldom repeats")
         if counts[-max(most, categories.MOST_CATEGORIES) :].sum() < _LEAST_COVERED * counts.sum():
             return _leave_out(table, column, "id", "categories that are nearly all rare")
-    levels = categories.categories_of(table, column, categories.word_meaning)
+    levels = categories.categories_of(table, column, categories.inferred_meaning(table, column))
     if not levels:
         return _leave_out(table, column, "empty", "empty")
     # One word beside gaps is a ticked box.
@@ -162,7 +162,7 @@ def _as_declared(table: Table, column: str, declared: Declared, most: int) -> Ve
             problem = "is not among the column's levels in data.types. Add it there, or to data.missing."
             raise table.refusal(column, unlisted, problem)
         return Verdict(kind, levels)
-    meaning = categories.word_meaning if kind in BINARY_TYPES else categories.without_point
+    meaning = categories.caseless_meaning if kind in BINARY_TYPES else categories.without_point
     found = categories.categories_of(table, column, meaning)
     if not found:
         return _leave_out(table, column, "empty", "empty")

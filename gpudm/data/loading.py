@@ -15,7 +15,7 @@ from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
 from gpudm.data.dataset import Dataset
 from gpudm.data.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
 from gpudm.data.layout import Layout
-from gpudm.data.readers import ArrowTable
+from gpudm.data.readers import ArrowTable, as_arrow_column
 from gpudm.data.roles import drop_unlabelled, read_role
 from gpudm.data.source import CODED_TYPES, ColumnName, Source
 from gpudm.data.tables import Table, listed, positions
@@ -76,17 +76,10 @@ def _as_arrow(table: Any) -> Any:
             table = dict(enumerate(cells.reshape(len(cells), -1).T))
         if isinstance(table, Mapping) or hasattr(table, "iloc"):
             names, columns = zip(*table.items(), strict=True)
-            return pa.Table.from_arrays(list(map(_as_arrow_column, columns)), list(map(str, names)))
+            return pa.Table.from_arrays(list(map(as_arrow_column, columns)), list(map(str, names)))
         return pa.table(table)
     except (ValueError, TypeError, pa.ArrowException) as error:
         raise InputError(f"This is no table ({error}). Give a data frame, a 2-D array or a path.") from None
-
-
-def _as_arrow_column(values: Any) -> Any:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers beside text
-        return pa.array([str(value) for value in values])
 
 
 def _given(**roles: ColumnName | None) -> dict[str, str]:

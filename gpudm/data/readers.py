@@ -2,10 +2,11 @@
 
 import csv
 import io
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -122,9 +123,35 @@ def read_parquet(path: Path) -> ArrowTable:
 
 
 def read_json_lines(path: Path, encoding: str) -> ArrowTable:
-    from pyarrow import json
+    from pyarrow import json as arrow_json
 
-    remedy = "Write one JSON object on each line, with one type of value under each key, and null for a gap."
-    with reading(path, remedy), pa.input_stream(path) as stream:
-        text = stream.read().decode(encoding).removeprefix("\ufeff").encode()
-        return json.read_json(pa.BufferReader(text), json.ReadOptions(block_size=1 << 24))
+    with (
+        reading(path, "Write one JSON object on each line.", RecursionError),
+        pa.input_stream(path) as stream,
+    ):
+        text = stream.read().decode(encoding).removeprefix("\ufeff")
+        # Arrow is quick, but refuses NaN, a list of objects, and text among numbers such as "n/a".
+        with suppress(pa.ArrowInvalid):
+            return arrow_json.read_json(pa.BufferReader(text.encode()))
+        is_list = text.lstrip().startswith("[")
+        rows = json.loads(text) if is_list else [_json_row(*line) for line in enumerate(text.split("\n"), 1)]
+        rows = [row for row in rows if row is not None]
+        if not all(isinstance(row, dict) for row in rows):
+            raise ValueError("it holds values that are no objects")
+        names = dict.fromkeys(name for row in rows for name in row)
+        return pa.table({name: as_arrow_column([row.get(name) for row in rows]) for name in names})
+
+
+def _json_row(number: int, line: str) -> Any:
+    try:
+        return json.loads(line) if line.strip() else None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {number}: {error.msg}") from None
+
+
+def as_arrow_column(values: Any) -> Any:
+    """As text if their types differ."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        return pa.array([None if value is None else str(value) for value in values])

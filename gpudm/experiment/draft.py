@@ -37,7 +37,7 @@ def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
         dataset = load(source)
         about, rest = _about_table(dataset, task, data), SUGGESTIONS[task](dataset)
     lines = [
-        "# Run this with `gpudm run FILE`. `gpudm list` shows every model, and `gpudm list NAME` its parameters.",
+        "# Run this with `gpudm run FILE`. `gpudm list` shows the models, `gpudm list NAME` the details.",
         f"task: {task}",
         "",
         "data:",
@@ -111,7 +111,7 @@ def _types(dataset: Dataset) -> list[str]:
     ]
     width = min(40, max(map(len, entries)))
     lines = [
-        "# These types were inferred. To change one, uncomment `types:` and its line. The types are interval,",
+        "# These types were inferred. To change one, uncomment `types:` and its line. There are interval,",
         "# ratio, nominal, symmetric_binary, asymmetric_binary, {ordinal: [low, high]}, date, id and text.",
         "# types:",
         *(

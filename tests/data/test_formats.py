@@ -130,3 +130,12 @@ def test_a_table_can_be_had_as_typed(tmp_path):
     (tmp_path / "t.csv").write_text(text := "a,b\n007,NA\n1.50,3\n")
     expected = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False).to_dict("list")
     assert read_table(Source(path=str(tmp_path / "t.csv")), as_text=True).to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"a": 1}\n{"a": NaN}\n\n{"a": "n/a"}\n{"a": 2.5}\n', '[{"a": 1}, {"a": "?"}, {"a": "-"}, {"a": 2.5}]'],
+)
+def test_json_with_marks_among_its_numbers(tmp_path, text):
+    (tmp_path / "t.json").write_text(text.replace("{", '{"b": "x", '))
+    assert_array_equal(load(Source(path=str(tmp_path / "t.json"))).features[:, 0], [1, np.nan, np.nan, 2.5])

@@ -171,3 +171,12 @@ def test_new_rows_are_read_by_the_training_files_decisions(tmp_path):
     assert_array_equal(new.features, [[1, 1200, UNSEEN, np.nan]])
     with pytest.raises(InputError, match="'3 lb' is in 'lb'"):
         load_like(source("02/01/1970;3 lb;Bern;S\n"), layout)
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"), [("EU|NA|" * 5 + "eu", ["EU", "NA"]), ("AA|" * 20 + "Aa|Aa|aa", ["AA", "Aa", "aa"])]
+)
+def test_the_case_of_a_short_code_counts_only_if_it_looks_deliberate(cells, levels):
+    dataset = read(cells)
+    assert dataset.categories["x"] == levels
+    assert UNSEEN not in dataset.features
