@@ -6,6 +6,7 @@ from typing import Any
 # The functions of each module. No module shares a name with a function, which it would hide once imported.
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "canvas": ("to_png", "to_svg"),
+    "reachability": ("reachability_plot",),
     "curves": ("both_curves", "pr_curve", "roc_curve"),
     "results": ("cluster_view", "score_histograms", "sweep_plot"),
 }
