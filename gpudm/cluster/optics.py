@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from annotated_types import Ge, Gt, Le, Lt
+from annotated_types import Ge, Gt, Le
 from pydantic import AllowInfNan
 from sklearn.base import ClusterMixin
 
@@ -14,12 +14,12 @@ from gpudm.backend import to_host
 from gpudm.cluster.reachability import order_rows
 from gpudm.cluster.valleys import cut_at, find_valleys, label_innermost
 from gpudm.core import Findings, register
-from gpudm.core.parameters import NonNegative
+from gpudm.core.parameters import Count, NonNegative
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.proximity import ProximityEstimator
 
-Size = Annotated[int, Ge(2)] | Annotated[float, Gt(0), Lt(1)]
+Size = Count | Annotated[float, Gt(0), Le(1)]
 
 
 @register("optics")
@@ -113,7 +113,7 @@ class OPTICS(ClusterMixin, ProximityEstimator):
                 job.rows,
                 lambda _: order_rows(self._space(job.rows), min_samples, self._limit),
             )
-            vars(self).pop("cluster_hierarchy_", None)
+            self.__dict__.pop("cluster_hierarchy_", None)
             if self.cluster_method == "xi":
                 least = _in_rows(self.min_cluster_size or min_samples, n)
                 valleys = find_valleys(ordering, self.xi, min_samples, least, self.predecessor_correction)
@@ -145,4 +145,4 @@ class OPTICS(ClusterMixin, ProximityEstimator):
 
 
 def _in_rows(size: float, n_rows: int) -> int:
-    return int(size) if size >= 1 else max(2, int(size * n_rows))
+    return int(size) if isinstance(size, int | np.integer) else max(2, int(size * n_rows))

@@ -20,7 +20,7 @@ class Cells(NamedTuple):
     """The cells of one level that hold rows, sorted by position. All but `count` are (cells, d)."""
 
     position: Array
-    count: Array  # type: ignore[assignment]
+    count: Array
     mean: Array
     variance: Array  # of the population
     minimum: Array

@@ -1,15 +1,13 @@
 """DBSCAN, OPTICS and CLIQUE. Border rows go their own way in each peer, so core rows must agree."""
 
 import os
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sklearn.cluster
+from benchmarks import r_session
 from benchmarks.cpu_data import available, optional, table
 from benchmarks.harness import Case, Contest
 from scipy.spatial.distance import cdist
@@ -70,18 +68,10 @@ def optics_contest(name: str, dtype: str) -> Contest:
     def fit(estimator: type) -> np.ndarray:
         return estimator(min_samples=MIN_SAMPLES).fit(rows).core_distances_
 
-    def with_r() -> np.ndarray:
-        """Starting R is in its time; the cases are large enough for that to be a small share."""
-        with tempfile.NamedTemporaryFile() as file:
-            rows.astype(np.float64).T.tofile(file.name)
-            read = f"matrix(readBin('{file.name}', 'double', {rows.size}), {len(rows)})"
-            call = f"dbscan::optics({read}, Inf, {MIN_SAMPLES})$coredist"
-            subprocess.run(["Rscript", "-e", f"writeBin({call}, '{file.name}')"], check=True)
-            return np.fromfile(file.name)
-
     peers = {"scikit-learn": partial(fit, sklearn.cluster.OPTICS)} if len(rows) <= 5000 else {}
-    if len(rows) > 5000 and shutil.which("Rscript"):
-        peers["R dbscan"] = with_r
+    if r_session.HAS_R:
+        r_session.send("rows", rows)
+        peers["R dbscan"] = partial(r_session.evaluate, f"dbscan::optics(rows, Inf, {MIN_SAMPLES})$coredist")
     return Contest(partial(fit, OPTICS), peers, partial(np.allclose, rtol=1e-6))
 
 
@@ -119,6 +109,6 @@ def cases() -> Iterator[Case]:
         if BIRCH.is_file() if name == "birch1" else available(name):
             label = f"DBSCAN, {name} {dtype}" + (f", {widen}x the radius" if widen > 1 else "")
             yield Case(label, partial(dbscan_contest, name, dtype, share, widen), 2)
-    for name, target in [("blobs 2000x2", 20), ("blobs 10000x2", 2), ("blobs 8000x32", 2)]:
-        yield Case(f"OPTICS, {name}", partial(optics_contest, name, "float64"), target)
+    for name in ("blobs 2000x2", "blobs 6000x2", "blobs 5500x32"):
+        yield Case(f"OPTICS, {name}", partial(optics_contest, name, "float64"), 2)
     yield Case("CLIQUE, blobs 100000x3", partial(clique_contest, "blobs 100000x3"), 2)
