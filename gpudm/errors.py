@@ -33,9 +33,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 class CellError(InputError):
     """One cell cannot be used. A caller that knows the file and its header can say where, in their terms."""
 
-    def __init__(self, value: float, row: int, column: int) -> None:
-        super().__init__(value, row, column)
+    def __init__(self, value: float, row: int, column: int, name: str | None = None) -> None:
+        super().__init__(value, row, column, name)
         self.value, self.row, self.column = value, row, column
+        self.name = name  # the column's, where steps may have moved it
 
     def __str__(self) -> str:
         place = f"row {self.row}, column {self.column} (counting from 0)"

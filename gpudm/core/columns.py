@@ -90,3 +90,13 @@ def _as_numbers(values: Any, column: Column) -> Any:
         return np.asarray(values, dtype=np.float64)
     except (ValueError, TypeError) as error:
         raise InputError(f"Column '{column.name}' must hold numbers. {error}") from None
+
+
+def decoded(cells: Any, column: Column) -> Any:
+    """A NumPy column as a pandas Series, with its levels for its codes."""
+    import pandas as pd
+
+    if column.levels:
+        codes = np.nan_to_num(cells, nan=UNSEEN).astype(np.int64)
+        cells = pd.Categorical.from_codes(codes, column.levels, ordered=column.kind == "ordinal")
+    return pd.Series(cells, name=column.name)

@@ -53,6 +53,7 @@ class Estimator(BaseEstimator):
 
     task: ClassVar[str]
     allows_missing: ClassVar[bool] = False
+    names_columns: ClassVar[bool] = False  # it has `columns_` even where nobody describes them
     keeps_sparse: ClassVar[bool] = False  # SciPy input arrives as SparseRows, on the host
 
     device: str | None = None
@@ -111,18 +112,13 @@ class Estimator(BaseEstimator):
         if self.wants_categories():
             X, columns = code_categories(X, columns)
         with place.activate():
-            if self.keeps_sparse and sparse.issparse(X):
-                rows = as_sparse_rows(X)
-            elif self.allows_missing and not isinstance(X, Rows):
-                rows = ArrayRows(as_table(X, place))
-            else:
-                rows = X if self.allows_missing else as_rows(X, place)
+            rows = self._as_rows(X, place)
             known = set(vars(self))
             named = given if hasattr(given, "columns") else rows
             validate_data(self, named, reset=reset, skip_check_array=True)
             try:
-                if reset and (columns or self.wants_categories()):
-                    self.columns_: list[Column] = columns or numbered(rows.shape[1])
+                if reset and (columns or self.wants_categories() or self.names_columns):
+                    self.columns_: list[Column] = columns or [Column(str(name)) for name in getattr(given, "columns", range(rows.shape[1]))]
                     self._columns_are_declared = columns is not None
                     if len(self.columns_) != rows.shape[1]:
                         raise InputError(
@@ -134,6 +130,13 @@ class Estimator(BaseEstimator):
                     for name in [name for name in vars(self) if name.endswith("_") or name not in known]:
                         delattr(self, name)
                 raise
+
+    def _as_rows(self, X: Any, place: Placement) -> Rows:
+        if self.keeps_sparse and sparse.issparse(X):
+            return as_sparse_rows(X)
+        if self.allows_missing:
+            return X if isinstance(X, Rows) else ArrayRows(as_table(X, place))
+        return as_rows(X, place)
 
     def _placement(self, home: Placement) -> Placement:
         if self.device in (None, home.device) or (home.is_gpu and self.device in ("cuda", "auto")):

@@ -51,6 +51,13 @@ def as_rows(X: Any, place: Placement | None = None) -> Rows:
     return rows
 
 
+def refuse_infinity(rows: Rows) -> Rows:
+    """For rows that may have gaps."""
+    if not (np.all(rows.frame.low >= -LARGEST_VALUE) and np.all(rows.frame.high <= LARGEST_VALUE)):
+        rows.map(lambda offset, block: refuse_cells(abs(as_float64(block)) > LARGEST_VALUE, block, offset))
+    return rows
+
+
 def as_sparse_rows(X: Any) -> Rows:
     """A SciPy sparse table of finite values, with each row's columns distinct and ascending."""
     table = sparse.csr_array(_checked(X, accept_sparse="csr", dtype=np.float64))

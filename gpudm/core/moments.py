@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.backend.memory import map_tiles
+from gpudm.backend.memory import map_on, tile_rows
+from gpudm.backend.threads import spans
 from gpudm.backend.ops import as_float64
 from gpudm.core.rows import Rows
 
@@ -19,12 +20,19 @@ def column_sums(rows: Rows, function: Callable[[Array], Array]) -> Array:
     xp = rows.place.xp
 
     def of_tile(tile: Array) -> Array:
-        return xp.sum(function(as_float64(tile)), axis=0, keepdims=True)
+        values = function(as_float64(tile))
+        if isinstance(values, np.ndarray):  # NumPy's own sum is slow down short rows
+            return np.einsum("ij->j", values)
+        return xp.sum(values, axis=0)
 
-    return rows.add_up(lambda _, block: xp.sum(map_tiles(of_tile, block), axis=0))
+    def of_block(_: int, block: Array) -> Array:
+        tiles = spans(block.shape[0], tile_rows(rows.place, 8 * block.shape[1]))
+        return xp.sum(xp.stack(map_on(rows.place, lambda at: of_tile(block[slice(*at), :]), tiles)), axis=0)
+
+    return rows.add_up(of_block)
 
 
-def _is_constant(rows: Rows) -> Array:
+def is_constant(rows: Rows) -> Array:
     """On the host: whether a column's values differ by no more than rounding, as 0.1 + 0.2 and 0.3 do."""
     frame, precision = rows.frame, rows.place.xp.finfo(next(iter(rows))[1].dtype)
     exponents = np.frexp(np.maximum(np.abs(frame.low), np.abs(frame.high)))[1]
@@ -36,14 +44,14 @@ def _is_constant(rows: Rows) -> Array:
 def column_ranges(rows: Rows) -> Array:
     """Each column's greatest value less its least. A constant one gets 1, or enough to hide its rounding."""
     ranges = rows.frame.high - rows.frame.low
-    constant = _is_constant(rows)
+    constant = is_constant(rows)
     ranges[constant] = np.maximum(1.0, ranges[constant] / _NOISE_LEFT)
     return rows.place.put(ranges)
 
 
 def rounding_noise(rows: Rows) -> Array:
     """The range of each column that is constant but for rounding; 0 for the others."""
-    return rows.place.put(np.where(_is_constant(rows), rows.frame.high - rows.frame.low, 0.0))
+    return rows.place.put(np.where(is_constant(rows), rows.frame.high - rows.frame.low, 0.0))
 
 
 def mean_and_scale(rows: Rows) -> tuple[Array, Array]:
@@ -53,4 +61,4 @@ def mean_and_scale(rows: Rows) -> tuple[Array, Array]:
     origin, ranges = rows.place.put(rows.frame.origin), column_ranges(rows)
     offset = column_sums(rows, lambda tile: (tile - origin) / ranges) / n
     deviation = xp.sqrt(column_sums(rows, lambda tile: ((tile - origin) / ranges - offset) ** 2) / n)
-    return origin + offset * ranges, xp.where(rows.place.put(_is_constant(rows)), ranges, deviation * ranges)
+    return origin + offset * ranges, xp.where(rows.place.put(is_constant(rows)), ranges, deviation * ranges)

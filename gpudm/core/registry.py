@@ -51,6 +51,11 @@ METHODS: dict[str, Method] = {}
 METRICS: dict[str, Metric] = {}
 
 
+def name_of(estimator: Any) -> str:
+    names = (name for name, method in METHODS.items() if method.estimator is type(estimator))
+    return next(names, type(estimator).__name__)
+
+
 def register(name: str) -> Callable[[Declared], Declared]:
     """Offer an estimator class to configs, under the task that its base class names."""
 

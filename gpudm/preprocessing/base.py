@@ -1,60 +1,202 @@
-"""Steps that change each column on its own."""
+"""What every step shares: the columns that it is limited to, and where its own go."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from annotated_types import Ge, MinLen
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from gpudm.backend import Array, namespace
-from gpudm.backend.memory import map_tiles
-from gpudm.backend.ops import as_float64
-from gpudm.core import Estimator, Rows
+from gpudm.backend import Array, Placement, namespace, placement_of
+from gpudm.backend.memory import map_on, map_tiles
+from gpudm.backend.threads import Result
+from gpudm.backend.ops import as_float64, contiguous
+from gpudm.core import ArrayRows, Estimator, Rows
 from gpudm.core.columns import Column
+from gpudm.core.inputs import as_rows, as_table, refuse_infinity
+from gpudm.errors import CellError, InputError, suggest
+
+ColumnName: TypeAlias = str | Annotated[int, Ge(0)]
+ColumnNames: TypeAlias = ColumnName | Annotated[list[ColumnName], MinLen(1)]
+
+
+def positions_of(wanted: ColumnNames, columns: Sequence[Column]) -> list[int]:
+    """A name also stands for the columns that `one_hot` made of it, and a number for a position."""
+    names = [column.name for column in columns]
+    found: list[int] = []
+    for one in wanted if isinstance(wanted, list) else [wanted]:
+        if str(one) in names:
+            found.append(names.index(str(one)))
+        elif made := [at for at, name in enumerate(names) if name.startswith(f"{one}=")]:
+            found += made
+        elif isinstance(one, int) and one < len(names):
+            found.append(one)
+        else:
+            raise InputError(
+                f"There is no column '{one}' among the {len(names)} feature(s) at this step. {suggest(one, names)}"
+            )
+    return sorted(set(found))
+
+
+def take_columns(table: Array, positions: Sequence[int]) -> Array:
+    if list(positions) == list(range(table.shape[1])):
+        return table
+    indices = placement_of(table).put(np.asarray(positions, np.int64))
+    return contiguous(namespace(table).take(table, indices, axis=1))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ColumnStep(OneToOneFeatureMixin, TransformerMixin, Estimator, ABC):
-    """Works in float64 and answers in the input's precision."""
+class Step(TransformerMixin, Estimator, ABC):
+    """Answers in the input's precision.
+
+    Parameters
+    ----------
+    columns : name, number or list of them, optional
+        The step works on these, and the others pass unchanged. By default all that suit it.
+    """
 
     task = "prepare"
-    keeps_codes: ClassVar[bool] = False  # it turns codes into codes; other steps pass nominal columns by
+    names_columns = True
+    takes_categories: ClassVar[bool] = False  # otherwise nominal columns pass unchanged
+    needs_classes: ClassVar[bool] = False
+
+    columns: ColumnNames | None = None
 
     @abstractmethod
-    def _learn(self, rows: Rows) -> dict[str, Array]:
-        """The fitted attributes by name, each with one entry for each column."""
+    def _learn(self, rows: Rows, y: Any) -> None:
+        """Fit on the chosen columns."""
 
     @abstractmethod
-    def _change(self, tile: Array, *learnt: Array) -> Array:
-        """Transform a float64 tile, given the fitted attributes in their order."""
+    def _change(self, tile: Array) -> Array:
+        """What stands for a tile of the chosen columns."""
+
+    def _made(self) -> list[Column]:
+        """The columns that `_change` gives."""
+        return [Column(column.name) for column in self._chosen_columns]
+
+    def _origins(self) -> list[int]:
+        """For each made column, the position of the input column whose place it takes."""
+        return self.chosen_
+
+    def _choose(self) -> list[int]:
+        suited = [at for at, one in enumerate(self.columns_) if self.takes_categories or not one.is_nominal]
+        if self.columns is None:
+            return suited
+        chosen = positions_of(self.columns, self.columns_)
+        for at in set(chosen) - set(suited):
+            raise InputError(
+                f"Column '{self.columns_[at].name}' holds categories, and this step needs numbers. "
+                "Leave it out, or put `one_hot` first."
+            )
+        return chosen
+
+    def notes(self) -> list[str]:
+        """What a run reports about the fitted step."""
+        return []
+
+    @property
+    def _chosen_columns(self) -> list[Column]:
+        return [self.columns_[at] for at in self.chosen_]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._fitting(X) as job:
-            learnt = self._learn(job.rows)
-            self._learnt_names = list(learnt)
-            for name, values in learnt.items():
-                setattr(self, name, job.answer(values))
+            self.chosen_ = self._choose()
+            if self.chosen_:
+                self._learn(self._checked(job.rows), y)
+                for name, value in vars(self).items():
+                    if name.endswith("_") and hasattr(value, "__dlpack__"):
+                        setattr(self, name, job.answer(value))
         return self
 
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:
-            learnt = [job.rows.place.put(getattr(self, name)) for name in self._learnt_names]
-
-            nominal = [column.is_nominal and not self.keeps_codes for column in getattr(self, "columns_", ())]
-            passed = job.rows.place.put(np.array(nominal)) if any(nominal) else None
+            if not self.chosen_:
+                return job.answer(job.rows.whole())
+            self._checked(job.rows)
+            order = self._order()
+            is_all = len(self.chosen_) == job.rows.shape[1]
 
             def of_tile(tile: Array) -> Array:
                 xp = namespace(tile)
-                changed = xp.astype(self._change(as_float64(tile), *learnt), tile.dtype, copy=False)
-                return changed if passed is None else xp.where(passed, tile, changed)
+                made = xp.astype(self._change(take_columns(tile, self.chosen_)), tile.dtype, copy=False)
+                return made if is_all else take_columns(xp.concat([tile, made], axis=1), order)
 
-            return job.answer(job.rows.collect(lambda _, block: map_tiles(of_tile, block)))
+            width = 8 * max(len(order), job.rows.shape[1])
+            return job.answer(job.rows.collect(lambda _, b: map_tiles(of_tile, b, bytes_per_row=width)))
 
     def columns_out(self) -> list[Column]:
-        return [one if one.is_nominal else Column(one.name) for one in self.columns_]
+        both = [*self.columns_, *(self._made() if self.chosen_ else ())]
+        return [both[at] for at in self._order()]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        given = dict(zip((one.name for one in self.columns_), _check_feature_names_in(self, input_features), strict=True))
+        return np.array([given.get(column.name, column.name) for column in self.columns_out()], dtype=object)
+
+    def _order(self) -> list[int]:
+        """The output, as positions among the input's columns followed by the made ones."""
+        width, chosen = len(self.columns_), set(self.chosen_)
+        places = {at: at for at in range(width) if at not in chosen}
+        places |= dict(enumerate(self._origins() if chosen else (), width))
+        return sorted(places, key=places.__getitem__)
+
+    def _as_rows(self, X: Any, place: Placement) -> Rows:
+        """Only the chosen columns must be whole."""
+        return X if isinstance(X, Rows) else ArrayRows(as_table(X, place))
+
+    def _checked(self, rows: Rows) -> Rows:
+        is_all = len(self.chosen_) == rows.shape[1]
+        chosen = rows if is_all else rows.transformed(lambda block: take_columns(block, self.chosen_))
+        try:
+            return refuse_infinity(chosen) if self.allows_missing else as_rows(chosen)
+        except CellError as error:
+            raise CellError(error.value, error.row, self.chosen_[error.column]) from None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.target_tags.required = self.needs_classes
         return tags
+
+
+def beside(learnt: Array, tile: Array) -> Array:
+    """A fitted array, as float64 where the tile lives."""
+    return as_float64(placement_of(tile).put(learnt))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class InvertibleStep(Step, ABC):
+    @abstractmethod
+    def _restore(self, tile: Array) -> Array:
+        """The chosen columns, from a float64 tile of the made ones."""
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Rows in the original columns and units, as far as the step kept them."""
+        check_is_fitted(self)
+        table, order, width = as_table(X), np.array(self._order()), len(self.columns_)
+        if table.shape[1] != len(order):
+            raise InputError(f"X has {table.shape[1]} columns, and `transform` gives {len(order)}.")
+        passed, made = np.flatnonzero(order < width).tolist(), np.flatnonzero(order >= width).tolist()
+        back = np.argsort([*order[passed], *self.chosen_]).tolist()
+
+        def of_tile(tile: Array) -> Array:
+            xp = namespace(tile)
+            restored = xp.astype(self._restore(as_float64(take_columns(tile, made))), tile.dtype, copy=False)
+            return take_columns(xp.concat([take_columns(tile, passed), restored], axis=1), back)
+
+        return map_tiles(of_tile, table, bytes_per_row=8 * width) if self.chosen_ else table
+
+
+def map_columns(
+    function: Callable[[Array], Result], rows: Rows, positions: Sequence[int] | None = None
+) -> list[Result]:
+    """`function` of each whole column, in the rows' precision."""
+    return map_on(
+        rows.place,
+        lambda at: function(rows.collect(lambda _, block: contiguous(block[:, at]))),
+        range(rows.shape[1]) if positions is None else positions,
+    )

@@ -1,7 +1,7 @@
 """Filling missing values."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,17 +9,23 @@ from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.columns import UNSEEN, Column
-from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.moments import column_sums
-from gpudm.preprocessing.base import ColumnStep
+from gpudm.errors import InputError
+from gpudm.preprocessing.base import Step, beside, map_columns
 
 
 @register("impute")
 @dataclass(eq=False, repr=False, kw_only=True)
-class SimpleImputer(ColumnStep):
-    """Replace NaN by the column's mean. A column with no values is kept, as zeros.
+class SimpleImputer(Step):
+    """Fill each column's gaps with one value. A column with no values is kept, as zeros.
 
-    In a run, a nominal column's gaps become a category of their own, and an ordinal's its commonest level.
+    Parameters
+    ----------
+    strategy : 'mean', 'median', 'most_frequent' or 'constant', default='mean'
+        Except under 'most_frequent', a nominal column's gaps become a category of their own.
+        An ordinal column's take its commonest level.
+    fill_value : float, default=0
+        The constant.
 
     Attributes
     ----------
@@ -27,40 +33,64 @@ class SimpleImputer(ColumnStep):
     """
 
     allows_missing = True
-    keeps_codes = True
+    takes_categories = True
 
-    strategy: Literal["mean"] = "mean"
+    strategy: Literal["mean", "median", "most_frequent", "constant"] = "mean"
+    fill_value: float = 0.0
 
-    def _learn(self, rows: Rows) -> dict[str, Array]:
-        xp = rows.place.xp
-        rows.map(lambda offset, block: refuse_cells(xp.abs(as_float64(block)) > LARGEST_VALUE, block, offset))
-        known = xp.clip(column_sums(rows, lambda tile: as_float64(~xp.isnan(tile))), min=1.0)
-        mean = column_sums(rows, lambda tile: xp.where(xp.isnan(tile), 0.0, tile)) / known
-        # A second pass removes the first one's rounding, so that a constant column stays constant.
-        mean = mean + column_sums(rows, lambda tile: xp.where(xp.isnan(tile), 0.0, tile - mean)) / known
-        fills = to_host(mean)
-        self._gappy = to_host(known) < rows.shape[0]
-        for at, column in enumerate(getattr(self, "columns_", ())):
-            if column.is_nominal:
-                fills[at] = len(column.levels) if self._gappy[at] else UNSEEN
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.fill_value and self.strategy != "constant":
+            raise InputError("fill_value is used only with `strategy: constant`. Add that, or remove it.")
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        xp, columns = rows.place.xp, self._chosen_columns
+        has_gaps = np.isnan(rows.frame.low)
+        if self.strategy == "mean":
+            fills = to_host(known_means(rows))
+        elif self.strategy == "constant":
+            fills = np.full(len(columns), float(self.fill_value))
+        else:
+            summary = _median if self.strategy == "median" else _commonest
+            fills = np.array(map_columns(lambda cells: summary(cells[~xp.isnan(cells)]), rows))
+        self._gets_level = [False] * len(columns)
+        for at, column in enumerate(columns):
+            if column.is_nominal and self.strategy != "most_frequent":
+                self._gets_level[at] = bool(has_gaps[at])
+                fills[at] = len(column.levels) if has_gaps[at] else UNSEEN
             elif column.levels:
-                fills[at] = _commonest(rows, at, len(column.levels))
-        return {"statistics_": rows.place.put(fills)}
+                (fills[at],) = map_columns(lambda codes: _commonest(codes[codes >= 0]), rows, [at])
+        self.statistics_ = fills
 
-    def columns_out(self) -> list[Column]:
+    def _made(self) -> list[Column]:
         return [
-            Column(one.name, "nominal", (*one.levels, "(missing)")) if gappy and one.is_nominal else one
-            for one, gappy in zip(self.columns_, self._gappy, strict=True)
+            Column(one.name, "nominal", (*one.levels, "(missing)")) if gets_level else one
+            for one, gets_level in zip(self._chosen_columns, self._gets_level, strict=True)
         ]
 
-    def _change(self, tile: Array, *learnt: Array) -> Array:
+    def _change(self, tile: Array) -> Array:
         xp = namespace(tile)
-        return xp.where(xp.isnan(tile), learnt[0], tile)
+        return xp.where(xp.isnan(tile), xp.astype(beside(self.statistics_, tile), tile.dtype), tile)
 
 
-def _commonest(rows: Rows, column: int, n_levels: int) -> int:
-    def counts(_: int, block: Array) -> Array:
-        codes = to_host(block[:, column])
-        return np.bincount(codes[codes >= 0].astype(np.int64), minlength=n_levels)
+def known_means(rows: Rows) -> Array:
+    """Summed about a value of each column, so that a constant column's mean is that constant."""
+    xp, frame = rows.place.xp, rows.frame
+    if not np.isnan(frame.low).any():
+        origin = rows.place.put(frame.origin)
+        return origin + column_sums(rows, lambda tile: tile - origin) / rows.shape[0]
+    known = xp.clip(column_sums(rows, lambda tile: as_float64(~xp.isnan(tile))), min=1.0)
+    mean = column_sums(rows, lambda tile: xp.where(xp.isnan(tile), 0.0, tile)) / known
+    return mean + column_sums(rows, lambda tile: xp.where(xp.isnan(tile), 0.0, tile - mean)) / known
 
-    return int(np.sum(rows.map(counts), axis=0).argmax())
+
+def _median(cells: Array) -> float:
+    ordered, count = namespace(cells).sort(cells, stable=False), cells.shape[0]
+    return float(ordered[(count - 1) // 2]) / 2 + float(ordered[count // 2]) / 2 if count else 0.0
+
+
+def _commonest(cells: Array) -> float:
+    """The least of them, if several are."""
+    xp = namespace(cells)
+    values, counts = xp.unique_counts(cells)
+    return float(xp.min(values[counts == xp.max(counts)])) if cells.shape[0] else 0.0

@@ -1,79 +1,84 @@
 """Categories as columns of 0 and 1."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
-from annotated_types import Ge
-from sklearn.base import TransformerMixin
 
-from gpudm.backend import Array, to_host
-from gpudm.backend.memory import map_tiles, require
+from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64
-from gpudm.core import Estimator, Rows, register
+from gpudm.core import Rows, register
+from gpudm.core.columns import Column
 from gpudm.core.parameters import Count
-from gpudm.errors import InputError
+from gpudm.preprocessing.base import Step, beside, map_columns
 
 
 @register("one_hot")
 @dataclass(eq=False, repr=False, kw_only=True)
-class OneHotEncoder(TransformerMixin, Estimator):
-    """Replace a column of category codes by one column of 0 and 1 for each category.
+class OneHotEncoder(Step):
+    """Replace a column of categories by one column of 0 and 1 for each.
+
+    By default it takes the nominal columns. Outside a run, a table without any has all its columns encoded.
 
     Parameters
     ----------
-    columns : list of int, optional
-        The columns to encode, counting from 0; by default all. In a run, the text columns are always
-        encoded, and by default only they.
     max_categories : int, default=100
-        The commonest are kept. Any other value, like one unseen in training, gives zeros.
+        The commonest are kept. Any other value, like a gap or one unseen in training, gives zeros.
 
     Attributes
     ----------
-    categories_ : list of sorted NumPy arrays, one for each encoded column
+    categories_ : list of sorted NumPy arrays of values or codes, one for each encoded column
     """
 
-    task = "prepare"
+    allows_missing = True
+    takes_categories = True
 
-    columns: list[Annotated[int, Ge(0)]] | None = None
     max_categories: Count = 100
 
-    def check_shape(self, n_rows: int, n_features: int) -> None:
-        if self.columns and max(self.columns) >= n_features:
-            raise InputError(f"columns holds {max(self.columns)}, but the last column is {n_features - 1}.")
+    def wants_categories(self) -> bool:
+        return True
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        with self._fitting(X) as job:
-            every = range(job.rows.shape[1])
-            found = {
-                at: self._commonest(job.rows, at)
-                for at in sorted(every if self.columns is None else self.columns)
-            }
-            self.categories_ = list(found.values())
-            # For each output column: where it comes from, and its category, or NaN if it is a copy.
-            values = [found.get(at, np.array([np.nan])) for at in every]
-            self._sources, self._values = np.repeat(every, list(map(len, values))), np.concatenate(values)
-        return self
+    def _choose(self) -> list[int]:
+        nominal = [at for at, column in enumerate(self.columns_) if column.is_nominal]
+        is_in_run = hasattr(self, "_given_columns")
+        return nominal if self.columns is None and (nominal or is_in_run) else super()._choose()
 
-    def _commonest(self, rows: Rows, column: int) -> Array:
-        cells = to_host(rows.collect(lambda _, block: as_float64(block[:, column])))
-        values, counts = np.unique(cells, return_counts=True)
-        return np.sort(values[np.argsort(-counts, stable=True)[: self.max_categories]])
+    def _learn(self, rows: Rows, y: Any) -> None:
+        self.categories_ = map_columns(self._commonest, rows)
+        self._sources = np.repeat(np.arange(rows.shape[1]), list(map(len, self.categories_)))
+        self._values = np.concatenate(self.categories_)
 
-    def transform(self, X: Any) -> Array:
-        with self._applying(X) as job:
-            place, width = job.rows.place, len(self._values)
-            remedy = "Lower max_categories, or drop columns with many categories."
-            require(place, 8 * job.rows.shape[0] * width, f"The table as {width} encoded columns", remedy)
-            xp, sources, values = place.xp, place.put(self._sources), place.put(self._values)
+    def _commonest(self, cells: Array) -> Array:
+        xp = namespace(cells)
+        values, counts = map(to_host, xp.unique_counts(cells[~xp.isnan(cells)]))
+        return np.sort(as_float64(values)[np.lexsort((values, -counts))[: self.max_categories]])
 
-            def of_tile(tile: Array) -> Array:
-                spread = xp.take(tile, sources, axis=1)
-                return xp.where(xp.isnan(values), spread, xp.astype(as_float64(spread) == values, tile.dtype))
+    def _checked(self, rows: Rows) -> Rows:
+        width = len(getattr(self, "_values", ()))
+        remedy = "Lower max_categories, or drop columns with many categories."
+        require(rows.place, 8 * rows.shape[0] * width, f"The table as {width} encoded columns", remedy)
+        return super()._checked(rows)
 
-            return job.answer(job.rows.collect(lambda _, b: map_tiles(of_tile, b, bytes_per_row=8 * width)))
+    def _change(self, tile: Array) -> Array:
+        spread = namespace(tile).take(tile, placement_of(tile).put(self._sources), axis=1)
+        return as_float64(spread) == beside(self._values, tile)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+    def _origins(self) -> list[int]:
+        return [self.chosen_[source] for source in to_host(self._sources).tolist()]
+
+    def _made(self) -> list[Column]:
+        return [
+            Column(f"{column.name}={_spelt(column, value)}", "asymmetric_binary")
+            for column, values in zip(self._chosen_columns, self.categories_, strict=True)
+            for value in values
+        ]
+
+    def notes(self) -> list[str]:
+        return [f"one_hot made {len(self._values)} column(s) of 0 and 1 from {len(self.categories_)}."]
+
+
+def _spelt(column: Column, value: float) -> str:
+    if not column.levels:
+        return f"{value:.15g}"
+    return column.levels[int(value)] if value >= 0 else "(other)"

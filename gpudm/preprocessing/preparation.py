@@ -1,14 +1,44 @@
 """A run's steps, fitted and applied as one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from gpudm.backend import Array
+import numpy as np
+
+from gpudm.backend import Array, namespace, to_host
+from gpudm.core import ArrayRows
 from gpudm.core.columns import Column, numbered
-from gpudm.errors import InputError
-from gpudm.preprocessing.one_hot import OneHotEncoder
+from gpudm.core.inputs import as_rows, refuse_infinity
+from gpudm.core.registry import name_of
+from gpudm.errors import CellError, InputError
+from gpudm.preprocessing.row_steps import DROPPED, RowStep, first_sources
 
 DEFAULT_STEPS = ("impute", "one_hot", "standardize")
+
+
+class Prepared(NamedTuple):
+    """The rows to train on."""
+
+    features: Array
+    labels: Array | None
+    destinations: Array | None  # the row that each original one became, or -1; None if all stayed
+
+    @property
+    def kept(self) -> Array | None:
+        """The original rows that were not dropped, if any was."""
+        if self.destinations is None or (self.destinations != DROPPED).all():
+            return None
+        return np.flatnonzero(self.destinations != DROPPED)
+
+    @property
+    def members(self) -> Array | None:
+        """The row that stands for each kept one, if any were merged."""
+        if self.destinations is None:
+            return None
+        members = self.destinations[self.destinations != DROPPED]
+        return members if len(members) > self.features.shape[0] else None
 
 
 @dataclass(eq=False)
@@ -18,28 +48,50 @@ class Preparation:
     steps: list[Any]
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    gaps_may_stay: bool = False
 
-    def fit_transform(self, features: Array) -> Array:
-        columns, fitted = self.columns or numbered(features.shape[1]), []
+    def fit(self, features: Array, labels: Array | None = None) -> Prepared:
+        self.columns, fitted = self.columns or numbered(features.shape[1]), []
+        destinations: Array | None = None
         for step in self.steps:
-            if isinstance(step, OneHotEncoder):
-                nominal = (at for at, column in enumerate(columns) if column.is_nominal)
-                step.columns = sorted({*nominal, *(step.columns or ())})
-                if not step.columns:
-                    continue
-            features = step.with_columns(columns).fit_transform(features)
-            columns = _one_hot_columns(step) if isinstance(step, OneHotEncoder) else step.columns_out()
-            fitted.append(step)
-            if isinstance(step, OneHotEncoder):
-                width = sum(map(len, step.categories_))
-                self.notes.append(f"one_hot made {width} column(s) of 0 and 1 from {len(step.categories_)}.")
-        self.steps, self.columns = fitted, columns
-        return features
+            with _naming_cells(self.columns, destinations):
+                step.with_columns(self.columns)
+                if isinstance(step, RowStep):
+                    before = features.shape[0]
+                    features, labels = step.fit_resample(features, labels)
+                    moves = to_host(vars(step).pop("destinations_"))  # a saved model has no use for them
+                    destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
+                    self._note_rows(step, before, features.shape[0], moves)
+                else:
+                    features = step.fit(features, labels).transform(features)
+            self.columns = step.columns_out()
+            if not self.columns:
+                raise InputError("No column is left after preparation. Check the steps under `prepare`.")
+            if step.chosen_:
+                fitted.append(step)
+                self.notes += step.notes()
+        self.steps = fitted
+        with _naming_cells(self.columns, destinations):
+            self._check(features)
+        return Prepared(features, labels, destinations)
+
+    def _note_rows(self, step: RowStep, before: int, after: int, moves: Array) -> None:
+        name = name_of(step)
+        if dropped := int((moves == DROPPED).sum()):
+            self.notes.append(f"{name} dropped {dropped:,} of {before:,} training rows.")
+        elif after < before:
+            self.notes.append(f"{name} merged {before:,} training rows into {after:,}.")
 
     def transform(self, features: Array) -> Array:
         for step in self.steps:
-            features = step.transform(features)
+            with _naming_cells(step.columns_):
+                features = step.transform(features)
+        with _naming_cells(self.columns):
+            self._check(features)
         return features
+
+    def _check(self, features: Array) -> None:
+        refuse_infinity(ArrayRows(features)) if self.gaps_may_stay else as_rows(features)
 
     def require_numbers(self) -> None:
         for column in self.columns:
@@ -50,18 +102,10 @@ class Preparation:
                 )
 
 
-def _one_hot_columns(step: OneHotEncoder) -> list[Column]:
-    encoded = dict(zip(step.columns or (), step.categories_, strict=True))
-
-    def spelt(column: Column, code: float) -> str:
-        return f"{code:g}" if not column.levels else column.levels[int(code)] if code >= 0 else "(other)"
-
-    return [
-        made
-        for at, column in enumerate(step.columns_)
-        for made in (
-            [Column(f"{column.name}={spelt(column, code)}", "asymmetric_binary") for code in encoded[at]]
-            if at in encoded
-            else [column]
-        )
-    ]
+@contextmanager
+def _naming_cells(columns: list[Column], destinations: Array | None = None) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        row = error.row if destinations is None else int(first_sources(destinations)[error.row])
+        raise CellError(error.value, row, error.column, columns[error.column].name) from None

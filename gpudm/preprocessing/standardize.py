@@ -1,16 +1,17 @@
 """Z-scores."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from gpudm.backend import Array, namespace
+from gpudm.backend import Array, namespace, to_host
 from gpudm.core import Rows, register
 from gpudm.core.moments import mean_and_scale, rounding_noise
-from gpudm.preprocessing.base import ColumnStep
+from gpudm.preprocessing.base import InvertibleStep, beside
 
 
 @register("standardize")
 @dataclass(eq=False, repr=False, kw_only=True)
-class StandardScaler(ColumnStep):
+class StandardScaler(InvertibleStep):
     """Give each column mean 0 and variance 1, in any units. A constant column becomes 0.
 
     Parameters
@@ -27,13 +28,19 @@ class StandardScaler(ColumnStep):
     with_mean: bool = True
     with_std: bool = True
 
-    def _learn(self, rows: Rows) -> dict[str, Array]:
-        mean, scale = mean_and_scale(rows)
-        return {"mean_": mean, "scale_": scale, "noise_": rounding_noise(rows)}
+    def _learn(self, rows: Rows, y: Any) -> None:
+        self.mean_, self.scale_ = mean_and_scale(rows)
+        self.noise_ = rounding_noise(rows)
+        self._has_noise = bool(to_host(self.noise_).any())
 
-    def _change(self, tile: Array, *learnt: Array) -> Array:
-        mean, scale, noise = learnt
-        # Left in, rounding would look like a real column of tiny units to whatever scales next.
-        tile = namespace(tile).where(abs(tile - mean) <= noise, mean, tile)
-        centred = tile - mean if self.with_mean else tile
-        return centred / (scale if self.with_std else 1.0)
+    def _change(self, tile: Array) -> Array:
+        mean, tile = beside(self.mean_, tile), beside(tile, tile)
+        if self._has_noise:  # left in, it would look like a real column of tiny units to whatever scales next
+            tile = namespace(tile).where(abs(tile - mean) <= beside(self.noise_, tile), mean, tile)
+        centred = tile - (mean if self.with_mean else 0.0)
+        centred /= beside(self.scale_, tile) if self.with_std else 1.0
+        return centred
+
+    def _restore(self, tile: Array) -> Array:
+        scaled = tile * (beside(self.scale_, tile) if self.with_std else 1.0)
+        return scaled + (beside(self.mean_, tile) if self.with_mean else 0.0)

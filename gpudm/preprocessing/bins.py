@@ -1,0 +1,62 @@
+"""Cutting a column into bins."""
+
+from abc import ABC
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend.ops import as_float64, contiguous, gather
+from gpudm.cluster.kmeans import KMeans
+from gpudm.core import Rows
+from gpudm.preprocessing.base import Step, beside, map_columns
+
+BinCount = Annotated[int, Ge(2), Le(1_000_000)]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BinStep(Step, ABC):
+    """
+    Parameters
+    ----------
+    strategy : 'quantile', 'uniform' or 'kmeans', default='quantile'
+        Bins of equal counts, of equal widths, or around the centres of k-means.
+
+    Attributes
+    ----------
+    bin_edges_ : list of NumPy arrays. A bin holds its lower edge, and the last one its upper edge too.
+    """
+
+    n_bins: BinCount
+    strategy: Literal["quantile", "uniform", "kmeans"] = "quantile"
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        if self.strategy == "uniform":
+            edges = list(np.linspace(rows.frame.low, rows.frame.high, self.n_bins + 1).T)
+        else:
+            edges = map_columns(self._by_quantiles if self.strategy == "quantile" else self._by_kmeans, rows)
+        # Equal values can make edges coincide. A constant column keeps one bin.
+        self.bin_edges_ = [np.unique(one) if one[0] < one[-1] else one[:2] for one in edges]
+
+    def _by_quantiles(self, cells: Array) -> Array:
+        """Midway between two values where a share ends exactly between them, found in whole numbers."""
+        n, shares = cells.shape[0], np.arange(self.n_bins + 1)
+        ranks = np.clip([(shares * n - 1) // self.n_bins, shares * n // self.n_bins], 0, n - 1)
+        ordered = namespace(cells).sort(cells, stable=False)
+        return np.sum(to_host(as_float64(gather(ordered, placement_of(cells).put(ranks)))) / 2, axis=0)
+
+    def _by_kmeans(self, cells: Array) -> Array:
+        xp = namespace(cells)
+        even = np.linspace(float(xp.min(cells)), float(xp.max(cells)), self.n_bins + 1)
+        centres = to_host(as_float64(xp.unique_values(cells)))
+        if len(centres) > self.n_bins:
+            start = (even[1:] + even[:-1])[:, None] / 2
+            centres = to_host(KMeans(self.n_bins, init=start).fit(cells[:, None]).cluster_centers_)[:, 0]
+        centres = np.sort(centres)
+        return np.r_[even[0], (centres[1:] + centres[:-1]) / 2, even[-1]]
+
+    def _bins_of(self, cells: Array, column: int) -> Array:
+        inner = beside(self.bin_edges_[column][1:-1], cells)
+        return namespace(cells).searchsorted(inner, contiguous(as_float64(cells)), side="right")

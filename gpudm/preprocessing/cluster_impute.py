@@ -1,0 +1,48 @@
+"""Filling gaps from similar rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpudm.backend import Array, namespace
+from gpudm.backend.ops import as_float64, gather
+from gpudm.cluster.kmeans import KMeans
+from gpudm.core import Rows, Seed, register
+from gpudm.core.moments import mean_and_scale
+from gpudm.core.parameters import Count
+from gpudm.preprocessing.base import Step, beside
+from gpudm.preprocessing.groups import group_means
+from gpudm.preprocessing.impute import known_means
+
+
+@register("cluster_impute")
+@dataclass(eq=False, repr=False, kw_only=True)
+class ClusterImputer(Step):
+    """Fill a gap with the mean of the values that the row's cluster has, else the column's mean.
+
+    The clusters are those of k-means on the rows with the columns' means filled in, in their own units.
+
+    Attributes
+    ----------
+    means_ : (d,) float64 array
+    statistics_ : (n_clusters, d) float64 array
+    """
+
+    allows_missing = True
+
+    n_clusters: Count = 8
+    random_state: Seed = None
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        self.means_ = known_means(rows)
+        self.kmeans_ = KMeans(self.n_clusters, random_state=self.random_state).fit(rows.transformed(self._with_means))
+        means = group_means(rows.whole(), self.kmeans_.labels_, self.n_clusters)
+        self.statistics_ = self._with_means(means)
+
+    def _with_means(self, tile: Array) -> Array:
+        xp = namespace(tile)
+        return xp.where(xp.isnan(tile), beside(self.means_, tile), as_float64(tile))
+
+    def _change(self, tile: Array) -> Array:
+        xp = namespace(tile)
+        fills = gather(beside(self.statistics_, tile), self.kmeans_.predict(self._with_means(tile)))
+        return xp.where(xp.isnan(tile), fills, as_float64(tile))

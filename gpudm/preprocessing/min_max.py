@@ -1,0 +1,45 @@
+"""Scaling to a range."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from annotated_types import Len
+
+from gpudm.backend import Array
+from gpudm.core import Rows, register
+from gpudm.core.moments import column_ranges
+from gpudm.errors import InputError
+from gpudm.preprocessing.base import InvertibleStep, beside
+
+
+@register("min_max")
+@dataclass(eq=False, repr=False, kw_only=True)
+class MinMaxScaler(InvertibleStep):
+    """Stretch each column over `feature_range`, in any units. A constant column goes to its lower end.
+
+    New rows can fall outside the range.
+
+    Attributes
+    ----------
+    data_min_, data_max_, data_range_ : (d,) float64 arrays
+    """
+
+    feature_range: tuple[float, float] | Annotated[list[float], Len(2, 2)] = (0.0, 1.0)
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.feature_range[0] >= self.feature_range[1]:
+            raise InputError(f"feature_range is {list(self.feature_range)}. Put the smaller number first.")
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        self.data_min_, self.data_max_, self.data_range_ = rows.frame.low, rows.frame.high, column_ranges(rows)
+
+    def _change(self, tile: Array) -> Array:
+        low, high = self.feature_range
+        shares = beside(tile, tile) - beside(self.data_min_, tile)
+        shares /= beside(self.data_range_, tile)
+        return shares if (low, high) == (0, 1) else low + shares * (high - low)
+
+    def _restore(self, tile: Array) -> Array:
+        low, high = self.feature_range
+        return beside(self.data_min_, tile) + (tile - low) / (high - low) * beside(self.data_range_, tile)

@@ -1,0 +1,155 @@
+"""Principal components and the truncated singular value decomposition."""
+
+from abc import ABC
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from annotated_types import Gt, Lt
+
+from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend.memory import map_on, require, tile_rows
+from gpudm.backend.ops import as_float64, contiguous
+from gpudm.backend.threads import spans
+from gpudm.core import Rows, register
+from gpudm.core.columns import Column
+from gpudm.core.moments import column_sums
+from gpudm.core.parameters import Count
+from gpudm.errors import InputError
+from gpudm.preprocessing.base import InvertibleStep, beside
+
+Share = Annotated[float, Gt(0), Lt(1)]
+
+# Beyond this ratio of the columns' scales, squaring would drown the smaller ones.
+_GRADED = 100.0
+_TILES_IN_TASK = 16
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Projection(InvertibleStep, ABC):
+    """Exact, never randomised. Each component's largest entry is positive.
+
+    Parameters
+    ----------
+    n_components : int, or the share of the variance to keep
+
+    Attributes
+    ----------
+    components_ : (n_components_, d) float64 array
+    mean_ : (d,) float64 array, zeros if not centred
+    singular_values_, explained_variance_, explained_variance_ratio_ : (n_components_,) float64 arrays
+    """
+
+    is_centred: ClassVar[bool]
+
+    n_components: Count | Share | None = None
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        (n, d), xp, place = rows.shape, rows.place.xp, rows.place
+        if isinstance(self.n_components, int | np.integer) and self.n_components > min(n, d):
+            raise InputError(
+                f"n_components is {self.n_components}, but there are {n} rows (n_samples={n}) of {d} "
+                f"feature(s). Set it to at most {min(n, d)}."
+            )
+        require(place, 32 * min(n, d) * d, "The decomposition", "Select fewer columns first.")
+        frame = rows.frame
+        unit = max(frame.spread, 0.0 if self.is_centred else float(np.abs(frame.origin).max())) or 1.0
+        unit = 1.0 if 1e-100 < unit < 1e100 else unit
+        origin = place.put(frame.origin)
+        mean = origin + column_sums(rows, lambda tile: tile - origin) / n
+        self.mean_ = mean if self.is_centred else xp.zeros_like(mean)
+        if n >= d:
+            scatter = rows.add_up(lambda _, block: _scatter(block, mean, unit))
+            shift = (mean - self.mean_) / unit
+            values, vectors = _axes(scatter + n * shift[:, None] * shift)
+            squares, total = xp.sum((vectors @ scatter) * vectors, axis=1), xp.linalg.trace(scatter)
+        else:
+            table = (as_float64(rows.whole()) - self.mean_) / unit
+            values, vectors = self._axes_of_wide(table)
+            table = table - (mean - self.mean_) / unit
+            squares, total = xp.sum((table @ vectors.mT) ** 2, axis=0), xp.sum(table * table)
+        squares, total = values * values if self.is_centred else xp.clip(squares, min=0.0), float(total) or 1.0
+        self.n_components_ = k = self._count(to_host(values))
+        largest = xp.take_along_axis(vectors[:k, :], xp.argmax(abs(vectors[:k, :]), axis=1)[:, None], axis=1)
+        self.components_ = contiguous(vectors[:k, :] * xp.sign(largest))
+        self.singular_values_, self.explained_variance_ratio_ = values[:k] * unit, squares[:k] / total
+        with np.errstate(over="ignore", under="ignore"):
+            self.explained_variance_ = squares[:k] * unit * unit / max(1, n - self.is_centred)
+
+    def _axes_of_wide(self, table: Array) -> tuple[Array, Array]:
+        """Through the rows' own products, which are fewer than the columns'."""
+        xp = namespace(table)
+        if isinstance(self.n_components, int | np.integer) and 2 * self.n_components < table.shape[0]:
+            table = _axes(table @ table.mT)[1][: 2 * self.n_components, :] @ table
+        _, values, vectors = xp.linalg.svd(table, full_matrices=False)
+        return values, vectors
+
+    def _count(self, values: Array) -> int:
+        if self.n_components is None or self.n_components >= 1:
+            return int(self.n_components or len(values))
+        kept = np.cumsum(values**2)
+        return min(len(values), 1 + int(np.searchsorted(kept, self.n_components * kept[-1], side="right")))
+
+    def _change(self, tile: Array) -> Array:
+        return (as_float64(tile) - beside(self.mean_, tile)) @ beside(self.components_, tile).mT
+
+    def _restore(self, tile: Array) -> Array:
+        return tile @ beside(self.components_, tile) + beside(self.mean_, tile)
+
+    def _made(self) -> list[Column]:
+        return [Column(f"{'pca' if self.is_centred else 'svd'}{at}") for at in range(self.n_components_)]
+
+    def _origins(self) -> list[int]:
+        return self.chosen_[:1] * self.n_components_
+
+    def notes(self) -> list[str]:
+        share = to_host(self.explained_variance_ratio_).sum()
+        return [f"{self.n_components_} component(s) keep {share:.1%} of {len(self.chosen_)} columns' variance."]
+
+
+def _scatter(block: Array, mean: Array, unit: float) -> Array:
+    xp, place = namespace(block), placement_of(block)
+    size = tile_rows(place, 8 * block.shape[1], at_least=2 * block.shape[1])
+
+    def of_task(task: tuple[int, int]) -> Array:
+        total = 0.0
+        for start in range(*task, size):
+            centred = as_float64(block[start : min(start + size, task[1]), :]) - mean
+            if unit != 1:
+                centred /= unit
+            total = total + centred.mT @ centred
+        return total
+
+    return xp.sum(xp.stack(map_on(place, of_task, spans(block.shape[0], _TILES_IN_TASK * size))), axis=0)
+
+
+def _axes(products: Array) -> tuple[Array, Array]:
+    """The singular values, descending, and right vectors of any table with these column products."""
+    xp = namespace(products)
+    scales = xp.sqrt(xp.linalg.diagonal(products))
+    largest = float(xp.max(scales)) or 1.0
+    if not bool(xp.any((scales > 0) & (scales < largest / _GRADED))):
+        squares, vectors = xp.linalg.eigh(products)
+        return xp.flip(xp.sqrt(xp.clip(squares, min=0.0))), xp.flip(vectors.mT, axis=0)
+    divisors = xp.where(scales > 0, scales, 1.0)
+    squares, vectors = xp.linalg.eigh(products / divisors / divisors[:, None])
+    _, values, vectors = xp.linalg.svd(xp.sqrt(xp.clip(squares, min=0.0))[:, None] * vectors.mT * scales)
+    return values, vectors
+
+
+@register("pca")
+@dataclass(eq=False, repr=False, kw_only=True)
+class PCA(Projection):
+    """Project the centred rows on their directions of greatest variance. By default all are kept."""
+
+    is_centred = True
+
+
+@register("svd")
+@dataclass(eq=False, repr=False, kw_only=True)
+class TruncatedSVD(Projection):
+    """Project the rows, not centred, on their leading singular vectors. A share is of the squared values."""
+
+    is_centred = False
+
+    n_components: Count | Share | None = 2
