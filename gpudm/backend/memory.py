@@ -77,6 +77,22 @@ def map_on(place: Placement, function: Callable[[Task], Result], tasks: Sequence
         return parallel_map(function, tasks)
 
 
+def map_rows(function: Callable[[Array], Array], table: Array, bytes_per_row: int) -> Array:
+    """As `map_tiles`, for a result with a row for each row, which is then never held twice."""
+    place = placement_of(table)
+    tiles = spans(table.shape[0], tile_rows(place, bytes_per_row))
+    if len(tiles) <= 1:
+        return function(table)
+    first = function(table[:1, :])
+    whole = place.xp.empty((table.shape[0], *first.shape[1:]), dtype=first.dtype, device=first.device)
+
+    def fill(tile: tuple[int, int]) -> None:
+        whole[slice(*tile), ...] = function(table[slice(*tile), :])
+
+    map_on(place, fill, tiles)
+    return whole
+
+
 def map_tiles(function: Callable[..., Array], *arrays: Array, bytes_per_row: int | None = None) -> Array:
     """A row-wise `function` of `arrays`, tile by tile, on all threads where they are NumPy's."""
     place = placement_of(arrays[0])

@@ -31,7 +31,7 @@ class Metric:
 
     @property
     def parameters(self) -> dict[str, Parameter]:
-        return keyword_parameters(self.function, without=self.options)
+        return keyword_parameters(self.function, without=set(self.options) - {"metric"})
 
     def measure(self, available: Mapping[str, Any], **params: Any) -> float:
         supplied = {name: available[name] for name in self.options if name in available}

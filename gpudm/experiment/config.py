@@ -38,7 +38,7 @@ REQUIRED = {
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
 COLUMN_LISTS = ("drop", "keep", "categorical")  # keys of `data` that also take a single name
-SPLIT_COLUMNS = {name: Parameter(ColumnName | None, None) for name in ("group", "time")}
+SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)) | {"nested": Parameter(bool, False)}
 
 _KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory")
 _DEFAULT_PROTOCOL = "cross_validation"
@@ -51,9 +51,11 @@ class Validation(NamedTuple):
     params: dict[str, Any]
     group: ColumnName | None
     time: ColumnName | None
+    nested: bool
 
     def resolved(self) -> dict[str, Any]:
-        return _set_only({"method": self.method, **self.params, "group": self.group, "time": self.time})
+        others = {"group": self.group, "time": self.time, "nested": self.nested or None}
+        return _set_only({"method": self.method, **self.params, **others})
 
 
 @dataclass(frozen=True)
@@ -209,7 +211,12 @@ def _source(document: Document, path: KeyPath, given: Any, task: Task | None) ->
 
 def _steps(document: Document, given: Any, task: Task | None) -> list[Grid]:
     if task is None or task.is_on_numbers:
-        return read_grids(document, "prepare", list(DEFAULT_STEPS) if given is None else given, "prepare")
+        steps = read_grids(document, "prepare", list(DEFAULT_STEPS) if given is None else given, "prepare")
+        for grid in steps:
+            with document.checking(*grid.path):
+                if task:
+                    task.check_step(grid.method.name, grid.method.estimator)
+        return steps
     with document.checking("prepare"):
         if given:
             raise InputError(f"Task '{task.name}' works on the values as they are. Remove `prepare`.")
@@ -235,10 +242,12 @@ def _validation(document: Document, given: Any, task: Task) -> Validation | None
         method = str(keys.pop("method", _DEFAULT_PROTOCOL))
         if method not in PROTOCOLS:
             raise InputError(f"There is no method '{method}'. {suggest(method, PROTOCOLS)}")
-        declared = protocol_parameters(method) | SPLIT_COLUMNS
+        declared = protocol_parameters(method) | SPLIT_KEYS
         params = document.checked(("validate",), keys, declared, f"{method} has no key")
-        group, time = params.pop("group"), params.pop("time")
-        return Validation(method, params, group, time)
+        group, time, nested = map(params.pop, SPLIT_KEYS)
+        if nested and method not in ("cross_validation", "holdout"):
+            raise InputError(f"{method} cannot be nested. Use cross_validation or holdout.")
+        return Validation(method, params, group, time, nested)
     return None
 
 

@@ -13,6 +13,8 @@ from gpudm.backend import Array
 from gpudm.backend.threads import spans
 from gpudm.core.sharing import SharedWork, share_work
 from gpudm.errors import GpudmWarning
+from gpudm.experiment.classifying import Validator
+from gpudm.experiment.yardstick import common_inputs
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Fold, Folds, HeldOut
 from gpudm.experiment.keeper import FailedFastError, Keeper
@@ -32,6 +34,7 @@ class StageRun:
 
     def __init__(self, stage: Stage, config: Config, keeper: Keeper) -> None:
         self._stage, self._config, self._place, self._keeper = stage, config, config.place, keeper
+        self._validator = Validator(stage, config.place, keeper)
         self._late = [measure for measure in config.measures if measure.is_taken_together]
         self._groups = [stage.trials[start:stop] for start, stop in spans(len(stage.trials), MOST_TOGETHER)]
         self._outputs: dict[Trial, dict[str, Array]] = {}
@@ -40,11 +43,8 @@ class StageRun:
         stage = self._stage
         if not all(trial.is_finished for trial in stage.trials):
             task, dataset = self._config.task, stage.table.dataset
-            stage.features = (
-                self._place.put(stage.features)
-                if task.is_on_numbers
-                else task.fit_input(dataset, self._place)
-            )
+            features = self._place.put(stage.training.features) if task.is_on_numbers else task.fit_input(dataset, self._place)
+            stage.training = stage.training._replace(features=features)
             stage.raw = None if stage.raw is None else self._place.put(stage.raw)
         try:
             self._run_batches(stage.batches())
@@ -52,13 +52,13 @@ class StageRun:
             self._finish_groups(early=True)
             raise
         self._finish_groups()
-        stage.features = stage.raw = None
+        stage.training, stage.raw = stage.training._replace(features=None), None
 
     def _run_batches(self, batches: list[list[Trial]]) -> None:
         for position, batch in enumerate(batches, 1):
             if folds := self._stage.folds.get(batch[0].seed):
                 more = position < len(batches) and batches[position][0].seed == batch[0].seed
-                self._validate(batch, folds, keep=more)
+                self._outputs |= self._validator.validate(batch, folds, keep=more)
                 if not more:
                     folds.forget()
             with share_work(batch) as work:
@@ -67,94 +67,25 @@ class StageRun:
                         self._fit_on_all_rows(trial, work)
                         self._finish_groups()
 
-    def _validate(self, batch: list[Trial], folds: Folds, keep: bool) -> None:
-        """Fold by fold, so that the batch shares each fold's work and only one fold's is held."""
-        place, outcomes = self._place, {trial: list[Any]() for trial in batch}
-        confusions: dict[Trial, Array] = {}
-        held_out = {trial: HeldOut(len(folds.classes.codes)) for trial in batch}
-
-        def score(trial: Trial, fold: Fold) -> None:
-            model = trial.fit(place, fold.columns, fold.train, fold.labels)
-            guesses = folds.classes.guess(model, fold.test, fold.truth)
-            held_out[trial].add(fold.test_rows, guesses)
-            outcomes[trial].append(folds.outcome(guesses, fold.where))
-            if (counts := folds.classes.confusion(guesses)) is not None:
-                confusions[trial] = confusions.get(trial, 0) + counts
-
-        def summarise(trial: Trial) -> None:
-            trial.record |= folds.summary(outcomes[trial])
-            self._outputs[trial] = held_out.pop(trial).outputs()
-            if trial in confusions:
-                trial.record["confusion_matrix"] = confusions[trial].tolist()
-
-        prepared = folds.prepared(self._stage.steps, self._stage.raw, place, keep)
-        while alive := [trial for trial in batch if not trial.has_failed]:
-            try:
-                fold = next(prepared)
-            except StopIteration:
-                break
-            except Exception as error:
-                for trial in alive:
-                    trial.fail(error, " while preparing a fold")
-                break
-            with share_work(alive) as work:
-                for trial in alive:
-                    self._keeper.started(trial, fold.where)
-                    trial.attempt(partial(score, trial, fold), place, work, fold.where)
-                    work.done(trial)
-                    if trial.has_failed:
-                        self._keeper.finished(trial)
-        for trial in batch:
-            trial.attempt(partial(summarise, trial), place)
-
     def _fit_on_all_rows(self, trial: Trial, work: SharedWork) -> None:
         self._keeper.started(trial)
-        classes = self._stage.classes
-        step = partial(self._fit_classifier, trial, classes) if classes else partial(self._fit, trial)
-        model = trial.attempt(step, self._place, work)
+        step = self._validator.fit_on_all_rows if self._stage.classes else self._fit
+        model, outputs = trial.attempt(partial(step, trial), self._place, work) or (None, {})
         work.done(trial)
-        outputs = self._outputs.pop(trial, {})
+        outputs |= self._outputs.pop(trial, {})
         if not trial.has_failed:
             self._keeper.fitted(trial, self._stage, model, outputs)
             self._outputs[trial] = {measure.own_input: outputs[measure.own_input] for measure in self._late}
         if trial.has_failed or not self._late:
             self._keeper.finished(trial)
 
-    def _fit_classifier(self, trial: Trial, classes: Classes) -> Any:
-        stage, test = self._stage, self._stage.table.dataset.test
-        if test is None and self._keeper.folder is None:  # nothing would use the model
-            return None
-        model = trial.fit(self._place, stage.preparation.columns, stage.features, classes.labels)
-        if test is not None:
-            guesses = classes.guess(model, self._place.put(stage.test), classes.codes_of(test.target))
-            answers = {"test_predictions": guesses.predictions, "test_scores": guesses.scores}
-            self._outputs.setdefault(trial, {}).update({k: v for k, v in answers.items() if v is not None})
-            values = classes.measure(guesses, " on the test file")
-            trial.record |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
-            if (counts := classes.confusion(guesses)) is not None:
-                trial.record["test_confusion_matrix" if stage.folds else "confusion_matrix"] = counts.tolist()
-        return model
-
     @cached_property
     def _common_inputs(self) -> dict[str, Any]:
-        """All trials are measured on the config's preparation, also those fitted on fewer steps."""
-        stage, config = self._stage, self._config
-        inputs = {"features": stage.features, "fitted_on": stage.features, **stage.table.truth}
-        if not any("features" in measure.metric.inputs for measure in config.measures):
-            return inputs
-        if get_tags(stage.trials[0].choice.build()).input_tags.pairwise:
-            return inputs | {"metric": "precomputed"}
-        steps = stage.steps if config.asks_for_steps else config.preparations(stage.trials[0].seed)[0]
-        if len(steps) != len(stage.steps) or any(column.is_nominal for column in stage.preparation.columns):
-            steps = [*steps, *config.steps_to_numbers()] if config.asks_for_steps else steps
-            dataset = stage.table.dataset
-            inputs["features"] = fit_preparation(steps, dataset, self._place.put(dataset.features))[1]
-        return inputs
+        return common_inputs(self._stage, self._config)
 
-    def _fit(self, trial: Trial) -> Any:
-        model = trial.fit(self._place, self._stage.preparation.columns, self._stage.features)
-        task = self._config.task
-        outputs, figures = task.outputs(model)
+    def _fit(self, trial: Trial) -> tuple[Any, dict[str, Array]]:
+        task, stage = self._config.task, self._stage
+        model, outputs, figures = task.answer(partial(trial.fit, self._place), stage.training, stage.table.truth)
         if reason := task.why_degenerate(outputs):
             trial.record["degenerate"] = reason
             warnings.warn(f"This result cannot be the best: {reason}.", GpudmWarning, stacklevel=1)
@@ -164,8 +95,7 @@ class StageRun:
         for value in values.values():
             if isinstance(value, Detailed):
                 trial.record.setdefault("metric_details", {}).update(value.tables)
-        self._outputs[trial] = outputs
-        return model
+        return model, outputs
 
     def _finish_groups(self, early: bool = False) -> None:
         while self._groups and (early or all(trial.is_fitted for trial in self._groups[0])):

@@ -1,8 +1,8 @@
 """Measuring a classifier on rows that neither it nor its preparation has seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,12 +17,17 @@ from gpudm.experiment.config import Validation
 from gpudm.experiment.measures import Measure, Values, mean_and_spread, take_all
 from gpudm.experiment.tables import Table, fit_preparation
 from gpudm.metrics.classification import trial_inputs
-from gpudm.metrics.splits import PROTOCOLS
+from gpudm.metrics.splits import PROTOCOLS, Splits
+from gpudm.preprocessing.preparation import Preparation, Prepared
 
 # Prepared folds stay for the next models while they take no more than this share of the budget.
 _KEPT_SHARE = 0.25
 _MOST_CLASSES = 10_000
 _MOST_IN_MATRIX = 100
+
+
+# Fits a stage's steps on raw rows and their labels.
+Prepare: TypeAlias = Callable[[Array, Array], tuple[Preparation, Prepared]]
 
 
 class Guesses(NamedTuple):
@@ -117,12 +122,10 @@ def _check_classes(names: Array, what: str) -> None:
 @dataclass(frozen=True)
 class Fold:
     where: str  # for messages
-    train: Array  # prepared, on the device
-    labels: Array
+    train: Prepared  # on the device
     test: Array
     truth: Array
     test_rows: Array
-    columns: list[Column]
 
 
 class HeldOut:
@@ -146,18 +149,22 @@ class HeldOut:
         return {"held_out_rows": rows, "held_out_predictions": self._predictions[rows]} | scores
 
 
+def _splits(table: Table, classes: Classes, validation: Validation, seed: int, within: Array | None) -> Splits:
+    vectors = classes.labels, table.dataset.groups, table.dataset.times
+    labels, group, time = (one if one is None or within is None else one[within] for one in vectors)
+    splits: Splits = PROTOCOLS[validation.method](labels, group=group, time=time, random_state=seed, **validation.params)
+    if within is None:
+        return splits
+    return Splits(len(splits), lambda number: (within[splits[number][0]], within[splits[number][1]]))
+
+
 class Folds:
     """One division of a table. Making it refuses a fold that cannot be trained, and measures the baseline."""
 
-    def __init__(self, table: Table, classes: Classes, validation: Validation, seed: int) -> None:
-        self._dataset, self.classes = table.dataset, classes
-        self._splits = PROTOCOLS[validation.method](
-            classes.labels,
-            group=table.dataset.groups,
-            time=table.dataset.times,
-            random_state=seed,
-            **validation.params,
-        )
+    def __init__(self, table: Table, classes: Classes, validation: Validation, seed: int, within: Array | None = None) -> None:
+        """`within` limits it to these rows."""
+        self.classes, self._is_inner = classes, within is not None
+        self._splits = _splits(table, classes, validation, seed, within)
         self._kept: list[Fold] = []
         self.fewest_rows = len(classes.codes)
         self.warnings: list[str] = []
@@ -179,6 +186,9 @@ class Folds:
             # Leaving one row out would tip equal classes against it every time.
             known = classes.codes if self._splits.pooled else classes.codes[train]
             self.baseline.append(self.outcome(classes.guess_majority(known, classes.codes[test])))
+        plain = validation._replace(nested=False)
+        self.inner = [Folds(table, classes, plain, seed, train) for train, _ in self._splits] if validation.nested else []
+        self.fewest_rows = min([self.fewest_rows, *(inner.fewest_rows for inner in self.inner)])
         self._warn_of(lacking["train"], "training rows", "it cannot be predicted there")
         if not self._splits.pooled:
             self._warn_of(lacking["test"], "test rows", "it is not measured there")
@@ -187,7 +197,8 @@ class Folds:
         return len(self._splits)
 
     def _where(self, number: int) -> str:
-        return f" in fold {number + 1} of {len(self)}" if len(self) > 1 else " in the holdout"
+        inner = "inner " if self._is_inner else ""
+        return f" in {inner}fold {number + 1} of {len(self)}" if len(self) > 1 else f" in the {inner}holdout"
 
     def _warn_of(self, lacking: Array, side: str, effect: str) -> None:
         for code in np.flatnonzero(lacking.any(axis=0)).tolist():
@@ -195,16 +206,15 @@ class Folds:
             where = self._where(first) + (f" and {len(others)} more" if others else "")
             self.warnings.append(f"The class {self.classes.name(code)} has no {side}{where}, so {effect}.")
 
-    def prepared(self, steps: list[Choice], raw: Array, place: Placement, keep: bool) -> Iterator[Fold]:
+    def prepared(self, prepare: Prepare, raw: Array, place: Placement, keep: bool) -> Iterator[Fold]:
         """Every step is fitted on the fold's training rows alone."""
         yield from list(self._kept)
         for number in range(len(self._kept), len(self)):
             train, test = self._splits[number]
-            preparation, features = fit_preparation(steps, self._dataset, gather(raw, place.put(train)))
+            preparation, training = prepare(gather(raw, place.put(train)), self.classes.labels[train])
             held_out = preparation.transform(gather(raw, place.put(test)))
-            labels, truth = self.classes.labels[train], self.classes.codes[test]
-            fold = Fold(self._where(number), features, labels, held_out, truth, test, preparation.columns)
-            all_bytes = 8 * len(self) * raw.shape[0] * features.shape[1]
+            fold = Fold(self._where(number), training, held_out, self.classes.codes[test], test)
+            all_bytes = 8 * len(self) * raw.shape[0] * held_out.shape[1]
             if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):
                 self._kept.append(fold)
             yield fold

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from gpudm.core.registry import Metric
 from gpudm.errors import GpudmWarning, UndefinedMetricError
+from gpudm.proximity import wants_categories
 
 Values: TypeAlias = dict[str, float | None]
 
@@ -80,6 +81,8 @@ class Measure:
                 if not self.asked:
                     return {}
                 raise UndefinedMetricError("It needs the rows themselves, not their distances.")
+            if wants_categories(self.params.get("metric", "euclidean")):
+                inputs = inputs | inputs["uncoded"]()
             value = self.metric.measure(inputs | of_model, **self.params)
             if hasattr(value, "_asdict"):
                 return {f"{self.name}_{part}": float(count) for part, count in value._asdict().items()}

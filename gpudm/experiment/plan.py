@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import gpudm
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import memory_limit, require
@@ -17,9 +19,12 @@ from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
-from gpudm.experiment.tables import Table, check_cells, prepare_whole, read_tables, refusing_if_too_large
+from gpudm.experiment.tables import Table, fit_preparation, naming_cells, read_tables, refusing_if_too_large
 from gpudm.experiment.trial import Trial, recording_warnings
 from gpudm.preprocessing import Preparation
+from gpudm.preprocessing.preparation import Prepared
+
+_MOST_NAMED = 20
 
 
 @dataclass(eq=False)
@@ -29,13 +34,20 @@ class Stage:
     table: Table
     steps: list[Choice]
     preparation: Preparation  # fitted on all rows
-    shape: tuple[int, int]
-    features: Array
+    shape: tuple[int, int]  # of the rows that get answers
+    training: Prepared
     raw: Array | None = None  # where folds are cut from
     test: Array | None = None  # the prepared test file
     classes: Classes | None = None
     folds: dict[int, Folds] = field(default_factory=dict)  # by seed
     trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def gaps_may_stay(self) -> bool:
+        return self.preparation.gaps_may_stay
+
+    def prepare(self, raw: Array, labels: Array) -> tuple[Preparation, Prepared]:
+        return fit_preparation(self.steps, self.table.dataset.columns, raw, labels, self.gaps_may_stay)
 
     def batches(self) -> list[list[Trial]]:
         """The trials yet to fit. Those with needs in common run together, so a result is freed early."""
@@ -105,7 +117,7 @@ def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
         settings = itertools.product(config.preparations(seed), models)
         for number, (offered, model) in enumerate(settings):
             steps = config.steps_for(model.build(), offered)
-            wanted[repr([step.params for step in steps])].append(_Wanted(steps, model, seed, number))
+            wanted[repr([(step.method.name, step.params) for step in steps])].append(_Wanted(steps, model, seed, number))
     stages: list[Stage] = []
     for group in wanted.values():
         stages.append(stage := _stage(table, group, config, park or bool(stages)))
@@ -113,31 +125,50 @@ def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
             with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
                 for seed in dict.fromkeys(one.seed for one in group):
                     stage.folds[seed] = Folds(table, stage.classes, validation, seed)
+    if not config.task.is_supervised:
+        _leave_out_dropped_rows(table, stages)
+    for stage, group in zip(stages, wanted.values(), strict=True):
         stage.trials = [_trial(stage, config, one.number, one.model, one.seed) for one in group]
     return stages
+
+
+def _leave_out_dropped_rows(table: Table, stages: list[Stage]) -> None:
+    """From here on the table is the rows that are left, so ids, targets and answers stay aligned."""
+    kept, dataset = stages[0].training.kept, table.dataset
+    if not all(np.array_equal(stage.training.kept, kept) for stage in stages):
+        raise InputError(
+            "The sweeps or seeds under `prepare` drop different rows, so their metrics would not compare. "
+            "Give the steps that drop rows one setting and a random_state."
+        )
+    if kept is not None:
+        dropped = np.delete(dataset.row_numbers, kept)
+        more = f" and {len(dropped) - _MOST_NAMED:,} more" if len(dropped) > _MOST_NAMED else ""
+        table.note(f"Preparation dropped the data row(s) {', '.join(map(str, dropped[:_MOST_NAMED]))}{more}.")
+        table.dataset, table.truth = dataset.take(kept), {name: one[kept] for name, one in table.truth.items()}
 
 
 def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> Stage:
     dataset, place, steps, warned = table.dataset, config.place, group[0].steps, list[str]()
     if not config.task.is_on_numbers:
-        return Stage(table, [], Preparation([]), config.task.shape(dataset), None)
+        return Stage(table, [], Preparation([]), config.task.shape(dataset), Prepared(None, None, []))
     models = [one.model.build() for one in group]
-    gaps_may_stay = all(model.allows_missing for model in models)
     with recording_warnings(warned):
-        raw = place.put(dataset.features)
-        preparation, features = prepare_whole(steps, table, raw, gaps_may_stay)
+        classes = Classes(table, config.measures) if config.task.is_supervised else None
+        raw, gaps_may_stay = place.put(dataset.features), all(model.allows_missing for model in models)
+        with naming_cells(dataset):
+            preparation, training = fit_preparation(steps, dataset.columns, raw, classes and classes.labels, gaps_may_stay)
         if not all(model.wants_categories() for model in models):
             preparation.require_numbers()
-        stage = Stage(table, steps, preparation, features.shape, to_host(features) if park else features)
-        if config.task.is_supervised:
-            stage.classes, stage.raw = Classes(table, config.measures), dataset.features if park else raw
+        n_rows = len(dataset.features if classes or training.kept is None else training.kept)
+        training = training._replace(features=to_host(training.features)) if park else training
+        stage = Stage(table, steps, preparation, (n_rows, len(training.columns)), training, classes=classes)
+        if classes:
+            stage.raw = dataset.features if park else raw
         if dataset.test is not None:
-            try:
-                check_cells(test := preparation.transform(place.put(dataset.test.features)), gaps_may_stay)
-            except CellError as error:
-                raise dataset.test.name_the_cell(error) from None
-            stage.test = to_host(test)
-    table.note(*warned)
+            with naming_cells(dataset.test):
+                stage.test = to_host(preparation.transform(place.put(dataset.test.features)))
+    fills_gaps = any(step.method.name in ("impute", "cluster_impute") for step in steps)
+    table.note(*(dataset.gap_notes() if fills_gaps else ()), *preparation.notes, *warned)
     return stage
 
 
@@ -160,9 +191,10 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
     if swept := config.swept_in(stage.steps):
         record["prepare"] = _as_json(swept)
     trial = Trial(choice, seed, (stage.table.name, number), record)
-    estimator, (n_rows, n_features) = choice.build(), stage.shape
+    estimator, (n_rows, n_features) = choice.build(), getattr(stage.training.features, "shape", stage.shape)
     try:
-        estimator.check_shape(folds.fewest_rows if folds else n_rows, n_features)
+        estimator.check_shape(min(folds.fewest_rows, n_rows) if folds else n_rows, n_features)
+        config.task.check_model(estimator, stage.table.truth)
         if config.task.is_on_numbers:
             copies = 3 if folds else 1  # raw, prepared and one fold
             trial.memory = copies * stage.table.dataset.features.itemsize * n_rows * n_features

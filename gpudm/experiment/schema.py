@@ -10,7 +10,7 @@ from gpudm.backend.devices import BACKENDS
 from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.data import Source
 from gpudm.experiment import catalogue
-from gpudm.experiment.config import COLUMN_LISTS, MEMORY_PATTERN, REQUIRED, SEED, SPLIT_COLUMNS
+from gpudm.experiment.config import COLUMN_LISTS, MEMORY_PATTERN, REQUIRED, SEED, SPLIT_KEYS
 from gpudm.experiment.tasks import TASKS
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
 
@@ -21,7 +21,7 @@ def config_schema() -> Schema:
     source = _keys(parameters_of(Source))
     source["properties"] |= dict.fromkeys(COLUMN_LISTS, _one_or_list({"type": ["string", "integer"]}))
     protocols = [
-        _keys(protocol_parameters(name) | SPLIT_COLUMNS, method={"const": name}) for name in PROTOCOLS
+        _keys(protocol_parameters(name) | SPLIT_KEYS, method={"const": name}) for name in PROTOCOLS
     ]
     properties = {
         "task": {"enum": list(TASKS)},

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpudm.backend import Array, namespace
 from gpudm.core.inputs import as_rows
+from gpudm.core.columns import Column
 from gpudm.core.sharing import is_out_of_memory
 from gpudm.data import Dataset, Source, load
 from gpudm.errors import CellError, InputError
@@ -17,6 +18,7 @@ from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.yaml_text import KeyPath
 from gpudm.preprocessing import Preparation
+from gpudm.preprocessing.preparation import Prepared
 
 
 @dataclass(eq=False)
@@ -66,25 +68,16 @@ def _digest(arrays: list[Array]) -> str:
     return digest.hexdigest()
 
 
-def fit_preparation(steps: list[Choice], dataset: Dataset, features: Array) -> tuple[Preparation, Array]:
-    preparation = Preparation([step.build() for step in steps], dataset.columns)
-    return preparation, preparation.fit_transform(features)
+def fit_preparation(
+    steps: list[Choice], columns: list[Column], features: Array, labels: Array | None = None, gaps_may_stay: bool = False
+) -> tuple[Preparation, Prepared]:
+    preparation = Preparation([step.build() for step in steps], columns, gaps_may_stay=gaps_may_stay)
+    return preparation, preparation.fit(features, labels)
 
 
-def prepare_whole(
-    steps: list[Choice], table: Table, features: Array, gaps_may_stay: bool
-) -> tuple[Preparation, Array]:
-    """As `fit_preparation`, and refuses or reports the cells that need it."""
-    dataset = table.dataset
+@contextmanager
+def naming_cells(dataset: Dataset) -> Iterator[None]:
     try:
-        preparation, prepared = fit_preparation(steps, dataset, features)
-        check_cells(prepared, gaps_may_stay)
+        yield
     except CellError as error:
         raise dataset.name_the_cell(error) from None
-    table.note(*(dataset.gap_notes() if steps or not gaps_may_stay else ()), *preparation.notes)
-    return preparation, prepared
-
-
-def check_cells(features: Array, gaps_may_stay: bool) -> None:
-    xp = namespace(features)
-    as_rows(xp.where(xp.isnan(features), 0.0, features) if gaps_may_stay else features)

@@ -9,12 +9,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
 from gpudm.backend import Placement
 from gpudm.backend.memory import budget, memory_limit
 from gpudm.core.columns import Column
 from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.choices import Choice
+from gpudm.preprocessing.preparation import Prepared
 
 Record: TypeAlias = dict[str, Any]
 Result = TypeVar("Result")
@@ -89,9 +93,12 @@ class Trial:
     def add_seconds(self, key: str, seconds: float) -> None:
         self.record[key] = round(self.record.get(key, 0.0) + seconds, 6)
 
-    def fit(self, place: Placement, columns: list[Column], *data: Any) -> Any:
+    def fit(self, place: Placement, rows: Prepared) -> Any:
         start, model = time.perf_counter(), self.choice.build()
-        model = (model.with_columns(columns) if columns else model).fit(*data)
+        given = {} if rows.labels is None else {"y": rows.labels}
+        if rows.members is not None and has_fit_parameter(model, "sample_weight"):
+            given["sample_weight"] = np.bincount(rows.members)
+        model = (model.with_columns(rows.columns) if rows.columns else model).fit(rows.features, **given)
         place.synchronize()
         self.add_seconds("fit_seconds", time.perf_counter() - start)
         return model

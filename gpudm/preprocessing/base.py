@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from gpudm.backend import Array, Placement, namespace, placement_of
-from gpudm.backend.memory import map_on, map_tiles
+from gpudm.backend.memory import map_on, map_rows
 from gpudm.backend.threads import Result
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.core import ArrayRows, Estimator, Rows
@@ -126,7 +126,7 @@ class Step(TransformerMixin, Estimator, ABC):
                 return made if is_all else take_columns(xp.concat([tile, made], axis=1), order)
 
             width = 8 * max(len(order), job.rows.shape[1])
-            return job.answer(job.rows.collect(lambda _, b: map_tiles(of_tile, b, bytes_per_row=width)))
+            return job.answer(job.rows.collect(lambda _, b: map_rows(of_tile, b, bytes_per_row=width)))
 
     def columns_out(self) -> list[Column]:
         both = [*self.columns_, *(self._made() if self.chosen_ else ())]
@@ -188,7 +188,7 @@ class InvertibleStep(Step, ABC):
             restored = xp.astype(self._restore(as_float64(take_columns(tile, made))), tile.dtype, copy=False)
             return take_columns(xp.concat([take_columns(tile, passed), restored], axis=1), back)
 
-        return map_tiles(of_tile, table, bytes_per_row=8 * width) if self.chosen_ else table
+        return map_rows(of_tile, table, bytes_per_row=8 * width) if self.chosen_ else table
 
 
 def map_columns(

@@ -23,22 +23,9 @@ class Prepared(NamedTuple):
 
     features: Array
     labels: Array | None
-    destinations: Array | None  # the row that each original one became, or -1; None if all stayed
-
-    @property
-    def kept(self) -> Array | None:
-        """The original rows that were not dropped, if any was."""
-        if self.destinations is None or (self.destinations != DROPPED).all():
-            return None
-        return np.flatnonzero(self.destinations != DROPPED)
-
-    @property
-    def members(self) -> Array | None:
-        """The row that stands for each kept one, if any were merged."""
-        if self.destinations is None:
-            return None
-        members = self.destinations[self.destinations != DROPPED]
-        return members if len(members) > self.features.shape[0] else None
+    columns: list[Column]
+    kept: Array | None = None  # the original rows that were not dropped, if any was
+    members: Array | None = None  # the row that stands for each kept one, if any were merged
 
 
 @dataclass(eq=False)
@@ -73,7 +60,11 @@ class Preparation:
         self.steps = fitted
         with _naming_cells(self.columns, destinations):
             self._check(features)
-        return Prepared(features, labels, destinations)
+        if destinations is None:
+            return Prepared(features, labels, self.columns)
+        kept = np.flatnonzero(destinations != DROPPED)
+        members = destinations[kept] if len(kept) > features.shape[0] else None
+        return Prepared(features, labels, self.columns, kept if len(kept) < len(destinations) else None, members)
 
     def _note_rows(self, step: RowStep, before: int, after: int, moves: Array) -> None:
         name = name_of(step)
@@ -91,7 +82,7 @@ class Preparation:
         return features
 
     def _check(self, features: Array) -> None:
-        refuse_infinity(ArrayRows(features)) if self.gaps_may_stay else as_rows(features)
+        (refuse_infinity if self.gaps_may_stay else as_rows)(ArrayRows(features))
 
     def require_numbers(self) -> None:
         for column in self.columns:

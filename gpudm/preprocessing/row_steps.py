@@ -127,7 +127,9 @@ class ClusterReducer(RowStep):
             if count < len(members):
                 model = KMeans(count, random_state=generator).fit(rows.take(rows.place.put(members)))
                 labels[members] = members[to_host(model.labels_)]
-        _, self.destinations_, self.counts_ = np.unique(labels, return_inverse=True, return_counts=True)
+        # In order of appearance, so that rows left alone keep their order.
+        _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
+        _, self.destinations_, self.counts_ = np.unique(firsts[groups], return_inverse=True, return_counts=True)
 
     def _choose(self) -> list[int]:
         for column in self.columns_:

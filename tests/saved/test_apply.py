@@ -32,7 +32,7 @@ def save(folder, name, training=TRAINING, steps=DEFAULT_STEPS, **params):
     source = Source(path=str(folder / "training.csv"), id="customer")
     dataset = load(source)
     preparation = Preparation([METHODS[step].estimator() for step in steps], dataset.columns)
-    model = METHODS[name].estimator(**params).fit(preparation.fit_transform(dataset.features))
+    model = METHODS[name].estimator(**params).fit(preparation.fit(dataset.features).features)
     ModelStore(folder / "run", METHODS[name].task, dataset, source).save(f"{name}-1", preparation, model)
 
 

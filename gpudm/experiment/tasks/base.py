@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from gpudm.backend import Array, Placement
+from gpudm.backend import Array, Placement, placement_of
+from gpudm.backend.ops import gather
+from gpudm.errors import InputError
+from gpudm.preprocessing.preparation import Prepared
 from gpudm.core.registry import Metric
 from gpudm.data import Dataset, Source
 
@@ -44,9 +47,30 @@ class Task:
         """`target_inputs` by name."""
         return {}
 
-    def outputs(self, model: Any) -> tuple[dict[str, Array], dict[str, float]]:
-        """A fitted model's answers for each row, which feed the metrics, and figures to report."""
-        return {}, {}
+    def check_step(self, name: str, step: Any) -> None:
+        if step.needs_classes and not self.is_supervised:
+            raise InputError(f"{name} learns from the classes, so it is for task 'classify'. Remove it.")
+
+    def check_model(self, model: Any, truth: dict[str, Array]) -> None:
+        """Refuse, before any trial starts, a model that this target does not suit."""
+
+    def answer(
+        self, fit: Callable[[Prepared], Any], rows: Prepared, truth: dict[str, Array]
+    ) -> tuple[Any, dict[str, Array], dict[str, float]]:
+        """The fitted model and its `outputs`. A merged row gets the answer of the row that stands for it."""
+        model = fit(rows)
+        outputs = self.outputs(model)
+        if rows.members is not None:
+            outputs = {name: gather(one, placement_of(one).put(rows.members)) for name, one in outputs.items()}
+        return model, outputs, self.figures(model, outputs)
+
+    def outputs(self, model: Any) -> dict[str, Array]:
+        """A fitted model's answers for each row, which feed the metrics."""
+        return {}
+
+    def figures(self, model: Any, outputs: dict[str, Array]) -> dict[str, float]:
+        """Numbers that every trial reports beside its metrics."""
+        return {}
 
     def details(self, model: Any) -> dict[str, Any]:
         """Further keys of the trial's record, as JSON values."""

@@ -19,13 +19,15 @@ class Cluster(Task):
     def read_target(self, dataset: Dataset, source: Source) -> dict[str, Array]:
         return {"truth": encode(dataset.target, f"The target '{source.target}'").codes}
 
-    def outputs(self, model: Any) -> tuple[dict[str, Array], dict[str, float]]:
-        names, _, sizes = encode(model.labels_, "labels")
-        figures = {
+    def outputs(self, model: Any) -> dict[str, Array]:
+        return {"labels": model.labels_}
+
+    def figures(self, model: Any, outputs: dict[str, Array]) -> dict[str, float]:
+        names, _, sizes = encode(outputs["labels"], "labels")
+        return {
             "n_clusters": int((names != NOISE).sum()),
             "noise_share": float(sizes[names == NOISE].sum() / sizes.sum()),
         }
-        return {"labels": model.labels_}, figures
 
     def why_degenerate(self, outputs: dict[str, Array]) -> str | None:
         """A few stray rows set against all the others often have the highest silhouette."""

@@ -39,6 +39,13 @@ class Outliers(Task):
             )
         return {"is_positive": classes.codes == code}
 
-    def outputs(self, model: Any) -> tuple[dict[str, Array], dict[str, float]]:
-        flagged = int(namespace(model.labels_).sum(model.labels_))
-        return {"scores": model.decision_scores_, "flags": model.labels_}, {"n_flagged": flagged}
+    def check_step(self, name: str, step: Any) -> None:
+        super().check_step(name, step)
+        if getattr(step, "drops_outliers", False):
+            raise InputError(f"{name} would drop the very rows that the detectors are to score. Remove it.")
+
+    def outputs(self, model: Any) -> dict[str, Array]:
+        return {"scores": model.decision_scores_, "flags": model.labels_}
+
+    def figures(self, model: Any, outputs: dict[str, Array]) -> dict[str, float]:
+        return {"n_flagged": int(namespace(outputs["flags"]).sum(outputs["flags"]))}
