@@ -44,8 +44,15 @@ class BinStep(Step, ABC):
         """Midway between two values where a share ends exactly between them, found in whole numbers."""
         n, shares = cells.shape[0], np.arange(self.n_bins + 1)
         ranks = np.clip([(shares * n - 1) // self.n_bins, shares * n // self.n_bins], 0, n - 1)
-        ordered = namespace(cells).sort(cells, stable=False)
-        return np.sum(to_host(as_float64(gather(ordered, placement_of(cells).put(ranks)))) / 2, axis=0)
+        xp = namespace(cells)
+        ordered = xp.sort(cells, stable=False)
+        edges = np.sum(to_host(as_float64(gather(ordered, placement_of(cells).put(ranks)))) / 2, axis=0)
+        if len(np.unique(edges)) == 2:  # one value holds nearly all rows, and one bin would hide the others
+            crowded, low, high = float(ordered[n // 2]), edges[0], edges[-1]
+            edge = crowded if crowded == high else float(xp.min(cells[cells > crowded]))
+            below = float(xp.max(cells[cells < edge]))
+            return np.array([low, below / 2 + edge / 2, high])
+        return edges
 
     def _by_kmeans(self, cells: Array) -> Array:
         xp = namespace(cells)

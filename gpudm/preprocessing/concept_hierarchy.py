@@ -105,8 +105,8 @@ class ConceptHierarchy(Step):
         tops = [name for name, height in heights.items() if self.level in (name, height)]
         if not tops:
             raise InputError(f"level is {self.level!r}, which `order` does not reach. {suggest(self.level, heights)}")
-        positions_of([*tops], self.columns_)
         dropped = set().union(*(below[name] for name in tops))
+        positions_of([*tops, *dropped], self.columns_)  # refuses a misspelt name
         return [at for at, column in enumerate(self.columns_) if column.name in dropped]
 
     def _parents(self) -> dict[str, str]:

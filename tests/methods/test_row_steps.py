@@ -1,0 +1,82 @@
+"""Steps that drop, merge or join rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
+
+from gpudm import preprocessing as steps
+from gpudm.errors import InputError
+
+PEOPLE = pd.DataFrame(
+    {
+        "age": [17, 30, None, 45],
+        "home town": ["Ayr", "a `b`", "Ely", None],
+        "joined": pd.to_datetime(["2020-01-05", "2021-03-01", "2022-07-09", None]),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "age >= 18",
+        "18 <= age < 45 or `home town` == 'Ely'",
+        "not age > 20 and `home town` not in ['Ely']",
+        "`home town` != 'Ayr'",
+        "age in [17, 45] and age > -1",
+        "joined >= '2021-01-01'",
+    ],
+)
+def test_select_as_in_pandas(where):
+    pd.testing.assert_frame_equal(steps.select(PEOPLE, ["age"], where), PEOPLE.query(where)[["age"]])
+
+
+def test_backticks_inside_text_stay_text():
+    assert steps.select(PEOPLE, where="`home town` == 'a `b`'").index.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("where", "words"),
+    [
+        ("len('ab') > age", "fails"),
+        ("age.real > 1", "one column"),
+        ("age = 3", "cannot be read"),
+        ("age > 'old'", "holds numbers"),
+        ("agee > 3", "Did you mean 'age'"),
+        ("`home town` == Ayr", "Text needs quotes"),
+        ("(" * 900 + "age" + ")" * 900, "cannot be read"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_condition_is_never_run_as_code(where, words):
+    with pytest.raises(InputError, match=words):
+        steps.select(PEOPLE, where=where)
+
+
+def test_drop_missing_drops_training_rows_and_fills_new_ones():
+    table = np.array([[1, 2], [np.nan, 9], [3, 4], [5, np.nan]])
+    assert_array_equal(steps.drop_missing(table), pd.DataFrame(table).dropna())
+    assert steps.drop_missing(PEOPLE, "age").index.tolist() == [0, 1, 3]
+    step = steps.DropMissing()
+    left, labels = step.fit_resample(table, list("abcd"))
+    assert (left.tolist(), labels.tolist()) == ([[1, 2], [3, 4]], ["a", "c"])
+    assert step.transform(table).tolist() == [[1, 2], [2, 9], [3, 4], [5, 3]]
+
+
+def test_cluster_denoise_drops_noise_and_small_clusters():
+    table = np.r_[np.arange(20) / 10, 50, 80, 80.1, 80.2][:, None]
+    step = steps.ClusterDenoiser(clusterer={"dbscan": {"min_samples": 2}})
+    assert_array_equal(step.fit_resample(table)[0], table[:20])
+
+
+def test_cluster_reduction_gives_centroids_and_counts_within_classes():
+    table, groups = make_blobs([30, 50, 20], cluster_std=0.1, random_state=1)
+    step = steps.ClusterReducer(n_clusters=3, random_state=0)
+    centroids = step.fit_resample(table)[0]
+    assert_allclose(centroids[step.destinations_], pd.DataFrame(table).groupby(groups).transform("mean"))
+    assert sorted(step.counts_) == [20, 30, 50]
+    classes = np.arange(100) % 2
+    labels = step.set_params(n_clusters=6).fit_resample(table, classes)[1]
+    assert_array_equal(labels[step.destinations_], classes)
