@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.backend.devices import choose_placement
-from gpudm.core.columns import Column, code_categories, numbered
+from gpudm.core.columns import Column, code_categories
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
@@ -118,7 +118,9 @@ class Estimator(BaseEstimator):
             validate_data(self, named, reset=reset, skip_check_array=True)
             try:
                 if reset and (columns or self.wants_categories() or self.names_columns):
-                    self.columns_: list[Column] = columns or [Column(str(name)) for name in getattr(given, "columns", range(rows.shape[1]))]
+                    self.columns_: list[Column] = columns or [
+                        Column(str(name)) for name in getattr(given, "columns", range(rows.shape[1]))
+                    ]
                     self._columns_are_declared = columns is not None
                     if len(self.columns_) != rows.shape[1]:
                         raise InputError(

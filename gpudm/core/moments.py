@@ -6,8 +6,8 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.memory import map_on, tile_rows
-from gpudm.backend.threads import spans
 from gpudm.backend.ops import as_float64
+from gpudm.backend.threads import spans
 from gpudm.core.rows import Rows
 
 # By the dtype's bits. Real float32 data, such as ten minutes of epoch seconds, can span very few.

@@ -38,7 +38,9 @@ REQUIRED = {
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
 COLUMN_LISTS = ("drop", "keep", "categorical")  # keys of `data` that also take a single name
-SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)) | {"nested": Parameter(bool, False)}
+SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)) | {
+    "nested": Parameter(bool, False)
+}
 
 _KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory")
 _DEFAULT_PROTOCOL = "cross_validation"

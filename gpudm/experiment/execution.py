@@ -7,21 +7,17 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from sklearn.utils import get_tags
-
 from gpudm.backend import Array
 from gpudm.backend.threads import spans
 from gpudm.core.sharing import SharedWork, share_work
 from gpudm.errors import GpudmWarning
 from gpudm.experiment.classifying import Validator
-from gpudm.experiment.yardstick import common_inputs
 from gpudm.experiment.config import Config
-from gpudm.experiment.folds import Classes, Fold, Folds, HeldOut
 from gpudm.experiment.keeper import FailedFastError, Keeper
-from gpudm.experiment.measures import Detailed, Measure, mean_and_spread, take_all
+from gpudm.experiment.measures import Detailed, Measure, take_all
 from gpudm.experiment.plan import Stage
-from gpudm.experiment.tables import fit_preparation
 from gpudm.experiment.trial import Trial
+from gpudm.experiment.yardstick import common_inputs
 
 MOST_TOGETHER = 32
 
@@ -43,7 +39,11 @@ class StageRun:
         stage = self._stage
         if not all(trial.is_finished for trial in stage.trials):
             task, dataset = self._config.task, stage.table.dataset
-            features = self._place.put(stage.training.features) if task.is_on_numbers else task.fit_input(dataset, self._place)
+            features = (
+                self._place.put(stage.training.features)
+                if task.is_on_numbers
+                else task.fit_input(dataset, self._place)
+            )
             stage.training = stage.training._replace(features=features)
             stage.raw = None if stage.raw is None else self._place.put(stage.raw)
         try:
@@ -85,7 +85,9 @@ class StageRun:
 
     def _fit(self, trial: Trial) -> tuple[Any, dict[str, Array]]:
         task, stage = self._config.task, self._stage
-        model, outputs, figures = task.answer(partial(trial.fit, self._place), stage.training, stage.table.truth)
+        model, outputs, figures = task.answer(
+            partial(trial.fit, self._place), stage.training, stage.table.truth
+        )
         if reason := task.why_degenerate(outputs):
             trial.record["degenerate"] = reason
             warnings.warn(f"This result cannot be the best: {reason}.", GpudmWarning, stacklevel=1)

@@ -9,13 +9,11 @@ import numpy as np
 from gpudm.backend import Array, Placement, to_host
 from gpudm.backend.memory import budget
 from gpudm.backend.ops import gather
-from gpudm.core.columns import Column
 from gpudm.core.labels import encode, positive_code
 from gpudm.errors import InputError
-from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Validation
 from gpudm.experiment.measures import Measure, Values, mean_and_spread, take_all
-from gpudm.experiment.tables import Table, fit_preparation
+from gpudm.experiment.tables import Table
 from gpudm.metrics.classification import trial_inputs
 from gpudm.metrics.splits import PROTOCOLS, Splits
 from gpudm.preprocessing.preparation import Preparation, Prepared
@@ -149,10 +147,14 @@ class HeldOut:
         return {"held_out_rows": rows, "held_out_predictions": self._predictions[rows]} | scores
 
 
-def _splits(table: Table, classes: Classes, validation: Validation, seed: int, within: Array | None) -> Splits:
+def _splits(
+    table: Table, classes: Classes, validation: Validation, seed: int, within: Array | None
+) -> Splits:
     vectors = classes.labels, table.dataset.groups, table.dataset.times
     labels, group, time = (one if one is None or within is None else one[within] for one in vectors)
-    splits: Splits = PROTOCOLS[validation.method](labels, group=group, time=time, random_state=seed, **validation.params)
+    splits: Splits = PROTOCOLS[validation.method](
+        labels, group=group, time=time, random_state=seed, **validation.params
+    )
     if within is None:
         return splits
     return Splits(len(splits), lambda number: (within[splits[number][0]], within[splits[number][1]]))
@@ -161,7 +163,9 @@ def _splits(table: Table, classes: Classes, validation: Validation, seed: int, w
 class Folds:
     """One division of a table. Making it refuses a fold that cannot be trained, and measures the baseline."""
 
-    def __init__(self, table: Table, classes: Classes, validation: Validation, seed: int, within: Array | None = None) -> None:
+    def __init__(
+        self, table: Table, classes: Classes, validation: Validation, seed: int, within: Array | None = None
+    ) -> None:
         """`within` limits it to these rows."""
         self.classes, self._is_inner = classes, within is not None
         self._splits = _splits(table, classes, validation, seed, within)
@@ -187,7 +191,11 @@ class Folds:
             known = classes.codes if self._splits.pooled else classes.codes[train]
             self.baseline.append(self.outcome(classes.guess_majority(known, classes.codes[test])))
         plain = validation._replace(nested=False)
-        self.inner = [Folds(table, classes, plain, seed, train) for train, _ in self._splits] if validation.nested else []
+        self.inner = (
+            [Folds(table, classes, plain, seed, train) for train, _ in self._splits]
+            if validation.nested
+            else []
+        )
         self.fewest_rows = min([self.fewest_rows, *(inner.fewest_rows for inner in self.inner)])
         self._warn_of(lacking["train"], "training rows", "it cannot be predicted there")
         if not self._splits.pooled:

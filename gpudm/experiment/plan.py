@@ -15,7 +15,7 @@ import gpudm
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import memory_limit, require
 from gpudm.core.sharing import Need
-from gpudm.errors import CellError, InputError
+from gpudm.errors import InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
@@ -117,7 +117,9 @@ def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
         settings = itertools.product(config.preparations(seed), models)
         for number, (offered, model) in enumerate(settings):
             steps = config.steps_for(model.build(), offered)
-            wanted[repr([(step.method.name, step.params) for step in steps])].append(_Wanted(steps, model, seed, number))
+            wanted[repr([(step.method.name, step.params) for step in steps])].append(
+                _Wanted(steps, model, seed, number)
+            )
     stages: list[Stage] = []
     for group in wanted.values():
         stages.append(stage := _stage(table, group, config, park or bool(stages)))
@@ -144,7 +146,10 @@ def _leave_out_dropped_rows(table: Table, stages: list[Stage]) -> None:
         dropped = np.delete(dataset.row_numbers, kept)
         more = f" and {len(dropped) - _MOST_NAMED:,} more" if len(dropped) > _MOST_NAMED else ""
         table.note(f"Preparation dropped the data row(s) {', '.join(map(str, dropped[:_MOST_NAMED]))}{more}.")
-        table.dataset, table.truth = dataset.take(kept), {name: one[kept] for name, one in table.truth.items()}
+        table.dataset, table.truth = (
+            dataset.take(kept),
+            {name: one[kept] for name, one in table.truth.items()},
+        )
 
 
 def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> Stage:
@@ -156,7 +161,9 @@ def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> St
         classes = Classes(table, config.measures) if config.task.is_supervised else None
         raw, gaps_may_stay = place.put(dataset.features), all(model.allows_missing for model in models)
         with naming_cells(dataset):
-            preparation, training = fit_preparation(steps, dataset.columns, raw, classes and classes.labels, gaps_may_stay)
+            preparation, training = fit_preparation(
+                steps, dataset.columns, raw, classes and classes.labels, gaps_may_stay
+            )
         if not all(model.wants_categories() for model in models):
             preparation.require_numbers()
         n_rows = len(dataset.features if classes or training.kept is None else training.kept)

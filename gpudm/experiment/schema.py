@@ -20,9 +20,7 @@ Schema: TypeAlias = dict[str, Any]
 def config_schema() -> Schema:
     source = _keys(parameters_of(Source))
     source["properties"] |= dict.fromkeys(COLUMN_LISTS, _one_or_list({"type": ["string", "integer"]}))
-    protocols = [
-        _keys(protocol_parameters(name) | SPLIT_KEYS, method={"const": name}) for name in PROTOCOLS
-    ]
+    protocols = [_keys(protocol_parameters(name) | SPLIT_KEYS, method={"const": name}) for name in PROTOCOLS]
     properties = {
         "task": {"enum": list(TASKS)},
         "data": _one_or_list({"anyOf": [{"type": "string"}, source]}),

@@ -8,8 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from gpudm.backend import Array, namespace
-from gpudm.core.inputs import as_rows
+from gpudm.backend import Array
 from gpudm.core.columns import Column
 from gpudm.core.sharing import is_out_of_memory
 from gpudm.data import Dataset, Source, load
@@ -69,7 +68,11 @@ def _digest(arrays: list[Array]) -> str:
 
 
 def fit_preparation(
-    steps: list[Choice], columns: list[Column], features: Array, labels: Array | None = None, gaps_may_stay: bool = False
+    steps: list[Choice],
+    columns: list[Column],
+    features: Array,
+    labels: Array | None = None,
+    gaps_may_stay: bool = False,
 ) -> tuple[Preparation, Prepared]:
     preparation = Preparation([step.build() for step in steps], columns, gaps_may_stay=gaps_may_stay)
     return preparation, preparation.fit(features, labels)

@@ -14,7 +14,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpudm.backend import Placement
 from gpudm.backend.memory import budget, memory_limit
-from gpudm.core.columns import Column
 from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.choices import Choice

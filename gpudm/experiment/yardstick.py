@@ -10,7 +10,7 @@ from gpudm.experiment.tables import fit_preparation
 
 
 def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
-    """Trials fitted on fewer steps or on merged rows are measured on all rows, as the config prepares them."""
+    """Trials fitted on fewer steps or on merged rows are measured on the config's preparation of all."""
     dataset, place = stage.table.dataset, config.place
     inputs: dict[str, Any] = dict(stage.table.truth)
     if not any({"features", "fitted_on"} & set(measure.metric.inputs) for measure in config.measures):

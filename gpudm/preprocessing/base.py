@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
@@ -13,8 +12,8 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from gpudm.backend import Array, Placement, namespace, placement_of
 from gpudm.backend.memory import map_on, map_rows
-from gpudm.backend.threads import Result
 from gpudm.backend.ops import as_float64, contiguous
+from gpudm.backend.threads import Result
 from gpudm.core import ArrayRows, Estimator, Rows
 from gpudm.core.columns import Column
 from gpudm.core.inputs import as_rows, as_table, refuse_infinity
@@ -37,7 +36,7 @@ def positions_of(wanted: ColumnNames, columns: Sequence[Column]) -> list[int]:
             found.append(one)
         else:
             raise InputError(
-                f"There is no column '{one}' among the {len(names)} feature(s) at this step. {suggest(one, names)}"
+                f"There is no column '{one}' among the {len(names)} feature(s) here. {suggest(one, names)}"
             )
     return sorted(set(found))
 
@@ -134,7 +133,13 @@ class Step(TransformerMixin, Estimator, ABC):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
-        given = dict(zip((one.name for one in self.columns_), _check_feature_names_in(self, input_features), strict=True))
+        given = dict(
+            zip(
+                (one.name for one in self.columns_),
+                _check_feature_names_in(self, input_features),
+                strict=True,
+            )
+        )
         return np.array([given.get(column.name, column.name) for column in self.columns_out()], dtype=object)
 
     def _order(self) -> list[int]:

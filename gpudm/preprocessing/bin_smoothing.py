@@ -26,7 +26,9 @@ class BinSmoother(BinStep):
     def _learn(self, rows: Rows, y: Any) -> None:
         super()._learn(rows, y)
         self.bin_values_ = [
-            self._summarise(*map_columns(lambda cells: np.sort(to_host(as_float64(cells))), rows, [at]), edges)
+            self._summarise(
+                *map_columns(lambda cells: np.sort(to_host(as_float64(cells))), rows, [at]), edges
+            )
             for at, edges in enumerate(self.bin_edges_)
         ]
 

@@ -7,7 +7,6 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64, gather
 from gpudm.cluster.kmeans import KMeans
 from gpudm.core import Rows, Seed, register
-from gpudm.core.moments import mean_and_scale
 from gpudm.core.parameters import Count
 from gpudm.preprocessing.base import Step, beside
 from gpudm.preprocessing.groups import group_means
@@ -34,7 +33,9 @@ class ClusterImputer(Step):
 
     def _learn(self, rows: Rows, y: Any) -> None:
         self.means_ = known_means(rows)
-        self.kmeans_ = KMeans(self.n_clusters, random_state=self.random_state).fit(rows.transformed(self._with_means))
+        self.kmeans_ = KMeans(self.n_clusters, random_state=self.random_state).fit(
+            rows.transformed(self._with_means)
+        )
         means = group_means(rows.whole(), self.kmeans_.labels_, self.n_clusters)
         self.statistics_ = self._with_means(means)
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, placement_of
+from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64, contiguous, gather
 from gpudm.core import Rows, register
-from gpudm.core.columns import UNSEEN, Column, decoded
+from gpudm.core.columns import Column, decoded
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError, suggest
-from gpudm.preprocessing.base import Step, beside, positions_of, take_columns
+from gpudm.preprocessing.base import Step, beside, positions_of
 
 
 @register("concept_hierarchy")
@@ -54,7 +54,9 @@ class ConceptHierarchy(Step):
         try:
             TopologicalSorter(self._children()).prepare()
         except CycleError as error:
-            raise InputError(f"The hierarchy has a cycle: {' < '.join(error.args[1])}. Remove a link.") from None
+            raise InputError(
+                f"The hierarchy has a cycle: {' < '.join(error.args[1])}. Remove a link."
+            ) from None
         if self._intervals() and self.columns is None:
             raise InputError("Intervals need `columns`, the numbers that they divide.")
 
@@ -64,7 +66,11 @@ class ConceptHierarchy(Step):
             chains = ["<".join(chains)]
         links = [link for chain in chains for link in pairwise(name.strip() for name in chain.split("<"))]
         for key, value in (self.mapping or {}).items():
-            links += [(str(key), value)] if isinstance(value, str) else [(one, str(key)) for one in value if isinstance(one, str)]
+            links += (
+                [(str(key), value)]
+                if isinstance(value, str)
+                else [(one, str(key)) for one in value if isinstance(one, str)]
+            )
         children: dict[str, set[str]] = {}
         for child, parent in links:
             children.setdefault(parent, set()).add(child)
@@ -75,9 +81,14 @@ class ConceptHierarchy(Step):
         for name, ends in (self.mapping or {}).items():
             if isinstance(ends, list) and not any(isinstance(end, str) for end in ends):
                 low, high, *_ = *ends, None, None
-                found[str(name)] = (-math.inf if low is None else float(low), math.inf if high is None else float(high))
+                found[str(name)] = (
+                    -math.inf if low is None else float(low),
+                    math.inf if high is None else float(high),
+                )
                 if len(ends) != 2 or found[str(name)][0] >= found[str(name)][1]:
-                    raise InputError(f"'{name}' is {ends}. Give an interval as [from, below], or children in quotes.")
+                    raise InputError(
+                        f"'{name}' is {ends}. Give an interval as [from, below], or children in quotes."
+                    )
         for (one, (a, b)), (other, (c, d)) in combinations(found.items(), 2):
             if a < c < b < d or c < a < d < b or (a, b) == (c, d):
                 raise InputError(f"The intervals '{one}' and '{other}' overlap. Separate them, or nest them.")
@@ -88,10 +99,16 @@ class ConceptHierarchy(Step):
             return self._below_level()
         is_for_numbers, named = bool(self._intervals()), set(self._parents())
         chosen = super()._choose()
-        suited = [at for at in chosen if (not self.columns_[at].levels if is_for_numbers else named & set(self.columns_[at].levels))]
+        suited = [
+            at
+            for at in chosen
+            if (not self.columns_[at].levels if is_for_numbers else named & set(self.columns_[at].levels))
+        ]
         if not suited or (self.columns is not None and suited != chosen):
             wanted = "numbers" if is_for_numbers else "categories that `mapping` names"
-            raise InputError(f"The step's columns must hold {wanted}. Check `columns`, and put it before `one_hot`.")
+            raise InputError(
+                f"The step's columns must hold {wanted}. Check `columns`, and put it before `one_hot`."
+            )
         return suited
 
     def _below_level(self) -> list[int]:
@@ -104,7 +121,9 @@ class ConceptHierarchy(Step):
             heights[name] = 1 + max((heights[child] for child in own), default=-1)
         tops = [name for name, height in heights.items() if self.level in (name, height)]
         if not tops:
-            raise InputError(f"level is {self.level!r}, which `order` does not reach. {suggest(self.level, heights)}")
+            raise InputError(
+                f"level is {self.level!r}, which `order` does not reach. {suggest(self.level, heights)}"
+            )
         dropped = set().union(*(below[name] for name in tops))
         positions_of([*tops, *dropped], self.columns_)  # refuses a misspelt name
         return [at for at, column in enumerate(self.columns_) if column.name in dropped]
@@ -123,10 +142,16 @@ class ConceptHierarchy(Step):
         self._rolled: list[Column] = []
         self._codes: list[Array] = []
         for column in self._chosen_columns if self.mapping else ():
-            names = [self._around(edge, intervals) for edge in self._edges] if intervals else [self._above([level]) for level in column.levels]
+            names = (
+                [self._around(edge, intervals) for edge in self._edges]
+                if intervals
+                else [self._above([level]) for level in column.levels]
+            )
             levels = tuple(dict.fromkeys(name for name in names if name is not None))
             self._rolled.append(Column(column.name, "ordinal" if intervals else "nominal", levels))
-            self._codes.append(np.array([math.nan if name is None else levels.index(name) for name in names], float))
+            self._codes.append(
+                np.array([math.nan if name is None else levels.index(name) for name in names], float)
+            )
 
     def _around(self, value: float, intervals: dict[str, tuple[float, float]]) -> str | None:
         holding = [name for name, (low, high) in intervals.items() if low <= value < high]

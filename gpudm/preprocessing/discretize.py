@@ -26,7 +26,9 @@ class KBinsDiscretizer(BinStep):
         xp = namespace(tile)
         bins = [self._bins_of(tile[:, at], at)[:, None] for at in range(tile.shape[1])]
         if self.encode == "onehot":
-            bins = [one == arange(len(edges) - 1, one) for one, edges in zip(bins, self.bin_edges_, strict=True)]
+            bins = [
+                one == arange(len(edges) - 1, one) for one, edges in zip(bins, self.bin_edges_, strict=True)
+            ]
         return xp.concat(bins, axis=1)
 
     def _made(self) -> list[Column]:

@@ -32,7 +32,11 @@ class MinMaxScaler(InvertibleStep):
             raise InputError(f"feature_range is {list(self.feature_range)}. Put the smaller number first.")
 
     def _learn(self, rows: Rows, y: Any) -> None:
-        self.data_min_, self.data_max_, self.data_range_ = rows.frame.low, rows.frame.high, column_ranges(rows)
+        self.data_min_, self.data_max_, self.data_range_ = (
+            rows.frame.low,
+            rows.frame.high,
+            column_ranges(rows),
+        )
 
     def _change(self, tile: Array) -> Array:
         low, high = self.feature_range

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, to_host
+from gpudm.backend import Array, to_host
 from gpudm.core import ArrayRows
 from gpudm.core.columns import Column, numbered
 from gpudm.core.inputs import as_rows, refuse_infinity
@@ -64,7 +64,9 @@ class Preparation:
             return Prepared(features, labels, self.columns)
         kept = np.flatnonzero(destinations != DROPPED)
         members = destinations[kept] if len(kept) > features.shape[0] else None
-        return Prepared(features, labels, self.columns, kept if len(kept) < len(destinations) else None, members)
+        return Prepared(
+            features, labels, self.columns, kept if len(kept) < len(destinations) else None, members
+        )
 
     def _note_rows(self, step: RowStep, before: int, after: int, moves: Array) -> None:
         name = name_of(step)

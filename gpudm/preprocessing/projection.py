@@ -68,7 +68,10 @@ class Projection(InvertibleStep, ABC):
             values, vectors = self._axes_of_wide(table)
             table = table - (mean - self.mean_) / unit
             squares, total = xp.sum((table @ vectors.mT) ** 2, axis=0), xp.sum(table * table)
-        squares, total = values * values if self.is_centred else xp.clip(squares, min=0.0), float(total) or 1.0
+        squares, total = (
+            values * values if self.is_centred else xp.clip(squares, min=0.0),
+            float(total) or 1.0,
+        )
         self.n_components_ = k = self._count(to_host(values))
         largest = xp.take_along_axis(vectors[:k, :], xp.argmax(abs(vectors[:k, :]), axis=1)[:, None], axis=1)
         self.components_ = contiguous(vectors[:k, :] * xp.sign(largest))
@@ -104,7 +107,9 @@ class Projection(InvertibleStep, ABC):
 
     def notes(self) -> list[str]:
         share = to_host(self.explained_variance_ratio_).sum()
-        return [f"{self.n_components_} component(s) keep {share:.1%} of {len(self.chosen_)} columns' variance."]
+        return [
+            f"{self.n_components_} component(s) keep {share:.1%} of {len(self.chosen_)} columns' variance."
+        ]
 
 
 def _scatter(block: Array, mean: Array, unit: float) -> Array:

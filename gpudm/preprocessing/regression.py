@@ -10,7 +10,7 @@ from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64, scatter
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column
-from gpudm.core.moments import column_sums, mean_and_scale
+from gpudm.core.moments import mean_and_scale
 from gpudm.core.parameters import NonNegative
 from gpudm.errors import InputError
 from gpudm.preprocessing.base import (
@@ -85,7 +85,9 @@ class RegressionSmoother(RegressionStep):
     """Replace a column by its least-squares fit on others."""
 
     def _made(self) -> list[Column]:
-        return [Column(one.name) if at == self._target else one for at, one in enumerate(self._chosen_columns)]
+        return [
+            Column(one.name) if at == self._target else one for at, one in enumerate(self._chosen_columns)
+        ]
 
     def _change(self, tile: Array) -> Array:
         return self._completed(take_columns(tile, self._others))

@@ -1,8 +1,8 @@
 """Steps that drop or merge training rows. New rows all pass."""
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -97,7 +97,9 @@ class ClusterDenoiser(RowStep):
         build(self.clusterer, "cluster")
 
     def _learn(self, rows: Rows, y: Any) -> None:
-        clusters = encode(build(self.clusterer, "cluster", self.random_state).fit(rows.whole()).labels_, "labels")
+        clusters = encode(
+            build(self.clusterer, "cluster", self.random_state).fit(rows.whole()).labels_, "labels"
+        )
         kept = (clusters.names != NOISE) & (clusters.sizes >= self.min_size)
         self._keep(kept[to_host(clusters.codes)], "Give the clusterer a wider `eps`, or lower min_size.")
 
@@ -129,12 +131,16 @@ class ClusterReducer(RowStep):
                 labels[members] = members[to_host(model.labels_)]
         # In order of appearance, so that rows left alone keep their order.
         _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
-        _, self.destinations_, self.counts_ = np.unique(firsts[groups], return_inverse=True, return_counts=True)
+        _, self.destinations_, self.counts_ = np.unique(
+            firsts[groups], return_inverse=True, return_counts=True
+        )
 
     def _choose(self) -> list[int]:
         for column in self.columns_:
             if column.is_nominal:
-                raise InputError(f"Column '{column.name}' holds categories, which have no mean. Put `one_hot` first.")
+                raise InputError(
+                    f"Column '{column.name}' holds categories, which have no mean. Put `one_hot` first."
+                )
         return super()._choose()
 
     def columns_out(self) -> list[Column]:

@@ -57,7 +57,9 @@ def _meets(where: str | None, table: Any, columns: list[Column]) -> Array:
 
     def cells(name: str) -> Any:
         if name not in names:
-            raise InputError(f"`where` names '{name}', which is no feature. Text needs quotes. {suggest(name, names)}")
+            raise InputError(
+                f"`where` names '{name}', which is no feature. Text needs quotes. {suggest(name, names)}"
+            )
         at = names.index(name)
         return table.iloc[:, at] if hasattr(table, "iloc") else decoded(to_host(table[:, at]), columns[at])
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.core import Rows, Seed, register
+from gpudm.core import Rows, register
 from gpudm.core.columns import Column
 from gpudm.core.moments import is_constant, mean_and_scale
 from gpudm.core.parameters import Count, NonNegative
@@ -39,7 +39,9 @@ class Selector(Step, ABC):
         return np.array([at not in dropped for at in range(len(self.columns_))])
 
     def notes(self) -> list[str]:
-        dropped = [one.name for one, stays in zip(self.columns_, self.get_support(), strict=True) if not stays]
+        dropped = [
+            one.name for one, stays in zip(self.columns_, self.get_support(), strict=True) if not stays
+        ]
         names = ", ".join(dropped[:10]) + (", ..." if len(dropped) > 10 else "")
         return [f"Selection dropped {len(dropped):,} column(s): {names}."] if dropped else []
 
@@ -63,7 +65,7 @@ class VarianceThreshold(Selector):
         kept = self.variances_ > self.threshold if self.threshold else deviations > 0
         if not kept.any() and len(self.chosen_) == len(self.columns_):
             raise InputError(
-                f"No column's variance is above {self.threshold:g} (n_samples={rows.shape[0]}). Lower `threshold`."
+                f"No variance is above {self.threshold:g} (n_samples={rows.shape[0]}). Lower `threshold`."
             )
         return kept
 

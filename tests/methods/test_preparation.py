@@ -118,7 +118,7 @@ def test_a_step_limited_to_named_columns_leaves_the_others_and_their_gaps_alone(
     assert_allclose(pca.inverse_transform(pca.transform(frame)), frame)
     with pytest.raises(InputError, match="NaN at row 3, column 0"):
         PCA(columns=["a", "c"]).fit(frame)
-    with pytest.raises(InputError, match="no column 'cc'.*Did you mean 'c'"):
+    with pytest.raises(InputError, match=r"no column 'cc'.*Did you mean 'c'"):
         PCA(columns="cc").fit(frame)
 
 
@@ -150,7 +150,10 @@ def test_pca_keeps_small_components_beside_epoch_seconds_and_in_any_units():
 def test_discretize_as_in_scikit_learn_and_in_tiny_units(strategy, encode):
     table, new = correlated(200, 3), 2 * correlated(50, 3) - 3
     theirs = sklearn.preprocessing.KBinsDiscretizer(
-        7, strategy=strategy, encode=encode.replace("onehot", "onehot-dense"), quantile_method="averaged_inverted_cdf"
+        7,
+        strategy=strategy,
+        encode=encode.replace("onehot", "onehot-dense"),
+        quantile_method="averaged_inverted_cdf",
     )
     for unit in (1, 1e-12):
         ours = steps.KBinsDiscretizer(n_bins=7, strategy=strategy, encode=encode).fit(table * unit)
@@ -219,7 +222,12 @@ def test_compression_gives_everything_back(codec):
 
 
 PLACES = pd.DataFrame(
-    {"street": list("abcd"), "city": ["Ayr", "Ely", "Pau", None], "country": list("UUFF"), "age": [9, 18, 70, -1]}
+    {
+        "street": list("abcd"),
+        "city": ["Ayr", "Ely", "Pau", None],
+        "country": list("UUFF"),
+        "age": [9, 18, 70, -1],
+    }
 )
 
 
@@ -227,9 +235,25 @@ PLACES = pd.DataFrame(
     ("settings", "column", "expected"),
     [
         ({"mapping": {"Ayr": "UK", "Ely": "UK"}}, "city", ["UK", "UK", "Pau", None]),
-        ({"mapping": {"UK": ["Ayr", "Ely"], "Pau": "FR", "Europe": ["UK", "FR"]}, "level": 2}, "city", ["Europe"] * 3 + [None]),
-        ({"mapping": {"child": [0, 18], "adult": [18, None], "old": [65, None]}, "columns": "age"}, "age", ["child", "adult", "old", None]),
-        ({"mapping": {"child": [0, 18], "adult": [18, None], "old": [65, None]}, "columns": "age", "level": 2}, "age", ["child", "adult", "adult", None]),
+        (
+            {"mapping": {"UK": ["Ayr", "Ely"], "Pau": "FR", "Europe": ["UK", "FR"]}, "level": 2},
+            "city",
+            ["Europe"] * 3 + [None],
+        ),
+        (
+            {"mapping": {"child": [0, 18], "adult": [18, None], "old": [65, None]}, "columns": "age"},
+            "age",
+            ["child", "adult", "old", None],
+        ),
+        (
+            {
+                "mapping": {"child": [0, 18], "adult": [18, None], "old": [65, None]},
+                "columns": "age",
+                "level": 2,
+            },
+            "age",
+            ["child", "adult", "adult", None],
+        ),
     ],
 )
 def test_values_roll_up(settings, column, expected):

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.backend.ops import gather
-from gpudm.errors import InputError
-from gpudm.preprocessing.preparation import Prepared
 from gpudm.core.registry import Metric
 from gpudm.data import Dataset, Source
+from gpudm.errors import InputError
+from gpudm.preprocessing.preparation import Prepared
 
 TASKS: dict[str, "Task"] = {}
 
@@ -61,7 +61,9 @@ class Task:
         model = fit(rows)
         outputs = self.outputs(model)
         if rows.members is not None:
-            outputs = {name: gather(one, placement_of(one).put(rows.members)) for name, one in outputs.items()}
+            outputs = {
+                name: gather(one, placement_of(one).put(rows.members)) for name, one in outputs.items()
+            }
         return model, outputs, self.figures(model, outputs)
 
     def outputs(self, model: Any) -> dict[str, Array]:
