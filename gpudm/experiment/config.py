@@ -19,7 +19,7 @@ from gpudm.core.parameters import Parameter, check_value, parameters_of
 from gpudm.core.registry import Metric
 from gpudm.data import Source, load
 from gpudm.data.categories import MOST_CATEGORIES
-from gpudm.data.dataset import ColumnName
+from gpudm.data import ColumnName
 from gpudm.errors import InputError, suggest
 from gpudm.experiment import catalogue, sweeps
 from gpudm.experiment.choices import Choice, Grid, read_grids
@@ -29,6 +29,7 @@ from gpudm.experiment.tasks import TASKS, Task
 from gpudm.experiment.yaml_text import KeyPath
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
 from gpudm.preprocessing import DEFAULT_STEPS
+from gpudm.preprocessing.integration import Integration
 
 REQUIRED = {
     "task": "task: cluster",
@@ -37,7 +38,7 @@ REQUIRED = {
 }
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
-COLUMN_LISTS = ("drop", "keep", "categorical")  # keys of `data` that also take a single name
+COLUMN_LISTS = ("drop", "keep", "missing")  # keys of `data` that also take a single name
 SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)) | {
     "nested": Parameter(bool, False)
 }
@@ -60,12 +61,25 @@ class Validation(NamedTuple):
         return _set_only({"method": self.method, **self.params, **others})
 
 
+class Joining(NamedTuple):
+    """The step `integrate`, and the files that it names."""
+
+    step: Choice
+    sources: list[Source]
+
+    def resolved(self) -> dict[str, Any]:
+        sources = [_set_only(dataclasses.asdict(source)) for source in self.sources]
+        return {self.step.method.name: _set_only(self.step.params) | {"sources": sources}}
+
+
 @dataclass(frozen=True)
 class Config:
     document: Document
     task: Task
     sources: dict[KeyPath, Source]
+    joining: Joining | None
     prepare: list[Grid]
+    asks_for_steps: bool
     models: list[Grid]
     validation: Validation | None
     measures: list[Measure]
@@ -78,10 +92,6 @@ class Config:
         """A test file stands in for the default protocol, never for one that was asked for."""
         asked = self.document.values.get("validate") is not None
         return self.validation if asked or source.test is None else None
-
-    @property
-    def asks_for_steps(self) -> bool:
-        return self.document.values.get("prepare") is not None
 
     def preparations(self, seed: int) -> list[list[Choice]]:
         """Every combination of the steps' swept values."""
@@ -125,12 +135,14 @@ class Config:
         """A config that repeats this run from any folder."""
         written = self.document.values
         sources = [_set_only(dataclasses.asdict(source)) for source in self.sources.values()]
+        listed_steps = [self.joining, *(self.prepare if self.asks_for_steps else ())]
+        steps = [step.resolved() for step in listed_steps if step is not None]
         everywhere = all(self.validation_for(source) for source in self.sources.values())
         return _set_only(
             {
                 "task": self.task.name,
                 "data": sources[0] if len(sources) == 1 else sources,
-                "prepare": [step.resolved() for step in self.prepare] if self.asks_for_steps else None,
+                "prepare": steps if steps or self.asks_for_steps else None,
                 "models": [model.resolved() for model in self.models],
                 "validate": self.validation.resolved() if self.validation and everywhere else None,
                 "metrics": [measure.resolved() for measure in self.measures if measure.asked] or None,
@@ -159,7 +171,9 @@ def resolve(document: Document) -> Config:
     sources = {
         path: _source(document, path, given, task) for path, given in listed(values.get("data", []), "data")
     }
-    steps = _steps(document, values.get("prepare"), task)
+    joining, steps = _without_joining(document, _steps(document, values.get("prepare"), task))
+    asks_for_steps = bool(steps) if joining else "prepare" in values
+    steps = _steps(document, None, task) if joining and not steps else steps
     models = read_grids(document, "models", values.get("models", []), task.name if task else None)
     seeds = _seeds(document, values.get("seed", 0))
     with document.checking("models"):
@@ -172,7 +186,7 @@ def resolve(document: Document) -> Config:
     document.refuse_problems()
     assert task is not None
     return Config(
-        document, task, sources, steps, models, validation, measures, seeds, place, why_no_gpu, memory
+        document, task, sources, joining, steps, asks_for_steps, models, validation, measures, seeds, place, why_no_gpu, memory
     )
 
 
@@ -223,6 +237,19 @@ def _steps(document: Document, given: Any, task: Task | None) -> list[Grid]:
         if given:
             raise InputError(f"Task '{task.name}' works on the values as they are. Remove `prepare`.")
     return []
+
+
+def _without_joining(document: Document, steps: list[Grid]) -> tuple[Joining | None, list[Grid]]:
+    joining = None
+    for position, grid in enumerate(steps):
+        if grid.method.estimator is Integration:
+            with document.checking(*grid.path):
+                if position or len(grid) > 1:
+                    raise InputError("integrate works on the files, so it must come first, and without a sweep.")
+                (step,) = grid.choices()
+                items = listed(step.params["sources"], *grid.path, grid.method.name, "sources")
+                joining = Joining(step, [_source(document, path, given, None) for path, given in items])
+    return joining, [grid for grid in steps if grid.method.estimator is not Integration]
 
 
 def _seeds(document: Document, given: Any) -> list[int]:

@@ -15,6 +15,7 @@ from gpudm.data import Dataset, Source, load
 from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
+from gpudm.experiment.joining import joined_table
 from gpudm.experiment.yaml_text import KeyPath
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
@@ -49,8 +50,10 @@ def read_tables(config: Config) -> list[Table]:
         with config.document.checking(*path), refusing_if_too_large("The table"):
             validation = config.validation_for(source)
             group, time = (validation.group, validation.time) if validation else (None, None)
-            usual = partial(load, group=group, time=time, most_categories=config.most_categories)
+            joined, notes = joined_table(source, config.joining) if config.joining else (None, [])
+            usual = partial(load, group=group, time=time, most_categories=config.most_categories, table=joined)
             dataset = config.task.read(source, usual)
+            dataset.notes[:0] = notes
             truth = {} if dataset.target is None else config.task.read_target(dataset, source)
             taken = any(table.name == dataset.name for table in tables)
             name = f"{dataset.name} ({position})" if taken else dataset.name

@@ -106,7 +106,7 @@ def test_each_fold_shares_its_work_and_a_failure_names_its_fold(calls):
 
 def test_a_category_that_only_one_fold_holds_is_no_failure():
     write_table(shop=["rare"] + ["north", "south"] * 59 + ["north"], code=np.arange(120) % 3)
-    result = classify(data=DATA | {"categorical": "code"})
+    result = classify(data=DATA | {"types": {"code": "nominal"}})
     assert (result["trials"][0]["status"], result["data"]["features"]) == ("ok", 9)
 
 

@@ -80,3 +80,28 @@ def test_cluster_reduction_gives_centroids_and_counts_within_classes():
     classes = np.arange(100) % 2
     labels = step.set_params(n_clusters=6).fit_resample(table, classes)[1]
     assert_array_equal(labels[step.destinations_], classes)
+
+
+@pytest.mark.parametrize("how", ["outer", "inner", "left", "right"])
+def test_integrate_joins_as_pandas_does(how):
+    first = pd.DataFrame({"id": list("ccbaa"), "spend": [1, 2, 3, 4, 4]})
+    second = pd.DataFrame({"key": list("dca"), "age": [30, 40, 50]})
+    table, conflicts, n_duplicates = steps.integrate([first, second], "id", how, {"key": "id"})
+    expected = first.drop_duplicates().merge(second.rename(columns={"key": "id"}), how)
+    pd.testing.assert_frame_equal(*(one.sort_values(list(one), ignore_index=True) for one in (table, expected)))
+    assert (table["id"][0], len(conflicts), n_duplicates) == ("c", 0, 1)
+
+
+def test_the_first_source_wins_gaps_give_way_and_missing_keys_match_nothing():
+    first = pd.DataFrame({"id": ["a", "b", "c", None], "age": [30, None, 50, 60]})
+    second = pd.DataFrame({"id": ["a", "b", "c", None], "age": [31, 40, 50, 70]})
+    table, conflicts, _ = steps.integrate([first, second], on="id")
+    assert table["age"].tolist() == [30, 40, 50, 60, 70]
+    assert conflicts.to_numpy().tolist() == [["a", "age", 30, 31, 1]]
+    assert len(steps.integrate([first, second]).table) == 7
+
+
+@pytest.mark.parametrize(("keys", "words"), [(["1", "1"], "repeats both"), (["01", "02"], "No key"), ([1, 2], "type")])
+def test_keys_that_cannot_be_paired_are_refused(keys, words):
+    with pytest.raises(InputError, match=words):
+        steps.integrate([pd.DataFrame({"id": ["1", "1"], "a": [1, 2]}), pd.DataFrame({"id": keys, "b": [1, 2]})], "id")
