@@ -1,6 +1,27 @@
 """Clustering methods. Noise, where a method has it, is labelled -1."""
 
+from gpudm.cluster.clara import CLARA
+from gpudm.cluster.clarans import CLARANS
+from gpudm.cluster.clique import CLIQUE
+from gpudm.cluster.dbscan import DBSCAN
 from gpudm.cluster.gaussian_mixture import GaussianMixture
 from gpudm.cluster.kmeans import KMeans
+from gpudm.cluster.kmedoids import KMedoids
+from gpudm.cluster.optics import OPTICS
+from gpudm.cluster.pam import PAM
+from gpudm.cluster.rock import ROCK
+from gpudm.cluster.sting import STING
 
-__all__ = ["GaussianMixture", "KMeans"]
+__all__ = [
+    "CLARA",
+    "CLARANS",
+    "CLIQUE",
+    "DBSCAN",
+    "OPTICS",
+    "PAM",
+    "ROCK",
+    "STING",
+    "GaussianMixture",
+    "KMeans",
+    "KMedoids",
+]

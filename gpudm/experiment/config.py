@@ -17,9 +17,8 @@ from gpudm.backend.devices import choose_placement
 from gpudm.backend.memory import budget
 from gpudm.core.parameters import Parameter, check_value, parameters_of
 from gpudm.core.registry import Metric
-from gpudm.data import Source, load
+from gpudm.data import ColumnName, Source, load
 from gpudm.data.categories import MOST_CATEGORIES
-from gpudm.data import ColumnName
 from gpudm.errors import InputError, suggest
 from gpudm.experiment import catalogue, sweeps
 from gpudm.experiment.choices import Choice, Grid, read_grids
@@ -186,7 +185,19 @@ def resolve(document: Document) -> Config:
     document.refuse_problems()
     assert task is not None
     return Config(
-        document, task, sources, joining, steps, asks_for_steps, models, validation, measures, seeds, place, why_no_gpu, memory
+        document,
+        task,
+        sources,
+        joining,
+        steps,
+        asks_for_steps,
+        models,
+        validation,
+        measures,
+        seeds,
+        place,
+        why_no_gpu,
+        memory,
     )
 
 
@@ -245,7 +256,9 @@ def _without_joining(document: Document, steps: list[Grid]) -> tuple[Joining | N
         if grid.method.estimator is Integration:
             with document.checking(*grid.path):
                 if position or len(grid) > 1:
-                    raise InputError("integrate works on the files, so it must come first, and without a sweep.")
+                    raise InputError(
+                        "integrate works on the files, so it must come first, and without a sweep."
+                    )
                 (step,) = grid.choices()
                 items = listed(step.params["sources"], *grid.path, grid.method.name, "sources")
                 joining = Joining(step, [_source(document, path, given, None) for path, given in items])

@@ -12,7 +12,9 @@ def joined_table(source: Source, joining: Joining) -> tuple[ArrowTable, list[str
     """As the files spell it, so that its columns are then typed like one file's; and what to report."""
     tables = [read_table(one, as_text=True) for one in (source, *joining.sources)]
     params = {key: value for key, value in joining.step.params.items() if key != "sources"}
-    table, conflicts, n_duplicates = integrate([one.to_pandas().replace("", None) for one in tables], **params)
+    table, conflicts, n_duplicates = integrate(
+        [one.to_pandas().replace("", None) for one in tables], **params
+    )
     sizes = ", ".join(f"{one.num_rows:,}" for one in tables)
     notes = [f"integrate made {len(table):,} rows from sources of {sizes}."]
     notes += [f"integrate dropped {n_duplicates:,} repeated row(s)."] if n_duplicates else []

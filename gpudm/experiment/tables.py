@@ -51,7 +51,9 @@ def read_tables(config: Config) -> list[Table]:
             validation = config.validation_for(source)
             group, time = (validation.group, validation.time) if validation else (None, None)
             joined, notes = joined_table(source, config.joining) if config.joining else (None, [])
-            usual = partial(load, group=group, time=time, most_categories=config.most_categories, table=joined)
+            usual = partial(
+                load, group=group, time=time, most_categories=config.most_categories, table=joined
+            )
             dataset = config.task.read(source, usual)
             dataset.notes[:0] = notes
             truth = {} if dataset.target is None else config.task.read_target(dataset, source)

@@ -6,6 +6,7 @@ from gpudm.preprocessing.compression import Compressor, compress
 from gpudm.preprocessing.concept_hierarchy import ConceptHierarchy
 from gpudm.preprocessing.discretize import KBinsDiscretizer
 from gpudm.preprocessing.impute import SimpleImputer
+from gpudm.preprocessing.integration import Integration, integrate
 from gpudm.preprocessing.min_max import MinMaxScaler
 from gpudm.preprocessing.one_hot import OneHotEncoder
 from gpudm.preprocessing.preparation import DEFAULT_STEPS, Preparation
@@ -26,6 +27,7 @@ __all__ = [
     "Compressor",
     "ConceptHierarchy",
     "DropMissing",
+    "Integration",
     "KBinsDiscretizer",
     "MinMaxScaler",
     "OneHotEncoder",
@@ -40,5 +42,6 @@ __all__ = [
     "VarianceThreshold",
     "compress",
     "drop_missing",
+    "integrate",
     "select",
 ]

@@ -22,7 +22,7 @@ from gpudm.preprocessing.base import Step, beside, positions_of
 class ConceptHierarchy(Step):
     """Roll a table up to a broader level, along an order of its columns or a mapping of their values.
 
-    A data frame comes back as one; an array comes back as codes, whose names `columns_out` gives.
+    `transform` gives codes, whose names are in `columns_out()`; `roll_up` gives a data frame.
 
     Parameters
     ----------
@@ -57,8 +57,7 @@ class ConceptHierarchy(Step):
             raise InputError(
                 f"The hierarchy has a cycle: {' < '.join(error.args[1])}. Remove a link."
             ) from None
-        if self._intervals() and self.columns is None:
-            raise InputError("Intervals need `columns`, the numbers that they divide.")
+        self._intervals()
 
     def _children(self) -> dict[str, set[str]]:
         chains = [self.order] if isinstance(self.order, str) else self.order or []
@@ -183,11 +182,9 @@ class ConceptHierarchy(Step):
             rolled.append(xp.where(known, gather(beside(codes, tile), places), cells)[:, None])
         return xp.concat(rolled, axis=1)
 
-    def transform(self, X: Any) -> Any:
-        table = super().transform(X)
-        if not hasattr(X, "iloc"):
-            return table
-        frame = X.copy()
+    def roll_up(self, X: Any) -> Any:
+        """A data frame at the broader level, in words."""
+        table, frame = self.fit_transform(X), X.copy()
         for at, column in zip(self.chosen_, self._rolled, strict=False):
             frame.isetitem(at, decoded(table[:, at], column).array)
         return frame if self.mapping else frame.drop(columns=frame.columns[self.chosen_])

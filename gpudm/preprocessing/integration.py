@@ -88,8 +88,12 @@ def _joined(table: Any, other: Any, keys: list[str], how: How, number: int) -> A
     keyed = other[keys].notna().all(axis=1)
     ours, theirs = table[keys].dropna(), other.loc[keyed, keys]
     try:
-        repeated = ours[ours.duplicated()].drop_duplicates().merge(theirs[theirs.duplicated()].drop_duplicates())
-        joined = table.assign(**{_ORDER: range(len(table))}).merge(other[keyed], how, keys, suffixes=("", _THEIRS))
+        repeated = (
+            ours[ours.duplicated()].drop_duplicates().merge(theirs[theirs.duplicated()].drop_duplicates())
+        )
+        joined = table.assign(**{_ORDER: range(len(table))}).merge(
+            other[keyed], how, keys, suffixes=("", _THEIRS)
+        )
     except ValueError as error:
         raise InputError(f"The keys of source {number + 1} are of another type. {error}") from None
     if len(repeated):

@@ -8,7 +8,7 @@ import gpudm
 from gpudm.core import ArrayRows
 from gpudm.core.sharing import Need, is_awaited, share_work, shared
 from gpudm.errors import InputError
-from gpudm.experiment import catalogue, tables
+from gpudm.experiment import catalogue, plan, tables
 from gpudm.neighbors import NeighborGraph
 from gpudm.outlier import LOF, KNNDistance
 from tests.experiment.toys import NearestMean, write_table
@@ -38,6 +38,7 @@ def test_each_trial_of_a_sweep_equals_that_trial_alone(task):
         for name, method in catalogue.methods_for(task).items()
         for key in SWEPT.keys() & catalogue.config_parameters(method).keys()
         for value in SWEPT[key]
+        if name != "rock"  # it needs categories
     ]
     if not models:
         pytest.skip("no such method is registered")
@@ -52,9 +53,9 @@ def test_each_trial_of_a_sweep_equals_that_trial_alone(task):
 def test_a_run_reads_prepares_and_searches_once(searches, monkeypatch):
     write_table()
     done = []
-    for name in ("load", "fit_preparation"):
-        real = getattr(tables, name)
-        monkeypatch.setattr(tables, name, lambda *a, real=real, **k: done.append(real) or real(*a, **k))
+    for module, name in ((tables, "load"), (plan, "fit_preparation")):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a, real=real, **k: done.append(real) or real(*a, **k))
     sweep = {"n_neighbors": {"sweep": [5, 30, 10]}}
     models = [{"lof": sweep}, {"lof": {"metric": "manhattan"}}, {"knn_distance": sweep}]
     result = gpudm.run({"task": "outliers", "data": DATA, "models": models, "seed": [0, 1]})

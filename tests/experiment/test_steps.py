@@ -49,14 +49,18 @@ def test_dropped_rows_leave_ids_and_targets_aligned():
     left = frame.dropna().query("b < 4.6")
     assert result["data"]["rows"] == len(left) < 87 and result["trials"][0]["metrics"]["ari"] == 1
     assert "dropped the data row(s) 1, " in " ".join(result["data"]["notes"])
-    table = pd.read_csv("out/tables/assignments.csv")
-    assert table["id"].tolist() == left["id"].tolist() and table.groupby("kind")["cluster"].nunique().max() == 1
+    table = pd.read_csv("out/tables/clusters.csv")
+    assert (
+        table["id"].tolist() == left["id"].tolist() and table.groupby("kind")["cluster"].nunique().max() == 1
+    )
     assert apply(Path("out"), Path("table.csv"), Path("new.csv")).rows == 90
 
 
 def test_every_row_gets_its_centroids_answer_and_is_measured():
     frame = write_blobs()
-    metrics = run("cluster", ["standardize", {"cluster_reduction": {"n_clusters": 12}}], KMEANS)["trials"][0]["metrics"]
+    metrics = run("cluster", ["standardize", {"cluster_reduction": {"n_clusters": 12}}], KMEANS)["trials"][0][
+        "metrics"
+    ]
     assert metrics["ari"] == 1
     assert metrics["silhouette"] == pytest.approx(silhouette_score(scale(frame[list("abc")]), frame["kind"]))
 
@@ -73,7 +77,11 @@ def test_no_held_out_row_is_dropped(step):
     [
         ("cluster", ["tree_selection"], "learns from the classes"),
         ("outliers", [{"cluster_denoise": {"clusterer": "kmeans"}}], "would drop the very rows"),
-        ("cluster", [{"select": {"where": {"sweep": ["b < 0", "b < 4.6"]}}}], "drop different rows"),
+        (
+            "cluster",
+            [{"select": {"where": {"sweep": ["b < 0", "b < 4.6"]}}}, "impute"],
+            "drop different rows",
+        ),
         ("cluster", [{"select": {"where": "b > 0", "columns": ["c", "a"]}}], "column 'a'.*missing"),
         ("cluster", ["impute", {"integrate": {"sources": ["table.csv"]}}], "must come first"),
     ],

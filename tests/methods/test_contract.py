@@ -21,7 +21,9 @@ from tests.support.contract import Terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpudm.errors.GpudmWarning")
 ON_TABLES = ("classify", "cluster", "outliers", "prepare")
-NAMES = sorted(name for name, method in METHODS.items() if method.task in ON_TABLES)
+NAMES = sorted(
+    name for name, method in METHODS.items() if method.task in ON_TABLES and hasattr(method.estimator, "fit")
+)
 every_method = pytest.mark.parametrize("name", NAMES)
 
 DECLARED = {

@@ -257,7 +257,7 @@ PLACES = pd.DataFrame(
     ],
 )
 def test_values_roll_up(settings, column, expected):
-    rolled = steps.ConceptHierarchy(**settings).fit_transform(PLACES)
+    rolled = steps.ConceptHierarchy(**settings).roll_up(PLACES)
     assert [None if pd.isna(value) else value for value in rolled[column]] == expected
     pd.testing.assert_frame_equal(rolled.drop(columns=column), PLACES.drop(columns=column))
 
@@ -265,7 +265,7 @@ def test_values_roll_up(settings, column, expected):
 @pytest.mark.parametrize("order", ["street < city < country", ["street", "city", "country"]])
 def test_columns_roll_up(order):
     for level, left in [(1, ["city", "country", "age"]), ("country", ["country", "age"])]:
-        assert list(steps.ConceptHierarchy(order=order, level=level).fit_transform(PLACES)) == left
+        assert list(steps.ConceptHierarchy(order=order, level=level).roll_up(PLACES)) == left
 
 
 @pytest.mark.parametrize(

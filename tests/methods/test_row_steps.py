@@ -88,7 +88,9 @@ def test_integrate_joins_as_pandas_does(how):
     second = pd.DataFrame({"key": list("dca"), "age": [30, 40, 50]})
     table, conflicts, n_duplicates = steps.integrate([first, second], "id", how, {"key": "id"})
     expected = first.drop_duplicates().merge(second.rename(columns={"key": "id"}), how)
-    pd.testing.assert_frame_equal(*(one.sort_values(list(one), ignore_index=True) for one in (table, expected)))
+    pd.testing.assert_frame_equal(
+        *(one.sort_values(list(one), ignore_index=True) for one in (table, expected))
+    )
     assert (table["id"][0], len(conflicts), n_duplicates) == ("c", 0, 1)
 
 
@@ -101,7 +103,11 @@ def test_the_first_source_wins_gaps_give_way_and_missing_keys_match_nothing():
     assert len(steps.integrate([first, second]).table) == 7
 
 
-@pytest.mark.parametrize(("keys", "words"), [(["1", "1"], "repeats both"), (["01", "02"], "No key"), ([1, 2], "type")])
+@pytest.mark.parametrize(
+    ("keys", "words"), [(["1", "1"], "repeats both"), (["01", "02"], "No key"), ([1, 2], "type")]
+)
 def test_keys_that_cannot_be_paired_are_refused(keys, words):
     with pytest.raises(InputError, match=words):
-        steps.integrate([pd.DataFrame({"id": ["1", "1"], "a": [1, 2]}), pd.DataFrame({"id": keys, "b": [1, 2]})], "id")
+        steps.integrate(
+            [pd.DataFrame({"id": ["1", "1"], "a": [1, 2]}), pd.DataFrame({"id": keys, "b": [1, 2]})], "id"
+        )

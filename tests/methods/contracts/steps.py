@@ -4,7 +4,7 @@ TERMS = {
     "cluster_impute": Terms({"n_clusters": 2}),
     "cluster_denoise": Terms({"clusterer": {"kmeans": {"n_clusters": 1}}, "min_size": 1}),
     "cluster_reduction": Terms({"n_clusters": 4}),
-    "concept_hierarchy": Terms({"mapping": {"low": [None, 0.5], "high": [0.5, None]}, "columns": [0]}),
+    "concept_hierarchy": Terms({"mapping": {"low": [None, 0.5], "high": [0.5, None]}}),
     "regression_smoothing": Terms({"target": 0}),
     "regression_reduction": Terms({"target": 0}),
     "svd": Terms({"n_components": 1}),
