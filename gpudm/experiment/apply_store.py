@@ -10,7 +10,7 @@ import gpudm
 from gpudm.backend import HOST, Placement
 from gpudm.core.files import replacing
 from gpudm.core.saving import Packer, unpack
-from gpudm.data import Dataset, Layout, Source
+from gpudm.data import READING_KEYS, Dataset, Layout, Source
 from gpudm.errors import InputError
 from gpudm.experiment import catalogue
 from gpudm.experiment.apply_drift import Profile
@@ -20,7 +20,6 @@ FORMAT = 1
 # In the run folder from the start of a run until all its trials are in metrics.json.
 UNFINISHED = ".unfinished"
 _ARRAYS = "arrays"
-_READING_KEYS = ("id", "header", "skip_rows", "delimiter", "decimal", "encoding")
 
 
 class SavedModel(NamedTuple):
@@ -64,7 +63,7 @@ class ModelStore:
     def _about_file(self) -> dict[str, Any]:
         """These are no part of a trial's id, so they can change under a cached trial."""
         return {
-            "reading": {key: getattr(self._source, key) for key in _READING_KEYS},
+            "reading": {key: getattr(self._source, key) for key in READING_KEYS},
             "layout": self._dataset.layout.to_json(),
         }
 
@@ -111,7 +110,7 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
         if type(model) not in methods or not isinstance(preparation, Preparation):
             raise ValueError("it holds no model of its task")
         profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
-        source = Source(**{key: value for key, value in document["reading"].items() if key in _READING_KEYS})
+        source = Source(**{key: value for key, value in document["reading"].items() if key in READING_KEYS})
         layout = Layout.from_json(document["layout"])
         return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model)
     except InputError:

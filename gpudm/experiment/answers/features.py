@@ -25,7 +25,7 @@ def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float 
         return None
     if column.levels:
         return column.levels[round(value)] if value >= 0 else "other"
-    if column.name in getattr(dataset, "dates", ()):
+    if column.name in dataset.dates:
         return f"{datetime(1970, 1, 1) + timedelta(days=float(value)):%Y-%m-%d}"
     return float(value)
 
