@@ -131,6 +131,8 @@ def _leaderboard(
             best, total = data["best"] in summary["trials"], sum(seconds[one] for one in summary["trials"])
             row = ("*" if best else "", Text(label_of(trial)), *cells(summary), f"{total:.2f}")
             table.add_row(*row, style="bold" if best else None)
+    if "nested" in data:
+        table.add_row("", "(picking the best, unbiased)", *cells(data["nested"]))
     if "baseline" in data:
         table.add_row("", "(majority class)", *cells(data["baseline"]), style="dim")
     return table

@@ -27,7 +27,7 @@ _CONFIG = "config.resolved.yaml"
 # What a file manager leaves in a folder that its user sees as empty.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
 _NOT_SAVED = "The model was not saved, so it cannot be applied."
-_PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "test_metrics")
+_PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "inner_by_fold", "test_metrics")
 
 
 def _as_json(values: Any) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import gpudm
 from gpudm.experiment.measures import Measure, mean_and_spread
+from gpudm.experiment.nested import nested_score
 from gpudm.experiment.plan import Plan, Stage
 from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Record, Trial, recording_warnings
@@ -32,6 +33,10 @@ def results_of(plan: Plan) -> dict[str, Any]:
         setting = _best(config.measures, [summary for summary in summaries if summary["data"] == table.name])
         best = setting and _best(config.measures, [records[identifier] for identifier in setting["trials"]])
         datasets.append(_about(table, stages) | {"best": best and best["id"]})
+        if nested := nested_score(
+            config.measures, [one for one in records.values() if one["data"] == table.name]
+        ):
+            datasets[-1]["nested"] = nested
     result = {
         "format": FORMAT,
         "gpudm": gpudm.__version__,

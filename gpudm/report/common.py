@@ -27,14 +27,17 @@ def why_shown(run: Run) -> str:
     return f"No metric says which of the {len(run.trials):,} trials is best; this is the first."
 
 
-def headline_figures(run: Run, leave_out: Collection[str] = ()) -> Cards:
+def headline_figures(run: Run, leave_out: Collection[str] = ()) -> Iterator[Block]:
     trial = run.shown or {"metrics": {}}
     names = [name for name in metric_names(run, [trial]) if name not in leave_out][:_MOST_CARDS]
     values = {name: metric_cell(trial, name).text for name in names}
     values[f"test {run.deciding}"] = metric_cell(
         {"metrics": trial.get("test_metrics", {})}, run.deciding
     ).text
-    return Cards({name: text for name, text in values.items() if text})
+    yield Cards({name: text for name, text in values.items() if text})
+    for summary, trials in run.settings:
+        if len(trials) > 1 and trial in trials and (mean := metric_cell(summary, run.deciding).text):
+            yield Text(f"These are its best seed's. Over {len(trials)} seeds, {run.deciding} is {mean}.")
 
 
 def curves(run: Run, caption: str) -> Section:

@@ -91,6 +91,8 @@ def leaderboard(run: Run) -> Iterator[Block]:
     if len(ranked := run.ranked) + ("baseline" in run.data) < 2:
         return
     rows = [(run.label(trials[0]), summary, trials) for summary, trials in ranked]
+    if "nested" in run.data:
+        rows.append(("(picking the best, unbiased)", run.data["nested"], []))
     if "baseline" in run.data:
         rows.append(("(always the commonest class)", {"metrics": {}} | run.data["baseline"], []))
     labels, records, groups = zip(*rows, strict=True)

@@ -65,6 +65,20 @@ def test_a_degenerate_result_is_not_passed_off_as_an_answer(run, page):
     assert "That says little, since it found one cluster" in page().by_tag["p"][0]
 
 
+def test_the_page_says_how_far_the_best_figures_flatter(run, page):
+    knn = {"knn": {"n_neighbors": {"sweep": [1, 9]}}}
+    summaries = run("classify", knn, seed=[0, 1], validate={"n_splits": 2})["across_seeds"]
+    assert (
+        f"Over 2 seeds, accuracy is {max(one['metrics']['accuracy'] for one in summaries):.4f}" in page().text
+    )
+    assert "lean high" in page().text
+    nested = run("classify", knn, validate={"n_splits": 2, "nested": True})["data"]["nested"]
+    assert (
+        f"gives accuracy {nested['metrics']['accuracy']:.4f}" in page().text
+        and "lean high" not in page().text
+    )
+
+
 def test_a_grid_is_cut_and_says_so():
     grid = Grid(pa.table({f"c{at}": np.arange(600) for at in range(41)}), bars=["c0"])
     rows = list(grid.rows)

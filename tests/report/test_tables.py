@@ -40,6 +40,14 @@ def test_clusters_are_the_users_rows_and_profiles_are_in_their_units(run, shop, 
         assert text.startswith(f"region = {region} in 100.0% (all: 33.3%)")
 
 
+def test_a_date_is_told_as_a_date(run, shop, table):
+    shop.assign(joined=[f"20{10 + 5 * (row % 3)}-03-{1 + row % 2 * 2:02}" for row in shop.index]).to_csv(
+        "shop.csv", index=False
+    )
+    run("cluster", KMEANS)
+    assert sorted(table("cluster_profiles")["mean joined"]) == ["2010-03-02", "2015-03-02", "2020-03-02"]
+
+
 def test_a_users_column_keeps_its_name(run, shop, table):
     shop.rename(columns={"age": "Cluster", "income": "row"}).to_csv("shop.csv", index=False)
     run("cluster", KMEANS)

@@ -59,7 +59,7 @@ def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
     known = np.union1d(rows, sample_of(n_rows, max(1000, _SAMPLE_CELLS // n_columns)))
     features, parts = dataset.features[known].astype(np.float64), []
     for values, column in zip(features.T, dataset.columns, strict=True):
-        if column.is_nominal and len(column.levels) > 2:
+        if column.is_nominal:
             codes = level_codes(values, column)
             counts = np.bincount(codes)
             common = np.argsort(-counts, stable=True)[: min(_MOST_LEVELS, np.count_nonzero(counts))]

@@ -53,6 +53,11 @@ class Finished:
     def shown(self) -> Record:
         return self.run.leaders[0]
 
+    def is_on_own_rows(self, trial: Record) -> bool:
+        """Or on rows that a step merged, which are none of the user's."""
+        own = self._trials[trial["id"]]
+        return next(stage for stage in self.stages if own in stage.trials).training.members is None
+
     def output(self, trial: Record, name: str) -> Any:
         return self.folder.output(self._trials[trial["id"]], name)
 

@@ -87,7 +87,7 @@ def _findings(done: Finished) -> Iterator[tuple[str, Writer]]:
         for name, columns in done.run.findings(trial).items():
             if name.startswith("_"):  # for the page alone
                 continue
-            rows = columns.pop("row", None)
+            rows = columns.pop("row", None) if done.is_on_own_rows(trial) else None
             table = pa.table(columns) if rows is None else done.beside_ids(columns, rows)
             yield f"{prefix}{name}.csv", partial(write_csv, table)
         for path in done.folder.whole_findings(trial["id"]):

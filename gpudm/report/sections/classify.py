@@ -22,9 +22,16 @@ def answer(run: Run) -> Iterator[Block]:
         usual = metric_cell({"metrics": {}} | run.data.get("baseline", {}), name).text
         text += f"; always answering the commonest class gives {usual.split()[0]}." if usual else "."
     yield Text(f"{text} {why_shown(run)}", "lead")
-    yield headline_figures(run)
-    if len(run.succeeded) > 1 and "test_metrics" not in trial:
-        yield Text("The same rows chose this trial and measured it, so its figures lean high.", "note")
+    yield from headline_figures(run)
+    if (nested := run.data.get("nested")) and (fair := metric_cell(nested, name).text):
+        yield Text(
+            f"Picking the best trial anew inside each fold gives {name} {fair}, an unbiased score for that choice."
+        )
+    elif len(run.settings) > 1 and "test_metrics" not in trial:
+        remedy = "`validate: {nested: true}` or a test file gives an unbiased score."
+        yield Text(
+            f"The same rows chose this trial and measured it, so its figures lean high. {remedy}", "note"
+        )
     if len(run.data["classes"]) <= _MOST_IN_ANSWER:
         yield from _matrices(run)
 

@@ -24,7 +24,7 @@ def answer(run: Run) -> Iterator[Block]:
         f"{run.label(trial)} found {counted(count, 'cluster')} in {counted(run.data['rows'], 'row')}{rest}."
     )
     yield Text(f"{found} {why_shown(run)}", "lead")
-    yield headline_figures(run, leave_out=("n_clusters", "noise_share"))
+    yield from headline_figures(run, leave_out=("n_clusters", "noise_share"))
     if clusters := run.facts.get("clusters"):
         table = {
             "cluster": [Cell(cluster, _name(cluster)) for cluster in clusters["cluster"]],

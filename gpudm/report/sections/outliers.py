@@ -17,7 +17,7 @@ def answer(run: Run) -> Iterator[Block]:
     flagged = f"{count:,} of {counted(n_rows, 'row')} ({percent(count / n_rows)})"
     if facts.get("is_combined"):
         text = (
-            f"Most detectors flag {flagged}. No labels say which of the {len(run.succeeded)} trials is best, "
+            f"A majority of the detectors flags {flagged}. No labels say which of the {len(run.succeeded)} trials is best, "
             "so rows are ordered by their mean rank."
         )
         yield Text(text, "lead")
@@ -25,7 +25,7 @@ def answer(run: Run) -> Iterator[Block]:
         known = facts.get("known")
         hits = f", among them {known['flagged']:,} of the {known['all']:,} known outliers" if known else ""
         yield Text(f"{run.label(trial)} flags {flagged}{hits}. {why_shown(run)}", "lead")
-        yield headline_figures(run, leave_out=("n_flagged",))
+        yield from headline_figures(run, leave_out=("n_flagged",))
     if top := facts.get("top"):
         caption = (
             "The strangest rows. 'Similar rows' are the ordinary rows nearest to each. The share flagged "
