@@ -24,9 +24,7 @@ def answer(run: Run) -> Iterator[Block]:
     yield Text(f"{text} {why_shown(run)}", "lead")
     yield from headline_figures(run)
     if (nested := run.data.get("nested")) and (fair := metric_cell(nested, name).text):
-        yield Text(
-            f"Picking the best trial anew inside each fold gives {name} {fair}, an unbiased score for that choice."
-        )
+        yield Text(f"Picking the best inside each fold gives {name} {fair}. That score is unbiased.")
     elif len(run.settings) > 1 and "test_metrics" not in trial:
         remedy = "`validate: {nested: true}` or a test file gives an unbiased score."
         yield Text(

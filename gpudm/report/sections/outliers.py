@@ -17,8 +17,8 @@ def answer(run: Run) -> Iterator[Block]:
     flagged = f"{count:,} of {counted(n_rows, 'row')} ({percent(count / n_rows)})"
     if facts.get("is_combined"):
         text = (
-            f"A majority of the detectors flags {flagged}. No labels say which of the {len(run.succeeded)} trials is best, "
-            "so rows are ordered by their mean rank."
+            f"A majority of the detectors flags {flagged}. No labels say which of the "
+            f"{len(run.succeeded)} trials is best, so rows are ordered by their mean rank."
         )
         yield Text(text, "lead")
     else:
