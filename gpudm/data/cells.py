@@ -1,6 +1,7 @@
 """A column as its distinct words, so that each is looked at once, and the words that mark a gap."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -50,6 +51,11 @@ def as_marks(flags: Any) -> Array:
 
 def matches(words: Any, pattern: str) -> Array:
     return as_marks(compute.match_substring_regex(words, f"^(?:{pattern})$"))
+
+
+def looks_grouped(words: Collection[str]) -> bool:
+    """As 950 beside 1.200: a writer of decimals would have padded the one or trimmed the other."""
+    return any(map(str.isdigit, words)) and any(re.fullmatch(r"[1-9]\d{0,2}\.\d\d0", word) for word in words)
 
 
 def _trimmed(text: Any) -> Any:

@@ -15,6 +15,7 @@ from gpudm.core.columns import Column
 from gpudm.data.cells import WORD_GAPS, is_numeric
 from gpudm.data.layout import Layout
 from gpudm.data.readers import ArrowTable
+from gpudm.data.roles import read_role
 from gpudm.data.source import ColumnName as ColumnName
 from gpudm.data.tables import Table
 from gpudm.errors import CellError, InputError
@@ -26,9 +27,8 @@ class Dataset:
     layout: Layout
     table: Table
     notes: list[str]  # every decision that the user did not ask for
-    roles: dict[str, str] = field(default_factory=dict)  # the columns of the vectors below
+    roles: dict[str, str] = field(default_factory=dict)  # the columns of the target, id, group and time
     target: Array | None = None
-    ids: Array | None = None
     groups: Array | None = None
     times: Array | None = None
     test: "Dataset | None" = None
@@ -60,6 +60,11 @@ class Dataset:
     def dates(self) -> list[str]:
         """The features that count days since 1970."""
         return [name for name, kind in self.layout.kinds.items() if kind == "date"]
+
+    @cached_property
+    def ids(self) -> Array | None:
+        """Made on demand, since millions of Python strings take as long as reading the file."""
+        return read_role(self.table, "id", self.roles["id"]) if "id" in self.roles else None
 
     @cached_property
     def rows(self) -> ArrowTable:
@@ -110,7 +115,7 @@ class Dataset:
         """These rows only."""
         table = replace(self.table)
         table.keep_rows(positions)
-        vectors = {name: getattr(self, name) for name in ("features", "target", "ids", "groups", "times")}
+        vectors = {name: getattr(self, name) for name in ("features", "target", "groups", "times")}
         taken = {name: vector[positions] for name, vector in vectors.items() if vector is not None}
         return replace(self, table=table, notes=list(self.notes), **taken)
 

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import statistics
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ _DELIMITERS = "\t;|,"  # on a tie the comma loses, since numbers and names hold 
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[%)]?")
 _DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T].*)?")
 _MOST_TITLE_LINES = 30
+_LONGEST_CELL = 1 << 24
 
 Record = list[str]
 
@@ -40,6 +42,7 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, Record]
     """Each record, after the count of lines read up to its end. Between spaces, `#` starts a comment."""
     if delimiter == SPACE:
         lines = ("" if line.lstrip().startswith("#") else line.replace("\t", SPACE).strip() for line in lines)
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for record in reader:
         if record:
@@ -200,10 +203,16 @@ def _plain_numbers(cells: list[str]) -> list[float]:
     return [float(cell) for cell in cells if re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", cell)]
 
 
+def _is_year(number: float) -> bool:
+    return number.is_integer() and 1900 <= number <= 2100
+
+
 def _is_far(cell: str, others: list[str]) -> bool:
     own, rest = _plain_numbers([cell]), _plain_numbers(others)
     if not own or len(rest) < 5:
         return False
+    if _is_year(own[0]) and not _is_year(statistics.median(rest) // 1):
+        return True
     reach = max(rest) - min(rest)
     return not min(rest) - reach <= own[0] <= max(rest) + reach
 
@@ -211,7 +220,7 @@ def _is_far(cell: str, others: list[str]) -> bool:
 def _is_scale(cells: list[str]) -> bool:
     """Years, or values in even steps such as wavelengths, can name columns."""
     numbers = _plain_numbers(cells)
-    if len(numbers) > 1 and len(set(numbers)) == len(cells) and all(1900 <= one <= 2100 for one in numbers):
+    if len(numbers) > 1 and len(set(numbers)) == len(cells) and all(map(_is_year, numbers)):
         return True
     steps = {round(after - before, 9) for before, after in itertools.pairwise(numbers)}
     return len(numbers) == len(cells) > 2 and len(steps) == 1 and steps != {0}

@@ -18,7 +18,7 @@ from gpudm.data.layout import Layout
 from gpudm.data.numbers import read_numbers
 from gpudm.data.tables import Table
 
-_TILE_CELLS = 1 << 16  # a tile is turned from columns into rows within the cache
+_TILE_CELLS = 1 << 17  # a tile is turned from columns into rows within the cache
 
 
 def is_untouched(table: Table, layout: Layout, column: str) -> bool:
@@ -88,14 +88,14 @@ def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
     n_bytes = dtype.itemsize * len(table) * len(names)
     require(HOST, n_bytes, f"{table.name} as numbers", "Use fewer rows or columns.")
     matrix, arrow = np.empty((len(table), len(names)), dtype), pa.Table.from_arrays(columns, names)
-    tile = max(256, _TILE_CELLS // len(names))
+    tile = max(1024, _TILE_CELLS // len(names))
 
     def fill(span: tuple[int, int]) -> None:
         start = span[0]
         for batch in arrow.slice(start, span[1] - start).to_batches(tile):
-            if len(batch):
-                matrix[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
-                start += len(batch)
+            vectors = [values.to_numpy(zero_copy_only=False) for values in batch.columns]
+            matrix[start : start + len(batch)] = np.array(vectors, dtype).T
+            start += len(batch)
 
-    parallel_map(fill, spans(len(table), 32 * tile))
+    parallel_map(fill, spans(len(table), 8 * tile))
     return matrix

@@ -109,10 +109,12 @@ def _are_codes(cells: Cells, filled: Array, odd: Array, is_whole: Array) -> bool
     """Whether words among whole numbers are of their kind: tickets such as A/5 21171, or counts up to 3+."""
     if not odd.any() or not is_whole[filled & ~odd].all():
         return False
-    has_digit = matches(cells.words, r".*\d.*")
+    share = cells.share(odd, filled)
     if filled.sum() <= _FEW_VALUES:
-        return bool((cells.counts[odd] > 1).all() and cells.share(odd, filled) >= 0.02)
-    return bool(odd.sum() >= 5 and cells.share(odd, filled) >= 0.05 and cells.share(has_digit, odd) > 0.5)
+        is_level = share >= 0.25 or (share >= 0.02 and matches(cells.words, r".*\d.*")[odd].all())
+        return bool(is_level and (cells.counts[odd] > 1).all())
+    is_code = matches(cells.words, r"[\d ./-]*\p{Lu}[\p{Lu}\d ./-]*")
+    return bool(odd.sum() >= 5 and share >= 0.01 and cells.share(is_code, odd) > 0.5)
 
 
 def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> Verdict:

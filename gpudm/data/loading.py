@@ -12,6 +12,7 @@ import pyarrow as pa
 from gpudm.backend.threads import parallel_map
 from gpudm.data import features, files
 from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
+from gpudm.data.cells import as_words
 from gpudm.data.dataset import Dataset
 from gpudm.data.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
 from gpudm.data.layout import Layout
@@ -181,7 +182,11 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
         advice = [*table.all_notes(), "Check the file and the keys under `data`."]
         raise InputError(f"{table.name} has no feature columns. {' '.join(advice)}")
     is_declared = _is_target_declared(table.source)
-    vectors = {role: read_role(table, role, column, is_declared) for role, column in roles.items()}
+    vectors = {
+        role: read_role(table, role, column, is_declared) for role, column in roles.items() if role != "id"
+    }
+    if "id" in roles:
+        as_words(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
     return Dataset(
         features.as_matrix(table, layout, read),
         layout,
@@ -189,7 +194,6 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
         table.all_notes(),
         roles,
         target=vectors.get("target"),
-        ids=vectors.get("id"),
         groups=vectors.get("group"),
         times=vectors.get("time"),
     )

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.cells import NUMBER_GAPS, Cells, as_marks, is_text, matches
+from gpudm.data.cells import NUMBER_GAPS, Cells, as_marks, is_text, looks_grouped, matches
 from gpudm.data.tables import Table
 
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR"
@@ -151,7 +151,8 @@ def _decimal_from_elsewhere(
         return shown.pop()
     if "decimal" in spelling:
         return str(spelling["decimal"])
-    if not shown and not commas.any() and table.delimiter != ";":
+    may_group = table.delimiter == ";" or looks_grouped(written.cells.words.to_pylist())
+    if not (shown or commas.any() or may_group):
         return "."
     raise table.refusal(
         column, points | commas, "could have decimals or thousands. Set data.decimal to '.' or ','."

@@ -26,7 +26,7 @@ _GAP_OR_CLASS = [mark for mark in (*WORD_GAPS, "na") if mark not in ALWAYS_GAPS]
 _WHOLE = r"[-+]?\d{1,15}"
 
 
-def read_role(table: Table, role: str, column: str, is_declared: bool) -> Array:
+def read_role(table: Table, role: str, column: str, is_declared: bool = False) -> Array:
     """A target that `is_declared` nominal has a class for every spelling."""
     if role == "target":
         return _labels(table, column, is_declared)
@@ -56,7 +56,7 @@ def _refuse_gaps(table: Table, role: str, column: str, gaps: Array) -> None:
 def _holds_numbers(table: Table, column: str) -> bool:
     """Classes such as 01 or 3rd are words."""
     written = Written(table.cells(column), table.marks(NUMBER_GAPS))
-    is_plain = not (written.odd().any() or written.unit or written.currency)
+    is_plain = written.filled.any() and not (written.odd().any() or written.unit or written.currency)
     return is_plain and not matches(table.cells(column).words, r"0\d+|\d{16,}|\d+[-.]").any()
 
 

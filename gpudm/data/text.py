@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from gpudm.data.cells import NUMBER_GAPS, is_text
+from gpudm.data.cells import NUMBER_GAPS, is_text, looks_grouped
 from gpudm.data.dialect import SPACE, Dialect, detect, name_key, records
 from gpudm.data.readers import ArrowTable, reading
 from gpudm.data.source import Source
@@ -117,7 +117,8 @@ def _plain_columns(dialect: Dialect, source: Source, wanted: Wanted) -> set[int]
     plain = {at for at, cells in enumerate(columns) if all(map(_PLAIN.fullmatch, cells))}
     pointed = {at for at in plain if not all(map(_WHOLE_OR_GROUPED.fullmatch, columns[at]))}
     has_commas = any(_WITH_COMMA.fullmatch(cell) for cells in columns for cell in cells)
-    if source.decimal == "," or has_commas or (dialect.delimiter == ";" and not pointed):
+    may_group = dialect.delimiter == ";" or any(map(looks_grouped, columns))
+    if source.decimal == "," or has_commas or (may_group and not pointed):
         plain = pointed  # 1.200 may be 1200
     return {at for at in plain - wanted.text_positions(_names(dialect)) if not _may_be_code(columns[at])}
 

@@ -80,7 +80,11 @@ def _ends_in_totals(name: str, table: ArrowTable) -> bool:
     if table.num_rows < 3:
         return False
     word = next(filter(None, map(_total_word, table.columns)), None)
-    sums = (is_sum for column in table.columns if (is_sum := _ends_in_its_sum(column)) is not None)
+    sums = (
+        is_sum
+        for column in sorted(table.columns, key=is_text)
+        if (is_sum := _ends_in_its_sum(column)) is not None
+    )
     if word is None:  # among few rows or columns, a sum can be chance
         return table.num_rows > 10 and next(sums, False) and next(sums, False) and all(sums)
     if (found := list(sums)) and not any(found):

@@ -36,6 +36,7 @@ def test_an_ambiguous_class_is_refused_unless_declared(tmp_path, odd):
     [
         ("No No no Yes", ["No", "No", "No", "Yes"]),
         ("Y Y y N N n yes", list("YYYNNNY")),
+        ("none unknown", ["none", "unknown"]),
         ("01 02 10", ["01", "02", "10"]),
         ("+1 -1 0", [1, -1, 0]),
         ("1.0 2 0.0", [1, 2, 0]),
