@@ -1,5 +1,6 @@
 """Dates and times in their usual spellings. Arrow parses ISO 8601, and pandas the rest."""
 
+import threading
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,7 @@ _DATE = "|".join(
 )
 _UNIT = "datetime64[us]"
 _MOST_FORMATS = 8
+_FILTERS = threading.Lock()  # two threads that restore the warning filters would leave one's behind
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
 
 
@@ -135,7 +137,7 @@ def _parse(words: Array, day_first: bool) -> Array:
     for attempt in range(_MOST_FORMATS):
         if not len(left := np.flatnonzero(np.isnat(moments))):
             break
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with _FILTERS, warnings.catch_warnings(action="ignore", category=UserWarning):
             guess = guess_datetime_format(words[left[0]], dayfirst=day_first)
             form = guess if guess and attempt < _MOST_FORMATS - 1 else "mixed"
             parsed = pd.to_datetime(words[left], format=form, dayfirst=day_first, errors="coerce", utc=True)

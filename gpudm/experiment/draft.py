@@ -24,7 +24,7 @@ def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
     if task not in _TASKS:
         raise InputError(f"There is no task '{task}'. {suggest(task, _TASKS)}")
     given = {key: value for key, value in keys.items() if value is not None}
-    data = {"path": str(Path(path).expanduser().absolute())} | given
+    data: dict[str, Any] = {"path": str(Path(path).expanduser().absolute())} | given
     if unknown := sorted(set(data) - set(Source.__annotations__)):
         raise InputError(f"`data` has no key '{unknown[0]}'. {suggest(unknown[0], Source.__annotations__)}")
     source = Source(**data)
