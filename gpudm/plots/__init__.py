@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "canvas": ("to_png", "to_svg"),
     "reachability": ("reachability_plot",),
+    "merge_tree": ("dendrogram",),
     "curves": ("both_curves", "pr_curve", "roc_curve"),
     "results": ("cluster_view", "score_histograms", "sweep_plot"),
 }

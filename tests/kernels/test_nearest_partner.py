@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
+
+from gpudm.kernels.components import components
+from gpudm.kernels.dispatch import use_body
+from gpudm.kernels.nearest_partner import PartnerIndex
+from gpudm.neighbors.spanning_tree import spanning_tree
+
+
+def brute(table, groups, lightness, p):
+    apart = cdist(table, table, "minkowski", p=p) / np.sqrt(lightness[:, None] + lightness)
+    apart[groups[:, None] == groups] = np.inf
+    return apart.min(axis=1), apart.argmin(axis=1)
+
+
+@pytest.mark.parametrize(("d", "p"), [(2, 2), (19, 2), (3, 1), (3, 3), (2, np.inf)])
+def test_partners_are_those_of_brute_force(engine, d, p):
+    rng = np.random.default_rng(d)
+    table = rng.normal(size=(331, d)) * 0.01 + 1e6 * rng.integers(2, size=(331, 1))
+    groups = np.argsort(np.argsort(table[:, 0])) // 70
+    lightness = 0.5 / rng.integers(1, 50, 331) if p == 2 else np.full(331, 0.5)
+    asking = rng.permutation(331)[:200]
+    apart, partners = (part[asking] for part in brute(table, groups, lightness, p))
+    index = PartnerIndex(engine.put(table), p)
+    found = index.search(asking, groups, lightness=lightness)
+    assert_allclose(found[0], apart, rtol=1e-12)
+    assert_array_equal(found[1], partners)
+
+    limits = np.full(200, np.median(apart))
+    found = index.search(asking, groups, limits, lightness)
+    assert np.all((found[1] == partners) | ((found[1] == -1) & (apart > limits) & (found[0] == limits)))
+
+
+def test_ties_go_to_the_lower_index(engine):
+    table = np.random.default_rng(0).integers(6, size=(300, 2)).astype(np.float32)
+    rows = np.arange(300)
+    found = PartnerIndex(engine.put(table)).search(rows, rows % 7)
+    assert_array_equal(found[1], brute(table, rows % 7, np.full(300, 0.5), 2)[1])
+
+
+@pytest.mark.parametrize("body", ["portable", "cpu"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_spanning_tree_is_a_tree_of_least_length(body, seed):
+    rng = np.random.default_rng(seed)
+    table = (
+        rng.normal(size=(400, 2 + seed)) * 2
+        + 30 * rng.normal(size=(12, 2 + seed))[rng.integers(12, size=400)]
+    )
+    table = np.unique(table.round() if seed % 2 else table, axis=0)
+    with use_body(body):
+        first, second, length = spanning_tree(table)
+    assert_allclose(length, np.sort(minimum_spanning_tree(cdist(table, table)).data), rtol=1e-12)
+    assert_allclose(length, np.linalg.norm(table[first] - table[second], axis=1), rtol=1e-12)
+    assert not components(len(table), first, second).any()
