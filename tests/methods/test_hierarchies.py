@@ -183,7 +183,10 @@ def test_diana_gives_the_tree_of_r(case):
     table, merge = np.array(stored["table"]), np.array(stored["merge"])
     model = DIANA(metric=stored["metric"]).fit(table)
     assert_allclose(model.distances_, stored["height"], rtol=1e-12)
-    assert_array_equal(model.children_, np.sort(np.where(merge < 0, -merge - 1, len(table) + merge - 1)))
+    # R keeps only the height at which rows part, so it cannot nest splits of equal height.
+    children = np.where(merge < 0, -merge - 1, len(table) + merge - 1)
+    theirs = hierarchy.from_mlab_linkage(np.column_stack([children + 1, stored["height"]]))
+    assert_allclose(hierarchy.cophenet(model.linkage_), hierarchy.cophenet(theirs), rtol=1e-12)
 
 
 def test_diana_keeps_its_digits_beside_wild_rows():
