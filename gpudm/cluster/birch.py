@@ -148,9 +148,9 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
     def _label_subclusters(self, summary: Summary, place: Placement, tree: MergeTree | None = None) -> None:
         count = len(summary.centres)
         labels = np.arange(count)
-        if self._ends_with_ward:
+        if isinstance(self.n_clusters, int | np.integer):
             tree = tree or _ward_tree(summary, place)
-            labels = tree.cut(min(self.n_clusters, count))
+            labels = tree.cut(min(int(self.n_clusters), count))
             if count < self.n_clusters:
                 message = f"Only {count} of {self.n_clusters} clusters exist, one for each subcluster."
                 warnings.warn(f"{message} Lower threshold.", GpudmWarning, stacklevel=4)
@@ -192,4 +192,5 @@ def _ward_tree(summary: Summary, place: Placement) -> MergeTree:
     from gpudm.cluster.linkage import ward_tree
 
     tree = ward_tree(place.put(summary.centres / summary.unit), summary.unit)
-    return MergeTree.of(*tree.first_leaf[tree.children.T], tree.heights, summary.counts)
+    first, second = tree.first_leaf[tree.children.T]
+    return MergeTree.of(first, second, tree.heights, summary.counts)

@@ -31,7 +31,7 @@ class MergeTree(NamedTuple):
         )
         if leaf_sizes is not None:
             tree.sizes[:n] = leaf_sizes
-        sides = (np.require(side, np.int64, "CW") for side in (first, second))
+        sides = (np.require(side, np.int64, ["C", "W"]) for side in (first, second))
         number_merges(*sides, tree.children, tree.sizes, tree.first_leaf)
         return tree
 

@@ -20,13 +20,19 @@ def weights(table, k):
     return np.where(distances + distances.T > 0, 1 / (1 + np.maximum(distances, distances.T)), 0)
 
 
+def is_connected(graph, nodes):
+    return connected_components(graph[nodes][:, nodes])[0] == 1
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_small_graphs_cut_is_the_least_of_all(seed):
     graph = weights(np.random.default_rng(seed).normal(size=(14, 2)), 5)
     sides = (np.arange(2**13)[:, None] >> np.arange(14)) & 1
     sides = sides[(sides.sum(axis=1) >= 3.5) & (sides.sum(axis=1) <= 10.5)]
+    by_weight = sides[np.argsort(((sides @ graph) * (1 - sides)).sum(axis=1))].astype(bool)
+    best = next(side for side in by_weight if is_connected(graph, side) and is_connected(graph, ~side))
     side = bisect(sparse.csr_array(graph))
-    assert graph[side][:, ~side].sum() == pytest.approx(((sides @ graph) * (1 - sides)).sum(axis=1).min())
+    assert_array_equal(side != side[-1], best)
 
 
 def test_a_long_strip_is_cut_across_into_connected_quarters_or_more():
@@ -37,7 +43,8 @@ def test_a_long_strip_is_cut_across_into_connected_quarters_or_more():
     side = bisect(graph)
     assert graph[side][:, ~side].sum() == 9
     assert 0.25 <= side.mean() <= 0.75
-    assert [connected_components(graph[each][:, each])[0] for each in (side, ~side)] == [1, 1]
+    assert is_connected(graph, side)
+    assert is_connected(graph, ~side)
 
 
 @pytest.mark.parametrize("alpha", [0.5, 2])

@@ -13,7 +13,7 @@ from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.k_nearest.splits import split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
-from gpudm.kernels.k_nearest.walk import box_gap
+from gpudm.kernels.k_nearest.walk import _box_gap as box_gap
 from gpudm.kernels.panels import QUAD, accumulate, lane_count, quad_differences, root, vectors
 from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, minimum, store, where_less
 
@@ -114,7 +114,7 @@ def _search(
 
 
 def _prepare(table: Array, p: float) -> tuple[Array, float, Array, Tree]:
-    points, scale = np.require(table, np.float64, "CW"), 1.0
+    points, scale = np.require(table, np.float64, ["C", "W"]), 1.0
     if p not in (1, 2, math.inf):
         frame = Frame.of(points)
         scale = frame.scale_to(100)
