@@ -1,0 +1,84 @@
+"""Tell which shape of baskets a Python object is, or refuse where it could be two."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from scipy import sparse
+
+from gpudm.association.baskets import Baskets, columns_of, is_numeric
+from gpudm.errors import InputError
+
+_MOST_LONG_COLUMNS = 12
+
+
+def as_baskets(X: Any) -> Baskets:
+    if isinstance(X, Baskets):
+        return X
+    if isinstance(X, str | bytes | Path):
+        raise InputError(f"X is {X!r:.60}. Read a file with gpudm.data.baskets.read_baskets.")
+    if hasattr(X, "columns"):
+        return _from_frame(X)
+    is_text_array = isinstance(X, np.ndarray) and X.dtype.kind in "OUT"
+    if sparse.issparse(X) or (hasattr(X, "shape") and hasattr(X, "__dlpack__") and not is_text_array):
+        return Baskets.from_one_hot(X)
+    if not isinstance(X, Iterable):
+        raise InputError(f"X is {X!r:.60}. Give lists of items, a one-hot matrix or a table of categories.")
+    if isinstance(X, Mapping):
+        raise InputError("X is a dictionary. Pass its values if they are baskets, or else a data frame.")
+    baskets = Baskets.from_lists(X)
+    if (
+        set(baskets.names) <= {"0", "1"}
+        and isinstance(X, list)
+        and len(set(map(len, X))) == 1 < len(X[0]) - 1
+    ):
+        raise InputError("The baskets hold only 0 and 1. For rows of flags, use Baskets.from_one_hot.")
+    return baskets
+
+
+def _from_frame(frame: Any) -> Baskets:
+    columns = columns_of(frame)
+    if len(columns) == 1 and pa.types.is_nested((only := next(iter(columns.values()))).type):
+        return Baskets.from_lists(only)
+    if all(map(is_numeric, columns.values())) and not basket_column(columns):
+        return Baskets.from_one_hot(frame)
+    if list(columns) == list(map(str, range(len(columns)))) and is_padded(columns):
+        return Baskets.from_lists(zip(*(column.to_pylist() for column in columns.values()), strict=True))
+    if name := basket_column(columns):
+        raise InputError(
+            f"Column '{name}' may number the baskets. If each row is one item of a basket, use "
+            f"Baskets.from_long(X, basket='{name}', item=...); if it is a basket, Baskets.from_table(X)."
+        )
+    for name, column in columns.items():
+        if (
+            pa.types.is_floating(column.type)
+            and compute.any(compute.not_equal(column, compute.floor(column))).as_py()
+        ):
+            raise InputError(f"Column '{name}' holds measurements. Cut it into ranges, or leave it out.")
+    return Baskets.from_table(frame)
+
+
+def is_padded(columns: dict[str, Any]) -> bool:
+    """Whether rows are lists of uneven length: missing cells exist, and only at the ends of rows."""
+    filled = np.column_stack([np.asarray(column.is_valid()) for column in columns.values()])
+    return bool(not filled.all() and (filled[:, :-1] >= filled[:, 1:]).all())
+
+
+def basket_column(columns: dict[str, Any]) -> str | None:
+    """The column that would number the baskets if this were a long table, which it then may be."""
+    if not 2 <= len(columns) <= _MOST_LONG_COLUMNS:
+        return None
+    words = ("basket", "transaction", "order", "invoice", "receipt", "bill", "session", "cart", "txn", "tid")
+    likely: list[tuple[bool, int, str]] = []
+    for name, column in columns.items():
+        if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+            continue
+        distinct, is_named = len(column.unique()), name.lower().startswith(words)
+        # An attribute has a few values; baskets grow in number with the rows.
+        is_many = distinct > max(10, 2 * len(column) ** 0.5) or (len(columns) == 2 and distinct > 2)
+        if distinct < len(column) and (is_many or (is_named and distinct > 2)):
+            likely.append((not is_named, len(likely), name))
+    return min(likely)[2] if likely else None

@@ -1,0 +1,131 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpudm.data import Source
+from gpudm.data.baskets import baskets_of, guess_layout, read_baskets
+from gpudm.errors import GpudmWarning, InputError
+from tests.support.basket_oracles import contents
+
+# Names that other readers turn into missing values or merge.
+BASKETS = [["007", "NA", "whole milk"], ["7"], ["None", "whole milk"], ["007", "7"]] * 5
+NAMES = sorted(set().union(*BASKETS))
+
+
+def lines(delimiter=",", item="{}", line="{}\n", width=0):
+    rows = ([item.format(name) for name in basket] + [""] * (width - len(basket)) for basket in BASKETS)
+    return "".join(line.format(delimiter.join(row)) for row in rows)
+
+
+def flags(yes, no, start=""):
+    rows = (",".join(yes if name in basket else no for name in NAMES) for basket in BASKETS)
+    return "".join(f"{start.format(at)}{row}\n" for at, row in enumerate(rows))
+
+
+def long(row="{},{}\n"):
+    return "".join(row.format(at, name) for at, basket in enumerate(BASKETS) for name in basket)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(text, name="baskets.csv", **keys):
+        content = text.encode(keys.get("encoding", "utf-8")) if isinstance(text, str) else text
+        (tmp_path / name).write_bytes(content)
+        baskets, notes = baskets_of(Source(path=str(tmp_path / name), **keys))
+        return contents(baskets), " ".join(notes)
+
+    return call
+
+
+FILES = {
+    "plain": (lines(), {}),
+    "semicolons, Windows": ("\ufeffsep=;\r\n" + lines(";", line="{}\r\n"), {}),
+    "tabs, UTF-16": (lines("\t"), {"encoding": "utf-16"}),
+    "gzip": (gzip.compress(lines().encode()), {"name": "baskets.txt.gz"}),
+    "spaces after commas, blank lines": (lines(", ", line="{} \n\n"), {}),
+    "quoted": (lines(", ", '"{}"'), {}),
+    "quoted between spaces": (lines(" ", '"{}"'), {"name": "baskets.dat"}),
+    "repeated": (lines(item="{0},{0}"), {}),
+    "padded": (lines(width=4) + ",,,\n", {}),
+    "padded with a word": (lines(line="{},nan\n"), {"missing": ["nan"]}),
+    "padded, with a header": ("Item 1,Item 2,Item 3\n" + lines(width=3), {}),
+    "padded by pandas": (pd.DataFrame(map(pd.Series, BASKETS)).to_csv(), {}),
+    "a heading": ("Items\n" + lines(), {}),
+    "any header": ("bought\n" + lines(), {"header": True}),
+    "one spreadsheet column": (lines(line='"{}"\n'), {}),
+    "printed lists": ("".join(f"{basket}\n" for basket in BASKETS), {}),
+    "an id first": (lines(line="T1,{}\n"), {"id": 0}),
+    "lists in a column": ("when,Bought\n" + lines(line='May,"{}"\n'), {"item": "bought"}),
+    "lists beside ids": (pd.DataFrame({"items": map(", ".join, BASKETS)}).to_csv(), {}),
+    "long": ("who,what\n" + long() + "0,NA\n", {"basket": "Who", "item": "what"}),
+    "long, by its names": ("Shop export\n\nOrder ID;Product;Qty\n" + long("{};{};1\n"), {}),
+    "long, no header": (long(), {"basket": 0, "item": 1, "header": False}),
+    "one-hot": (",".join(NAMES) + "\n" + flags("1", "0"), {"header": True}),
+    "one-hot by pandas": (",".join(["", *NAMES]) + "\n" + flags("True", "False", "{},"), {"header": True}),
+    "quantities": (",".join(NAMES) + "\n" + flags("2", ""), {"layout": "one_hot", "header": True}),
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_every_way_to_save_them_gives_the_same_baskets(read, kind):
+    text, keys = FILES[kind]
+    assert read(text, **keys)[0] == BASKETS
+
+
+def test_numbers_between_spaces(read):
+    for name in ("baskets.dat", "baskets.csv"):
+        assert read("1 2  3 \n 2 3 4\n03 3\n", name) == ([["1", "2", "3"], ["2", "3", "4"], ["03", "3"]], "")
+
+
+def test_a_table_of_categories(read):
+    text = "name,sky,wind,day\n" + "".join(f"n{at},sun,NA,mon\nm{at},rain,,mon\n" for at in range(8))
+    baskets, notes = read(text, drop=["day"])
+    assert baskets == [["sky=sun", "wind=NA"], ["sky=rain"]] * 8
+    assert "'column=value'" in notes
+    assert "'name' differs in every row" in notes
+
+
+def test_parquet_and_arrays(tmp_path):
+    pd.DataFrame({"id": range(20), "items": BASKETS}).to_parquet(tmp_path / "lists.parquet")
+    assert contents(read_baskets(tmp_path / "lists.parquet", item="items")) == BASKETS
+    np.save(tmp_path / "flags.npy", np.array([[1.0, 0, 1], [0, 0, 0]]))
+    with pytest.warns(GpudmWarning, match="has or lacks"):
+        assert contents(read_baskets(tmp_path / "flags.npy")) == [["0", "2"], []]
+
+
+def test_what_was_guessed_or_looks_odd_is_noted(read, tmp_path):
+    assert read(lines())[1] == ""
+    assert "1 line(s) without items" in read("a,b\n\na\n")[1]
+    assert "differ only in case" in read("Tea,jam\ntea\n")[1]
+    assert "split at spaces" in read("tea jam\ntea\n", "baskets.txt")[1]
+    assert "header or a title" in read("Sales in May\n" + lines() * 9)[1]
+    read("order,item\n" + long())
+    expected = {"layout": "long", "basket": "order", "item": "item"}
+    assert guess_layout(Source(path=str(tmp_path / "baskets.csv"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "words"),
+    [
+        ("", {}, "holds no items"),
+        ('a,b\n"c,d\na\n', {}, "quote is not closed on the line '\"c,d'"),
+        ('a,b\na\n"c,d', {}, "quote is not closed"),
+        ("café,b\n".encode("cp1252"), {}, "data.encoding"),
+        ("a,b\n".encode("utf-16-le"), {}, "data.encoding"),
+        ("who,what\n" + long(), {}, "may be a long table in which 'who'"),
+        (long(), {}, "table without a header"),
+        ("a,b\nc,d\nc,d\n", {}, "could be a basket or the names"),
+        ("who,what\n1,a\n,b\n", {"basket": "who", "item": "what"}, "'who' is empty in data row 2"),
+        ("who,what\n1,a\n2,b,c\n3,a\n", {"basket": "who", "item": "what"}, "as many values"),
+        ("who,what,what\n1,a,b\n", {"basket": "who", "item": "what"}, "2 columns named"),
+        ("who,what\n1,a\n", {"basket": "who", "item": "wat"}, "Did you mean 'what'"),
+        ("who,what\n1,a\n", {"basket": "who"}, "both data.basket and data.item"),
+        ("a,b\n1,some\n1,0\n", {"layout": "one_hot"}, "'b' holds 'some'"),
+        (lines(), {"target": "a"}, "consequent_only"),
+    ],
+)
+def test_refusals_name_the_cause(read, text, keys, words):
+    with pytest.raises(InputError, match=words):
+        read(text, **keys)
