@@ -1,0 +1,273 @@
+"""Naive Bayes. Both kinds count categories and fit a normal curve to measurements, so any table suits."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gpudm.backend import HOST, Array, to_host
+from gpudm.backend.memory import require
+from gpudm.backend.ops import bincount, gather
+from gpudm.classify.base import Classifier, Target
+from gpudm.classify.bayes_statistics import (
+    Survey,
+    by_column,
+    class_moments,
+    largest_cell,
+    level_counts,
+    level_slots,
+    over_tiles,
+    survey,
+)
+from gpudm.classify.probability import log_softmax, softmax
+from gpudm.core import Rows, register
+from gpudm.core.parameters import NonNegative, Positive
+from gpudm.core.rows import join
+from gpudm.errors import InputError
+
+Priors: TypeAlias = Sequence[NonNegative] | np.ndarray | None
+
+_BARE_CODES, _FEW_CODES = 1 << 16, 32
+_EPSILON = float(np.finfo(np.float64).eps)
+_FURTHEST = 1e100  # in a column's ranges; it keeps squares finite
+_PRODUCT_REACH = 1e4  # the most (mean / deviation)² at which a square may be multiplied out
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NaiveBayes(Classifier):
+    """A missing value, or a category not seen in training, is left out of the row's product.
+
+    Attributes
+    ----------
+    class_count_, class_prior_ : (n_classes,) float64 arrays
+    is_counted_ : (d,) bool array
+    category_count_, feature_log_prob_ : lists of (n_classes, n_levels) arrays, for the counted columns
+    theta_, var_ : (n_classes, columns) arrays, for the others
+    """
+
+    allows_missing = True
+
+    alpha: Positive = 1.0
+    var_smoothing: NonNegative = 1e-9
+
+    @abstractmethod
+    def _code_limit(self, n_rows: int) -> float:
+        """A numeric column of whole numbers from 0 to under this is counted."""
+
+    @abstractmethod
+    def _priors(self) -> Array | None: ...
+
+    def wants_categories(self) -> bool:
+        return True
+
+    def _fit(self, rows: Rows, target: Target) -> None:
+        self._fit_priors(target)
+        found, n_levels = survey(rows), np.array([len(column.levels) for column in self.columns_])
+        is_code = found.is_whole & (found.low >= 0) & (found.high >= 0)
+        is_code &= (n_levels == 0) & (found.high < self._code_limit(rows.shape[0]))
+        levels = np.where(is_code, found.high + 1, n_levels)
+        n_bytes = 32 * target.n_classes * int(levels.sum())
+        require(
+            HOST, n_bytes, "The counts of categories", "Set numeric to 'auto', or number the codes from 0."
+        )
+        self.is_counted_ = levels > 0
+        self._fit_counts(rows, target, levels[self.is_counted_].astype(np.int64))
+        self._fit_curves(rows, target, found)
+
+    def _fit_priors(self, target: Target) -> None:
+        if target.weights is None:
+            self.class_count_ = to_host(bincount(target.codes, target.n_classes)).astype(np.float64)
+        else:
+            self.class_count_ = np.bincount(to_host(target.codes), to_host(target.weights), target.n_classes)
+        self.class_prior_ = self.class_count_ / self.class_count_.sum()
+        if (given := self._priors()) is not None:
+            self.class_prior_ = priors = np.array(to_host(given), np.float64)
+            if priors.shape != (target.n_classes,) or not (priors.min() >= 0 and np.isclose(priors.sum(), 1)):
+                raise InputError(
+                    f"The priors are {priors.tolist()!s:.80}. Give one for each of the classes "
+                    f"{self.classes_.tolist()[:20]}, from 0 up, with a sum of 1."
+                )
+
+    def _fit_counts(self, rows: Rows, target: Target, n_levels: Array) -> None:
+        self.category_count_: list[Array] = []
+        if len(n_levels):
+            counts = level_counts(rows, target, np.flatnonzero(self.is_counted_), n_levels)
+            self.category_count_ = [part.T.copy() for part in np.split(counts, np.cumsum(n_levels)[:-1])]
+        smoothed = (counts + self.alpha for counts in self.category_count_)
+        self.feature_log_prob_ = [np.log(part / part.sum(axis=1, keepdims=True)) for part in smoothed]
+
+    def _fit_curves(self, rows: Rows, target: Target, found: Survey) -> None:
+        """About the middle of each column, in units of its range, so that no shift or scale costs digits."""
+        columns = np.flatnonzero(~self.is_counted_)
+        low, high = (np.where(np.isfinite(end), end, 0.0)[columns] for end in (found.low, found.high))
+        origin = np.where(high - low <= np.minimum(np.abs(low), np.abs(high)), low / 2 + high / 2, 0.0)
+        unit = np.ldexp(1.0, np.maximum(np.frexp(high - low)[1], -1000))
+        mean: Array = np.ones((len(columns), target.n_classes))
+        variance: Array = mean
+        varies = np.zeros(len(columns), bool)
+        if len(columns):
+            moments = class_moments(rows, target, columns, origin, unit)
+            pooled, is_seen = moments.pooled(), moments.weight > 0
+            overall = pooled.squares / np.where(pooled.weight > 0, pooled.weight, 1.0)
+            mean = np.where(is_seen, moments.mean, pooled.mean)
+            variance = np.where(is_seen, moments.squares / np.where(is_seen, moments.weight, 1.0), overall)
+            variance += max(self.var_smoothing, _EPSILON**2) * overall
+            noise = 8 * _EPSILON * (np.abs(origin / unit) + np.abs(pooled.mean[:, 0]))
+            varies = np.sqrt(overall[:, 0]) > np.maximum(noise, 1e-30)
+        with np.errstate(over="ignore"):
+            self.theta_, self.var_ = mean.T * unit + origin, variance.T * unit * unit
+        self._curves = tuple(part[varies] for part in (columns, origin, unit, mean, variance))
+
+    def _curve_scores(self, rows: Rows) -> Callable[[Array, float], Array]:
+        """From a block and its `largest_cell` to (m, classes) log densities, less a constant."""
+        put, xp = rows.place.put, rows.place.xp
+        columns, origin, unit, mean, variance = self._curves
+        # Multiplied out, the squares are two products. A narrow curve far from the middle would lose digits.
+        centre = mean.mean(axis=1, keepdims=True)
+        offset, steepness, height = mean - centre, -0.5 / variance, -0.5 * np.log(variance)
+        is_wide = offset * offset <= _PRODUCT_REACH * variance
+        narrow = [(at, np.flatnonzero(~wide)) for at, wide in enumerate(is_wide.T) if not wide.all()]
+        height = height + is_wide * steepness * offset * offset
+        square, slope, heights = put(is_wide * steepness), put(-2 * offset * is_wide * steepness), put(height)
+        shift, scale, safe = put(origin[:, None]), put(1 / unit[:, None]), _FURTHEST * float(unit.min())
+
+        def scores(block: Array, largest: float) -> Array:
+            tile = by_column(block, columns) - shift
+            known, base = None, put(height.sum(axis=0))
+            if not largest < safe:
+                known, reach = ~xp.isnan(tile), put(_FURTHEST * np.minimum(unit[:, None], 1e200))
+                tile = xp.where(known, xp.clip(tile, -reach, reach), 0.0)
+                known = xp.astype(known, xp.float64)
+                base = known.T @ heights
+            tile *= scale
+            centred = tile - put(centre)
+            if known is not None:
+                centred *= known
+            total = centred.T @ slope
+            centred *= centred
+            total += centred.T @ square
+            total += base
+            for at, some in narrow:
+                gaps = gather(tile, put(some)) - put(mean[some, at, None])
+                gaps *= gaps if known is None else gaps * gather(known, put(some))
+                total[:, at] += put(steepness[some, at]) @ gaps
+            return total
+
+        return scores
+
+    def _scores(self, rows: Rows, finish: Callable[[Array], Array]) -> Array:
+        """`finish` of each tile's log joint probabilities, which lack a constant of the row."""
+        put, k, counted = rows.place.put, len(self.classes_), np.flatnonzero(self.is_counted_)
+        n_levels = np.array([part.shape[1] for part in self.category_count_], np.int64)
+        seen = (logs.T * counts.any(axis=0)[:, None] for logs, counts in self._counted_columns())
+        logs = put(np.concatenate([*seen, np.zeros((1, k))]))
+        with np.errstate(divide="ignore"):
+            priors = put(np.log(self.class_prior_))
+        curve_scores = self._curve_scores(rows) if len(self._curves[0]) else None
+
+        def of_tile(offset: int, block: Array) -> Array:
+            largest, xp = largest_cell(offset, block), rows.place.xp
+            if curve_scores is None:
+                total = xp.zeros((block.shape[0], k), dtype=xp.float64, device=block.device)
+            else:
+                total = curve_scores(block, largest)
+            if len(counted):
+                slots = level_slots(block, counted, n_levels)
+                for at in range(len(counted)):
+                    total += gather(logs, slots[at, :])
+            total += priors
+            return finish(total)
+
+        return join(over_tiles(rows, of_tile, 2 * (rows.shape[1] + k)))
+
+    def _counted_columns(self) -> list[tuple[Array, Array]]:
+        """Log probabilities and counts. A bare array's codes all count as seen, as in scikit-learn."""
+        seen = self.category_count_ if self._columns_are_declared else self.feature_log_prob_
+        return list(zip(self.feature_log_prob_, seen, strict=True))
+
+    def _class_scores(self, rows: Rows) -> Array:
+        return self._scores(rows, lambda scores: scores)
+
+    def _class_codes(self, rows: Rows) -> Array:
+        return self._scores(rows, lambda scores: rows.place.xp.argmax(scores, axis=1))
+
+    def predict_proba(self, X: Any) -> Array:
+        with self._applying(X) as job:
+            return job.answer(self._scores(job.rows, softmax))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with self._applying(X) as job:
+            return job.answer(self._scores(job.rows, log_softmax))
+
+
+@register("naive_bayes")
+@dataclass(eq=False, repr=False, kw_only=True)
+class CategoricalNB(NaiveBayes):
+    """Naive Bayes on categories, with Laplace's correction. Measurements among them get a normal curve.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        A value's probability is (count + alpha) / (class size + alpha * the column's number of values).
+    numeric : {'auto', 'codes', 'gaussian'}, default='auto'
+        Whether to count a numeric column of whole numbers from 0. 'auto' does if they are under 32 or the
+        root of the number of rows; in a bare array, which scikit-learn reads as codes, under 65,536.
+    fit_prior : bool, default=True
+        If false, the classes are equally likely.
+    class_prior : list of float, optional
+    var_smoothing : float, default=1e-9
+        As in `GaussianNB`.
+
+    References
+    ----------
+    .. [1] Domingos, Pazzani. "On the Optimality of the Simple Bayesian Classifier under Zero-One Loss."
+       Machine Learning, 1997.
+    """
+
+    numeric: Literal["auto", "codes", "gaussian"] = "auto"
+    fit_prior: bool = True
+    class_prior: Priors = None
+
+    def _code_limit(self, n_rows: int) -> float:
+        automatic = max(_FEW_CODES, math.sqrt(n_rows)) if self._columns_are_declared else _BARE_CODES
+        return {"auto": automatic, "codes": math.inf, "gaussian": 0}[self.numeric]
+
+    def _priors(self) -> Array | None:
+        if self.class_prior is None and not self.fit_prior:
+            return np.full(len(self.classes_), 1 / len(self.classes_))
+        return self.class_prior
+
+
+@register("gaussian_nb")
+@dataclass(eq=False, repr=False, kw_only=True)
+class GaussianNB(NaiveBayes):
+    """Naive Bayes with a normal curve for each class and numeric column. Text columns are counted.
+
+    Parameters
+    ----------
+    var_smoothing : float, default=1e-9
+        This share of a column's own variance is added to each class's.
+    priors : list of float, optional
+    alpha : float, default=1.0
+        As in `CategoricalNB`.
+
+    Notes
+    -----
+    scikit-learn adds a share of the largest variance of any column, so that a column in large units drowns
+    the others. The two agree on standardised data.
+
+    References
+    ----------
+    .. [1] John, Langley. "Estimating Continuous Distributions in Bayesian Classifiers." UAI 1995.
+    """
+
+    priors: Priors = None
+
+    def _code_limit(self, n_rows: int) -> float:
+        return 0
+
+    def _priors(self) -> Array | None:
+        return self.priors
