@@ -9,6 +9,7 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "reachability": ("reachability_plot",),
     "merge_tree": ("dendrogram",),
     "curves": ("both_curves", "pr_curve", "roc_curve"),
+    "tree": ("importance_plot", "tree_plot"),
     "results": ("cluster_view", "score_histograms", "sweep_plot"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
