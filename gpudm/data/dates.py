@@ -27,6 +27,7 @@ _DATE = "|".join(
     ]
 )
 _UNIT = "datetime64[us]"
+_MICROSECONDS_A_DAY = 86_400e6
 _MOST_FORMATS = 8
 _FILTERS = threading.Lock()  # two threads that restore the warning filters would leave one's behind
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
@@ -38,7 +39,9 @@ def looks_like_dates(cells: Cells) -> Array:
 
 def as_days(moments: Array) -> Array:
     """Since the start of 1970. NaN where there is none."""
-    return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    days = moments.view(np.int64) / _MICROSECONDS_A_DAY
+    days[np.isnat(moments)] = np.nan
+    return days
 
 
 def read_dates(table: Table, column: str, spelling: dict[str, Any]) -> Array:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
+from gpudm.backend.threads import parallel_map
 from gpudm.data.cells import NUMBER_GAPS, is_text, looks_grouped
 from gpudm.data.dialect import SPACE, Dialect, detect, name_key, records
 from gpudm.data.readers import ArrowTable, reading
@@ -184,10 +185,14 @@ def _as_integers(column: Any) -> Any:
     """Text that turned out to be whole numbers, with no leading zero to lose."""
     if is_text(column) and len(column) and str(column[0]).isdigit():
         with suppress(pa.ArrowInvalid):
-            integers = column.cast(pa.int64())
-            if compute.sum(compute.starts_with(column, "0")) == compute.sum(compute.equal(column, "0")):
-                return integers
+            return pa.chunked_array(parallel_map(_without_padding, column.chunks))
     return column
+
+
+def _without_padding(text: Any) -> Any:
+    if compute.any(compute.not_equal(text.filter(compute.starts_with(text, "0")), "0")).as_py():
+        raise pa.ArrowInvalid
+    return text.cast(pa.int64())
 
 
 def _refuse_open_quote(path: Path, table: ArrowTable) -> None:

@@ -96,3 +96,10 @@ def test_names_stay_text_in_keys_and_comments(tmp_path):
 def test_a_slip_is_named(customers, task, keys, words):
     with pytest.raises(InputError, match=f"Did you mean {words}"):
         draft_config(customers, task, **keys)
+
+
+def test_drafted_rules_find_a_habit(tmp_path):
+    (tmp_path / "till.csv").write_text("bread,butter\nmilk\nbread,butter,jam\ntea,milk\n" * 10)
+    assert (
+        run(draft_config(tmp_path / "till.csv", "rules"), tmp_path)[0]["trials"][0]["metrics"]["n_rules"] > 0
+    )
