@@ -136,8 +136,9 @@ def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
 
 def _leave_out_dropped_rows(table: Table, stages: list[Stage]) -> None:
     """From here on the table is the rows that are left, so ids, targets and answers stay aligned."""
-    kept, dataset = stages[0].training.kept, table.dataset
-    if not all(np.array_equal(stage.training.kept, kept) for stage in stages):
+    choices = [stage.training.kept for stage in stages]
+    kept, dataset = choices[0], table.dataset
+    if len({None if one is None else one.tobytes() for one in choices}) > 1:
         raise InputError(
             "The sweeps or seeds under `prepare` drop different rows, so their metrics would not compare. "
             "Give the steps that drop rows one setting and a random_state."

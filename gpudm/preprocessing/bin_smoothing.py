@@ -25,12 +25,10 @@ class BinSmoother(BinStep):
 
     def _learn(self, rows: Rows, y: Any) -> None:
         super()._learn(rows, y)
-        self.bin_values_ = [
-            self._summarise(
-                *map_columns(lambda cells: np.sort(to_host(as_float64(cells))), rows, [at]), edges
-            )
-            for at, edges in enumerate(self.bin_edges_)
-        ]
+        self.bin_values_ = []
+        for at, edges in enumerate(self.bin_edges_):
+            (cells,) = map_columns(as_float64, rows, [at])
+            self.bin_values_.append(self._summarise(np.sort(to_host(cells)), edges))
 
     def _summarise(self, ordered: Array, edges: Array) -> Array:
         """(bins, 2): the two values that a bin can stand for, equal unless by boundary."""

@@ -77,6 +77,7 @@ class ConceptHierarchy(Step):
 
     def _intervals(self) -> dict[str, tuple[float, float]]:
         found = {}
+        ends: Any
         for name, ends in (self.mapping or {}).items():
             if isinstance(ends, list) and not any(isinstance(end, str) for end in ends):
                 low, high, *_ = *ends, None, None

@@ -46,7 +46,8 @@ class Preparation:
                 if isinstance(step, RowStep):
                     before = features.shape[0]
                     features, labels = step.fit_resample(features, labels)
-                    moves = to_host(vars(step).pop("destinations_"))  # a saved model has no use for them
+                    moves = to_host(step.destinations_)
+                    del step.destinations_  # a saved model has no use for them
                     destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
                     self._note_rows(step, before, features.shape[0], moves)
                 else:
