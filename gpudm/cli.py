@@ -98,6 +98,31 @@ def run(
 
 
 @app.command()
+def init(
+    data: Annotated[Path, typer.Argument(help="The table.")],
+    task: Annotated[str, typer.Option(help="cluster, outliers, classify, rules or describe.")],
+    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The classes or known labels.")] = None,
+    row_id: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="What names each row.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="If the text is not UTF-8, such as cp1252.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any other key of `data`, such as sheet=Sales."),
+    ] = None,
+) -> None:
+    """Print a commented config for a file."""
+    from gpudm.experiment.document import Document
+    from gpudm.experiment.draft import draft_config
+
+    keys = Document.open({})
+    for setting in settings or []:
+        keys.set_from_text(setting.removeprefix("data."))
+    given = {
+        key: value for key, value in (("target", target), ("id", row_id), ("encoding", encoding)) if value
+    }
+    typer.echo(draft_config(data, task, **keys.values | given).encode(), nl=False)  # a config is UTF-8
+
+
+@app.command()
 def check(
     config: ConfigFile,
     out: Out = None,

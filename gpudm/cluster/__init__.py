@@ -1,9 +1,14 @@
 """Clustering methods. Noise, where a method has it, is labelled -1."""
 
+from gpudm.cluster.agnes import AgglomerativeClustering
+from gpudm.cluster.birch import Birch
+from gpudm.cluster.chameleon import Chameleon
 from gpudm.cluster.clara import CLARA
 from gpudm.cluster.clarans import CLARANS
 from gpudm.cluster.clique import CLIQUE
+from gpudm.cluster.cure import CURE
 from gpudm.cluster.dbscan import DBSCAN
+from gpudm.cluster.diana import DIANA
 from gpudm.cluster.gaussian_mixture import GaussianMixture
 from gpudm.cluster.kmeans import KMeans
 from gpudm.cluster.kmedoids import KMedoids
@@ -16,11 +21,16 @@ __all__ = [
     "CLARA",
     "CLARANS",
     "CLIQUE",
+    "CURE",
     "DBSCAN",
+    "DIANA",
     "OPTICS",
     "PAM",
     "ROCK",
     "STING",
+    "AgglomerativeClustering",
+    "Birch",
+    "Chameleon",
     "GaussianMixture",
     "KMeans",
     "KMedoids",

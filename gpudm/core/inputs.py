@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
-from gpudm.backend.memory import require
+from gpudm.backend.memory import map_tiles, require
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.core.rows import ArrayRows, Rows, SparseRows
 from gpudm.errors import CellError, InputError, InputTypeError
@@ -54,8 +54,15 @@ def as_rows(X: Any, place: Placement | None = None) -> Rows:
 def refuse_infinity(rows: Rows) -> Rows:
     """For rows that may have gaps."""
     if not (np.all(rows.frame.low >= -LARGEST_VALUE) and np.all(rows.frame.high <= LARGEST_VALUE)):
-        rows.map(lambda offset, block: refuse_cells(abs(as_float64(block)) > LARGEST_VALUE, block, offset))
+        rows.map(_refuse_infinity_in)
     return rows
+
+
+def _refuse_infinity_in(offset: int, block: Array) -> None:
+    xp = placement_of(block).xp
+    limit = min(LARGEST_VALUE, float(xp.finfo(block.dtype).max))
+    if bool(xp.any(map_tiles(lambda tile: xp.reshape(xp.any(abs(tile) > limit), (1,)), block))):
+        refuse_cells(abs(block) > limit, block, offset)
 
 
 def as_sparse_rows(X: Any) -> Rows:

@@ -9,6 +9,7 @@ from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import as_float64
 from gpudm.backend.threads import spans
 from gpudm.core.rows import Rows
+from gpudm.kernels.column_moments import column_moments
 
 # By the dtype's bits. Real float32 data, such as ten minutes of epoch seconds, can span very few.
 _NOISE_ULPS = {32: 2, 64: 8}
@@ -56,9 +57,24 @@ def rounding_noise(rows: Rows) -> Array:
 
 def mean_and_scale(rows: Rows) -> tuple[Array, Array]:
     """Each column's mean, and its standard deviation or, where it is constant, its `column_ranges`."""
-    xp, n = rows.place.xp, rows.shape[0]
-    # Relative to its range, no column's squares overflow or vanish.
+    xp = rows.place.xp
+    # Relative to its range, no column's squares overflow or vanish; about its median, they do not cancel.
     origin, ranges = rows.place.put(rows.frame.origin), column_ranges(rows)
-    offset = column_sums(rows, lambda tile: (tile - origin) / ranges) / n
-    deviation = xp.sqrt(column_sums(rows, lambda tile: ((tile - origin) / ranges - offset) ** 2) / n)
+    _, offset, square = xp.unstack(
+        rows.add_up(lambda _, b: column_moments(b, origin, ranges)) / rows.shape[0]
+    )
+    deviation = xp.sqrt(xp.clip(square - offset * offset, min=0.0))
     return origin + offset * ranges, xp.where(rows.place.put(is_constant(rows)), ranges, deviation * ranges)
+
+
+def known_means(rows: Rows) -> Array:
+    """Of the values that are not NaN; 0 for a column without any. A constant column's is that constant."""
+    xp = rows.place.xp
+
+    def about(origin: Array) -> Array:
+        with np.errstate(over="ignore"):  # only the squares can
+            powers = rows.add_up(lambda _, block: column_moments(block, origin, xp.ones_like(origin)))
+        return origin + powers[1, :] / xp.clip(powers[0, :], min=1.0)
+
+    mean = about(rows.place.put(np.nan_to_num(rows.frame.origin)))
+    return about(mean) if np.isnan(rows.frame.origin).any() else mean

@@ -111,6 +111,11 @@ class Step(TransformerMixin, Estimator, ABC):
                         setattr(self, name, job.answer(value))
         return self
 
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        is_plain = hasattr(X, "__dlpack__") and self.device is None and not self.wants_categories()
+        X = ArrayRows(as_table(X)) if is_plain else X  # so that its cells are checked once
+        return self.fit(X, y).transform(X)
+
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:
             if not self.chosen_:

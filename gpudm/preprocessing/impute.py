@@ -6,10 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
-from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.columns import UNSEEN, Column
-from gpudm.core.moments import column_sums
+from gpudm.core.moments import known_means
 from gpudm.errors import InputError
 from gpudm.preprocessing.base import Step, beside, map_columns
 
@@ -71,17 +70,6 @@ class SimpleImputer(Step):
     def _change(self, tile: Array) -> Array:
         xp = namespace(tile)
         return xp.where(xp.isnan(tile), xp.astype(beside(self.statistics_, tile), tile.dtype), tile)
-
-
-def known_means(rows: Rows) -> Array:
-    """Summed about a value of each column, so that a constant column's mean is that constant."""
-    xp, frame = rows.place.xp, rows.frame
-    if not np.isnan(frame.low).any():
-        origin = rows.place.put(frame.origin)
-        return origin + column_sums(rows, lambda tile: tile - origin) / rows.shape[0]
-    known = xp.clip(column_sums(rows, lambda tile: as_float64(~xp.isnan(tile))), min=1.0)
-    mean = column_sums(rows, lambda tile: xp.where(xp.isnan(tile), 0.0, tile)) / known
-    return mean + column_sums(rows, lambda tile: xp.where(xp.isnan(tile), 0.0, tile - mean)) / known
 
 
 def _median(cells: Array) -> float:

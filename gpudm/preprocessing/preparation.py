@@ -51,7 +51,7 @@ class Preparation:
                     destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
                     self._note_rows(step, before, features.shape[0], moves)
                 else:
-                    features = step.fit(features, labels).transform(features)
+                    features = step.fit_transform(features, labels)
             self.columns = step.columns_out()
             if not self.columns:
                 raise InputError("No column is left after preparation. Check the steps under `prepare`.")

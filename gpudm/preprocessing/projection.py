@@ -13,7 +13,7 @@ from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import spans
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column
-from gpudm.core.moments import column_sums
+from gpudm.core.moments import known_means
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
 from gpudm.preprocessing.base import InvertibleStep, beside
@@ -55,8 +55,7 @@ class Projection(InvertibleStep, ABC):
         frame = rows.frame
         unit = max(frame.spread, 0.0 if self.is_centred else float(np.abs(frame.origin).max())) or 1.0
         unit = 1.0 if 1e-100 < unit < 1e100 else unit
-        origin = place.put(frame.origin)
-        mean = origin + column_sums(rows, lambda tile: tile - origin) / n
+        mean = known_means(rows)
         self.mean_ = mean if self.is_centred else xp.zeros_like(mean)
         if n >= d:
             scatter = rows.add_up(lambda _, block: _scatter(block, mean, unit))
