@@ -126,7 +126,7 @@ class Dataset:
             if np.isnan(error.value)
             else (f"is {error.value}", "Replace it.")
         )
-        place = self.table.place(getattr(error, "name", None) or self.feature_names[error.column], error.row)
+        place = self.table.place(error.name or self.feature_names[error.column], error.row)
         return InputError(f"{place}: the value {found}. {remedy}")
 
     def gap_notes(self) -> list[str]:
