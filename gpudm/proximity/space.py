@@ -79,8 +79,9 @@ class Space:
     @property
     def form(self) -> Form | None:
         """Where given, kernels that apply it to `points` find the true distances."""
-        restored = self.distance is not None and (self.distance.cosine or self.distance.unit != 1)
-        return None if restored or self.metric.is_precomputed else self.metric.form
+        if self.distance is not None:
+            return Form(self.distance.p, cosine=self.distance.cosine) if self.distance.unit == 1 else None
+        return None if self.metric.is_precomputed else self.metric.form
 
     @property
     def stored(self) -> Array | None:
@@ -98,15 +99,13 @@ class Space:
         """Float64 distances between two sets of training rows. Of a precomputed matrix it may be a view."""
         if self.metric.is_precomputed:
             if columns is None or isinstance(columns, slice):
-                part = self.points[:, slice(*(columns or slice(None)).indices(self.n))]
-                return self._take(part, rows)
+                return self._take(self.points, rows)[:, slice(*(columns or slice(None)).indices(self.n))]
             starts = self._take(arange(self.n, self.points), rows)[:, None] * self.n
             return gather(self.place.xp.reshape(self.points, (-1,)), starts + self.place.put(columns))
         queries, references = self._take(self.points, rows), self._take(self.points, columns)
         memo = self.memo if columns is None else None
-        return self.metric.restore(
-            distance_tile(queries, references, self.metric.form, self.body, memo), queries
-        )
+        found = distance_tile(queries, references, self.form or self.metric.form, self.body, memo)
+        return found if self.form else self.metric.restore(found, queries)
 
     def tiles(self, columns: Selection = None) -> Iterator[tuple[int, Array]]:
         """(first row, tile) for bounded runs of rows against `columns`."""

@@ -17,6 +17,7 @@ class Form(NamedTuple):
 
     p: float = 2.0
     flags: int | None = None
+    cosine: bool = False  # half the square of the Euclidean distance, for rows of length 1
 
     def body(self, wanted: str) -> str:
         """Other powers cost the same everywhere, and the portable body keeps them from overflowing."""

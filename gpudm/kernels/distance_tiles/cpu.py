@@ -16,6 +16,7 @@ from gpudm.kernels.simd import Vec, lanes, load, load_splat, store, where_less
 
 _TASK_CELLS = 1 << 21
 _TASK_ROWS = 64
+_NORM, _COSINE = -1, -2  # in the place of a count of flags
 _CACHED_CELLS = 4096  # of panels, which stay in the first cache while the quads go by
 
 
@@ -39,7 +40,7 @@ def _mismatch(panels: Array, at: int, quads: Array, first: int, d: int, flags: i
 
 @inline
 def quad_distances(panels: Array, at: int, quads: Array, quad: int, d: int, p: float, flags: int) -> Any:
-    """Between the panel at offset `at` and a quad's four rows. `flags` is negative for a norm."""
+    """Between the panel at offset `at` and a quad's four rows."""
     if flags >= 0:
         first = quad * d * QUAD
         return (
@@ -53,7 +54,10 @@ def quad_distances(panels: Array, at: int, quads: Array, quad: int, d: int, p: f
     if p == math.inf:
         return quad_differences(panels, at, quads, quad, d, math.inf)
     a0, a1, a2, a3 = quad_differences(panels, at, quads, quad, d, None)
-    return simd.sqrt(a0), simd.sqrt(a1), simd.sqrt(a2), simd.sqrt(a3)
+    a0, a1, a2, a3 = simd.sqrt(a0), simd.sqrt(a1), simd.sqrt(a2), simd.sqrt(a3)
+    if flags == _COSINE:
+        return a0 * a0 * 0.5, a1 * a1 * 0.5, a2 * a2 * 0.5, a3 * a3 * 0.5
+    return a0, a1, a2, a3
 
 
 @kernel
@@ -107,7 +111,7 @@ def panels_of(rows: Array, memo: Memo) -> Array:
 
 
 def form_arguments(form: Form) -> tuple[float, int]:
-    return float(form.p), -1 if form.flags is None else form.flags
+    return float(form.p), form.flags if form.flags is not None else _COSINE if form.cosine else _NORM
 
 
 def _fill_all(

@@ -27,7 +27,10 @@ def tile_of(
     flags: tl.tensor,
     FORM: tl.constexpr,
 ) -> tl.tensor:
-    """Distances between (m, d) queries and (d, n) references. Past either's end, its last row repeats."""
+    """Distances between (m, d) queries and (d, n) references. Past either's end, its last row repeats.
+
+    `flags` is negative for the cosine distance.
+    """
     left = queries + tl.minimum(rows, m - 1) * d
     right = references + tl.minimum(columns, n - 1)
     summed = tl.zeros((rows.shape[0], columns.shape[0]), tl.float64)
@@ -48,6 +51,7 @@ def tile_of(
             compared += counts.to(tl.int32)
     if FORM == "euclidean":
         summed = tl.sqrt(summed)
+        summed = tl.where(flags < 0, summed * summed * 0.5, summed)
     if FORM == "mismatch":
         alike = tl.load(left + d - 1)[:, None] * tl.load(right)[None, :]
         summed = tl.where(compared > 0, summed / tl.maximum(compared, 1), 1 - alike)
@@ -97,7 +101,7 @@ def _launch(queries: Array, columns: Array, form: Form, out: Array) -> Array:
         triton_launch.launch(
             _fill,
             (ceil_div(m, ROWS) * ceil_div(n, COLUMNS),),
-            *(queries.contiguous(), columns, out, m, n, d, form.flags or 0),
+            *(queries.contiguous(), columns, out, m, n, d, -1 if form.cosine else form.flags or 0),
             FORM=form_name(form),
             CONDENSED=out.ndim == 1,
             ROWS=ROWS,

@@ -35,6 +35,9 @@ def _mismatches(queries: Array, references: Array, flags: int) -> Array:
 def _between(queries: Array, references: Array, form: Form) -> Array:
     if form.flags is not None:
         return _mismatches(queries, references, form.flags)
+    if form.cosine:
+        chords = _between(queries, references, Form())
+        return chords * chords / 2
     if isinstance(queries, np.ndarray) and form.p in _SCIPY_NAMES:
         from scipy.spatial.distance import cdist
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from gpudm.kernels.dispatch import Memo, run
 from gpudm.kernels.distance_tiles import Form
 
 _CPU_TILE_COLUMNS = 1024
+_PARTS = 4  # of the rows, for threads that cannot share the columns
 _FEW_COLUMNS = 16
 _CACHED_ROWS = 1000
 
@@ -76,15 +77,18 @@ def swap_sums(source: Source, terms: Terms, candidates: Array | None = None) -> 
     if source.stored is not None and candidates is None and source.body != "portable":
         return run(__name__, source.body, "sums_of_matrix", source.stored, terms)
     place, count = placement_of(source.points), source.n if candidates is None else len(candidates)
-    width = count if place.is_gpu else min(count, _CPU_TILE_COLUMNS)
-    heights = spans(len(terms.rows), tile_rows(place, 32 * width))
+    width = count if place.is_gpu or source.stored is not None else min(count, _CPU_TILE_COLUMNS)
+    heights = spans(len(terms.rows), tile_rows(place, 16 * width, at_least=32))
 
-    def add_up(span: tuple[int, int]) -> Array:
-        columns = slice(*span) if candidates is None else candidates[slice(*span)]
-        tiles = ((source.tile(terms.rows[a:b], columns), terms.of_tile(a, b)) for a, b in heights)
+    def add_up(columns: tuple[int, int], part: list[tuple[int, int]]) -> Array:
+        chosen = slice(*columns) if candidates is None else candidates[slice(*columns)]
+        tiles = ((source.tile(terms.rows[a:b], chosen), terms.of_tile(a, b)) for a, b in part)
         return reduce(add, (run(__name__, source.body, "sums_of_matrix", *tile) for tile in tiles))
 
-    return place.xp.concat(map_on(place, add_up, spans(count, width)), axis=1)
+    if width < count:
+        return place.xp.concat(map_on(place, partial(add_up, part=heights), spans(count, width)), axis=1)
+    parts = [heights[first::_PARTS] for first in range(min(_PARTS, len(heights)))]
+    return reduce(add, map_on(place, partial(add_up, (0, count)), parts))
 
 
 def nearest_two(source: Source, medoids: Array, rows: Array | None = None) -> tuple[Array, Array, Array]:
