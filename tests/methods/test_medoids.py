@@ -140,6 +140,12 @@ def test_few_distinct_rows(method):
     assert_array_equal(method(7, random_state=0).fit(POINTS[:7]).labels_, range(7))
 
 
+def test_a_mostly_missing_medoid_is_reported():
+    table = np.vstack([np.column_stack([np.ones(9), POINTS[:9]]), [1, np.nan, np.nan, np.nan]])
+    with pytest.warns(GpudmWarning, match="row 9 is mostly missing"):
+        PAM(1, metric="gower").fit(table)
+
+
 def test_a_sweep_shares_the_matrix_and_the_start(monkeypatch):
     alone = [PAM(k).fit(POINTS).medoid_indices_ for k in (2, 7, 4)]
     calls = []

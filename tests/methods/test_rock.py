@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -66,3 +67,11 @@ def test_refusals():
         ROCK().fit(BASKETS)
     with pytest.raises(InputError, match=r"absent .* or present .*'gower'"):
         ROCK().fit(BASKETS * 2.5)
+
+
+def test_the_papers_mushroom_clusters(reference_data):
+    frame = pd.read_csv(reference_data / "classes/mushrooms.csv", na_values="?")
+    counts = pd.crosstab(ROCK(20, theta=0.8).fit(frame.drop(columns="type")).labels_, frame["type"])
+    assert len(counts) == 21
+    assert sorted(counts.sum(axis=1))[-5:] == [704, 768, 1296, 1728, 1728]
+    assert counts[counts.min(axis=1) > 0].to_numpy().tolist() == [[32, 72]]

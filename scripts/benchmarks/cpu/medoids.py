@@ -6,7 +6,7 @@ from typing import Any
 
 import kmedoids
 import numpy as np
-from benchmarks.cpu_data import optional, table
+from benchmarks.cpu_data import table
 from benchmarks.harness import Case, Contest
 from benchmarks.r_session import HAS_R, evaluate, send
 from scipy.spatial.distance import pdist, squareform
@@ -82,14 +82,10 @@ def clara(name: str, k: int) -> Contest:
 
 
 def clarans(name: str, k: int) -> Contest:
+    """pyclustering's CLARANS misjudges swaps and seldom ends, so the peer is another local search."""
     rows = table(name, "float64")
-
-    def peer() -> float:
-        search = optional("pyclustering.cluster.clarans").clarans(rows.tolist(), k, 2, 250)
-        medoids = search.process().get_medoids()
-        return float(pairwise_distances(rows, rows[medoids]).min(axis=1).sum())
-
-    return Contest(lambda: CLARANS(k, random_state=0).fit(rows).inertia_, {"pyclustering": peer}, within(0.1))
+    peers = {"kmedoids FasterPAM": lambda: kmedoids.fasterpam(peers_matrix(rows), k, random_state=0).loss}
+    return Contest(lambda: CLARANS(k, random_state=0).fit(rows).inertia_, peers, within(0.03))
 
 
 def rock(n: int, theta: float) -> Contest:
@@ -114,6 +110,7 @@ def cases() -> Iterator[Case]:
     yield Case("PAM, precomputed 5000 k=10", partial(pam, "blobs 5000x16", 10, True), 2)
     for name, k in [("blobs 5000x2", 15), ("blobs 100000x2", 10), ("blobs 200000x32", 40)]:
         yield Case(f"CLARA, {name} k={k}", partial(clara, name, k), 2)
-    yield Case("CLARANS, blobs 300x2 k=5", partial(clarans, "blobs 300x2", 5), 20)
+    for name, k in [("blobs 2000x16", 10), ("blobs 8000x8", 5)]:
+        yield Case(f"CLARANS, {name} k={k}", partial(clarans, name, k), 2)
     for n, theta in [(500, 0.5), (2000, 0.3), (6000, 0.7)]:
         yield Case(f"ROCK, {n}x60 theta={theta}", partial(rock, n, theta), 2)
