@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpudm.core import Estimator, Rows
+from gpudm.core.columns import code_categories
 from gpudm.proximity.distance import Exponent
-from gpudm.proximity.metric import MetricName, allows_missing, wants_categories
+from gpudm.proximity.metric import MetricName, allows_missing, refuse_text, wants_categories
 from gpudm.proximity.space import Space, check_square
 
 
@@ -32,6 +33,11 @@ class ProximityEstimator(Estimator):
     def check_shape(self, n_rows: int, n_features: int) -> None:
         if self.metric == "precomputed":
             check_square(n_rows, n_features)
+
+    def _fitting(self, X: Any) -> Any:
+        if hasattr(X, "columns") and not self.wants_categories():
+            refuse_text(self.metric, code_categories(X)[1] or ())
+        return super()._fitting(X)
 
     def _space(self, rows: Rows) -> Space:
         """The training rows under this metric. Call it inside `_fitting`."""

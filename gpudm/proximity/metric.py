@@ -44,6 +44,14 @@ def allows_missing(metric: str) -> bool:
     return metric in _MISMATCHES
 
 
+def refuse_text(metric: str, columns: Sequence[Column]) -> None:
+    if not wants_categories(metric) and (text := next((c for c in columns if c.is_nominal), None)):
+        raise InputError(
+            f"Column '{text.name}' is text, which the metric '{metric}' cannot measure. "
+            "Use 'gower' or 'matching', or encode the column first."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     """Small and plain enough to save. With neither part, rows already are distances to the training rows."""
@@ -60,11 +68,7 @@ class Metric:
         if name == "precomputed":
             return cls()
         columns = columns or numbered(rows.shape[1])
-        if not wants_categories(name) and (text := next((c for c in columns if c.is_nominal), None)):
-            raise InputError(
-                f"Column '{text.name}' is text, which the metric '{name}' cannot measure. "
-                "Use 'gower' or 'matching', or encode the column first."
-            )
+        refuse_text(name, columns)
         if name in get_args(DistanceName):
             named: Any = "chebyshev" if name == "minkowski" and p == math.inf else name
             return cls(distance=Distance.fit(named, 2 if p == math.inf else p, rows))

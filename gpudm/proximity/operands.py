@@ -60,6 +60,8 @@ class Operands:
                 if str(name) not in names:
                     raise InputError(f"{what} names '{name}', which is no column. {suggest(name, names)}")
             return {names.index(str(name)): value for name, value in (declared or {}).items()}
+        if what == "levels" and (isinstance(declared, str) or not np.iterable(declared)):
+            raise InputError(f"levels is {declared!r}. List the values, lowest first.")
         if isinstance(declared, str) or (what == "levels" and all(np.ndim(item) == 0 for item in declared)):
             return dict.fromkeys(range(len(names)), declared)
         if len(declared) != len(names):

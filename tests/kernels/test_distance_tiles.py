@@ -21,7 +21,9 @@ def sample(form, n):
     return np.column_stack([table, np.isnan(table[:, 2:]).all(1) & ~(table[:, :2] == 1).any(1)])
 
 
-@pytest.mark.parametrize("form", [Form(1), Form(2), Form(3), Form(np.inf), Form(flags=2), Form(cosine=True)], ids=str)
+@pytest.mark.parametrize(
+    "form", [Form(1), Form(2), Form(3), Form(np.inf), Form(flags=2), Form(cosine=True)], ids=str
+)
 def test_tiles_and_condensed_distances_are_exact_and_agree(kernel_engine, form):
     table, body = sample(form, 133), kernel_engine.body
     points = kernel_engine.put(table)

@@ -166,6 +166,8 @@ def test_refusals():
     for init in ([1, 1], [1, 300], [1], np.array([0.5, 2])):
         with pytest.raises(InputError, match="2 different row numbers"):
             PAM(2, init=init).fit(POINTS)
+    with pytest.raises(InputError, match=r"'colour' is text.*'gower'"):
+        PAM().fit(mixed_frame())
     with pytest.raises(InputError, match="sample_size is 8"):
         CLARA(sample_size=8).fit(POINTS)
 

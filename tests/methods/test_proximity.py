@@ -139,6 +139,7 @@ def test_a_precomputed_matrix_may_be_off_by_rounding_only():
         (lambda: proximity.binary_asymmetric([["y"], ["n"]]), "which value means present"),
         (lambda: proximity.ordinal_distance([["S"], ["M"], ["L"]]), "no known order"),
         (lambda: proximity.ordinal_distance([["S"], ["XS"]], levels=SIZES), "'XS', which is not in"),
+        (lambda: proximity.ordinal_distance(CODES, levels=4), "List the values"),
         (lambda: gower(mixed_frame(), kinds={"fevr": "nominal"}), "Did you mean 'fever'"),
         (lambda: gower(mixed_frame(), kinds={"colour": "ordinal"}), "give its levels"),
         (lambda: proximity.kl_divergence([[1, 2]], [[1, 1], [0, 0]]), "Row 1 of Y"),
