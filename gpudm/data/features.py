@@ -32,7 +32,7 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
     values = table[column]
     if column in layout.categories:
         return _as_column(_codes(table, column, layout, is_training))
-    spelling = dict(layout.spellings.get(column, {}))
+    spelling = ({} if is_training else {"unit": ""}) | layout.spellings.get(column, {})
     if layout.kinds.get(column) == "date":
         values = _as_column(as_days(read_dates(table, column, spelling)))
         table.record(column, "dates became days since 1970")

@@ -117,7 +117,8 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
         table.source.decimal or written.decimal or _decimal_from_elsewhere(table, column, written, spelling)
     )
     unit = f"{written.currency} {written.unit}".strip()
-    if (usual := spelling.setdefault("unit", unit)) != unit and written.is_like_number.any() and unit:
+    usual = spelling.setdefault("unit", unit)
+    if unit not in ("", usual) and (usual or written.unit):  # a currency sign may be mere formatting
         trained = f"'{usual}'" if usual else "no unit"
         problem = f"is in '{unit}', and the training data had {trained}. Write both alike."
         raise table.refusal(column, written.is_like_number, problem)

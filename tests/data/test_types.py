@@ -180,3 +180,9 @@ def test_the_case_of_a_short_code_counts_only_if_it_looks_deliberate(cells, leve
     dataset = read(cells)
     assert dataset.categories["x"] == levels
     assert UNSEEN not in dataset.features
+
+
+def test_a_unit_that_the_training_file_lacked_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("x\n12%\n")
+    with pytest.raises(InputError, match="the training data had no unit"):
+        load_like(Source(path=str(tmp_path / "t.csv")), dataset_of({"x": [0.1, 0.2]}).layout)
