@@ -24,7 +24,7 @@ def read_sheet(path: Path, source: Source, wanted: Wanted) -> Parsed:
         if source.sheet is not None and str(source.sheet) not in names:
             raise InputError(f"{path.name} has no sheet '{source.sheet}'. {suggest(source.sheet, names)}")
         asked = names if source.sheet is None else [str(source.sheet)]
-        sheets = list(map(book.get_sheet_by_name, asked))
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in asked]
         most = max(one.height * one.width for one in sheets)
         sheet = next(one for one in sheets if 10 * one.height * one.width >= most)  # not a cover page
         rows = sheet.to_python(skip_empty_area=source.skip_rows is None)
