@@ -9,7 +9,7 @@ from numba import types
 
 from gpudm.backend import Array
 from gpudm.kernels import simd
-from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels.jit import inline
 
 
 @simd.intrinsic
@@ -45,10 +45,3 @@ def unite(parent: Array, first: int, second: int) -> bool:
             return False
         if _adopt(parent, max(first, second), min(first, second)):
             return True
-
-
-@kernel
-def flatten(parent: Array) -> None:
-    """Point every member at its root."""
-    for member in range(len(parent)):
-        parent[member] = parent[parent[member]]

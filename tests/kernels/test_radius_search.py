@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 from gpudm.backend import HOST, to_host
 from gpudm.backend.memory import memory_limit
+from gpudm.kernels.k_nearest import splits
 from gpudm.kernels.radius_search import RadiusIndex
 from tests.support.engines import Engine
 from tests.support.tables import KINDS, make_table
@@ -35,6 +36,7 @@ def check(engine, table, p=2, radii=None):
     index, members = RadiusIndex(engine.put(table), p), np.arange(len(table)) % 5 > 0
     expected = (distances[:, :, None] <= radii).sum(axis=1)
     assert_array_equal(to_host(index.counts(index.references, radii)), expected, strict=True)
+    assert_array_equal(to_host(index.counts(index.references, radii, enough=9)), np.minimum(expected, 9))
     roots = index.components(radii[0], engine.put(members))
     assert_array_equal(to_host(roots), lowest_connected(distances <= radii[0], members))
 
@@ -91,6 +93,14 @@ def test_a_deep_tree(d, share):
     table, engine = make_table("plain32", 2000, d), Engine(HOST, "cpu")
     with engine.running():
         check(engine, table, radii=radii_for(distances_of(table[:200], table, 2), [share]))
+
+
+def test_splits_do_not_depend_on_how_they_are_shared_out(monkeypatch):
+    table = make_table("heavy_tails", 3000, 3)
+    whole = splits.split_rows(table, 32)
+    monkeypatch.setattr(splits, "_TASK_ROWS", 100)
+    for ours, theirs in zip(splits.split_rows(table, 32), whole, strict=True):
+        assert_array_equal(ours, theirs)
 
 
 def test_tile_size_changes_nothing(engine):

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.threads import parallel_map
 from gpudm.kernels.jit import inline, inline_sum, kernel
 from gpudm.kernels.panels import QUAD
 
 # Past this many columns a cut along one of them parts groups badly, unless the column is a flag.
 WIDE = 16
 _SAMPLE_ROWS = 48
+_TASK_ROWS = 1 << 16
 _TWO_MEANS_ROUNDS = 3
 # A cut at the mean explains 64% of a normal column's variance, 75% of a uniform one's, all of a flag's.
 _CLEAN_CUT = 0.9
@@ -114,12 +116,11 @@ def _partition(points: Array, rows: Array, moments: Array, direction: Array) -> 
 
 
 @kernel
-def _split(points: Array, leaf_rows: int, splits: Splits) -> int:
+def _split(points: Array, leaf_rows: int, splits: Splits, node: int, end: int, count: int) -> int:
+    """Cut the nodes from `node` up to `end`, numbering children from `count`. Returns the next number."""
     order, start, stop, child = splits
     moments, direction = np.empty((2, points.shape[1])), np.empty(points.shape[1], points.dtype)
-    start[0], stop[0] = 0, len(order)
-    node, count = 0, 1
-    while node < count:
+    while node < min(end, count):
         first, last = start[node], stop[node]
         child[node] = 0
         if last - first > leaf_rows:
@@ -138,5 +139,18 @@ def _split(points: Array, leaf_rows: int, splits: Splits) -> int:
 def split_rows(points: Array, leaf_rows: int) -> Splits:
     n = len(points)
     splits = Splits(np.arange(n), *np.empty((3, 2 * (n // QUAD) + 1), np.int64))
-    count = _split(points, leaf_rows, splits)
+    splits.start[0], splits.stop[0] = 0, n
+    first, count = 0, 1
+    while first < count:  # level by level, for as long as a level is worth sharing out
+        sizes = splits.stop[first:count] - splits.start[first:count]
+        sizes[sizes <= leaf_rows] = 0
+        if sizes.sum() < 2 * _TASK_ROWS:
+            count = _split(points, leaf_rows, splits, first, len(splits.child), count)
+            break
+        ends = np.flatnonzero(np.diff(np.cumsum(sizes) // _TASK_ROWS, prepend=0)) + 1
+        edges = np.union1d(ends, [0, len(sizes)])
+        numbers = count + 2 * np.concatenate([[0], np.cumsum(sizes > 0)])[edges]
+        tasks = np.column_stack([first + edges[:-1], first + edges[1:], numbers[:-1]]).tolist()
+        parallel_map(lambda task: _split(points, leaf_rows, splits, *task), tasks)
+        first, count = count, int(numbers[-1])
     return Splits(splits.order, splits.start[:count], splits.stop[:count], splits.child[:count])

@@ -28,12 +28,13 @@ from gpudm.kernels.k_nearest.walk import (
     prepared_for,
     push_children,
 )
+from gpudm.kernels.pairwise import norm
 from gpudm.kernels.panels import QUAD, accumulate, exact_distance, read_only, vectors
 from gpudm.kernels.radius_search.lanes import add_where, holding
 from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
-from gpudm.kernels.union_find import find, flatten, unite
+from gpudm.kernels.union_find import find, unite
 
-# What `_link` knows of a node, unless it is a row that all of the node's members are linked to.
+# What `_link` knows of a node, unless it is a place that all of the node's members are linked to.
 _UNKNOWN, _NO_MEMBERS = -1, -2
 
 
@@ -50,6 +51,15 @@ class _Tally(NamedTuple):
     outer: Array  # minus infinity once a lane has counted enough
     sums: Array  # (radii, lanes)
     unsettled: Array  # beside the stack: a bit for each radius that may cut through the node
+
+
+class _Sets(NamedTuple):
+    """Rows go by their places in the tree's order, so that near ones are near in memory."""
+
+    order: Array
+    members: Array
+    parent: Array
+    known: Array  # by node
 
 
 @inline
@@ -170,74 +180,60 @@ def _count(
 
 
 @inline
-def _common_root(tree: Tree, node: int, members: Array, parent: Array, known: Array) -> int:
-    """The root that all of a node's members have, if that can be told cheaply. It then stays true."""
-    if known[node] >= 0:
-        return int(find(parent, known[node]))
-    common = np.int64(_NO_MEMBERS)
-    left = tree.child[node]
-    first = tree.first_quad[node] * QUAD
-    for part in range(2 if left else tree.stop[node] - tree.start[node]):
-        row = (
-            known[left + part] if left else tree.rows[first + part] if members[first + part] else _NO_MEMBERS
-        )
-        if row == _UNKNOWN:
+def _common_root(tree: Tree, node: int, sets: _Sets) -> int:
+    """The root that all of a node's members have, if that can be told cheaply. They then always share one."""
+    if sets.known[node] >= 0:
+        return int(find(sets.parent, sets.known[node]))
+    common, left = np.int64(_NO_MEMBERS), tree.child[node]
+    for part in range(left, left + 2) if left else range(tree.start[node], tree.stop[node]):
+        place = sets.known[part] if left else part if sets.members[part] else _NO_MEMBERS
+        if place == _UNKNOWN:
             return _UNKNOWN
-        if row >= 0:
-            root = find(parent, row)
+        if place >= 0:
+            root = find(sets.parent, place)
             if common >= 0 and root != common:
                 return _UNKNOWN
             common = root
-    known[node] = common
+    sets.known[node] = common
     return int(common)
 
 
 @kernel
-def _link(
-    search: _Search,
-    p: float | None,
-    order: Array,
-    places: Array,
-    walk: Walk,
-    radius: float,
-    members: Array,
-    known: Array,
-    parent: Array,
-) -> None:
-    """Link each row to those before it. `members` is by slot, and `places` are in the tree's order."""
-    tree, d, width = search.tree, search.queries.shape[1], lanes(walk.panel)
-    roots = np.empty(width, np.int64)
-    for first in range(0, len(order), width):
-        rows = order[first : first + width]
-        last_place = places[rows[-1]]
-        inner, outer = _limits(
-            radius, begin(search.queries, rows, search.frame, p, search.bounds, walk), search, p
-        )
+def _link(search: _Search, p: float | None, places: Array, walk: Walk, radius: float, sets: _Sets) -> None:
+    """Link the members at `places` to those before them."""
+    tree, d, width, parent = search.tree, search.queries.shape[1], lanes(walk.panel), sets.parent
+    rows, roots = np.empty(width, np.int64), np.empty(width, np.int64)
+    for first in range(0, len(places), width):
+        last_place = places[min(first + width, len(places)) - 1]
         for lane in range(width):
-            roots[lane] = find(parent, walk.rows[lane])
+            place = places[first + lane] if first + lane < len(places) else last_place
+            rows[lane], roots[lane] = sets.order[place], find(parent, place)
+            if first + width + lane < len(places):
+                simd.prefetch(search.queries, sets.order[places[first + width + lane]] * d)
+        slack = begin(search.queries, rows, search.frame, p, search.bounds, walk)
+        inner, outer = _limits(radius, slack, search, p)
         depth = np.int64(1)
         while depth:
             depth -= 1
             node = walk.pending[depth]
             near = at_most(load(walk.gaps, depth * width), outer)
-            if not near or tree.start[node] > last_place or known[node] == _NO_MEMBERS:
+            if not near or tree.start[node] > last_place or sets.known[node] == _NO_MEMBERS:
                 continue
-            common = _common_root(tree, node, members, parent, known)
-            if not near & ~holding(roots, common, walk.panel):
+            if not near & ~holding(roots, _common_root(tree, node, sets), walk.panel):
                 continue
             if tree.child[node]:
                 push_children(tree, tree.child[node], d, p, walk, depth)
                 depth += 2
                 continue
             for entry in range(log_leaf(tree, node, d, p, outer, walk, np.int64(0))):
-                slot = walk.logged[entry]
-                if not members[slot]:
+                place = tree.start[node] + walk.logged[entry] - tree.first_quad[node] * QUAD
+                if place > last_place or not sets.members[place]:
                     continue
-                root = find(parent, tree.rows[slot])
-                near = at_most(load(walk.log, entry * width), outer) & ~holding(roots, root, walk.panel)
+                root = find(parent, place)
+                joined = holding(roots, root, walk.panel)
+                near = at_most(load(walk.log, entry * width), outer) & ~joined
                 hits = _hits(search, p, walk, entry, near, inner, radius)
                 if hits:
-                    joined = holding(roots, root, walk.panel)
                     while hits:
                         theirs = roots[trailing_zeros(hits)]
                         unite(parent, root, theirs)
@@ -246,6 +242,32 @@ def _link(
                     root = find(parent, root)
                     for lane in range(width):
                         roots[lane] = root if joined >> lane & 1 else roots[lane]
+
+
+@kernel
+def _link_small_boxes(tree: Tree, is_small: Array, sets: _Sets) -> None:
+    """Link all members of each box that is no wider than the radius, and note what is then known."""
+    linked = np.zeros(len(tree.child), np.bool_)
+    for node in range(len(linked)):
+        if is_small[node] and not linked[node]:
+            linked[node], first = True, _NO_MEMBERS
+            for place in range(tree.start[node], tree.stop[node]):
+                if sets.members[place]:
+                    sets.parent[place] = first = place if first < 0 else first
+        if tree.child[node]:
+            linked[tree.child[node]] = linked[tree.child[node] + 1] = linked[node]
+    for node in range(len(linked) - 1, -1, -1):
+        _common_root(tree, node, sets)
+
+
+@kernel
+def _lowest_rows(sets: _Sets, found: Array) -> None:
+    lowest = sets.order.copy()
+    for place in range(len(lowest)):
+        sets.parent[place] = root = sets.parent[sets.parent[place]]
+        lowest[root] = min(lowest[root], lowest[place])
+    for place in range(len(lowest)):
+        found[sets.order[place]] = lowest[sets.parent[place]]
 
 
 @kernel
@@ -319,6 +341,37 @@ def _set_up(queries: Array, references: Array, p: float, frame: Frame, memo: Mem
     return prepared, (search, None if p == 2 else float(p))
 
 
+def _is_small(prepared: Prepared, radius: float, p: float, memo: Memo) -> Array:
+    """By node, whether all of its rows are within the radius of each other."""
+    if "diameters" not in memo:
+        low, high = prepared.tree.low.astype(np.float64), prepared.tree.high.astype(np.float64)
+        sides = high - low + 4 * prepared.bounds.unit * np.maximum(-low, high) + prepared.bounds.underflow
+        memo["diameters"] = norm(np.asfortranarray(sides), p) * (1 + 1e-9)
+    return memo["diameters"] <= radius * float(prepared.shift[-1])
+
+
+@kernel
+def _outside(tree: Tree, is_chosen: Array, order: Array) -> Array:
+    """`order` without the rows of the chosen nodes."""
+    kept, pending = np.empty_like(order), np.zeros(len(tree.child) + 1, np.int64)
+    length, depth = 0, 1
+    while depth:
+        depth -= 1
+        node = pending[depth]
+        if tree.child[node] and not is_chosen[node]:
+            pending[depth], pending[depth + 1] = tree.child[node] + 1, tree.child[node]
+            depth += 2
+        elif not is_chosen[node]:
+            for place in range(tree.start[node], tree.stop[node]):
+                kept[length] = order[place]
+                length += 1
+    return kept[:length]
+
+
+def _only(prepared: Prepared, order: Array) -> Prepared:
+    return prepared._replace(splits=prepared.splits._replace(order=order))
+
+
 def counts(
     queries: Array,
     references: Array,
@@ -330,7 +383,7 @@ def counts(
     memo: Memo,
 ) -> Array:
     prepared, common = _set_up(queries, references, p, frame, memo)
-    tree, rings, found = prepared.tree, len(radii), np.empty((len(queries), len(radii)))
+    tree, rings, found = prepared.tree, len(radii), np.full((len(queries), len(radii)), enough)
     if weights is None:
         sums = np.empty((0, 1)), (tree.stop - tree.start).astype(np.float64).reshape(-1, 1)
     else:
@@ -342,6 +395,10 @@ def counts(
         tally = _Tally(*limits, np.empty((rings, len(walk.rows))), np.empty_like(walk.pending))
         _count(*common, rows, walk, tally, np.array(radii), sums, enough, found)
 
+    if prepared.splits is memo["tree"].splits and enough < math.inf:
+        # The rows of a small, full box need no search.
+        is_full = _is_small(prepared, min(radii), p, memo) & (sums[1].min(axis=1) >= enough)
+        prepared = _only(prepared, _outside(tree, is_full, prepared.splits.order))
     map_panels(count, prepared)
     return found
 
@@ -350,17 +407,15 @@ def components(
     table: Array, _: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
 ) -> Array:
     prepared, common = _set_up(table, table, p, frame, memo)
-    splits, parent = prepared.splits, np.arange(len(table))
-    places = np.empty_like(parent)
-    places[splits.order] = parent
-    by_slot = members.take(prepared.tree.rows)
-    known = np.where(_by_node(prepared.tree, by_slot)[:, 0] > 0, _UNKNOWN, _NO_MEMBERS)
+    tree, order, found = prepared.tree, prepared.splits.order, np.empty(len(table), np.int64)
+    sets = _Sets(order, members.take(order), np.arange(len(table)), np.full(len(tree.child), _UNKNOWN))
+    _link_small_boxes(tree, _is_small(prepared, radius, p, memo), sets)
     map_panels(
-        lambda rows, walk: _link(*common, rows, places, walk, radius, by_slot, known, parent),
-        prepared._replace(splits=splits._replace(order=splits.order[members.take(splits.order)])),
+        lambda places, walk: _link(*common, places, walk, radius, sets),
+        _only(prepared, np.flatnonzero(sets.members)),
     )
-    flatten(parent)
-    return parent
+    _lowest_rows(sets, found)
+    return found
 
 
 def nearest_member(
