@@ -65,7 +65,7 @@ def begin(table: Array, rows: Array, frame: Array, p: float | None, bounds: Boun
 
 
 @inline
-def _box_gap(panel: Array, tree: Tree, node: int, d: int, p: float | None) -> Vec:
+def box_gap(panel: Array, tree: Tree, node: int, d: int, p: float | None) -> Vec:
     gap = simd.splat(panel, 0)
     for feature in range(d):
         values = load(panel, feature * lanes(panel))
@@ -92,7 +92,7 @@ def _left_first(panel: Array, tree: Tree, left: int, d: int, gaps: tuple[Vec, Ve
 @inline
 def push_children(tree: Tree, left: int, d: int, p: float | None, walk: Walk, depth: int) -> None:
     """Fill two places of the stack from `depth`, the nearer child on top."""
-    gaps = _box_gap(walk.panel, tree, left, d, p), _box_gap(walk.panel, tree, left + 1, d, p)
+    gaps = box_gap(walk.panel, tree, left, d, p), box_gap(walk.panel, tree, left + 1, d, p)
     on_top = np.int64(_left_first(walk.panel, tree, left, d, gaps))
     walk.pending[depth + on_top], walk.pending[depth + 1 - on_top] = left, left + 1
     store(walk.gaps, (depth + on_top) * lanes(walk.gaps), gaps[0])
