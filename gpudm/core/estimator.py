@@ -52,6 +52,7 @@ class Estimator(BaseEstimator):
     """
 
     task: ClassVar[str]
+    adopted_from: ClassVar[str | None] = None  # the library that does its fitting
     allows_missing: ClassVar[bool] = False
     names_columns: ClassVar[bool] = False  # it has `columns_` even where nobody describes them
     keeps_sparse: ClassVar[bool] = False  # SciPy input arrives as SparseRows, on the host

@@ -61,6 +61,7 @@ def _entry(name: str, kind: str, tasks: list[str], declared: Any) -> dict[str, A
         "kind": kind,
         "tasks": tasks,
         "python": python,
+        "adopted_from": getattr(declared, "adopted_from", None),
         "summary": doc.partition("\n")[0],
         "doc": doc,
     }

@@ -82,7 +82,7 @@ class TreeFeatureSelector(Selector):
     max_depth: Count | None = None
 
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
-        from gpudm.classify.cart import DecisionTreeClassifier
+        from gpudm.classify.decision_tree import DecisionTreeClassifier
 
         tree = DecisionTreeClassifier(max_depth=self.max_depth).with_columns(self._chosen_columns)
         used = to_host(tree.fit(rows.whole(), y).feature_importances_) > 0

@@ -3,6 +3,7 @@
 import pickle
 import pkgutil
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,17 +22,17 @@ from tests.support.contract import Terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpudm.errors.GpudmWarning")
 ON_TABLES = ("classify", "cluster", "outliers", "prepare")
-NAMES = sorted(
-    name for name, method in METHODS.items() if method.task in ON_TABLES and hasattr(method.estimator, "fit")
-)
-every_method = pytest.mark.parametrize("name", NAMES)
-
 DECLARED = {
     name: terms
     for module in pkgutil.iter_modules([str(Path(__file__).with_name("contracts"))])
     for name, terms in import_module(f"tests.methods.contracts.{module.name}").TERMS.items()
 }
-TERMS = {name: DECLARED.get(name, Terms()) for name in NAMES}
+TERMS = {name: DECLARED.get(name, Terms()) for name in METHODS}
+NAMES = sorted(
+    name for name, method in METHODS.items()
+    if method.task in ON_TABLES and hasattr(method.estimator, "fit") and find_spec(TERMS[name].needs)
+)
+every_method = pytest.mark.parametrize("name", NAMES)
 
 
 def build(name, **overrides):

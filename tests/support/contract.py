@@ -15,4 +15,5 @@ class Terms:
     settings: dict = field(default_factory=dict)  # parameters
     excused: dict = field(default_factory=dict)  # scikit-learn's checks that cannot apply, with the reason
     table: Callable = lambda table: table  # makes the 240 x 7 sample suit the method
+    needs: str = "numpy"  # an optional library, without which the method is not tested
     is_network: bool = False  # training amplifies rounding, so backends agree in ranks, not digits
