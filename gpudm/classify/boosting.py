@@ -32,7 +32,11 @@ class BoostedTrees(AdoptedClassifier, ABC):
         low, high = (np.nan_to_num(end.reduce(table)).astype(np.float64) for end in (np.fmin, np.fmax))
         self._origin = np.where(256 * (high - low) < np.abs(low), low, 0.0)
         self._unit = np.ldexp(1.0, np.minimum(np.frexp(high - low)[1], 0))
-        return self._rounded(table), to_host(target.codes), None if target.weights is None else to_host(target.weights)
+        return (
+            self._rounded(table),
+            to_host(target.codes),
+            None if target.weights is None else to_host(target.weights),
+        )
 
     def _rounded(self, table: Array) -> Array:
         largest = np.finfo(np.float32).max / 2
@@ -135,25 +139,37 @@ class XGBClassifier(BoostedTrees):
     def check_parameters(self) -> None:
         super().check_parameters()
         if find_spec("xgboost") is None:
-            raise InputError("XGBoost is not installed. Install gpudm's extra `boost`, or use gradient_boosting.")
+            raise InputError(
+                "XGBoost is not installed. Install gpudm's extra `boost`, or use gradient_boosting."
+            )
 
     def wants_categories(self) -> bool:
         return True
 
     def _fit(self, rows: Rows, target: Target) -> None:
         table, codes, weights = self._training(rows, target)
-        params = self.get_params() | {"random_state": small_seed(self.random_state), "nthread": thread_count()}
-        params |= {"device": rows.place.device if rows.place.is_gpu else "cpu", "objective": "binary:logistic"}
+        params = self.get_params() | {
+            "random_state": small_seed(self.random_state),
+            "nthread": thread_count(),
+        }
+        params |= {
+            "device": rows.place.device if rows.place.is_gpu else "cpu",
+            "objective": "binary:logistic",
+        }
         if target.n_classes > 2:
             params |= {"objective": "multi:softprob", "num_class": target.n_classes}
         rounds = params.pop("n_estimators")
-        booster = import_module("xgboost").train(params, self._matrix(table, label=codes, weight=weights), rounds)
+        booster = import_module("xgboost").train(
+            params, self._matrix(table, label=codes, weight=weights), rounds
+        )
         self.booster_json_, self._memo = booster.save_raw("json").decode(), {"booster": booster}
 
     def _rounded(self, table: Array) -> Array:
         rounded = super()._rounded(table)
         coded = [at for at, column in enumerate(self.columns_) if column.levels]
-        rounded[:, coded] = np.where(table[:, coded] >= 0, table[:, coded], np.nan)  # an unseen value is a gap
+        rounded[:, coded] = np.where(
+            table[:, coded] >= 0, table[:, coded], np.nan
+        )  # an unseen value is a gap
         return rounded
 
     def _matrix(self, rounded: Array, **vectors: Array) -> Any:
@@ -165,6 +181,10 @@ class XGBClassifier(BoostedTrees):
     def _probabilities(self, table: Array) -> Array:
         if "booster" not in self._memo:
             self.check_parameters()
-            self._memo["booster"] = import_module("xgboost").Booster(model_file=bytearray(self.booster_json_.encode()))
+            self._memo["booster"] = import_module("xgboost").Booster(
+                model_file=bytearray(self.booster_json_.encode())
+            )
         margins = self._memo["booster"].predict(self._matrix(self._rounded(table)), output_margin=True)
-        return softmax((np.c_[np.zeros(len(table)), margins] if margins.ndim == 1 else margins).astype(np.float64))
+        return softmax(
+            (np.c_[np.zeros(len(table)), margins] if margins.ndim == 1 else margins).astype(np.float64)
+        )

@@ -10,11 +10,11 @@ from annotated_types import Ge, Gt, Le, MinLen
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from gpudm.backend import HOST, Array, to_host
+from gpudm.backend import Array, to_host
 from gpudm.classify.adopted import AdoptedClassifier, small_seed
 from gpudm.classify.base import Target
 from gpudm.classify.probability import softmax
-from gpudm.core import ArrayRows, Estimator, Rows, Seed, register
+from gpudm.core import Estimator, Rows, Seed, register
 from gpudm.core.inputs import refuse_infinity
 from gpudm.core.nested import Nested, build
 from gpudm.core.parameters import Count, NonNegative, Positive
@@ -80,7 +80,9 @@ class Ensemble(AdoptedClassifier, ABC):
     def _vote(self, table: Array, is_soft: bool, weights: Any = None) -> Array:
         weights = np.ones(len(self.estimators_)) if weights is None else weights
         pairs = zip(weights, self.estimators_, strict=True)
-        return sum(weight * self._shares(member, table, is_soft) for weight, member in pairs) / np.sum(weights)
+        return sum(weight * self._shares(member, table, is_soft) for weight, member in pairs) / np.sum(
+            weights
+        )
 
 
 def _named(members: list[Any]) -> list[tuple[str, Any]]:
@@ -109,14 +111,16 @@ class VotingClassifier(Ensemble):
         for member in self._members() if self.voting == "soft" else ():
             if not hasattr(member, "predict_proba"):
                 raise InputError(
-                    f"{name_of(member)} gives no probabilities. Use `voting: hard`, or for svm `probability: true`."
+                    f"{name_of(member)} gives no probabilities. Use `voting: hard`, or turn them on."
                 )
 
     def _fit_members(self, members: list[Any], table: Array, codes: Array, weights: Array | None) -> None:
         from sklearn import ensemble
 
         given = {} if weights is None else {"sample_weight": weights}
-        self.estimators_ = list(ensemble.VotingClassifier(_named(members)).fit(table, codes, **given).estimators_)
+        self.estimators_ = list(
+            ensemble.VotingClassifier(_named(members)).fit(table, codes, **given).estimators_
+        )
 
     def _probabilities(self, table: Array) -> Array:
         return self._vote(table, self.voting == "soft", self.weights)
@@ -139,7 +143,10 @@ class BaggingClassifier(Ensemble):
         from sklearn import ensemble
 
         theirs = ensemble.BaggingClassifier(
-            members[0], self.n_estimators, bootstrap=self.bootstrap, random_state=small_seed(self.random_state)
+            members[0],
+            self.n_estimators,
+            bootstrap=self.bootstrap,
+            random_state=small_seed(self.random_state),
         )
         if self.max_samples is not None:
             theirs.set_params(max_samples=self.max_samples)

@@ -29,7 +29,8 @@ DECLARED = {
 }
 TERMS = {name: DECLARED.get(name, Terms()) for name in METHODS}
 NAMES = sorted(
-    name for name, method in METHODS.items()
+    name
+    for name, method in METHODS.items()
     if method.task in ON_TABLES and hasattr(method.estimator, "fit") and find_spec(TERMS[name].needs)
 )
 every_method = pytest.mark.parametrize("name", NAMES)

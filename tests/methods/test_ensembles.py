@@ -31,11 +31,23 @@ def split(n_classes):
     ("ours", "theirs"),
     [
         (classify.VotingClassifier(OURS), ensemble.VotingClassifier(THEIRS)),
-        (classify.VotingClassifier(OURS, "soft", [1, 2, 3]), ensemble.VotingClassifier(THEIRS, voting="soft", weights=[1, 2, 3])),
+        (
+            classify.VotingClassifier(OURS, "soft", [1, 2, 3]),
+            ensemble.VotingClassifier(THEIRS, voting="soft", weights=[1, 2, 3]),
+        ),
         (classify.StackingClassifier(OURS, OURS[0]), ensemble.StackingClassifier(THEIRS, THEIRS[0][1])),
-        (classify.BaggingClassifier(OURS[2], random_state=0), ensemble.BaggingClassifier(THEIRS[2][1], random_state=0)),
-        (classify.AdaBoostClassifier(n_estimators=20), ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=20)),
-        (classify.GradientBoostingClassifier(n_estimators=20, random_state=0), ensemble.GradientBoostingClassifier(n_estimators=20, random_state=0)),
+        (
+            classify.BaggingClassifier(OURS[2], random_state=0),
+            ensemble.BaggingClassifier(THEIRS[2][1], random_state=0),
+        ),
+        (
+            classify.AdaBoostClassifier(n_estimators=20),
+            ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=20),
+        ),
+        (
+            classify.GradientBoostingClassifier(n_estimators=20, random_state=0),
+            ensemble.GradientBoostingClassifier(n_estimators=20, random_state=0),
+        ),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -92,7 +104,12 @@ def test_nested_in_yaml_on_categories_they_resume_and_apply(tmp_path):
         {"gradient_boosting": {"n_estimators": 5}},
         {"xgboost": {"n_estimators": 5}},
     ]
-    config = {"task": "classify", "data": {"path": path, "target": "buys"}, "models": models, "validate": "holdout"}
+    config = {
+        "task": "classify",
+        "data": {"path": path, "target": "buys"},
+        "models": models,
+        "validate": "holdout",
+    }
     gpudm.run(config, tmp_path / "out")
     for trial in gpudm.run(config, tmp_path / "out")["trials"]:
         assert trial["cached"] and trial["metrics"]["accuracy"] == 1 and not trial["warnings"]
