@@ -1,4 +1,4 @@
-"""What naive Bayes learns, from tiles of rows on the Array API. A tile is (columns, rows), in float64."""
+"""What naive Bayes learns, from tiles of rows on the Array API."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -6,14 +6,17 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.memory import map_on, tile_rows
-from gpudm.backend.ops import arange, as_float64, bincount, contiguous, gather
+from gpudm.backend.ops import as_float64, bincount, contiguous
 from gpudm.backend.threads import spans
 from gpudm.classify.base import Target
 from gpudm.core import Rows
 from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.rows import part_of
+from gpudm.kernels.by_column import level_slots
+from gpudm.kernels.class_moments import class_moments
+from gpudm.kernels.dispatch import choose_body
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 
@@ -33,11 +36,8 @@ def over_tiles(
     return [result for results in rows.map(of_block) for result in results]
 
 
-def by_column(block: Array, columns: Array) -> Array:
-    """Some columns as a tile, which may be a view. Arithmetic along long rows is several times quicker."""
-    if len(columns) < block.shape[1]:
-        return as_float64(gather(block.T, placement_of(block).put(columns)))
-    return as_float64(contiguous(block.T))
+def body_of(rows: Rows) -> str:
+    return choose_body(next(iter(rows))[1])
 
 
 def largest_cell(offset: int, block: Array) -> float:
@@ -61,8 +61,10 @@ class Survey(NamedTuple):
         return Survey(low, high, self.is_whole & other.is_whole)
 
 
-def survey(rows: Rows) -> Survey:
+def survey(rows: Rows, seeks_codes: bool) -> Survey:
     xp = rows.place.xp
+    if not seeks_codes and np.all(np.abs([rows.frame.low, rows.frame.high]) <= LARGEST_VALUE):
+        return Survey(rows.frame.low, rows.frame.high, np.zeros(rows.shape[1], bool))
 
     def of_tile(offset: int, block: Array) -> Survey:
         lows = highs = tile = contiguous(block.T)
@@ -96,42 +98,15 @@ class Moments(NamedTuple):
         return Moments(weight, mean, squares.sum(axis=1, keepdims=True))
 
 
-def class_moments(rows: Rows, target: Target, columns: Array, origin: Array, unit: Array) -> Moments:
+def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: Array) -> Moments:
     """Of (cell - origin) / unit."""
-    place, xp = rows.place, rows.place.xp
-    shift, scale = place.put(origin[:, None]), place.put(1 / unit[:, None])
-    classes = arange(target.n_classes, target.codes)[:, None]
+    frame, body, k = np.stack([origin, 1 / unit]), body_of(rows), target.n_classes
 
     def of_tile(offset: int, block: Array) -> Moments:
-        tile = by_column(block, columns) - shift
-        tile *= scale
-        members = weighed = as_float64(part_of(target.codes, offset, block) == classes)  # (classes, m)
-        if target.weights is not None:
-            weighed = members * part_of(target.weights, offset, block)
-        gaps = xp.isnan(tile)
-        if has_gaps := bool(xp.any(gaps)):
-            tile, weight = xp.where(gaps, 0.0, tile), as_float64(~gaps) @ weighed.T
-        else:
-            weight = xp.broadcast_to(xp.sum(weighed, axis=1), (len(columns), target.n_classes))
-        mean = tile @ weighed.T / xp.where(weight > 0, weight, 1.0)
-        tile -= mean @ members
-        tile *= tile
-        squares = (xp.where(gaps, 0.0, tile) if has_gaps else tile) @ weighed.T
-        return Moments(to_host(weight), to_host(mean), to_host(squares))
+        codes, weights = (part_of(values, offset, block) for values in (target.codes, target.weights))
+        return Moments(*map(to_host, class_moments(body, block, codes, weights, k, columns, frame)))
 
-    return reduce(Moments.merged, over_tiles(rows, of_tile, 2 * len(columns) + target.n_classes))
-
-
-def level_slots(block: Array, columns: Array, n_levels: Array) -> Array:
-    """Where each cell's level stands among those of all `columns`; after them all if it is none."""
-    place, tile = placement_of(block), by_column(block, columns)
-    xp, firsts = place.xp, place.put((np.cumsum(n_levels) - n_levels)[:, None])
-    is_level = (tile >= 0) & (tile < place.put(n_levels[:, None].astype(float))) & (tile == xp.floor(tile))
-    if bool(xp.all(is_level)):
-        return xp.astype(tile, xp.int64) + firsts
-    return xp.where(
-        is_level, xp.astype(xp.where(is_level, tile, 0.0), xp.int64) + firsts, int(n_levels.sum())
-    )
+    return reduce(Moments.merged, over_tiles(rows, of_tile, 2 * len(columns) + k * (body != "cpu"), 8 * k))
 
 
 def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array) -> Array:

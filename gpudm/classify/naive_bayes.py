@@ -10,15 +10,14 @@ import numpy as np
 
 from gpudm.backend import HOST, Array, to_host
 from gpudm.backend.memory import require
-from gpudm.backend.ops import bincount, gather
+from gpudm.backend.ops import bincount
 from gpudm.classify.base import Classifier, Target
 from gpudm.classify.bayes_statistics import (
     Survey,
-    by_column,
-    class_moments,
+    body_of,
     largest_cell,
     level_counts,
-    level_slots,
+    moments_of,
     over_tiles,
     survey,
 )
@@ -27,13 +26,14 @@ from gpudm.core import Rows, register
 from gpudm.core.parameters import NonNegative, Positive
 from gpudm.core.rows import join
 from gpudm.errors import InputError
+from gpudm.kernels.curve_sums import curve_sums
+from gpudm.kernels.level_sums import level_sums
 
 Priors: TypeAlias = Sequence[NonNegative] | np.ndarray | None
 
 _BARE_CODES, _FEW_CODES = 1 << 16, 32
 _EPSILON = float(np.finfo(np.float64).eps)
 _FURTHEST = 1e100  # in a column's ranges; it keeps squares finite
-_PRODUCT_REACH = 1e4  # the most (mean / deviation)² at which a square may be multiplied out
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -42,7 +42,7 @@ class NaiveBayes(Classifier):
 
     Attributes
     ----------
-    class_count_, class_prior_ : (n_classes,) float64 arrays
+    class_count_, class_prior_, class_log_prior_ : (n_classes,) float64 arrays
     is_counted_ : (d,) bool array
     category_count_, feature_log_prob_ : lists of (n_classes, n_levels) arrays, for the counted columns
     theta_, var_ : (n_classes, columns) arrays, for the others
@@ -65,9 +65,10 @@ class NaiveBayes(Classifier):
 
     def _fit(self, rows: Rows, target: Target) -> None:
         self._fit_priors(target)
-        found, n_levels = survey(rows), np.array([len(column.levels) for column in self.columns_])
+        limit = self._code_limit(rows.shape[0])
+        found, n_levels = survey(rows, limit > 0), np.array([len(column.levels) for column in self.columns_])
         is_code = found.is_whole & (found.low >= 0) & (found.high >= 0)
-        is_code &= (n_levels == 0) & (found.high < self._code_limit(rows.shape[0]))
+        is_code &= (n_levels == 0) & (found.high < limit)
         levels = np.where(is_code, found.high + 1, n_levels)
         n_bytes = 32 * target.n_classes * int(levels.sum())
         require(
@@ -90,6 +91,8 @@ class NaiveBayes(Classifier):
                     f"The priors are {priors.tolist()!s:.80}. Give one for each of the classes "
                     f"{self.classes_.tolist()[:20]}, from 0 up, with a sum of 1."
                 )
+        with np.errstate(divide="ignore"):
+            self.class_log_prior_ = np.log(self.class_prior_)
 
     def _fit_counts(self, rows: Rows, target: Target, n_levels: Array) -> None:
         self.category_count_: list[Array] = []
@@ -98,6 +101,12 @@ class NaiveBayes(Classifier):
             self.category_count_ = [part.T.copy() for part in np.split(counts, np.cumsum(n_levels)[:-1])]
         smoothed = (counts + self.alpha for counts in self.category_count_)
         self.feature_log_prob_ = [np.log(part / part.sum(axis=1, keepdims=True)) for part in smoothed]
+        # A level that only other folds hold says nothing. A bare array's codes all count, as in scikit-learn.
+        logs = (
+            logs.T * (counts.any(axis=0)[:, None] | (not self._columns_are_declared))
+            for logs, counts in zip(self.feature_log_prob_, self.category_count_, strict=True)
+        )
+        self._level_logs = np.ascontiguousarray(np.concatenate([*logs, np.zeros((1, target.n_classes))]))
 
     def _fit_curves(self, rows: Rows, target: Target, found: Survey) -> None:
         """About the middle of each column, in units of its range, so that no shift or scale costs digits."""
@@ -109,7 +118,7 @@ class NaiveBayes(Classifier):
         variance: Array = mean
         varies = np.zeros(len(columns), bool)
         if len(columns):
-            moments = class_moments(rows, target, columns, origin, unit)
+            moments = moments_of(rows, target, columns, origin, unit)
             pooled, is_seen = moments.pooled(), moments.weight > 0
             overall = pooled.squares / np.where(pooled.weight > 0, pooled.weight, 1.0)
             mean = np.where(is_seen, moments.mean, pooled.mean)
@@ -119,74 +128,26 @@ class NaiveBayes(Classifier):
             varies = np.sqrt(overall[:, 0]) > np.maximum(noise, 1e-30)
         with np.errstate(over="ignore"):
             self.theta_, self.var_ = mean.T * unit + origin, variance.T * unit * unit
-        self._curves = tuple(part[varies] for part in (columns, origin, unit, mean, variance))
-
-    def _curve_scores(self, rows: Rows) -> Callable[[Array, float], Array]:
-        """From a block and its `largest_cell` to (m, classes) log densities, less a constant."""
-        put, xp = rows.place.put, rows.place.xp
-        columns, origin, unit, mean, variance = self._curves
-        # Multiplied out, the squares are two products. A narrow curve far from the middle would lose digits.
-        centre = mean.mean(axis=1, keepdims=True)
-        offset, steepness, height = mean - centre, -0.5 / variance, -0.5 * np.log(variance)
-        is_wide = offset * offset <= _PRODUCT_REACH * variance
-        narrow = [(at, np.flatnonzero(~wide)) for at, wide in enumerate(is_wide.T) if not wide.all()]
-        height = height + is_wide * steepness * offset * offset
-        square, slope, heights = put(is_wide * steepness), put(-2 * offset * is_wide * steepness), put(height)
-        shift, scale, safe = put(origin[:, None]), put(1 / unit[:, None]), _FURTHEST * float(unit.min())
-
-        def scores(block: Array, largest: float) -> Array:
-            tile = by_column(block, columns) - shift
-            known, base = None, put(height.sum(axis=0))
-            if not largest < safe:
-                known, reach = ~xp.isnan(tile), put(_FURTHEST * np.minimum(unit[:, None], 1e200))
-                tile = xp.where(known, xp.clip(tile, -reach, reach), 0.0)
-                known = xp.astype(known, xp.float64)
-                base = known.T @ heights
-            tile *= scale
-            centred = tile - put(centre)
-            if known is not None:
-                centred *= known
-            total = centred.T @ slope
-            centred *= centred
-            total += centred.T @ square
-            total += base
-            for at, some in narrow:
-                gaps = gather(tile, put(some)) - put(mean[some, at, None])
-                gaps *= gaps if known is None else gaps * gather(known, put(some))
-                total[:, at] += put(steepness[some, at]) @ gaps
-            return total
-
-        return scores
+        self._curve_columns, variance = columns[varies], variance[varies].T
+        self._curve_frame = np.array([origin, 1 / unit, _FURTHEST * np.minimum(unit, 1e200)])[:, varies]
+        self._curves = np.array([mean[varies].T, -0.5 / variance, -0.5 * np.log(variance)])
 
     def _scores(self, rows: Rows, finish: Callable[[Array], Array]) -> Array:
         """`finish` of each tile's log joint probabilities, which lack a constant of the row."""
-        put, k, counted = rows.place.put, len(self.classes_), np.flatnonzero(self.is_counted_)
+        body, counted, curved = body_of(rows), np.flatnonzero(self.is_counted_), self._curve_columns
         n_levels = np.array([part.shape[1] for part in self.category_count_], np.int64)
-        seen = (logs.T * counts.any(axis=0)[:, None] for logs, counts in self._counted_columns())
-        logs = put(np.concatenate([*seen, np.zeros((1, k))]))
-        with np.errstate(divide="ignore"):
-            priors = put(np.log(self.class_prior_))
-        curve_scores = self._curve_scores(rows) if len(self._curves[0]) else None
+        logs, frame, curves, priors = map(
+            rows.place.put, (self._level_logs, self._curve_frame, self._curves, self.class_log_prior_)
+        )
 
         def of_tile(offset: int, block: Array) -> Array:
-            largest, xp = largest_cell(offset, block), rows.place.xp
-            if curve_scores is None:
-                total = xp.zeros((block.shape[0], k), dtype=xp.float64, device=block.device)
-            else:
-                total = curve_scores(block, largest)
+            largest_cell(offset, block)
+            total = curve_sums(body, block, curved, frame, curves, priors)
             if len(counted):
-                slots = level_slots(block, counted, n_levels)
-                for at in range(len(counted)):
-                    total += gather(logs, slots[at, :])
-            total += priors
+                total += level_sums(body, block, counted, n_levels, logs)
             return finish(total)
 
-        return join(over_tiles(rows, of_tile, 2 * (rows.shape[1] + k)))
-
-    def _counted_columns(self) -> list[tuple[Array, Array]]:
-        """Log probabilities and counts. A bare array's codes all count as seen, as in scikit-learn."""
-        seen = self.category_count_ if self._columns_are_declared else self.feature_log_prob_
-        return list(zip(self.feature_log_prob_, seen, strict=True))
+        return join(over_tiles(rows, of_tile, rows.shape[1] + len(self.classes_), len(self._level_logs)))
 
     def _class_scores(self, rows: Rows) -> Array:
         return self._scores(rows, lambda scores: scores)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.threads import parallel_map
 
 # A node's kind, and the branch that it gives a value x.
 LEAF = 0
@@ -109,21 +110,23 @@ def single_tree(n_levels: Array, n_outputs: int, **fields: Array) -> Trees:
 
 def joined(parts: Sequence[Trees]) -> Trees:
     """Trees over the same columns and outputs, as one forest."""
-    sizes = {name: sum(len(getattr(part, name)) for part in parts) for name in (*FIELDS, "roots")}
-    sizes["value_start"] = sizes["kind"] + 1
-    arrays = {name: np.empty(size, getattr(parts[0], name).dtype) for name, size in sizes.items()}
-    node = value = word = root = 0
-    for part in parts:
-        places = {"value_output": value, "value": value, "words": word, "roots": root}
-        for name, array in arrays.items():
-            source = getattr(part, name)
-            target = array[places.get(name, node) :][: len(source)]
-            if shift := {"child": node, "roots": node, "value_start": value}.get(name):
-                np.add(source, shift, out=target)
-            elif name == "operand" and len(part.words):
-                np.add(source, word * (part.kind >= SUBSET), out=target)
-            else:
-                target[:] = source
-        node, value = node + part.n_nodes, value + len(part.value)
-        word, root = word + len(part.words), root + len(part.roots)
+    starts = {
+        name: np.cumsum([0, *(len(getattr(part, name)) for part in parts)]).tolist()
+        for name in ("kind", "value", "words")
+    }
+    shifts = {"child": "kind", "roots": "kind", "value_start": "value", "operand": "words"}
+
+    def join(name: str) -> Array:
+        pieces = [getattr(part, name) for part in parts]
+        if name == "value_start":  # a tree's last entry is the next one's first
+            pieces[:-1] = [piece[:-1] for piece in pieces[:-1]]
+        whole, at = np.concatenate(pieces), 0
+        for part, piece, shift in zip(parts, pieces, starts.get(shifts.get(name, ""), ()), strict=False):
+            if shift:
+                whole[at : at + len(piece)] += shift * (part.kind >= SUBSET) if name == "operand" else shift
+            at += len(piece)
+        return whole
+
+    names = [*FIELDS, "roots"]
+    arrays = dict(zip(names, parallel_map(join, names), strict=True))
     return parts[0]._replace(**arrays, branching=max(part.branching for part in parts))

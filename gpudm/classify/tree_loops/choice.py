@@ -98,12 +98,11 @@ def try_column(
         return NO_SPLIT, False
 
     n_absent = weight = known = 0
-    for at in range(k):
-        scratch.absent[at] = 0
     if table.n_missing[column]:
-        n_absent = tally_absent(items, weights, ranks, missing_rank, scratch.absent)
+        n_absent = tally_absent(items, weights, ranks, missing_rank, scratch.absent[:k])
     for at in range(k):
-        scratch.total[at] = by_class[at] - scratch.absent[at] * growth.by_ratio
+        scratch.left[at] = 0
+        scratch.total[at] = by_class[at] - scratch.absent[at] * (growth.by_ratio and n_absent > 0)
         weight, known = weight + by_class[at], known + scratch.total[at]
     limits, score, spread, n_cuts = Limits(growth.min_rows, growth.min_weight), NO_SPLIT, 0.0, 1
     if kind == SUBSET:
@@ -117,8 +116,8 @@ def try_column(
         n_known = n - n_absent if len(keys) else found - (n_absent > 0)
         sides = 2 if n_absent and not growth.by_ratio else 1
         for side in range(sides):  # missing rows on the right, where they may stand alone; then on the left
-            for at in range(k):
-                scratch.left[at] = scratch.absent[at] * side
+            for at in range(k * side):
+                scratch.left[at] = scratch.absent[at]
             steps, n_left = n_known - 1 + (sides - side == 2), n_absent * side
             if k == 2:  # compiled apart, without its loops over the classes
                 cut = best_cut(measure, limits, items, weights, keys, steps, 2, n_left, scratch)

@@ -235,9 +235,15 @@ def _add_leaf(
     for at in range(k):
         sums[at] = 0
     weight, node, first = 0, work.used[NODES], work.used[VALUES]
+    second = 0
     for at in range(len(items)):
-        sums[np.uint64(items[at] >> 32)] += weights[at]
         weight += weights[at]
+        second += weights[at] & -(items[at] >> 32)
+    if k == 2:  # sums in registers do not wait for memory
+        sums[0], sums[1] = weight - second, second
+    else:
+        for at in range(len(items)):
+            sums[np.uint64(items[at] >> 32)] += weights[at]
     present = 0
     for at in range(k):
         place, tally = np.uint64(first + present), sums[at]

@@ -84,6 +84,8 @@ def _score_of_two(measure: Measure, left: Array, total: Array, k: int, on_left: 
 @inline
 def tally_absent(items: Array, weights: Array, ranks: Array, missing_rank: int, absent: Array) -> int:
     count = 0
+    for at in range(len(absent)):
+        absent[at] = 0
     for at in range(len(items)):
         is_missing = ranks[items[at] & LOW_HALF] == missing_rank
         absent[np.uint64(items[at] >> 32)] += weights[at] * is_missing
