@@ -2,12 +2,11 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from annotated_types import Ge, Gt, Le
-from pydantic import AllowInfNan
 from sklearn.base import ClusterMixin
 
 from gpudm.backend import to_host
@@ -63,7 +62,7 @@ class OPTICS(ClusterMixin, ProximityEstimator):
     task = "cluster"
 
     min_samples: Size = 5
-    max_eps: Annotated[float, Ge(0), AllowInfNan()] | None = None
+    max_eps: NonNegative | None = None
     cluster_method: Literal["xi", "dbscan"] = "xi"
     xi: Annotated[float, Ge(0), Le(1)] = 0.05
     eps: NonNegative | None = None
@@ -79,7 +78,9 @@ class OPTICS(ClusterMixin, ProximityEstimator):
         return self._limit if self.eps is None else self.eps
 
     def check_parameters(self) -> None:
-        super().check_parameters()
+        # scikit-learn's way to say no limit passes here. A run records parameters as JSON, so it takes null.
+        unlimited = isinstance(self.max_eps, float) and self.max_eps == math.inf
+        ProximityEstimator.check_parameters(replace(self, max_eps=None) if unlimited else self)
         if self.cluster_method == "xi":
             if self.eps is not None:
                 raise InputError(

@@ -61,6 +61,7 @@ def test_hard_tables(engine, kind):
 )
 def test_other_metrics_and_new_rows(engine, metric, theirs, eps):
     table = blobs(260, 3) if metric not in ("matching", "jaccard") else (blobs(260, 9) % 3 > 1.5) * 1.0
+    table = table.astype(np.float32)
     distances = cdist(table, table[:200], theirs)
     given = distances if metric == "precomputed" else table
     model = DBSCAN(eps, metric=metric).fit(engine.put(given[:200]))

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
+import gpudm
 from gpudm import plots
 from gpudm.backend import to_host
 from gpudm.cluster import optics
@@ -119,6 +120,12 @@ def test_a_sweep_over_xi_and_eps_orders_once():
 def test_refusals(settings, message):
     with pytest.raises(InputError, match=message):
         OPTICS(**settings).fit(blobs())
+
+
+def test_a_config_says_no_limit_with_null():
+    config = {"task": "cluster", "data": {"builtin": "iris"}, "models": [{"optics": {"max_eps": np.inf}}]}
+    with pytest.raises(InputError, match="or null"):
+        gpudm.run(config)
 
 
 def test_too_small_a_limit_is_reported():
