@@ -1,9 +1,10 @@
 """How well a clustering agrees with known classes. Noise counts as one more group."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from annotated_types import Gt
 
 from gpudm.backend import Array, placement_of, to_host
 from gpudm.core import register_metric
@@ -11,6 +12,7 @@ from gpudm.core.labels import encode
 from gpudm.core.parameters import check_value
 
 Average = Literal["arithmetic", "geometric"]
+Base = Annotated[float, Gt(1)]
 
 
 class Contingency(NamedTuple):
@@ -21,6 +23,15 @@ class Contingency(NamedTuple):
     clusters: Array
     class_sizes: Array
     cluster_sizes: Array
+
+
+class PairCounts(NamedTuple):
+    """Unordered pairs of rows, in Python integers, since their products pass 2**63."""
+
+    tp: int  # share cluster and class
+    fp: int  # share the cluster only
+    fn: int  # share the class only
+    tn: int
 
 
 def contingency(truth: Any, labels: Any) -> Contingency:
@@ -38,8 +49,15 @@ def _entropy(sizes: Array) -> float:
 
 
 def _pairs(sizes: Array) -> int:
-    """In Python integers, since products of pair counts pass 2**63."""
     return int(np.sum(sizes * (sizes - 1) // 2))
+
+
+def _information(table: Contingency) -> float:
+    if min(len(table.class_sizes), len(table.cluster_sizes)) == 1:
+        return 0.0
+    n = table.counts.sum()
+    expected = table.class_sizes[table.classes] * (table.cluster_sizes[table.clusters] / n)
+    return max(0.0, float(np.sum(table.counts / n * np.log(table.counts / expected))))
 
 
 @register_metric("cluster", inputs=("truth", "labels"))
@@ -49,9 +67,7 @@ def nmi(truth: Any, labels: Any, *, average_method: Average = "arithmetic") -> f
     table = contingency(truth, labels)
     if len(table.counts) == len(table.class_sizes) == len(table.cluster_sizes):
         return 1.0
-    n = table.counts.sum()
-    expected = table.class_sizes[table.classes] * (table.cluster_sizes[table.clusters] / n)
-    information = float(np.sum(table.counts / n * np.log(table.counts / expected)))
+    information = _information(table)
     first, second = _entropy(table.class_sizes), _entropy(table.cluster_sizes)
     if min(first, second, information) <= 0:
         return 0.0
@@ -63,12 +79,10 @@ def nmi(truth: Any, labels: Any, *, average_method: Average = "arithmetic") -> f
 @register_metric("cluster", inputs=("truth", "labels"))
 def ari(truth: Any, labels: Any) -> float:
     """Adjusted Rand index: 1 for the same partition, near 0 for chance."""
-    table = contingency(truth, labels)
-    both, same_class, same_cluster = map(_pairs, (table.counts, table.class_sizes, table.cluster_sizes))
-    if both == same_class == same_cluster:
+    tp, fp, fn, tn = pair_counts(truth, labels)
+    if fp == fn == 0:
         return 1.0
-    everyone, chance = math.comb(int(table.counts.sum()), 2), same_class * same_cluster
-    return 2 * (both * everyone - chance) / ((same_class + same_cluster) * everyone - 2 * chance)
+    return 2 * (tp * tn - fp * fn) / ((tp + fn) * (fn + tn) + (tp + fp) * (fp + tn))
 
 
 @register_metric("cluster", inputs=("truth", "labels"))
@@ -78,3 +92,48 @@ def purity(truth: Any, labels: Any) -> float:
     largest = np.zeros_like(table.cluster_sizes)
     np.maximum.at(largest, table.clusters, table.counts)
     return float(largest.sum() / table.counts.sum())
+
+
+@register_metric("cluster", inputs=("truth", "labels"))
+def mutual_information(truth: Any, labels: Any) -> float:
+    """What the clusters tell about the classes, in nats. It grows with the number of clusters."""
+    return _information(contingency(truth, labels))
+
+
+@register_metric("cluster", inputs=("truth", "labels"), higher_is_better=False)
+def conditional_entropy(truth: Any, labels: Any, *, base: Base = math.e) -> float:
+    """The entropy of the classes within the clusters: 0 if every cluster holds one class. Lower is better."""
+    check_value("base", base, Base)
+    table = contingency(truth, labels)
+    surprises = np.log(table.cluster_sizes[table.clusters] / table.counts)
+    return float(np.sum(table.counts * surprises) / table.counts.sum()) / math.log(base)
+
+
+@register_metric("cluster", inputs=("truth", "labels"), by_default=False)
+def pair_counts(truth: Any, labels: Any) -> PairCounts:
+    """Pairs of rows that share cluster and class (tp), the cluster (fp), the class (fn), or neither (tn)."""
+    table = contingency(truth, labels)
+    both, same_class, same_cluster = map(_pairs, (table.counts, table.class_sizes, table.cluster_sizes))
+    neither = math.comb(int(table.counts.sum()), 2) - same_class - same_cluster + both
+    return PairCounts(both, same_cluster - both, same_class - both, neither)
+
+
+@register_metric("cluster", inputs=("truth", "labels"))
+def pair_jaccard(truth: Any, labels: Any) -> float:
+    """Of the pairs that share a cluster or a class, the share that share both. 1 if there are none."""
+    tp, fp, fn, _ = pair_counts(truth, labels)
+    return tp / (tp + fp + fn) if fp or fn else 1.0
+
+
+@register_metric("cluster", inputs=("truth", "labels"))
+def rand(truth: Any, labels: Any) -> float:
+    """The share of pairs that clusters and classes treat alike. Chance scores well above 0: see `ari`."""
+    tp, fp, fn, tn = pair_counts(truth, labels)
+    return (tp + tn) / (tp + fp + fn + tn) if fp or fn else 1.0
+
+
+@register_metric("cluster", inputs=("truth", "labels"))
+def fowlkes_mallows(truth: Any, labels: Any) -> float:
+    """The geometric mean of precision and recall over pairs. 0 if no pair shares cluster and class."""
+    tp, fp, fn, _ = pair_counts(truth, labels)
+    return math.sqrt(tp / (tp + fp) * (tp / (tp + fn))) if tp else 0.0

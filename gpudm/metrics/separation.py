@@ -9,70 +9,58 @@ import numpy as np
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.memory import map_tiles, tile_rows
-from gpudm.backend.ops import arange, as_float64, bincount, gather, scatter
+from gpudm.backend.ops import arange, as_float64, bincount, gather, scatter, segment_sums
 from gpudm.backend.threads import spans
-from gpudm.core import ArrayRows, Rows, Seed, host_generator, register_metric
-from gpudm.core.inputs import as_rows, as_table, as_vector
+from gpudm.core import Seed, host_generator, register_metric
+from gpudm.core.inputs import as_rows, as_vector
 from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import join
 from gpudm.errors import UndefinedMetricError
 from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
-from gpudm.kernels.nearest_centre import squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
+from gpudm.metrics.clustered import (
+    Clustered,
+    Columns,
+    centres_and_squares,
+    group_means,
+    read_rows,
+    row_numbers,
+    without_noise,
+)
 from gpudm.metrics.refinement import refinements
-from gpudm.proximity import Distance, DistanceName
+from gpudm.proximity import Distance, DistanceName, MetricName, Space
+
+_MOST_IN_ONE_PRODUCT = 64
 
 
-class _Clustered(NamedTuple):
-    """The rows that are not noise."""
-
-    table: Array
-    codes: Array
-    sizes: Array  # float64
-    kept: Array | None  # their indices among all rows, if some are noise
-
-
-def _without_noise(rows: Rows, labels: Any, distance: Distance) -> _Clustered:
-    names, codes, sizes = encode(labels, "labels", rows.shape[0])
-    table, codes, kept = distance.embed(rows.whole()), rows.place.put(codes), None
-    xp = rows.place.xp
-    if NOISE in names.tolist():
-        noise = names.tolist().index(NOISE)
-        kept = xp.nonzero(codes != noise)[0]
-        table, codes, sizes = gather(table, kept), gather(codes, kept), np.delete(sizes, noise)
-        codes = codes - xp.astype(codes > noise, xp.int64)
-    if len(sizes) < 2:
-        raise UndefinedMetricError(
-            f"The labels form {len(sizes)} cluster(s), noise aside, and two are needed."
-        )
-    return _Clustered(table, codes, rows.place.put(sizes.astype(np.float64)), kept)
-
-
-def _group_means(values: Array, codes: Array, n_groups: int) -> Array:
-    xp, frame = namespace(values), Frame.of(values).for_sums()
-    sums = grouped_sums(values, xp.astype(codes, xp.int32), n_groups, frame)
-    return placement_of(values).put(frame.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT][:, None]
-
-
-def _centres_and_squares(clustered: _Clustered) -> tuple[Array, Array]:
-    xp = namespace(clustered.table)
-    centres = _group_means(clustered.table, clustered.codes, clustered.sizes.shape[0])
-    return centres, squares_to_own_centre(clustered.table, centres, xp.astype(clustered.codes, xp.int32))
-
-
-def _cosine_sums(clustered: _Clustered) -> Iterator[tuple[int, Array]]:
+def _cosine_sums(clustered: Clustered) -> Iterator[tuple[int, Array]]:
     """Squared distances to a cluster add up to its size times the square to its mean, plus its scatter."""
     table, codes, sizes, _ = clustered
-    centres, squares = _centres_and_squares(clustered)
-    scatters = _group_means(squares[:, None], codes, sizes.shape[0])[:, 0]
+    centres, squares = centres_and_squares(clustered)
+    scatters = group_means(squares[:, None], codes, sizes.shape[0])[:, 0]
     for start, stop in spans(
         table.shape[0], tile_rows(placement_of(table), 8 * sizes.shape[0], at_least=1 << 14)
     ):
         yield start, (direct_distances(table[start:stop, :], centres, 2) ** 2 + scatters) * sizes / 2
+
+
+def _tiled_sums(space: Space, clustered: Clustered) -> Iterator[tuple[int, Array]]:
+    """Sums from tiles of any proximity. Rows meet all columns, which suits a precomputed matrix."""
+    rows, codes, sizes, kept = clustered
+    place, k = space.place, sizes.shape[0]
+    xp, order = place.xp, gather(rows, place.xp.argsort(codes))
+    members = None
+    if k <= _MOST_IN_ONE_PRODUCT:
+        members = xp.zeros((space.n, k), dtype=xp.float64, device=rows.device)
+        members = scatter(members, rows, as_float64(codes[:, None] == arange(k, codes)))
+    for start, stop in spans(rows.shape[0], tile_rows(place, 8 * space.n, at_least=128)):
+        chosen = slice(start, stop) if kept is None else rows[start:stop]
+        if members is None:
+            yield start, segment_sums(space.tile(chosen, order).T, xp.astype(sizes, xp.int64)).T
+        else:
+            yield start, space.tile(chosen) @ members
 
 
 def _widths(all_sums: Iterable[tuple[int, Array]], codes: Array, sizes: Array) -> Array:
@@ -110,7 +98,7 @@ def _measure_pairs(
     return _Points(of_row, point_codes, weights, sums)
 
 
-def _minkowski_widths(clustered: _Clustered, p: float) -> Array:
+def _minkowski_widths(clustered: Clustered, p: float) -> Array:
     table, codes, sizes, _ = clustered
     points = _measure_pairs(table, distinct_rows(table), codes, sizes.shape[0], p)
     return gather(_widths(points.sums, points.codes, sizes), points.of_row)
@@ -175,37 +163,44 @@ def silhouettes(
     return values
 
 
-def silhouette_samples(X: Any, labels: Any, *, metric: DistanceName = "euclidean", p: float = 2) -> Array:
+def silhouette_samples(
+    X: Any, labels: Any, *, metric: MetricName = "euclidean", p: float = 2, columns: Columns = None
+) -> Array:
     """Each row's silhouette, from -1 to 1. Noise, and a row alone in its cluster, score 0."""
-    rows = as_rows(X)
+    rows, columns = read_rows(X, metric, p, columns)
     with rows.place.activate():
-        distance = Distance.fit(metric, p, rows)
-        clustered = _without_noise(rows, labels, distance)
-        if distance.cosine:
-            widths = _widths(_cosine_sums(clustered), clustered.codes, clustered.sizes)
-        else:
-            widths = _minkowski_widths(clustered, distance.p)
-        if clustered.kept is None:
-            return widths
-        xp = rows.place.xp
-        return scatter(
-            xp.zeros(rows.shape[0], dtype=xp.float64, device=widths.device), clustered.kept, widths
-        )
+        return _row_widths(Space.fit(metric, p, rows, columns), labels)
 
 
-@register_metric("cluster", inputs=("features", "labels"), together=silhouettes)
+def _row_widths(space: Space, labels: Any) -> Array:
+    distance, xp = space.distance, space.place.xp
+    clustered = without_noise(space.points, labels) if distance else row_numbers(space, labels)
+    if distance and not distance.cosine:
+        widths = _minkowski_widths(clustered, distance.p)
+    else:
+        sums = _cosine_sums(clustered) if distance else _tiled_sums(space, clustered)
+        widths = _widths(sums, clustered.codes, clustered.sizes)
+    if clustered.kept is None:
+        return widths
+    return scatter(xp.zeros(space.n, dtype=xp.float64, device=widths.device), clustered.kept, widths)
+
+
+@register_metric(
+    "cluster", inputs=("features", "labels"), options=("metric", "columns"), together=silhouettes
+)
 def silhouette(
     X: Any,
     labels: Any,
     *,
-    metric: DistanceName = "euclidean",
+    metric: MetricName = "euclidean",
     p: float = 2,
+    columns: Columns = None,
     sample_size: int | None = None,
     random_state: Seed = None,
 ) -> float:
     """The mean silhouette over all pairs of rows. Noise scores 0, so calling rows noise cannot win.
 
-    With `sample_size`, only that many random rows are used.
+    With `sample_size`, only that many random rows are used. `metric` is any proximity, or "precomputed".
 
     References
     ----------
@@ -213,13 +208,13 @@ def silhouette(
        Analysis." Journal of Computational and Applied Mathematics, 1987.
     """
     check_value("sample_size", sample_size, Count | None)
-    rows = as_rows(X)
-    if sample_size is not None and sample_size < rows.shape[0]:
-        chosen = host_generator(random_state).choice(rows.shape[0], sample_size, replace=False)
-        labels = to_host(as_vector(labels, "labels", rows.shape[0]))[chosen]
-        rows = ArrayRows(as_table(rows.take(rows.place.put(chosen))))
+    rows, columns = read_rows(X, metric, p, columns)
     with rows.place.activate():
-        return float(rows.place.xp.mean(silhouette_samples(rows, labels, metric=metric, p=p)))
+        space = Space.fit(metric, p, rows, columns)
+        if sample_size is not None and sample_size < space.n:
+            chosen = host_generator(random_state).choice(space.n, sample_size, replace=False)
+            labels, space = to_host(as_vector(labels, "labels", space.n))[chosen], space.subset(chosen)
+        return float(rows.place.xp.mean(_row_widths(space, labels)))
 
 
 @register_metric("cluster", inputs=("features", "labels"), higher_is_better=False)
@@ -236,10 +231,10 @@ def davies_bouldin(X: Any, labels: Any) -> float:
     rows = as_rows(X)
     xp = rows.place.xp
     with rows.place.activate():
-        clustered = _without_noise(rows, labels, Distance.fit("euclidean", 2, rows))
-        centres, squares = _centres_and_squares(clustered)
+        clustered = without_noise(Distance.fit("euclidean", 2, rows).embed(rows.whole()), labels)
+        centres, squares = centres_and_squares(clustered)
         k = centres.shape[0]
-        spreads = _group_means(xp.sqrt(squares)[:, None], clustered.codes, k)[:, 0]
+        spreads = group_means(xp.sqrt(squares)[:, None], clustered.codes, k)[:, 0]
 
         def worst_ratios(own: Array) -> Array:
             gaps = xp.where(
@@ -250,3 +245,13 @@ def davies_bouldin(X: Any, labels: Any) -> float:
             return xp.max((gather(spreads, own)[:, None] + spreads) / gaps, axis=1)
 
         return float(xp.mean(map_tiles(worst_ratios, arange(k, centres), bytes_per_row=8 * k)))
+
+
+@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False)
+def sse(X: Any, labels: Any) -> float:
+    """The summed squared distance from rows to their cluster's mean. Lower is better. Noise is left out."""
+    rows = as_rows(X)
+    with rows.place.activate():
+        distance = Distance.fit("euclidean", 2, rows)
+        _, squares = centres_and_squares(without_noise(distance.embed(rows.whole()), labels, at_least=1))
+        return float(rows.place.xp.sum(squares)) * distance.unit * distance.unit
