@@ -1,6 +1,7 @@
 """Reading tables."""
 
 from gpudm.data.dataset import Dataset
+from gpudm.data.describe_statistics import describe
 from gpudm.data.files import read_table
 from gpudm.data.layout import Layout
 from gpudm.data.loading import attribute_types, dataset_of, load, load_like
@@ -14,6 +15,7 @@ __all__ = [
     "Source",
     "attribute_types",
     "dataset_of",
+    "describe",
     "load",
     "load_like",
     "read_table",

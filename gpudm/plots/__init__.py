@@ -3,14 +3,18 @@
 from importlib import import_module
 from typing import Any
 
+from gpudm.plots import describing
+
 # The functions of each module. No module shares a name with a function, which it would hide once imported.
 _EXPORTS: dict[str, tuple[str, ...]] = {
     "canvas": ("to_png", "to_svg"),
     "reachability": ("reachability_plot",),
     "merge_tree": ("dendrogram",),
+    **{f"describing.{module}": names for module, names in describing.MODULES.items()},
     "curves": ("both_curves", "pr_curve", "roc_curve"),
     "tree": ("importance_plot", "tree_plot"),
     "results": ("cluster_view", "score_histograms", "sweep_plot"),
+    "validation": ("stability_plot",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -1,26 +1,21 @@
-"""What every figure shares: a canvas without pyplot, one style, safe labels, and SVG or PNG output."""
+"""What every figure shares: a canvas without pyplot, one style, safe labels.
+
+matplotlib loads with the first figure, so that a module which draws is still quick to import.
+"""
+
+from __future__ import annotations
 
 import io
-import re
-import threading
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import Collection
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.legend import Legend
-from matplotlib.lines import Line2D
-from matplotlib.text import Text
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
 # Okabe and Ito's colours, then three of Paul Tol's: both sets were chosen for colour-blind readers.
 PALETTE = (
@@ -33,37 +28,13 @@ SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
 FONT_SIZE = 9
 
-_WIDE_FONTS = (
-    "Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei",
-    "PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS",
-)  # fmt: skip
-_MOST_VECTOR_MARKS = 400
-# matplotlib takes its SVG options from process-wide settings only.
-_SVG_SETTINGS = threading.Lock()
-
-
-class Canvas(Figure):
-    """A figure that pyplot does not know, so it is freed like any object. Notebooks show it."""
-
-    def draw(self, renderer: RendererBase) -> None:
-        if fallbacks := _installed_wide_fonts():
-            for text in self.findobj(Text):
-                if not text.get_text().isascii():
-                    text.set_fontfamily(["DejaVu Sans", *fallbacks])
-        super().draw(renderer)
-
-    def _repr_html_(self) -> str:
-        return to_svg(self)
-
-
-@cache
-def _installed_wide_fonts() -> list[str]:
-    installed = set(fontManager.get_font_names())
-    return [name for name in _WIDE_FONTS if name in installed]
-
 
 def blank_figure(width: float = 6.4, height: float = 3.6) -> Figure:
     """A figure without axes, sized in inches."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    from gpudm.plots.output import Canvas
+
     figure = Canvas(figsize=(width, height), layout="constrained", facecolor="white")
     FigureCanvasAgg(figure)
     return figure
@@ -125,6 +96,8 @@ def title(axes: Axes, text: object, width: int = 70) -> None:
 
 def swatches(colours: Iterable[Any]) -> list[Artist]:
     """Legend handles for groups that were drawn in one call."""
+    from matplotlib.lines import Line2D
+
     return [Line2D([], [], marker="o", linestyle="", color=each) for each in colours]
 
 
@@ -138,13 +111,14 @@ def legend(
     """A legend of users' text, to the right of the plot unless `loc` is given."""
     if "loc" not in options:
         beside = {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
-        options |= beside if isinstance(owner, Axes) else {"loc": "outside right upper"}
+        options |= {"loc": "outside right upper"} if owner is owner.figure else beside
     # Names go in afterwards, because matplotlib drops those that begin with an underscore.
     box = owner.legend(handles, ["-"] * len(handles), frameon=False, fontsize=FONT_SIZE - 1, **options)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=label(name), color=INK)
     if heading is not None:
-        box.set_title(label(heading), prop={"size": FONT_SIZE})
+        box.set_title(label(heading))
+        box.get_title().set(fontsize=FONT_SIZE, color=INK)
     return box
 
 
@@ -161,31 +135,6 @@ def to_svg(figure: Figure, dpi: int = 110) -> str:
     Text stays text, escaped, so the browser's fonts draw any script. Crowds of marks become embedded
     pictures at `dpi`, which bounds the size.
     """
-    for artist in figure.findobj(lambda each: isinstance(each, Collection | Line2D)):
-        if _marks(artist) > _MOST_VECTOR_MARKS:
-            artist.set_rasterized(True)
-    out = io.StringIO()
-    with _SVG_SETTINGS, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gpudm"}):
-            unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            figure.savefig(out, format="svg", dpi=dpi, metadata=unsigned)
-    document = out.getvalue()
-    # The style sheet would apply to the whole page.
-    element = re.sub(r"<style.*?</style>", "", document[document.index("<svg") :], count=1)
-    element = element.replace("<svg", '<svg stroke-linejoin="round"', 1)
-    return re.sub(r"\s*(<[^>]*>)", _compact_tag, element).strip()
+    from gpudm.plots.output import inline_svg
 
-
-def _marks(artist: Artist) -> int:
-    if isinstance(artist, Line2D):
-        return 0 if artist.get_marker() in ("None", "", None) else len(artist.get_path())
-    assert isinstance(artist, Collection)
-    return max(len(artist.get_paths()), len(artist.get_offsets()))  # type: ignore[arg-type]
-
-
-def _compact_tag(match: re.Match[str]) -> str:
-    # Numbered group ids would repeat between the figures of one page, and nothing refers to them.
-    tag = re.sub(r'^<g id="[\w.]+_\d+"', "<g", " ".join(match[1].split()))
-    tag = re.sub(r"font-family: [^;\"]*", "font-family: 'DejaVu Sans', Verdana, sans-serif", tag)
-    return tag if tag.startswith("<image") else re.sub(r"(\d\.\d\d)\d+", r"\1", tag)
+    return inline_svg(figure, dpi)
