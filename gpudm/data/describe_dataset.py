@@ -30,7 +30,10 @@ class Described(Dataset):
     def of(cls, dataset: Dataset, target: ColumnName | None) -> Self:
         described = cls(**{one.name: getattr(dataset, one.name) for one in fields(Dataset)})
         described.colour = None if target is None else str(target)
-        for name in (name for name, kind in dataset.unused.items() if kind != "id"):
+        others = [name for name, kind in dataset.unused.items() if kind != "id"]
+        if target is not None and str(target) not in dataset.feature_names:  # an array beside the matrix
+            others.append(str(target))
+        for name in others:
             with suppress(InputError):  # lists or bytes
                 described.others[name] = described._other(name)
                 dataset.table.actions.pop(name, None)
@@ -42,8 +45,8 @@ class Described(Dataset):
     def _other(self, name: str) -> Variable:
         if pa.types.is_temporal(self.table[name].type):
             return variable_of(name, self.table[name])
-        if self.unused[name] != "text":
-            with suppress(InputError):  # the one value is a word
+        if self.unused.get(name) != "text":
+            with suppress(InputError):  # it holds words
                 return variable_of(name, read_feature(self.table, name, Layout([name], {}, []), False))
         words = self.table.cells(name)
         gaps = words.among(self.table.marks(WORD_GAPS))[words.index]

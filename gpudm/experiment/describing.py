@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, make_dataclass
+from itertools import accumulate
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,8 +16,7 @@ from gpudm.data.describe_statistics import Table, describe, statistics
 from gpudm.plots.describing import PLOTS
 from gpudm.plots.describing.chart import Plot, options_of, stacked
 
-_MOST_MODES = 20
-_MOST_LETTERS = 500
+_MOST_LETTERS = 120
 _MOST_ROWS_IN_JSON = 1000
 
 
@@ -65,10 +65,14 @@ def _as_cells(name: str, cells: Any) -> Any:
 
 
 def _listed(modes: list[Any]) -> str:
+    """As many as fit in a cell, since the saved column is as wide as its longest."""
     texts = [
-        m[:_MOST_LETTERS] if isinstance(m, str) else repr(m).removesuffix(".0") for m in modes[:_MOST_MODES]
+        mode if isinstance(mode, str) else repr(mode).removesuffix(".0") for mode in modes[:_MOST_LETTERS]
     ]
-    return "; ".join(texts) + (f" and {len(modes) - len(texts):,} more" if len(modes) > len(texts) else "")
+    count = max(1, sum(end <= _MOST_LETTERS for end in accumulate(len(text) + 2 for text in texts)))
+    joined = "; ".join(texts[:count])
+    joined = joined if len(joined) <= _MOST_LETTERS else joined[:_MOST_LETTERS] + "…"
+    return joined + (f" and {len(modes) - count:,} more" if len(modes) > count else "")
 
 
 def _small_ones(tables: Findings) -> dict[str, dict[str, list[Any]]]:

@@ -70,6 +70,13 @@ def test_every_plot_reaches_the_report_also_from_an_earlier_run(frame, tmp_path)
     assert ">thing</text>" in (tmp_path / "out/report.html").read_text()
 
 
+def test_a_target_beside_a_matrix_is_a_column_too():
+    config = {"task": "describe", "data": {"builtin": "iris", "target": "target"}}
+    trials = gpudm.run(config)["trials"]
+    assert all(trial["status"] == "ok" for trial in trials)
+    assert trials[0]["tables"]["categories"]["modes"] == ["setosa; versicolor; virginica"]
+
+
 def test_a_change_in_free_text_is_noticed(frame, tmp_path):
     run(tmp_path, ["tag_cloud"])
     path = tmp_path / "shop.csv"

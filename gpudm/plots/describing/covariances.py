@@ -106,8 +106,8 @@ def landscape_plot(
 ) -> Chart:
     """The Gaussian kernel density of the complete rows, as a surface over their two principal components.
 
-    `bandwidth` is in the columns' units; "scott" derives it from the spread and the number of rows.
-    Columns in different units need `standardize`.
+    `bandwidth` is in the columns' units; "scott" derives it from the spread and the number of rows,
+    though no finer than the grid. Columns in different units need `standardize`.
     """
     variables, note = numeric(data, columns, 100, most=500, least=2)
     complete = ~np.logical_or.reduce([np.isnan(one.values) for one in variables])
@@ -117,7 +117,8 @@ def landscape_plot(
         note = notes(note, f"{data.n_rows - n:,} row(s) with missing values are left out.")
         variables = [Variable(one.name, one.values[complete]) for one in variables]
     points, shares = _principal_plane(variables, standardize)
-    width = float(np.sqrt(points.var(axis=1).mean()) * n ** (-1 / 6)) if bandwidth == "scott" else bandwidth
+    by_rule = max(np.sqrt(points.var(axis=1).mean()) * n ** (-1 / 6), np.ptp(points, axis=1).max() / _GRID)
+    width = float(by_rule if bandwidth == "scott" else bandwidth)
     x, y = np.linspace(points.min(axis=1) - 2 * width, points.max(axis=1) + 2 * width, _GRID).T
     if (step := max(x[1] - x[0], y[1] - y[0])) > 2 * width:
         message = (
