@@ -12,6 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
 from gpudm.backend import Array, namespace, to_host
 from gpudm.cluster.medoid_swaps import Assignment
+from gpudm.cluster.merge_tree import check_cluster_count
 from gpudm.core import Findings, Rows, Seed
 from gpudm.core.parameters import Count
 from gpudm.errors import GpudmWarning, InputError
@@ -57,11 +58,7 @@ class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         super().check_shape(n_rows, n_features)
-        if self.n_clusters > n_rows:
-            raise InputError(
-                f"n_clusters is {self.n_clusters}, but there are only {n_rows} rows (n_samples={n_rows}). "
-                f"Set n_clusters to at most {n_rows}."
-            )
+        check_cluster_count(self.n_clusters, n_rows)
         if self._pairs_in_a_pass(n_rows) > _MOST_PAIRS:
             raise InputError(
                 f"{self._effort(n_rows)} Its limit is {_MOST_PAIRS:,}. Use clara, which samples."

@@ -14,6 +14,7 @@ from sklearn.base import ClusterMixin
 from gpudm.backend import HOST, Array, to_host
 from gpudm.backend.memory import require
 from gpudm.backend.ops import arange, as_float64
+from gpudm.cluster.merge_tree import check_cluster_count
 from gpudm.core import register
 from gpudm.core.parameters import Count
 from gpudm.core.sharing import Need, shared
@@ -64,10 +65,7 @@ class ROCK(ClusterMixin, ProximityEstimator):
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         super().check_shape(n_rows, n_features)
-        if self.n_clusters > n_rows:
-            raise InputError(
-                f"n_clusters is {self.n_clusters}, but there are only {n_rows} rows (n_samples={n_rows})."
-            )
+        check_cluster_count(self.n_clusters, n_rows)
         if n_rows > _MOST_ROWS:
             raise InputError(f"ROCK takes at most {_MOST_ROWS:,} rows, not {n_rows:,}. {_REMEDY}")
         require(
