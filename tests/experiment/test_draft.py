@@ -103,3 +103,9 @@ def test_drafted_rules_find_a_habit(tmp_path):
     assert (
         run(draft_config(tmp_path / "till.csv", "rules"), tmp_path)[0]["trials"][0]["metrics"]["n_rules"] > 0
     )
+
+
+def test_a_drafted_description_runs(customers, tmp_path):
+    assert "describe" in [
+        trial["model"] for trial in run(draft_config(customers, "describe"), tmp_path)[0]["trials"]
+    ]
