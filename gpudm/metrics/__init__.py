@@ -1,10 +1,22 @@
 """Scores for clusterings, outlier rankings and classifiers, and ways to split rows for validation."""
 
-from gpudm.metrics.agreement import ari, nmi, purity
+from gpudm.metrics.agreement import (
+    ari,
+    conditional_entropy,
+    fowlkes_mallows,
+    mutual_information,
+    nmi,
+    pair_counts,
+    pair_jaccard,
+    purity,
+    rand,
+)
 from gpudm.metrics.classification import accuracy, confusion_matrix, f1, fbeta, precision, recall
+from gpudm.metrics.dunn_index import dunn
 from gpudm.metrics.likelihood import aic, bic
 from gpudm.metrics.ranking import average_precision, pr_curve, roc_auc, roc_curve
-from gpudm.metrics.separation import davies_bouldin, silhouette, silhouette_samples, silhouettes
+from gpudm.metrics.resampling import stability
+from gpudm.metrics.separation import davies_bouldin, silhouette, silhouette_samples, silhouettes, sse
 from gpudm.metrics.splits import bootstrap, cross_validation, holdout, leave_one_out
 
 __all__ = [
@@ -14,21 +26,30 @@ __all__ = [
     "average_precision",
     "bic",
     "bootstrap",
+    "conditional_entropy",
     "confusion_matrix",
     "cross_validation",
     "davies_bouldin",
+    "dunn",
     "f1",
     "fbeta",
+    "fowlkes_mallows",
     "holdout",
     "leave_one_out",
+    "mutual_information",
     "nmi",
+    "pair_counts",
+    "pair_jaccard",
     "pr_curve",
     "precision",
     "purity",
+    "rand",
     "recall",
     "roc_auc",
     "roc_curve",
     "silhouette",
     "silhouette_samples",
     "silhouettes",
+    "sse",
+    "stability",
 ]

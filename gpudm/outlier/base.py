@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from annotated_types import Gt, Le
 
@@ -13,6 +14,20 @@ from gpudm.core import Estimator, Rows
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
 
+_USUAL_CONTAMINATION = 0.1
+
+
+class _ForNewRows:
+    """A method that is absent, and says why, where a detector cannot score new rows."""
+
+    def __init__(self, method: Callable[..., Array]) -> None:
+        self._method = method
+
+    def __get__(self, detector: "Detector | None", owner: type["Detector"]) -> Any:
+        if reason := (detector or owner).why_not_new_rows:
+            raise AttributeError(f"{owner.__name__} cannot score new rows: {reason}. Read decision_scores_.")
+        return self._method.__get__(detector, owner)
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Detector(Estimator, ABC):
@@ -20,8 +35,8 @@ class Detector(Estimator, ABC):
 
     Parameters
     ----------
-    contamination : float, default=0.1
-        Flag training scores above this upper quantile.
+    contamination : float, optional
+        Flag training scores above this upper quantile. By default the method's own rule flags, else 0.1.
     top_n : int, optional
         Flag exactly this many training rows instead; among equal scores, the first.
     threshold : float, optional
@@ -34,8 +49,9 @@ class Detector(Estimator, ABC):
     """
 
     task = "outliers"
+    why_not_new_rows: ClassVar[str | None] = None  # given by a detector that scores only its training rows
 
-    contamination: Annotated[float, Gt(0), Le(0.5)] = 0.1
+    contamination: Annotated[float, Gt(0), Le(0.5)] | None = None
     top_n: Count | None = None
     threshold: float | None = None
 
@@ -43,14 +59,25 @@ class Detector(Estimator, ABC):
     def _fit_scores(self, rows: Rows) -> Array:
         """Fit, and return the training rows' float64 scores."""
 
-    @abstractmethod
     def _new_scores(self, rows: Rows) -> Array:
         """Score each new row on its own."""
+        raise NotImplementedError
+
+    def _own_threshold(self, scores: Array) -> float | None:
+        """The method's own rule, as the score above which it flags."""
+        return None
+
+    def _own_flags(self, scores: Array) -> Array | None:
+        """For a rule that no threshold expresses on the training rows."""
+        return None
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        if self.top_n is not None and self.threshold is not None:
-            raise InputError("top_n and threshold are both set. Keep one of them.")
+        if len(rules := self._rules_given()) > 1:
+            raise InputError(f"{rules[0]} and {rules[1]} are both set. Keep one of them.")
+
+    def _rules_given(self) -> list[str]:
+        return [name for name in ("contamination", "top_n", "threshold") if getattr(self, name) is not None]
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         if self.top_n is not None and self.top_n >= n_rows:
@@ -61,7 +88,8 @@ class Detector(Estimator, ABC):
             scores = self._fit_scores(job.rows)
             xp = namespace(scores)
             self.threshold_ = self._choose_threshold(scores)
-            flagged = scores > self.threshold_
+            flagged = None if self._rules_given() else self._own_flags(scores)
+            flagged = scores > self.threshold_ if flagged is None else flagged
             if self.top_n is not None:
                 tied = scores == self.threshold_
                 room = self.top_n - int(xp.count_nonzero(flagged))
@@ -73,11 +101,13 @@ class Detector(Estimator, ABC):
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         return self.fit(X, y).labels_
 
+    @_ForNewRows
     def decision_function(self, X: Any) -> Array:
         """Scores of new rows. For the training rows read `decision_scores_`: here each would find itself."""
         with self._applying(X) as job:
             return job.answer(self._new_scores(job.rows))
 
+    @_ForNewRows
     def predict(self, X: Any) -> Array:
         scores = self.decision_function(X)
         xp = namespace(scores)
@@ -89,6 +119,8 @@ class Detector(Estimator, ABC):
             return float(self.threshold)
         if self.top_n is not None:
             return order_statistics(scores, [last - self.top_n])[0]
-        position: float = last * (1 - self.contamination)
+        if self.contamination is None and (own := self._own_threshold(scores)) is not None:
+            return own
+        position: float = last * (1 - (self.contamination or _USUAL_CONTAMINATION))
         below, above = order_statistics(scores, [math.floor(position), math.ceil(position)])
         return below + (above - below) * (position % 1)
