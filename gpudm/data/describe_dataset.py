@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.data.cells import WORD_GAPS
+from gpudm.data.cells import WORD_GAPS, is_text
 from gpudm.data.dataset import Dataset
 from gpudm.data.describe_input import Variable, Variables, numbers_of, variable_of
 from gpudm.data.features import read_feature
@@ -30,7 +30,9 @@ class Described(Dataset):
     def of(cls, dataset: Dataset, target: ColumnName | None) -> Self:
         described = cls(**{one.name: getattr(dataset, one.name) for one in fields(Dataset)})
         described.colour = None if target is None else str(target)
-        others = [name for name, kind in dataset.unused.items() if kind != "id"]
+        others = [
+            name for name, kind in dataset.unused.items() if kind != "id" or is_text(dataset.table[name])
+        ]
         if target is not None and str(target) not in dataset.feature_names:  # an array beside the matrix
             others.append(str(target))
         for name in others:
@@ -45,7 +47,7 @@ class Described(Dataset):
     def _other(self, name: str) -> Variable:
         if pa.types.is_temporal(self.table[name].type):
             return variable_of(name, self.table[name])
-        if self.unused.get(name) != "text":
+        if self.unused.get(name) not in ("text", "id"):
             with suppress(InputError):  # it holds words
                 return variable_of(name, read_feature(self.table, name, Layout([name], {}, []), False))
         words = self.table.cells(name)

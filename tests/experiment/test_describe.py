@@ -23,6 +23,7 @@ def frame(tmp_path):
             "shop": [f"s{row % 150}" for row in range(n)],
             "kind": rng.choice(["=1+1", "<b>", None], n),
             "day": (pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n) % 3, "D")).date,
+            "ticket": [f"T{row % 300}" for row in range(n)],
             "remark": [f"fine thing {row}" for row in range(n)],
         }
     )
@@ -38,7 +39,7 @@ def run(folder, models=None, **keys):
 
 def test_the_default_set_describes_every_row_and_column_in_its_own_units(frame, tmp_path):
     result = run(tmp_path, target="kind")
-    assert (result["data"]["rows"], result["data"]["features"], result["best"]) == (400, 8, None)
+    assert (result["data"]["rows"], result["data"]["features"], result["best"]) == (400, 9, None)
     assert [trial["status"] for trial in result["trials"]] == ["ok"] * 7
     assert json.loads((tmp_path / "out/metrics.json").read_text()) == result
     numbers, dates, words = (
@@ -49,7 +50,7 @@ def test_the_default_set_describes_every_row_and_column_in_its_own_units(frame, 
     pd.testing.assert_frame_equal(numbers[theirs.columns], theirs, check_dtype=False, check_names=False)
     assert result["trials"][0]["tables"]["numbers"]["mean"] == pytest.approx(theirs["mean"].tolist())
     assert dates.loc["day", ["min", "max", "modes"]].tolist() == ["2024-01-01", "2024-01-03", "2024-01-01"]
-    assert words["distinct"].to_dict() == {"shop": 150, "kind": 2, "remark": 400}
+    assert words["distinct"].to_dict() == {"shop": 150, "kind": 2, "ticket": 300, "remark": 400}
     assert words.loc["kind", "missing"] == frame["kind"].isna().sum()
     assert not list((tmp_path / "out/tables").glob("*_values.csv"))
 

@@ -136,7 +136,7 @@ def tag_cloud(
 
     With `words`, values are split into lower-case words. That is the default for text that seldom repeats.
     """
-    variable = max(_categorical(data), key=lambda one: len(one.levels)) if column is None else data[column]
+    variable = max(_categorical(data), key=lambda one: one.levels.nbytes) if column is None else data[column]
     distinct, codes = variable.coded()
     counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
     is_text = variable.levels is not None
