@@ -13,6 +13,7 @@ from gpudm.metrics.agreement import (
 )
 from gpudm.metrics.classification import accuracy, confusion_matrix, f1, fbeta, precision, recall
 from gpudm.metrics.dunn_index import dunn
+from gpudm.metrics.impurity import entropy, gain_ratio, gini, gini_split, information_gain
 from gpudm.metrics.likelihood import aic, bic
 from gpudm.metrics.ranking import average_precision, pr_curve, roc_auc, roc_curve
 from gpudm.metrics.resampling import stability
@@ -31,10 +32,15 @@ __all__ = [
     "cross_validation",
     "davies_bouldin",
     "dunn",
+    "entropy",
     "f1",
     "fbeta",
     "fowlkes_mallows",
+    "gain_ratio",
+    "gini",
+    "gini_split",
     "holdout",
+    "information_gain",
     "leave_one_out",
     "mutual_information",
     "nmi",

@@ -14,6 +14,9 @@ from gpudm.preprocessing.base import InvertibleStep, beside
 class StandardScaler(InvertibleStep):
     """Give each column mean 0 and variance 1, in any units. A constant column becomes 0.
 
+    In a run, the columns of `one_hot` stay 0 and 1 unless `columns` names them: scaled, a rare category
+    would outweigh every measurement.
+
     Parameters
     ----------
     with_mean, with_std : bool, default=True
@@ -27,6 +30,12 @@ class StandardScaler(InvertibleStep):
 
     with_mean: bool = True
     with_std: bool = True
+
+    def _choose(self) -> list[int]:
+        chosen = super()._choose()
+        return [
+            at for at in chosen if self.columns is not None or self.columns_[at].kind != "asymmetric_binary"
+        ]
 
     def _learn(self, rows: Rows, y: Any) -> None:
         self.mean_, self.scale_ = mean_and_scale(rows)

@@ -54,7 +54,7 @@ def test_set_overrides_one_place_and_paths_start_at_the_config(cli, written):
     settings = ["--set", "models.0.lof.n_neighbors=4", "--set", "models.2.lof.contamination=2e-1"]
     assert cli("run", "sub/job.yaml", *settings).code == 0
     params = [trial["params"] for trial in written()["trials"]]
-    assert [(one["n_neighbors"], one["contamination"]) for one in params] == [(4, 0.1), (3, 0.1), (20, 0.2)]
+    assert [(one["n_neighbors"], one["contamination"]) for one in params] == [(4, None), (3, None), (20, 0.2)]
     assert written()["best"] is None
 
 

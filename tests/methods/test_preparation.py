@@ -101,6 +101,13 @@ def test_a_preparation_encodes_the_nominal_columns_alone():
         scaled.require_numbers()
 
 
+def test_a_rare_category_is_not_scaled_up():
+    table = np.c_[np.arange(100), np.arange(100) == 0]
+    columns = [Column("age"), Column("town", "nominal", ("Ayr", "Ely"))]
+    prepared = Preparation([OneHotEncoder(), StandardScaler()], columns).fit(table.astype(float))
+    assert_allclose(prepared.features[0], [-49.5 / np.arange(100).std(), 0, 1])
+
+
 def test_a_gap_becomes_a_category_of_its_own_or_the_commonest_rank():
     columns = [Column("town", "nominal", ("Ayr", "Ely")), Column("size", "ordinal", ("S", "M", "L"))]
     table = np.array([[0, 2], [np.nan, 2], [1, 0], [1, np.nan]])
