@@ -59,7 +59,7 @@ class AgglomerativeClustering(RowHierarchy):
     def _quadratic(self) -> tuple[str, str] | None:
         if self.linkage in ("single", "ward"):
             return None
-        return f"{self.linkage.title()} linkage", "Use linkage 'ward' or 'single', or birch."
+        return f"{self.linkage.title()} linkage", "use linkage 'ward' or 'single', or birch."
 
     def _build(self, space: Space) -> MergeTree:
         from gpudm.cluster import linkage

@@ -10,7 +10,6 @@ from sklearn.base import ClusterMixin
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.ops import arange, smallest
-from gpudm.cluster.chameleon_merging import merge, part_of_nodes, partition
 from gpudm.cluster.merge_tree import MergeTree, check_cluster_count
 from gpudm.core import Findings, Rows, register
 from gpudm.core.parameters import Count, NonNegative
@@ -90,7 +89,7 @@ class Chameleon(ClusterMixin, ProximityEstimator):
         return self
 
     def _build(self, rows: Rows) -> tuple[MergeTree, Array]:
-        from gpudm.cluster.bisection import bisect
+        from gpudm.cluster.chameleon_merging import merge, part_of_nodes, partition
 
         space = self._space(rows)
         if self.metric in get_args(DistanceName):
@@ -105,9 +104,9 @@ class Chameleon(ClusterMixin, ProximityEstimator):
             (1 / (1 + distances.ravel()), indices.ravel(), k * np.arange(n + 1)), (n, n)
         )
         graph = directed.maximum(directed.T)
-        parts = partition(graph, self.n_partitions, bisect)
+        parts = partition(graph, self.n_partitions)
         partitions = part_of_nodes(parts)[node_of_row]
-        first, second = np.array(merge(graph, parts, self.alpha, bisect), np.int64).reshape(-1, 2).T
+        first, second = np.array(merge(graph, parts, self.alpha), np.int64).reshape(-1, 2).T
         if len(first) < len(parts) - 1:  # the graph falls apart: its nearest pieces merge first
             from gpudm.cluster.linkage import shortest_links
 

@@ -1,7 +1,7 @@
 """Chameleon's two phases on a weighted graph: cut it into parts, then merge those that hang together."""
 
 import math
-from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,44 +9,47 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gpudm.backend import Array
+from gpudm.cluster.bisection import bisect
 
-Bisect = Callable[[Any], Array]
 
-
-class Cluster(NamedTuple):
-    """Connected nodes, and their bisection."""
-
-    nodes: Array
+class _Cut(NamedTuple):
     side: Array
-    cut_weight: float
-    cut_edges: int
+    weight: float
+    edges: int
 
-    @classmethod
-    def of(cls, graph: Any, nodes: Array, bisect: Bisect) -> "Cluster":
-        if len(nodes) == 1:
-            return cls(nodes, np.ones(1, bool), 0.0, 0)
-        own = graph[nodes][:, nodes]
+
+class Cluster:
+    """Connected nodes of a graph."""
+
+    def __init__(self, graph: Any, nodes: Array) -> None:
+        self._graph, self.nodes = graph, nodes
+
+    @cached_property
+    def cut(self) -> _Cut:
+        if len(self.nodes) == 1:
+            return _Cut(np.ones(1, bool), 0.0, 0)
+        own = self._graph[self.nodes][:, self.nodes]
         side = bisect(own)
-        cut = own.data[np.repeat(side, np.diff(own.indptr)) & ~side[own.indices]]
-        return cls(nodes, side, float(cut.sum()), len(cut))
+        crossing = own.data[np.repeat(side, np.diff(own.indptr)) & ~side[own.indices]]
+        return _Cut(side, float(crossing.sum()), len(crossing))
 
 
-def partition(graph: Any, count: int, bisect: Bisect) -> list[Cluster]:
+def partition(graph: Any, count: int) -> list[Cluster]:
     """`count` connected parts in order of their first node; more if the graph is in more pieces."""
     pieces = connected_components(graph, directed=False)[1]
     members = np.split(np.argsort(pieces, kind="stable"), np.cumsum(np.bincount(pieces))[:-1])
-    parts = [Cluster.of(graph, nodes, bisect) for nodes in members]
+    parts = [Cluster(graph, nodes) for nodes in members]
     while len(parts) < min(count, graph.shape[0]):
         largest = parts.pop(max(range(len(parts)), key=lambda index: len(parts[index].nodes)))
-        parts += [Cluster.of(graph, largest.nodes[side], bisect) for side in (largest.side, ~largest.side)]
+        parts += [Cluster(graph, largest.nodes[side]) for side in (largest.cut.side, ~largest.cut.side)]
     return sorted(parts, key=lambda part: part.nodes[0])
 
 
 def _log_score(one: Cluster, other: Cluster, weight: float, edges: int, alpha: float) -> float:
     """Of relative interconnectivity times relative closeness to the power alpha."""
-    if not (inner_weight := (one.cut_weight + other.cut_weight) / 2):
+    if not (inner_weight := (one.cut.weight + other.cut.weight) / 2):
         return math.inf  # two single nodes
-    inner_closeness = sum(len(c.nodes) * c.cut_weight / max(c.cut_edges, 1) for c in (one, other))
+    inner_closeness = sum(len(c.nodes) * c.cut.weight / max(c.cut.edges, 1) for c in (one, other))
     closeness = weight / edges * (len(one.nodes) + len(other.nodes)) / inner_closeness
     return math.log(weight / inner_weight) + alpha * math.log(closeness)
 
@@ -58,7 +61,7 @@ def part_of_nodes(parts: list[Cluster]) -> Array:
     return part_of
 
 
-def merge(graph: Any, parts: list[Cluster], alpha: float, bisect: Bisect) -> list[tuple[int, int]]:
+def merge(graph: Any, parts: list[Cluster], alpha: float) -> list[tuple[int, int]]:
     """Pairs of parts in the order that their clusters merge, until no edge joins two clusters."""
     edges, part_of = sparse.triu(graph, format="coo"), part_of_nodes(parts)
     ends = part_of[edges.row], part_of[edges.col]
@@ -81,7 +84,6 @@ def merge(graph: Any, parts: list[Cluster], alpha: float, bisect: Bisect) -> lis
         del links[kept, gone]
         for pair in [pair for pair in links if gone in pair]:
             link(kept, sum(pair) - gone, *links.pop(pair))
-        if any(kept in pair for pair in links):
-            nodes = np.sort(np.concatenate([clusters[kept].nodes, clusters[gone].nodes]))
-            clusters[kept] = Cluster.of(graph, nodes, bisect)
+        nodes = np.sort(np.concatenate([clusters[kept].nodes, clusters[gone].nodes]))
+        clusters[kept] = Cluster(graph, nodes)
     return merges

@@ -42,7 +42,7 @@ class DIANA(RowHierarchy):
         return Need("DIANA tree", (self.metric, self.p))
 
     def _quadratic(self) -> tuple[str, str]:
-        return "DIANA", "Use agnes with linkage 'ward', or birch."
+        return "DIANA", "use agnes with linkage 'ward', or birch."
 
     def _build(self, space: Space) -> MergeTree:
         from gpudm.cluster.splinters import divide

@@ -1,5 +1,7 @@
 """What AGNES and DIANA share: one tree over all rows, cut by count or by height."""
 
+import logging
+from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -17,25 +19,30 @@ from gpudm.proximity.estimator import ProximityEstimator
 from gpudm.proximity.space import Space, matrix_bytes
 
 _DEFAULT_CLUSTERS = 2
+# The merging waits for the compiler in any case, so the distances take the Numba body early too.
+_PORTABLE_ROWS = 500
+_ANNOUNCED_BYTES = 10**9
 
 
 @dataclass(eq=False, repr=False)
-class RowHierarchy(ClusterMixin, ProximityEstimator):
+class RowHierarchy(ClusterMixin, ProximityEstimator, ABC):
     task = "cluster"
 
     n_clusters: Count | None = _DEFAULT_CLUSTERS
     _: KW_ONLY
     distance_threshold: NonNegative | None = None
 
+    @abstractmethod
     def _build(self, space: Space) -> MergeTree:
-        raise NotImplementedError
+        """The whole tree."""
 
+    @abstractmethod
     def _tree_need(self) -> Need:
-        raise NotImplementedError
+        """What another model must agree on to share it."""
 
+    @abstractmethod
     def _quadratic(self) -> tuple[str, str] | None:
         """If it holds all distances: what does, and the alternative."""
-        raise NotImplementedError
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -53,7 +60,7 @@ class RowHierarchy(ClusterMixin, ProximityEstimator):
             check_cluster_count(self.n_clusters, n_rows)
         if words := self._quadratic():
             what = f"{words[0]} holds the distances between all {n_rows:,} rows, which"
-            require(HOST, matrix_bytes(n_rows), what, words[1])
+            require(HOST, matrix_bytes(n_rows), what, f"Instead, {words[1]}")
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return matrix_bytes(n_rows) if self._quadratic() else 0
@@ -70,6 +77,11 @@ class RowHierarchy(ClusterMixin, ProximityEstimator):
 
     def _host_matrix(self, space: Space) -> Array:
         """All distances. Of a precomputed matrix it may be the user's own."""
+        if (n_bytes := matrix_bytes(space.n)) > _ANNOUNCED_BYTES and (words := self._quadratic()):
+            notice = "%s holds %.1f GB of distances between %d rows. To need less, %s"
+            logging.getLogger("gpudm").warning(notice, words[0], n_bytes / 1e9, space.n, words[1])
+        if space.place == HOST and space.n > _PORTABLE_ROWS:
+            space = Space(space.metric, space.points, "cpu")
         if not space.place.is_gpu:
             return np.ascontiguousarray(to_host(space.tile()))
         matrix = np.empty((space.n, space.n))

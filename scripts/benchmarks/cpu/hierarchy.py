@@ -91,7 +91,7 @@ def cases() -> Iterator[Case]:
         ("diana", diana, 2, [generated("blobs", 300, 4), ("cover", 1500, "float64")] * r_session.HAS_R),
         ("birch", partial(birch, 0.1), 20, [generated("blobs", 2000, 2), generated("blobs", 100_000, 2)]),
         ("birch", partial(birch, 0.5), 20, [("cover", 40_000, "float64")]),
-        ("birch", partial(birch, 3.0), 20, [generated("blobs", 20_000, 64, "float32")]),
+        ("birch", partial(birch, 3.0), 20, [generated("blobs", 10_000, 64, "float32")]),
         (
             "cure",
             cure,
