@@ -4,8 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 
-from gpudm.cluster import KMeans
-from gpudm.cluster.birch import Birch
+from gpudm.cluster import Birch, KMeans
 from gpudm.cluster.feature_tree import FeatureTree
 from gpudm.errors import InputError
 from gpudm.metrics import ari

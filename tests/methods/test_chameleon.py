@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_circles, make_moons
 from sklearn.neighbors import kneighbors_graph
 
+from gpudm.cluster import Chameleon
 from gpudm.cluster.bisection import bisect
-from gpudm.cluster.chameleon import Chameleon
 from gpudm.metrics import ari
 from tests.support.reference import read_clusters
 

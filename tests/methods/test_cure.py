@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
-from gpudm.cluster.cure import CURE
+from gpudm.cluster import CURE
 from gpudm.core.sharing import share_work
 
 

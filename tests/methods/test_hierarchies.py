@@ -12,12 +12,9 @@ from scipy.spatial.distance import pdist, squareform
 
 from gpudm.backend import to_host
 from gpudm.backend.memory import memory_limit
+from gpudm.cluster import CURE, DIANA, Birch, Chameleon
+from gpudm.cluster import AgglomerativeClustering as Agnes
 from gpudm.cluster import linkage as linkage_module
-from gpudm.cluster.agnes import AgglomerativeClustering as Agnes
-from gpudm.cluster.birch import Birch
-from gpudm.cluster.chameleon import Chameleon
-from gpudm.cluster.cure import CURE
-from gpudm.cluster.diana import DIANA
 from gpudm.core.sharing import share_work
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.metrics import ari

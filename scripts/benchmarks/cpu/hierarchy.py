@@ -12,10 +12,7 @@ from scipy.cluster import hierarchy
 from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
-from gpudm.cluster.agnes import AgglomerativeClustering
-from gpudm.cluster.birch import Birch
-from gpudm.cluster.cure import CURE
-from gpudm.cluster.diana import DIANA
+from gpudm.cluster import CURE, DIANA, AgglomerativeClustering, Birch
 
 _SQUARE_ROWS = 12_000  # beyond this, the peers that hold all distances are left out
 
