@@ -7,7 +7,6 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.kernels.components import components
 
 _REPORTED_MERGES = 500
 
@@ -62,6 +61,8 @@ class MergeTree(NamedTuple):
 
     def cut(self, n_clusters: int | None, height: float | None = None) -> Array:
         """Each leaf's int32 cluster, numbered by first appearance. Leaves at distance 0 stay together."""
+        from gpudm.cluster.merge_numbering import number_clusters
+
         n = self.n_leaves
         if height is None:
             assert n_clusters is not None
@@ -73,8 +74,9 @@ class MergeTree(NamedTuple):
                 warnings.warn(f"{message} Lower n_clusters.", GpudmWarning, stacklevel=3)
         else:
             count = self.merges_up_to(height)
-        lowest = components(n, *self.first_leaf[self.children[:count].T])
-        return (np.cumsum(lowest == np.arange(n), dtype=np.int32) - 1)[lowest]
+        labels = np.empty(n, np.int32)
+        number_clusters(self.children[:count], self.first_leaf, labels)
+        return labels
 
     def table(self, leaf_labels: Array, leaf_rows: Array | None = None) -> dict[str, Array]:
         """The top of the tree, a line for each node: the "merges" finding. `leaf_labels` are a cut's."""

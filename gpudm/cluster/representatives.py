@@ -1,11 +1,17 @@
 """Label rows by the nearest of some points, as BIRCH and CURE do."""
 
-from gpudm.backend import Array
+import numpy as np
+
+from gpudm.backend import HOST, Array
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows
 from gpudm.core.rows import ArrayRows
+from gpudm.kernels.dispatch import SMALL_ROWS
 from gpudm.kernels.frame import Frame
 from gpudm.neighbors.search import Search
+
+# Up to here a plain scan beats the portable search, and compiles in a moment.
+_SCANNED_CELLS = 1 << 27
 
 
 def in_safe_units(rows: Rows, points: Array) -> tuple[Rows, Array, float]:
@@ -18,4 +24,10 @@ def in_safe_units(rows: Rows, points: Array) -> tuple[Rows, Array, float]:
 def nearest_point(rows: Rows, points: Array) -> Array:
     """For each row, where it lives, the index of the nearest of the host's `points`."""
     rows, points, _ = in_safe_units(rows, points)
+    if rows.place == HOST and rows.shape[0] <= SMALL_ROWS and rows.shape[0] * points.size <= _SCANNED_CELLS:
+        from gpudm.cluster.scans import nearest_columns, padded
+
+        nearest = np.empty(rows.shape[0], np.int64)
+        nearest_columns(np.array(rows.whole(), np.float64), padded(points.T), nearest)
+        return nearest
     return Search(ArrayRows(points), 2.0).nearest(rows, 1).indices[:, 0]

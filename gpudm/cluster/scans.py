@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import Array
 from gpudm.kernels import simd
-from gpudm.kernels.jit import inline
+from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.simd import Vec, lanes, load, load_splat, minimum
 
 # The most float64 lanes on any processor, so that a saved layout suits them all.
@@ -77,3 +77,11 @@ def squares_to(columns: Array, count: int, point: Array, squares: Array) -> None
 def read_column(columns: Array, column: int, point: Array) -> None:
     for feature in range(len(point)):
         point[feature] = columns[feature, column]
+
+
+@kernel
+def nearest_columns(points: Array, columns: Array, nearest: Array) -> None:
+    squares = np.empty(columns.shape[1])
+    for at in range(len(points)):
+        squares_to(columns, len(squares), points[at], squares)
+        nearest[at] = first_least(squares, len(squares))

@@ -19,6 +19,8 @@ from gpudm.kernels.nearest_partner import PartnerIndex
 from gpudm.kernels.union_find import find, unite
 from gpudm.neighbors.search import Neighbors
 
+_LISTED = 10
+
 PartnerSearch: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
 """As `PartnerIndex.search`: from the asking rows, all rows' groups and the limits."""
 
@@ -31,7 +33,10 @@ class Edges(NamedTuple):
     length: Array
 
     def shortest_first(self) -> "Edges":
-        order = np.argsort(self.length, kind="stable")
+        """Equal edges keep their order."""
+        order = np.argsort(self.length)
+        if not np.all(np.diff(self.length[order])):  # a stable sort takes several times as long
+            order = np.argsort(self.length, kind="stable")
         return Edges(self.first[order], self.second[order], self.length[order])
 
 
@@ -110,9 +115,8 @@ def spanning_tree(table: Array, p: float = 2.0) -> Edges:
 
     Many equal rows slow it: pass `NeighborIndex.nodes`.
     """
-    n, d = table.shape
-    lists = None
-    if k := min(n - 1, 6 if d <= 4 else 12):
+    n, lists = table.shape[0], None
+    if k := min(n - 1, _LISTED):
         found = NearestIndex(table, p).search(table, k, own=arange(n, table))
         lists = Neighbors(*(np.ascontiguousarray(to_host(part)) for part in found))
     return connect(np.arange(n), PartnerIndex(table, p).search, lists)

@@ -56,7 +56,8 @@ def dendrogram(model: Any, max_leaves: Count = 40, labels: Sequence[object] | No
     names = [_name(table, line, labels) for line in leaves]
     axes.set_xticks(range(len(leaves)), names, rotation=90, fontsize=FONT_SIZE - 2, color=INK)
     axes.set(xlim=(-0.7, len(leaves) - 0.3), ylim=(0, 1.04 * float(table["height"].max()) or 1))
-    axes.set(xlabel="row, or (number of rows)", ylabel="height of merge")
+    row = "row counted from 0" if labels is None else "row"
+    axes.set(xlabel=f"{row}, or (number of rows)", ylabel="height of merge")
     return figure
 
 

@@ -142,6 +142,14 @@ def test_equal_rows_are_never_parted(model, distinct):
         assert_array_equal(model.fit_predict(table), np.arange(len(table)) % distinct)
 
 
+def test_a_large_matrix_is_announced(monkeypatch, caplog):
+    monkeypatch.setattr("gpudm.cluster.hierarchy._ANNOUNCED_BYTES", 1000)
+    Agnes(linkage="ward").fit(blobs(20, 2))
+    assert "holds" not in caplog.text
+    Agnes(linkage="complete").fit(blobs(20, 2))
+    assert "between 20 rows. To need less, use linkage 'ward'" in caplog.text
+
+
 def test_refusals_name_the_remedy():
     table = blobs(2000, 2)
     for model, words in [

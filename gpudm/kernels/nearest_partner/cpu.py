@@ -13,7 +13,7 @@ from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.k_nearest.splits import split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
-from gpudm.kernels.k_nearest.walk import box_gap as box_gap
+from gpudm.kernels.k_nearest.walk import box_gap
 from gpudm.kernels.panels import QUAD, accumulate, lane_count, quad_differences, root, vectors
 from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, minimum, store, where_less
 
