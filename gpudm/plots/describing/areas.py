@@ -111,7 +111,7 @@ def _is_under_a_name(at: int, depths: Array, y: Array) -> bool:
 
 @drawn_by(_draw_treemap)
 def treemap(data: Variables, path: ColumnNames = None, value: ColumnName | None = None) -> Chart:
-    """Nested rectangles for the columns of `path`, with areas in proportion to the rows, or to `value`'s sum.
+    """Nested rectangles along a path of columns, with areas in proportion to the rows, or to a value's sum.
 
     References
     ----------

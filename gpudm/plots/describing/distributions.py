@@ -58,9 +58,9 @@ def _draw_boxes(chart: Chart) -> Any:
 def box_plot(
     data: Variables, columns: ColumnNames = None, *, by: ColumnName | None = None, whis: NonNegative = 1.5
 ) -> Chart:
-    """Quartiles as a box, with whiskers to the last values within `whis` interquartile ranges of it.
+    """Quartiles as a box, with whiskers to the last values that are no outliers.
 
-    With `by`, there is a box for each of that column's values.
+    Outliers lie over `whis` interquartile ranges from the box. With `by`, each of its values has a box.
     """
     variables, note = numeric(data, columns, MOST_PANELS, without=by)
     grouping = Grouping(data.n_rows, None if by is None else data[by].groups(_MOST_BOXES))
@@ -121,7 +121,7 @@ def _draw_histograms(chart: Chart) -> Any:
 def histogram(
     data: Variables, columns: ColumnNames = None, *, bins: Annotated[int, Ge(1), Le(10_000)] = 10
 ) -> Chart:
-    """How many values fall in each of `bins` ranges of equal width. The last includes its upper end."""
+    """How many values fall in each bin. Bins are equally wide, and the last includes its upper end."""
     variables, note = numeric(data, columns, MOST_PANELS, dates=True)
 
     def of_column(variable: Variable) -> Table:

@@ -42,7 +42,7 @@ def _outline(values: Array) -> Array:
 
 @drawn_by(_draw_lines)
 def line_plot(data: Variables, column: ColumnNames = None, *, x: ColumnName | None = None) -> Chart:
-    """A column's values in the order of the rows, or of the column `x`. Missing values leave gaps."""
+    """A column's values in the order of the rows, or along another column. Missing values leave gaps."""
     variables, note = numeric(data, column, 4, without=x)
     order, places, dates = np.arange(data.n_rows), np.arange(1, data.n_rows + 1), dates_among(variables)
     if x is not None:

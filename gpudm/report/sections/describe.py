@@ -32,7 +32,7 @@ def details(run: Run) -> Iterator[Section]:
     pictures: dict[str, list[Block]] = {}
     for trial in run.succeeded:
         if trial["model"] != "describe" and "skipped" not in trial:
-            summary = getattr(plots, trial["model"]).__doc__.partition("\n")[0].replace("`", "")
+            summary = getattr(plots, trial["model"]).__doc__.partition("\n")[0]
             picture = Picture(partial(_draw, run, trial), summary)
             pictures.setdefault(trial["model"].replace("_", " ").capitalize(), []).append(picture)
     return (Section(title, own) for title, own in pictures.items())
