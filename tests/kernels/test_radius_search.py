@@ -79,10 +79,10 @@ def test_more_radii_than_one_pass_holds(engine):
     assert_array_equal(to_host(found), np.einsum("qrk,rk->qk", within, values))
 
 
-@pytest.mark.parametrize("kind", ["plain32", "ties"])
-def test_the_nearest_member(engine, kind):
+@pytest.mark.parametrize(("kind", "step"), [("plain32", 3), ("ties", 3), ("ties", 5)])
+def test_the_nearest_member(engine, kind, step):
     table, queries = make_table(kind, 300, 5), make_table(kind, 90, 5, seed=1)
-    members = np.arange(300) % 3 == 1
+    members = np.arange(300) % step == 1
     distances = np.where(members, distances_of(queries, table, 2), np.inf)
     found = RadiusIndex(engine.put(table)).nearest_member(engine.put(queries), 1.0, engine.put(members))
     assert_array_equal(to_host(found), np.where(distances.min(axis=1) <= 1, distances.argmin(axis=1), -1))

@@ -60,12 +60,17 @@ class RadiusIndex(NearestIndex):
         xp = namespace(queries)
 
         def search_with(body: str, asked: Array) -> tuple[Array]:
-            if body == "cpu":
+            # A few members among many references repay a tree of their own, given as many queries.
+            if body == "cpu" and int(xp.count_nonzero(members)) > min(asked.shape[0], members.shape[0] // 2):
                 return (self._run(body, "nearest_member", asked, float(radius), members),)
-            # These bodies would gain little from the radius, so the neighbour search serves.
             rows = xp.nonzero(members)[0]
-            distances, nearest = NearestIndex(gather(self.references, rows), self.p).search(asked, 1)
-            return (xp.where(distances[:, 0] <= radius, gather(rows, nearest[:, 0]), -1),)
+            among = RadiusIndex(gather(self.references, rows), self.p)
+            if body == "cpu":
+                nearest = among.nearest_member(asked, radius, rows >= 0)
+            else:  # these would gain little from the radius, so the neighbour search serves
+                distances, indices = among.search(asked, 1)
+                nearest = xp.where(distances[:, 0] <= radius, indices[:, 0], -1)
+            return (xp.where(nearest >= 0, gather(rows, xp.clip(nearest, min=0)), -1),)
 
         if queries.shape[0] == 0 or not bool(xp.any(members)):
             return xp.full(queries.shape[0], -1, dtype=xp.int64, device=queries.device)

@@ -52,6 +52,16 @@ def dbscan_contest(name: str, dtype: str, core_share: float, widen: float = 1) -
         same_cores = len(np.setxor1d(ours[1], theirs[1])) <= n // 5000
         return same_cores and adjusted_rand_score(ours[0][ours[1]], theirs[0][ours[1]]) > 0.999
 
+    def verify(ours: Clusters) -> bool:
+        """A sampled core row shares its cluster with every core row in reach."""
+        is_core = np.bincount(ours[1], minlength=n) > 0
+        for row in range(0, n, n // 40):
+            near = cdist(rows[row : row + 1], rows)[0] <= eps
+            linked = not is_core[row] or np.all(ours[0][near & is_core] == ours[0][row])
+            if is_core[row] != (near.sum() >= MIN_SAMPLES) or not linked:
+                return False
+        return True
+
     peers = {}
     if d <= 20 and (package := optional("dbscan")):  # it takes no more columns
         peers["dbscan"] = with_package
@@ -59,7 +69,7 @@ def dbscan_contest(name: str, dtype: str, core_share: float, widen: float = 1) -
         peers["scikit-learn"] = partial(fit, sklearn.cluster.DBSCAN, n_jobs=thread_count())
         if intel := optional("sklearnex.cluster"):
             peers["intelex"] = partial(fit, intel.DBSCAN)
-    return Contest(partial(fit, DBSCAN), peers, agree)
+    return Contest(partial(fit, DBSCAN), peers, agree, verify)
 
 
 def optics_contest(name: str, dtype: str) -> Contest:
