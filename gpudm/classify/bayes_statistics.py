@@ -63,8 +63,15 @@ class Survey(NamedTuple):
 
 def survey(rows: Rows, seeks_codes: bool) -> Survey:
     xp = rows.place.xp
-    if not seeks_codes and np.all(np.abs([rows.frame.low, rows.frame.high]) <= LARGEST_VALUE):
-        return Survey(rows.frame.low, rows.frame.high, np.zeros(rows.shape[1], bool))
+    low, high = rows.frame.low, rows.frame.high
+
+    def whole_columns(_: int, block: Array) -> Array:
+        is_whole = block == xp.floor(block)
+        return np.ones(len(low), bool) if bool(xp.all(is_whole)) else to_host(xp.all(is_whole, axis=0))
+
+    if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no gaps, so the frame holds the ranges
+        tiles = over_tiles(rows, whole_columns, rows.shape[1]) if seeks_codes else [np.zeros(len(low), bool)]
+        return Survey(low, high, np.all(tiles, axis=0))
 
     def of_tile(offset: int, block: Array) -> Survey:
         lows = highs = tile = contiguous(block.T)

@@ -9,11 +9,13 @@ from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.classify.tree_arrays import BLEND, LEAF, MULTIWAY, STOP, SUBSET, Trees
 from gpudm.kernels.branchless import pick
 from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels.simd import prefetch
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 8192
 _BLOCK_CELLS = 1 << 16
 _TASK_WALKS = (1 << 11, 1 << 21)  # fewer do not pay for waking a thread; more would keep Ctrl-C waiting
 _STEPS_TOGETHER = 3
+_NODES_PER_ROW = 16
 _TREES_BETWEEN_COUNTS = 8
 
 
@@ -24,6 +26,7 @@ class _Room(NamedTuple):
     walking: Array  # those of them that are not yet at a leaf
     nodes: Array  # where these are
     ends: Array  # by row
+    levels: Array  # by cell: its column's number of them
     codes: Array  # by cell: its level, 0 for a number, -1 if missing or unseen
     forks: Array  # a stack of (node, share)
 
@@ -118,16 +121,31 @@ def _leader(sums: Array, start: int, stop: int) -> tuple[int, float]:
 
 
 @inline
-def _read_codes(n_levels: Array, cells: Array, size: int, codes: Array) -> None:
-    for column in range(len(n_levels)):
-        levels = n_levels[column]
-        for row in range(size):
-            cell = np.uint64(row * len(n_levels) + column)
-            x = cells[cell]
-            if levels:
-                codes[cell] = np.int32(x) if 0 <= x < levels else -1
-            else:
-                codes[cell] = -1 if x != x else 0
+def _read_codes(cells: Array, levels: Array, codes: Array) -> None:
+    for at in range(len(cells)):
+        x, is_coded = cells[at], levels[at] > 0
+        is_known = (x == x) & (((x >= 0) & (x < levels[at])) | (not is_coded))
+        codes[at] = np.int32(x if is_known & is_coded else is_known - 1)
+
+
+@inline
+def _fetch(array: Array, start: int, stop: int) -> None:
+    for at in range(start, stop, 64 // array.itemsize):
+        prefetch(array, at)
+
+
+@inline
+def _fetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
+    """A large forest is out of the cache, and reading a tree in order is quicker than as rows reach it."""
+    start, stop = trees.roots[tree], trees.roots[min(tree + 1, len(trees.roots) - 1)]
+    if stop - start < _NODES_PER_ROW * n_rows:
+        _fetch(trees.column, start, stop)
+        _fetch(trees.operand, start, stop)
+        _fetch(trees.child, start, stop)
+        _fetch(trees.kind, start, stop)
+        _fetch(trees.value_start, start, stop)
+        _fetch(trees.value_output, trees.value_start[start], trees.value_start[stop])
+        _fetch(trees.value, trees.value_start[start], trees.value_start[stop])
 
 
 @kernel
@@ -149,7 +167,7 @@ def _walk(trees: Trees, cells: Array, sums: Array, winners: Array, room: _Room) 
             if np.isinf(here[at]):
                 return False
         if has_gaps or has_codes:
-            _read_codes(trees.n_levels, here, size, room.codes)
+            _read_codes(here, room.levels, room.codes)
         for at in range(0 if reads_leaves else len(totals)):
             totals[at] = 0.0
         for at in range(size):
@@ -159,6 +177,7 @@ def _walk(trees: Trees, cells: Array, sums: Array, winners: Array, room: _Room) 
                 for at in range(count):
                     _walk_alone(trees, trees.roots[tree], here, rows[at], room, totals)
                 continue
+            _fetch_tree(trees, tree, count)
             if has_gaps or has_codes:
                 _walk_together(trees, trees.roots[tree], here, count, room, False)
             else:
@@ -204,13 +223,15 @@ def _predict(trees: Trees, table: Array, sums: Array | None, winners: Array) -> 
     block = min(
         n, _BLOCK_ROWS if len(trees.roots) > 1 else 256, max(16, _BLOCK_CELLS // max(trees.n_outputs, d // 4))
     )
+    block = -(-task_rows // -(-task_rows // block)) if task_rows < n else block  # of even size
+    levels = np.tile(trees.n_levels.astype(np.int32), block)
 
     def walk(task: tuple[int, int]) -> bool:
         part = slice(*task)
         totals = np.empty(block * trees.n_outputs) if sums is None else sums[part].reshape(-1)
         forks = np.empty(2 * trees.n_nodes if trees.branching == MULTIWAY else 0)
         rows, walking, nodes, ends = np.empty((4, block), np.uint32)
-        room = _Room(rows, walking, nodes, ends, np.empty(block * d, np.int32), forks)
+        room = _Room(rows, walking, nodes, ends, levels, np.empty(block * d, np.int32), forks)
         return bool(_walk(trees, table[part].reshape(-1), totals, winners[part], room))
 
     return all(parallel_map(walk, spans(n, task_rows)))
