@@ -52,7 +52,7 @@ def error_estimate(confidence: float) -> Callable[[float, float], float]:
 
     def estimate(cases: float, errors: float) -> float:
         if errors < 1:
-            flawless = cases * (1 - confidence ** (1 / cases))
+            flawless = cases * (1 - math.pow(confidence, 1 / cases))
             return flawless + errors * (max(estimate(cases, 1), 1) - flawless) if errors > 0 else flawless
         if errors + 0.5 >= cases:
             return max(cases, errors)
