@@ -116,13 +116,16 @@ def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: 
     return reduce(Moments.merged, over_tiles(rows, of_tile, 2 * len(columns) + k * (body != "cpu"), 8 * k))
 
 
-def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array) -> Array:
+def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: Survey) -> Array:
     """(all levels, classes) weights, on the host."""
     xp, k = rows.place.xp, target.n_classes
     n_cells = (int(n_levels.sum()) + 1) * k
+    # The frame of a column with gaps is NaN.
+    in_range = (rows.frame.low[columns] >= 0) & (rows.frame.high[columns] < n_levels)
+    all_are_levels = bool(np.all(in_range & found.is_whole[columns]))
 
     def of_tile(offset: int, block: Array) -> Array:
-        slots = level_slots(block, columns, n_levels)
+        slots = level_slots(block, columns, n_levels, all_are_levels)
         slots *= k
         slots += part_of(target.codes, offset, block)
         cells = xp.reshape(slots, (-1,))

@@ -75,7 +75,7 @@ class NaiveBayes(Classifier):
             HOST, n_bytes, "The counts of categories", "Set numeric to 'auto', or number the codes from 0."
         )
         self.is_counted_ = levels > 0
-        self._fit_counts(rows, target, levels[self.is_counted_].astype(np.int64))
+        self._fit_counts(rows, target, levels[self.is_counted_].astype(np.int64), found)
         self._fit_curves(rows, target, found)
 
     def _fit_priors(self, target: Target) -> None:
@@ -94,10 +94,10 @@ class NaiveBayes(Classifier):
         with np.errstate(divide="ignore"):
             self.class_log_prior_ = np.log(self.class_prior_)
 
-    def _fit_counts(self, rows: Rows, target: Target, n_levels: Array) -> None:
+    def _fit_counts(self, rows: Rows, target: Target, n_levels: Array, found: Survey) -> None:
         self.category_count_: list[Array] = []
         if len(n_levels):
-            counts = level_counts(rows, target, np.flatnonzero(self.is_counted_), n_levels)
+            counts = level_counts(rows, target, np.flatnonzero(self.is_counted_), n_levels, found)
             self.category_count_ = [part.T.copy() for part in np.split(counts, np.cumsum(n_levels)[:-1])]
         smoothed = (counts + self.alpha for counts in self.category_count_)
         self.feature_log_prob_ = [np.log(part / part.sum(axis=1, keepdims=True)) for part in smoothed]

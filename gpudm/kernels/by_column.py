@@ -13,13 +13,14 @@ def by_column(block: Array, columns: Array) -> Array:
     return as_float64(contiguous(block.T))
 
 
-def level_slots(block: Array, columns: Array, n_levels: Array) -> Array:
+def level_slots(block: Array, columns: Array, n_levels: Array, all_are_levels: bool = False) -> Array:
     """Where each cell's level stands among those of all `columns`; after them all if it is none."""
     place, tile = placement_of(block), by_column(block, columns)
     xp, firsts = place.xp, place.put((np.cumsum(n_levels) - n_levels)[:, None])
+    if all_are_levels:
+        slots = xp.astype(tile, xp.int64)
+        slots += firsts
+        return slots
     is_level = (tile >= 0) & (tile < place.put(n_levels[:, None].astype(float))) & (tile == xp.floor(tile))
-    if bool(xp.all(is_level)):
-        return xp.astype(tile, xp.int64) + firsts
-    return xp.where(
-        is_level, xp.astype(xp.where(is_level, tile, 0.0), xp.int64) + firsts, int(n_levels.sum())
-    )
+    codes = xp.astype(xp.where(is_level, tile, 0.0), xp.int64)
+    return xp.where(is_level, codes + firsts, int(n_levels.sum()))

@@ -14,9 +14,9 @@ from gpudm.kernels.simd import prefetch
 _BLOCK_ROWS = 8192
 _BLOCK_CELLS = 1 << 16
 _TASK_WALKS = (1 << 11, 1 << 21)  # fewer do not pay for waking a thread; more would keep Ctrl-C waiting
-_STEPS_TOGETHER = 3
+_MOST_STEPS = 3  # between two sweeps for rows that have reached a leaf
 _NODES_PER_ROW = 16
-_TREES_BETWEEN_COUNTS = 8
+_TREES_BETWEEN_COUNTS = 4
 
 
 class _Room(NamedTuple):
@@ -62,8 +62,9 @@ def _walk_together(trees: Trees, root: int, cells: Array, count: int, room: _Roo
     d, walking, nodes = len(trees.n_levels), room.walking, room.nodes
     for at in range(count):
         walking[at], nodes[at] = room.rows[at], root
+    steps = 2  # most rows of an easy table end near the root
     while count:
-        for _ in range(_STEPS_TOGETHER):
+        for _ in range(steps):
             for at in range(count):
                 nodes[at] = _step(trees, cells, room.codes, walking[at] * d, nodes[at], is_plain)
         kept = 0
@@ -71,7 +72,7 @@ def _walk_together(trees: Trees, root: int, cells: Array, count: int, room: _Roo
             row, node = walking[at], nodes[at]
             walking[np.uint64(kept)], nodes[np.uint64(kept)], room.ends[row] = row, node, node
             kept += trees.kind[node] != LEAF
-        count = kept
+        count, steps = kept, min(steps + 1, _MOST_STEPS)
 
 
 @inline
@@ -221,7 +222,7 @@ def _predict(trees: Trees, table: Array, sums: Array | None, winners: Array) -> 
     task_rows = min(most, max(fewest, -(-n // thread_count())))
     # A forest wants many rows for each visit to a tree; one tree wants its rows to stay in the cache.
     block = min(
-        n, _BLOCK_ROWS if len(trees.roots) > 1 else 256, max(16, _BLOCK_CELLS // max(trees.n_outputs, d // 4))
+        n, _BLOCK_ROWS if len(trees.roots) > 1 else 512, max(16, _BLOCK_CELLS // max(trees.n_outputs, d // 4))
     )
     block = -(-task_rows // -(-task_rows // block)) if task_rows < n else block  # of even size
     levels = np.tile(trees.n_levels.astype(np.int32), block)
