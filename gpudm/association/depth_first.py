@@ -27,8 +27,8 @@ _TASKS = 48
 _QUICK_START = 1 << 20
 
 # `path` has a row for each length. The itemsets of that length now on the stack lie in the slots
-# START:STOP; those before NEXT are done with. FOUND counts all that were noted.
-_START, _NEXT, _STOP, _FOUND = range(4)
+# START:END, and those in NEXT:STOP are yet to be extended. FOUND counts all that were noted.
+_START, _NEXT, _STOP, _END, _FOUND = range(5)
 
 
 @inline
@@ -106,7 +106,7 @@ def _advance(
             words = bits.shape[1] or -(-count // (64 * WORD_MULTIPLE)) * WORD_MULTIPLE
         else:
             rank, count = np.int64(slots[own, 0]), np.int64(slots[own, 1])
-            start, stop, top = path[length, _START], path[length, _STOP], path[length, _STOP]
+            start, stop, top = path[length, _START], path[length, _END], path[length, _END]
         if not closed:
             start = own + 1 if length < max_len else stop
         if length > deepest and not closed:
@@ -142,6 +142,8 @@ def _advance(
             if slots[slot, 0] < rank:
                 later += 1
                 is_covered = is_covered or slots[slot, 1] == count
+            elif slots[slot, 1] == count:  # it would cover every branch that passes over it
+                last = min(last, slot + 1)
         if is_covered:
             continue
         notes[noted, 0], notes[noted, 1], notes[noted, 2], notes[noted, 3] = length, rank, count, largest
@@ -150,6 +152,7 @@ def _advance(
         if later < last and length < max_len:
             length += 1
             path[length, _START], path[length, _NEXT], path[length, _STOP] = top, later, last
+            path[length, _END] = used
     state[0], state[1] = length, words
     return outcome, noted
 
@@ -180,7 +183,7 @@ class _Branches:
         self._problem, self._allowance = problem, allowance
         self._largest_page = min(_MOST_NOTES, allowance.most // 16 + 1)
         self._state = np.array([1, 0])
-        self.path = np.zeros((problem.limits[1] + 1, 4), np.int64)
+        self.path = np.zeros((problem.limits[1] + 1, _FOUND + 1), np.int64)
         self.path[1, _NEXT], self.path[1, _STOP] = first, stop
         self.notes: list[Array] = []
         self._work: tuple[Array, ...] = ()
@@ -256,4 +259,6 @@ def _assembled(ranked: Ranked, tasks: list[_Branches], closed: bool) -> ItemsetT
 
     parallel_map(place, range(len(tasks)))
     length = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
-    return ItemsetTree(ranked.names, parent, item, count, length, supersets if closed else None)
+    return ItemsetTree(
+        ranked.alphabet, ranked.spelling, parent, item, count, length, supersets if closed else None
+    )

@@ -92,4 +92,4 @@ def grow(
         level = _Level(*map(np.concat, zip(*kept, strict=True)))
     length = np.arange(len(counts), dtype=np.int32).repeat([len(each) for each in counts])
     arrays = np.concat(parents), np.concat(items), np.concat(counts), length
-    return ItemsetTree(ranked.names, *arrays, np.concat(supersets) if closed else None)
+    return ItemsetTree(ranked.alphabet, ranked.spelling, *arrays, np.concat(supersets) if closed else None)

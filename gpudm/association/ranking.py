@@ -1,8 +1,9 @@
 """The frequent items in the order that every search takes them, and the baskets' views of them."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from gpudm.association.baskets import Baskets
 from gpudm.association.limits import Allowance
@@ -23,6 +24,8 @@ def aligned_words(count: int) -> Array:
 class Ranked(NamedTuple):
     baskets: Baskets
     codes: Array  # of each rank
+    alphabet: Any  # as in `ItemsetTree`
+    spelling: Array
 
     @classmethod
     def frequent(cls, baskets: Baskets, min_count: int) -> Self:
@@ -31,15 +34,13 @@ class Ranked(NamedTuple):
             sorted(np.flatnonzero(baskets.counts >= min_count).tolist(), key=baskets.names.__getitem__),
             np.intp,
         )
-        return cls(baskets, by_name[baskets.counts[by_name].argsort(kind="stable")])
+        order = baskets.counts[by_name].argsort(kind="stable")
+        alphabet = pa.array([baskets.names[code] for code in by_name.tolist()], pa.string())
+        return cls(baskets, by_name[order], alphabet, order.astype(np.int32))
 
     @property
     def counts(self) -> Array:
         return self.baskets.counts[self.codes]
-
-    @property
-    def names(self) -> list[str]:
-        return [self.baskets.names[code] for code in self.codes.tolist()]
 
     @property
     def is_dense(self) -> bool:

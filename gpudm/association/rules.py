@@ -4,6 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
 from gpudm.association import measures
 from gpudm.association.limits import RULE_BYTES, Allowance, as_fraction
@@ -27,7 +29,7 @@ FILTERS = (
 )
 """In the order in which they are applied. A rule counts as removed by the first that it fails."""
 
-_TASK_ITEMSETS = 2048
+_TASK_SPLITS = 1 << 18
 _FIRST_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 17
 
 
@@ -81,14 +83,20 @@ def items_named(parameter: str, wanted: Any, names: list[str]) -> list[str]:
     return found
 
 
+def _task_size(tree: ItemsetTree) -> int:
+    """An itemset of k items has up to 2^k splits, so long ones go in shorter tasks."""
+    return max(256, _TASK_SPLITS >> int(tree.length[-1]))
+
+
 def find_rules(tree: ItemsetTree, filters: dict[str, Any]) -> Rules:
     """`filters` has a value for each of FILTERS, with items as `items_named` gives them."""
     from gpudm.association.splitting import split
 
-    roles = np.zeros(len(tree.names), np.int64)
+    roles = np.full(len(tree.spelling), (1 << len(SIDES)) - 1)
     for bit, side in enumerate(SIDES):
-        listed = None if filters[side] is None else set(filters[side])
-        roles |= 1 << bit if listed is None else np.array([name in listed for name in tree.names], int) << bit
+        if filters[side] is not None:
+            is_listed = np.asarray(compute.is_in(tree.alphabet, pa.array(filters[side], pa.string())))
+            roles[~is_listed[tree.spelling]] -= 1 << bit
     least = as_fraction(filters["min_confidence"])
     limits = (
         (least.numerator, least.denominator),
@@ -117,7 +125,7 @@ def find_rules(tree: ItemsetTree, filters: dict[str, Any]) -> Rules:
             node = reached
         return pages, removed[0]
 
-    parts = parallel_map(split_some, spans(len(tree.count), _TASK_ITEMSETS))
+    parts = parallel_map(split_some, spans(len(tree.count), _task_size(tree)))
     removed = np.sum([counts for _, counts in parts], axis=0).tolist()
     nodes = np.concat([page for pages, _ in parts for page in pages], axis=1)
     return Rules(tree, nodes, dict(zip(FILTERS, removed, strict=True)))

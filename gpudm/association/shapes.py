@@ -79,6 +79,10 @@ def basket_column(columns: dict[str, Any]) -> str | None:
         distinct, is_named = len(column.unique()), name.lower().startswith(words)
         # An attribute has a few values; baskets grow in number with the rows.
         is_many = distinct > max(10, 2 * len(column) ** 0.5) or (len(columns) == 2 and distinct > 2)
-        if distinct < len(column) and (is_many or (is_named and distinct > 2)):
+        # Unless there is little else, a basket's rows lie together.
+        runs = 1 + (compute.sum(compute.not_equal(column[1:], column[:-1])).as_py() or 0)
+        is_many = is_many and (len(columns) <= 4 or 2 * runs <= len(column) + distinct)
+        is_whole = not column.null_count  # every row of a long table names its basket
+        if is_whole and distinct < len(column) and (is_many or (is_named and distinct > 2)):
             likely.append((not is_named, len(likely), name))
     return min(likely)[2] if likely else None

@@ -127,7 +127,7 @@ class _Known:
 
 def _levels(tree: ItemsetTree) -> list[Array]:
     """The ranks of the itemsets of each length from 2."""
-    same = np.arange(len(tree.names), dtype=np.int32)
+    same = np.arange(len(tree.spelling), dtype=np.int32)
     return [
         tree.spelt(np.flatnonzero(tree.length == length).astype(np.int32), same)[1].reshape(-1, length)
         for length in range(2, tree.length[-1] + 1)

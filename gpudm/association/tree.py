@@ -18,7 +18,8 @@ class ItemsetTree(NamedTuple):
     Nodes stand in order of length, and then of their ranks, so a node's children are neighbours.
     """
 
-    names: list[str]  # by rank
+    alphabet: Any  # the items' names in alphabetical order, as an Arrow array
+    spelling: Array  # int32: each rank's place in it
     parent: Array  # int32
     item: Array  # int32 rank
     count: Array  # int64
@@ -45,7 +46,8 @@ class ItemsetTree(NamedTuple):
             return self
         parent = (np.cumsum(kept, dtype=np.int32) - 1)[self.parent[kept]]
         supersets = None if self.superset_count is None else self.superset_count[kept]
-        return type(self)(self.names, parent, self.item[kept], self.count[kept], self.length[kept], supersets)
+        arrays = parent, self.item[kept], self.count[kept], self.length[kept]
+        return type(self)(self.alphabet, self.spelling, *arrays, supersets)
 
     def nodes(self, kind: str, min_count: int) -> Array:
         """The 'frequent', 'closed' or 'maximal' itemsets."""
@@ -78,10 +80,8 @@ class ItemsetTree(NamedTuple):
 
     def item_lists(self, nodes: Array) -> Any:
         """An Arrow list of names, in alphabetical order, for each node."""
-        order = sorted(range(len(self.names)), key=self.names.__getitem__)
-        offsets, letters = self.spelt(nodes, np.argsort(order).astype(np.int32))
-        names = pa.array([self.names[rank] for rank in order], pa.string())
-        items = pa.DictionaryArray.from_arrays(as_arrow(letters), names, safe=False)
+        offsets, letters = self.spelt(nodes, self.spelling)
+        items = pa.DictionaryArray.from_arrays(as_arrow(letters), self.alphabet, safe=False)
         return pa.LargeListArray.from_arrays(as_arrow(offsets), items)
 
 

@@ -1,6 +1,7 @@
 """From a config's `data:` to baskets. Item names stay the text that the file has."""
 
 import re
+import unicodedata
 import warnings
 from dataclasses import fields, replace
 from os import PathLike
@@ -85,7 +86,14 @@ class _Reader:
         self.source = replace(self.source, **keys)
 
     def _named(self, words: Any) -> Any:
-        """Null where a cell names no item."""
+        """Null where a cell names no item. Spellings that look the same become one."""
+        if not compute.all(compute.string_is_ascii(words)).as_py():
+            distinct = words.unique()
+            plain = [
+                word and unicodedata.normalize("NFC", word).replace("\xa0", " ")
+                for word in distinct.to_pylist()
+            ]
+            words = pa.array(plain, words.type).take(compute.index_in(words, distinct))
         marks = pa.array(["", *map(str, self.source.missing or ())], words.type)
         return compute.if_else(compute.is_in(words, marks), None, words)
 
@@ -104,6 +112,11 @@ class _Reader:
         source, lines = self.source, basket_lines.read_lines(self.source)
         while len(lines) and re.match(r"\s*$|# |#$|sep=.$", lines[0].as_py()):
             lines = lines[1:]
+        if len(lines) and lines[0].as_py().startswith("```"):
+            raise InputError(
+                f"{self.name} starts with a Markdown fence. Delete the lines that start with ```."
+            )
+        is_set_apart = [not line.strip(" \t,;|") for line in lines[:40].to_pylist()]
         may_be_spaces = not {".csv", ".tsv"} & set(Path(self.name.lower()).suffixes)
         if not source.delimiter:
             lines = basket_lines.unwrapped(lines)
@@ -126,17 +139,18 @@ class _Reader:
         baskets = self._of_lists(lists, "line")
         if delimiter == SPACE and not source.delimiter and not all(map(str.isdigit, baskets.names)):
             self.notes.append("Items were split at spaces; data.delimiter changes that.")
-        lone = np.flatnonzero(baskets.counts[baskets.codes[: baskets.offsets[min(1, len(baskets))]]] == 1)
-        if (
-            source.header is None
-            and len(baskets) > 20 * len(baskets.names) > 0 < len(lone) == baskets.offsets[1]
-        ):
-            self.notes.append(
-                f"The first basket, with {baskets.names[baskets.codes[0]]!r:.40}, shares no item. "
-                "If it is a header or a title, set data.header or data.skip_rows."
-            )
+        if source.header is None and len(baskets) > 1:
+            self._note_title(baskets, is_set_apart.count(True) == 1 and any(is_set_apart[:5]))
         self._settle(layout="lines")
         return baskets
+
+    def _note_title(self, baskets: Baskets, is_set_apart: bool) -> None:
+        first = baskets.codes[: baskets.offsets[1]]
+        if (baskets.counts[first] == 1).all() and (is_set_apart or len(baskets) > 20 * len(baskets.names)):
+            self.notes.append(
+                f"The first basket, with {baskets.names[first[0]]!r:.40}, shares no item. "
+                "If it is a header or a title, set data.header or data.skip_rows."
+            )
 
     def _of_lists(self, lists: Any, unit: str) -> Baskets:
         """One that names no item is a blank line or row, not a basket."""
@@ -229,7 +243,7 @@ class _Reader:
         )
         if len(baskets) == len(items) == 1:
             self._settle(
-                f"Each row was read as one '{items[0]}' of a '{baskets[0]}'.",
+                f"Each row was read as an item ('{items[0]}') of a basket ('{baskets[0]}').",
                 basket=baskets[0],
                 item=items[0],
             )
@@ -268,8 +282,6 @@ class _Reader:
     def _note_twins(self, names: list[str]) -> None:
         seen: dict[str, str] = {}
         for name in names:
-            if (twin := seen.setdefault(name.casefold(), name)) != name:
-                self.notes.append(
-                    f"{twin!r:.40} and {name!r:.40} differ only in case, and count as two items."
-                )
+            if (twin := seen.setdefault(name_key(name).removesuffix("."), name)) != name:
+                self.notes.append(f"{twin!r:.40} and {name!r:.40} look alike, but count as two items.")
                 return

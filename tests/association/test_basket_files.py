@@ -79,6 +79,15 @@ def test_numbers_between_spaces(read):
         assert read("1 2  3 \n 2 3 4\n03 3\n", name) == ([["1", "2", "3"], ["2", "3", "4"], ["03", "3"]], "")
 
 
+def test_spellings_that_look_the_same_are_one_item(read):
+    assert read("caf\u00e9 noir,a\ncafe\u0301\u00a0noir\n")[0] == [["a", "café noir"], ["café noir"]]
+
+
+def test_a_varied_attribute_is_not_taken_for_a_basket_number(read):
+    rows = (f"{at % 50},{at % 2}x,{at % 3}y,{at % 5}z,{at % 7}w\n" for at in range(200))
+    assert read("age,a,b,c,d\n" + "".join(rows))[0][0] == ["a=0x", "age=0", "b=0y", "c=0z", "d=0w"]
+
+
 def test_a_table_of_categories(read):
     text = "name,sky,wind,day\n" + "".join(f"n{at},sun,NA,mon\nm{at},rain,,mon\n" for at in range(8))
     baskets, notes = read(text, drop=["day"])
@@ -98,9 +107,10 @@ def test_parquet_and_arrays(tmp_path):
 def test_what_was_guessed_or_looks_odd_is_noted(read, tmp_path):
     assert read(lines())[1] == ""
     assert "1 line(s) without items" in read("a,b\n\na\n")[1]
-    assert "differ only in case" in read("Tea,jam\ntea\n")[1]
+    assert "look alike" in read("Tea,jam\ntea\n")[1]
     assert "split at spaces" in read("tea jam\ntea\n", "baskets.txt")[1]
     assert "header or a title" in read("Sales in May\n" + lines() * 9)[1]
+    assert "header or a title" in read("Sales in May\n\n" + lines())[1]
     read("order,item\n" + long())
     expected = {"layout": "long", "basket": "order", "item": "item"}
     assert guess_layout(Source(path=str(tmp_path / "baskets.csv"))) == expected
