@@ -29,9 +29,9 @@ SUPPORTS = {
 }
 CONDENSED = {"chess": 0.6, "mushroom": 0.05, "retail": 0.0005}
 RULES = {"chess": (0.85, 0.9), "retail": (0.002, 0.3), "groceries": (0.001, 0.25)}
-# pyfim's Apriori takes minutes on dense baskets, and the other three are never the fastest there.
 MINERS = ("eclat", "fpgrowth")
-SPARSE_MINERS = ("apriori", "relim", "sam")
+# Left out where dense baskets meet a low support, to keep the benchmark short.
+SLOWER_MINERS = ("apriori", "relim", "sam")
 
 
 def _path(name: str) -> Path:
@@ -59,7 +59,8 @@ def _same_itemsets(everywhere: set[str], ours: Any, theirs: list[Any]) -> bool:
 def itemsets(name: str, support: float, kind: str) -> Contest:
     lists, fim = baskets(name), optional("fim")
     count = Apriori(min_support=support, max_len=1).fit(lists).min_count_
-    miners = MINERS + SPARSE_MINERS * (name == "groceries" or (support >= 0.4 and name != "chess"))
+    is_long = name in ("chess", "mushroom") and support < SUPPORTS[name][0]
+    miners = MINERS if is_long else MINERS + SLOWER_MINERS
     peers: dict[str, Callable[[], Any]] = {
         f"pyfim {miner}": partial(getattr(fim, miner), lists, target=kind[0].replace("f", "s"), supp=-count)
         for miner in (miners if fim else ())
