@@ -1,16 +1,20 @@
 """The memory budget, from which every tile takes its size."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from typing import Any
 
+import numpy as np
 import psutil
 
-from gpudm.backend.arrays import Array, Placement, placement_of
+from gpudm.backend.arrays import HOST, Array, Placement, placement_of
 from gpudm.backend.blas import single_threaded_blas
-from gpudm.backend.threads import Result, Task, parallel_map, spans
+from gpudm.backend.spill import spilled, spilled_zeros
+from gpudm.backend.threads import Result, Task, parallel_map, spans, thread_count
 from gpudm.errors import InputError
 
 # Larger tiles are no faster: on a CPU they fall out of the cache, and a GPU is already full.
@@ -18,8 +22,12 @@ _CPU_TILE_BYTES = 1 << 21
 _GPU_TILE_BYTES = 1 << 30
 # Array code holds several temporaries of a tile's size at once.
 _TILES_IN_BUDGET = 16
+# A streamed block is worked on as tiles, beside its neighbour and its prepared forms.
+_BLOCKS_IN_BUDGET = 32
+_CPU_BLOCK_BYTES = 1 << 26
 
 _limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
+_spilling: ContextVar[bool] = ContextVar("spilling", default=False)
 
 
 @contextmanager
@@ -29,6 +37,37 @@ def memory_limit(n_bytes: int) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+@contextmanager
+def spilling(is_on: bool = True) -> Iterator[None]:
+    """Inside, the host arrays of `zeros`, `set_aside` and `map_rows` lie in files if they outgrow a block."""
+    token = _spilling.set(is_on)
+    try:
+        yield
+    finally:
+        _spilling.reset(token)
+
+
+def is_spilling() -> bool:
+    return _spilling.get()
+
+
+def is_worth_spilling(n_bytes: int) -> bool:
+    return _spilling.get() and n_bytes > budget(HOST) // _BLOCKS_IN_BUDGET
+
+
+def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    is_large = is_worth_spilling(math.prod(shape) * np.dtype(dtype).itemsize)
+    return spilled_zeros(shape, dtype) if is_large else np.zeros(shape, dtype)
+
+
+def set_aside(array: Array) -> Array:
+    """For an array that will be kept for long."""
+    is_plain = isinstance(array, np.ndarray) and array.dtype.kind not in "OT"
+    if not (is_plain and is_worth_spilling(array.nbytes)):
+        return array
+    return spilled(array[slice(*tile)] for tile in spans(len(array), tile_rows(HOST, array[:1].nbytes)))
 
 
 @cache
@@ -54,7 +93,13 @@ def tile_rows(place: Placement, bytes_per_row: int, at_least: int = 1) -> int:
     return max(1, min(max(preferred, at_least), budget(place) // _TILES_IN_BUDGET // bytes_per_row))
 
 
-def _size(n_bytes: int) -> str:
+def block_rows(place: Placement, n_columns: int) -> int:
+    """Rows per block of a streamed table. Narrow rows count as wider, for what is worked out from each."""
+    n_bytes = min(_GPU_TILE_BYTES if place.is_gpu else _CPU_BLOCK_BYTES, budget(place) // _BLOCKS_IN_BUDGET)
+    return max(1, n_bytes // (8 * max(n_columns, 8)))
+
+
+def size_in_words(n_bytes: int) -> str:
     rounded = float(f"{n_bytes:.3g}")
     power = sum(rounded >= 1000**step for step in range(1, 5))
     return f"{rounded / 1000**power:,.12g} {('bytes', 'KB', 'MB', 'GB', 'TB')[power]}"
@@ -64,8 +109,8 @@ def require(place: Placement, n_bytes: int, what: str, remedy: str) -> None:
     """Refuse, before starting, work that cannot fit."""
     if n_bytes > budget(place):
         raise InputError(
-            f"{what} would take {_size(n_bytes)}, and the memory budget on {place.device} is "
-            f"{_size(budget(place))}. {remedy}"
+            f"{what} would take {size_in_words(n_bytes)}, and the memory budget on {place.device} is "
+            f"{size_in_words(budget(place))}. {remedy}"
         )
 
 
@@ -84,7 +129,11 @@ def map_rows(function: Callable[[Array], Array], table: Array, bytes_per_row: in
     if len(tiles) <= 1:
         return function(table)
     first = function(table[:1, :])
-    whole = place.xp.empty((table.shape[0], *first.shape[1:]), dtype=first.dtype, device=first.device)
+    shape = (table.shape[0], *first.shape[1:])
+    if place == HOST and is_worth_spilling(first.nbytes * shape[0]):
+        whole = spilled_zeros(shape, first.dtype)
+    else:
+        whole = place.xp.empty(shape, dtype=first.dtype, device=first.device)
 
     def fill(tile: tuple[int, int]) -> None:
         whole[slice(*tile), ...] = function(table[slice(*tile), :])
@@ -105,4 +154,7 @@ def map_tiles(function: Callable[..., Array], *arrays: Array, bytes_per_row: int
     def apply(tile: tuple[int, int]) -> Array:
         return function(*(array[tile[0] : tile[1], ...] for array in arrays))
 
+    if place == HOST and is_worth_spilling(8 * arrays[0].shape[0]):
+        rounds = (tiles[slice(*some)] for some in spans(len(tiles), thread_count()))
+        return spilled(part for some in rounds for part in map_on(place, apply, some))
     return place.xp.concat(map_on(place, apply, tiles), axis=0)

@@ -1,10 +1,11 @@
 """Rows come in blocks, so that a table in memory, a large file and a cluster differ only in the source."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from gpudm.backend import Array, Placement, namespace, placement_of
 from gpudm.backend.ops import as_float64, gather
 from gpudm.backend.threads import spans
 from gpudm.kernels.column_range import column_range, stored_range
-from gpudm.kernels.dispatch import SMALL_CELLS
+from gpudm.kernels.dispatch import SMALL_CELLS, Memo
 from gpudm.kernels.frame import Frame
 
 Result = TypeVar("Result")
+Memos: TypeAlias = dict[int, Memo]  # by block offset
 
 _FRAME_ROWS = 63
 
@@ -38,8 +40,16 @@ class Rows(ABC):
         """The same rows after a row-wise function."""
 
     def map(self, statistics: Callable[[int, Array], Result]) -> list[Result]:
-        """One pass: `statistics(offset, block)` of every block, in block order."""
+        """One pass: `statistics(offset, block)` of every block, in block order.
+
+        It may run in another process. So it closes over small values, `memos` and per-row arrays that it
+        reads by `part_of`, and changes nothing but its own block's memo.
+        """
         return [statistics(offset, block) for offset, block in self]
+
+    def memos(self, for_kernels: bool = True) -> Memos:
+        """Where passes keep what they know of each block. Any entry may be lost, which costs only time."""
+        return defaultdict(dict)
 
     def add_up(self, statistics: Callable[[int, Array], Array]) -> Array:
         return reduce(lambda total, part: total + part, self.map(statistics))
@@ -59,7 +69,7 @@ class Rows(ABC):
 
     @cached_property
     def frame(self) -> Frame:
-        return reduce(Frame.covering, self.map(lambda _, block: _frame_of(block)))
+        return reduce(Frame.covering, self.map(lambda _, block: frame_of(block)))
 
 
 class ArrayRows(Rows):
@@ -109,11 +119,16 @@ class SparseRows(ArrayRows):
         return Frame(origin, low, high, float(np.max(high - low)))
 
 
+def sample_positions(rows: Rows) -> Array:
+    """Of the rows that a frame's origin is taken from."""
+    return np.arange(0, rows.shape[0], -(-rows.shape[0] // _FRAME_ROWS))
+
+
 def _sample(table: Array) -> Array:
     return table[:: -(-table.shape[0] // _FRAME_ROWS), :]
 
 
-def _frame_of(block: Array) -> Frame:
+def frame_of(block: Array) -> Frame:
     """`Frame.of(block)`, with a large NumPy block's range found on all threads."""
     if not isinstance(block, np.ndarray) or block.size <= SMALL_CELLS:
         return Frame.of(block)

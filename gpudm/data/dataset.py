@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from pyarrow import compute
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
-from gpudm.data.cells import WORD_GAPS, is_numeric
+from gpudm.data.cells import WORD_GAPS, as_words, is_numeric
 from gpudm.data.layout import Layout
 from gpudm.data.readers import ArrowTable
 from gpudm.data.roles import read_role
 from gpudm.data.source import ColumnName as ColumnName
+from gpudm.data.spilling import by_chunk, gap_counts
 from gpudm.data.tables import Table
 from gpudm.errors import CellError, InputError
 
@@ -33,6 +34,7 @@ class Dataset:
     times: Array | None = None
     test: "Dataset | None" = None
     unused: dict[str, str] = field(default_factory=dict)  # the types of the columns found to be no features
+    is_mapped: bool = False  # `features` and the table lie in files, and are too large to copy
 
     @property
     def name(self) -> str:
@@ -64,7 +66,12 @@ class Dataset:
     @cached_property
     def ids(self) -> Array | None:
         """Made on demand, since millions of Python strings take as long as reading the file."""
-        return read_role(self.table, "id", self.roles["id"]) if "id" in self.roles else None
+        if "id" not in self.roles:
+            return None
+        if self.is_mapped and self.table.matrix is None:  # an Arrow column, which stays in its file
+            column = self.roles["id"]
+            return by_chunk(self.table[column], partial(as_words, self.table.place(column)))
+        return read_role(self.table, "id", self.roles["id"])
 
     @cached_property
     def rows(self) -> ArrowTable:
@@ -84,7 +91,9 @@ class Dataset:
 
         def entry(name: str) -> dict[str, Any]:
             role = roles.get(name, "left out")
-            if role == "feature" and name not in self.categories:
+            if self.is_mapped and role not in ("target", "group"):  # it would take a sort of each column
+                missing, distinct = int(self._gaps[position[name]]) if role == "feature" else None, None
+            elif role == "feature" and name not in self.categories:
                 missing, distinct = _count_numbers(self.features[:, position[name]])
             else:
                 missing, distinct = _count_cells(self.table, name)
@@ -103,7 +112,7 @@ class Dataset:
 
         return parallel_map(entry, list(self.table.columns))
 
-    def _type_of_other(self, name: str, role: str, distinct: int) -> str:
+    def _type_of_other(self, name: str, role: str, distinct: int | None) -> str:
         if role == "time" and self.times is not None:
             return "date" if self.times.dtype.kind == "M" else "interval"
         if role in ("target", "group"):
@@ -129,12 +138,16 @@ class Dataset:
         place = self.table.place(error.name or self.feature_names[error.column], error.row)
         return InputError(f"{place}: the value {found}. {remedy}")
 
+    @cached_property
+    def _gaps(self) -> Array:
+        return gap_counts(self.features)
+
     def gap_notes(self) -> list[str]:
         """What to report once preparation has dealt with the missing values."""
         return [
             f"Column '{column.name}': {count} missing value(s) "
             + ("count as a category of their own." if column.is_nominal else "were filled in.")
-            for column, count in zip(self.columns, np.isnan(self.features).sum(axis=0), strict=True)
+            for column, count in zip(self.columns, self._gaps, strict=True)
             if count
         ]
 

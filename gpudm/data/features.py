@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import HOST, Array
-from gpudm.backend.memory import require
+from gpudm.backend.memory import is_spilling, require, set_aside, zeros
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
 from gpudm.core.inputs import as_table
@@ -16,6 +16,7 @@ from gpudm.data.cells import is_numeric
 from gpudm.data.dates import as_days, read_dates
 from gpudm.data.layout import Layout
 from gpudm.data.numbers import read_numbers
+from gpudm.data.spilling import cast, mapped_columns
 from gpudm.data.tables import Table
 
 _TILE_CELLS = 1 << 17  # a tile is turned from columns into rows within the cache
@@ -39,7 +40,7 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
     elif not is_numeric(values):
         values = _as_column(read_numbers(table, column, spelling))
     elif not (pa.types.is_float32(values.type) or pa.types.is_integer(values.type)):
-        values = values.cast(pa.float64(), safe=False)
+        values = cast(values, pa.float64(), safe=False)
     if is_training and any(spelling.values()):
         layout.spellings[column] = spelling
     if marks := _numeric_marks(table):
@@ -49,7 +50,7 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
 
 
 def _as_column(vector: Array) -> Any:
-    return pa.chunked_array([pa.array(vector)])
+    return pa.chunked_array([pa.array(set_aside(vector))])
 
 
 def _numeric_marks(table: Table) -> list[float]:
@@ -78,6 +79,8 @@ def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
     names = layout.feature_names
     if table.matrix is not None and not read:
         position = {column: at for at, column in enumerate(table.names)}
+        if is_spilling():
+            return mapped_columns(table.matrix, [position[name] for name in names])
         return as_table(
             table.matrix if names == table.names else table.matrix[:, [*map(position.get, names)]]
         )
@@ -86,8 +89,10 @@ def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
     is_single = amounts and all(pa.types.is_float32(values.type) for values in amounts)
     dtype = np.dtype(np.float32 if is_single else np.float64)
     n_bytes = dtype.itemsize * len(table) * len(names)
-    require(HOST, n_bytes, f"{table.name} as numbers", "Use fewer rows or columns.")
-    matrix, arrow = np.empty((len(table), len(names)), dtype), pa.Table.from_arrays(columns, names)
+    if not is_spilling():
+        remedy = "Save it as Parquet, which can be streamed, or use fewer rows or columns."
+        require(HOST, n_bytes, f"{table.name} as numbers", remedy)
+    matrix, arrow = zeros((len(table), len(names)), dtype), pa.Table.from_arrays(columns, names)
     tile = max(1024, _TILE_CELLS // len(names))
 
     def fill(span: tuple[int, int]) -> None:

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
+from gpudm.backend.memory import set_aside
 from gpudm.data import grids, readers
 from gpudm.data.cells import as_words
 from gpudm.data.readers import ArrowTable
 from gpudm.data.source import Source
+from gpudm.data.spilling import cast
 from gpudm.data.tables import Table, positions
 from gpudm.data.text import Parsed, Wanted, first_lines, read_text
 from gpudm.data.tidying import tidy
@@ -105,9 +107,9 @@ def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Wanted) -> Ta
                 order = arrow[at].combine_chunks().dictionary
                 levels[column.name] = tuple(order.cast(pa.string()).to_pylist())
             hints[column.name] = "ordinal" if column.name in levels else "nominal"
-            arrow = arrow.set_column(at, column.name, arrow[at].cast(column.type.value_type))
+            arrow = arrow.set_column(at, column.name, cast(arrow[at], column.type.value_type))
         elif column.type == pa.string_view():
-            arrow = arrow.set_column(at, column.name, arrow[at].cast(pa.large_string()))
+            arrow = arrow.set_column(at, column.name, cast(arrow[at], pa.large_string()))
     table = _tidied(name, Parsed(arrow, []), source, wanted)
     table.hints, table.orders = hints, levels
     return table
@@ -117,7 +119,13 @@ def _tidied(name: str, parsed: Parsed, source: Source, wanted: Wanted) -> Table:
     arrow, row_numbers, notes = tidy(name, parsed.arrow, wanted.names)
     columns = dict(zip(arrow.column_names, arrow.columns, strict=True))
     return Table(
-        name, source, columns, list(columns), row_numbers, parsed.notes + notes, delimiter=parsed.delimiter
+        name,
+        source,
+        columns,
+        list(columns),
+        set_aside(row_numbers),
+        parsed.notes + notes,
+        delimiter=parsed.delimiter,
     )
 
 
@@ -134,7 +142,7 @@ def _of_arrays(
                 f"'{key}' in {name} holds {array.dtype} of shape {array.shape}. Give a number or a word for "
                 f"each of the {len(matrix)} rows."
             )
-    return Table(name, source, columns, names, np.arange(1, len(matrix) + 1), [], matrix=matrix)
+    return Table(name, source, columns, names, set_aside(np.arange(1, len(matrix) + 1)), [], matrix=matrix)
 
 
 def _is_libsvm(path: Path, source: Source) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gpudm.backend.memory import is_spilling, set_aside
 from gpudm.backend.threads import parallel_map
 from gpudm.data import features, files
 from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
@@ -19,6 +20,7 @@ from gpudm.data.layout import Layout
 from gpudm.data.readers import ArrowTable, as_arrow_column
 from gpudm.data.roles import drop_unlabelled, read_role
 from gpudm.data.source import CODED_TYPES, ColumnName, Source
+from gpudm.data.spilling import are_equal
 from gpudm.data.tables import Table, listed, positions
 from gpudm.data.text import Wanted
 from gpudm.errors import InputError, suggest
@@ -120,7 +122,11 @@ def _each(table: Table, function: Any, columns: list[str]) -> dict[str, Any]:
         except InputError as error:
             return error
 
-    results = parallel_map(guarded, columns) if len(table) > _THREADED_ROWS else map(function, columns)
+    results = (
+        parallel_map(guarded, columns)
+        if len(table) > _THREADED_ROWS and not is_spilling()
+        else map(function, columns)
+    )
     found = dict(zip(columns, results, strict=True))
     for result in found.values():
         if isinstance(result, InputError):
@@ -183,7 +189,9 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
         raise InputError(f"{table.name} has no feature columns. {' '.join(advice)}")
     is_declared = _is_target_declared(table.source)
     vectors = {
-        role: read_role(table, role, column, is_declared) for role, column in roles.items() if role != "id"
+        role: set_aside(read_role(table, role, column, is_declared))
+        for role, column in roles.items()
+        if role != "id"
     }
     if "id" in roles:
         as_words(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
@@ -196,6 +204,7 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
         target=vectors.get("target"),
         groups=vectors.get("group"),
         times=vectors.get("time"),
+        is_mapped=is_spilling(),
     )
 
 
@@ -260,7 +269,7 @@ def _load_test(source: Source, training: Dataset) -> Dataset:
             )
         if test.target.dtype.kind == "U":
             test.target = spelt_as_in(test.target, training.target)
-    if np.array_equal(test.features, training.features, equal_nan=True):
+    if are_equal(test.features, training.features):
         test.notes.append("Warning: it holds the training rows, so its metrics say nothing about new ones.")
     training.notes += [f"{test.name}: {note}" for note in test.notes if note not in training.notes]
     return test

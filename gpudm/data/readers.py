@@ -15,7 +15,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from gpudm.backend import HOST, Array
-from gpudm.backend.memory import require
+from gpudm.backend.memory import is_spilling, require
+from gpudm.data.spilling import spilled_parquet
 from gpudm.errors import InputError
 
 ArrowTable: TypeAlias = Any
@@ -44,9 +45,9 @@ def reading(path: Path, remedy: str, *other_errors: type[Exception]) -> Iterator
 
 def read_numpy(path: Path) -> Arrays:
     with reading(path, "Save it with numpy.save or numpy.savez, as plain numbers."):
-        loaded = np.load(path, allow_pickle=False)
+        loaded = np.load(path, mmap_mode="r" if is_spilling() else None, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            return _split_arrays(path, {"X": loaded})
+            return _split_arrays(path, {"X": np.asarray(loaded)})
         with loaded as archive:
             return _split_arrays(path, dict(_without_pickles(archive)))
 
@@ -117,7 +118,7 @@ def read_parquet(path: Path) -> ArrowTable:
     from pyarrow import parquet
 
     with reading(path, "Give a whole Parquet file, or a folder that holds only such files."):
-        table = parquet.read_table(path)
+        table = spilled_parquet(path) if is_spilling() else parquet.read_table(path)
     # pandas stores an unnamed row index as a column.
     return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.data.cells import Cells, as_words
 from gpudm.data.source import Source
+from gpudm.data.spilling import kept_aside, taken
 from gpudm.errors import InputError, suggest
 
 _SAMPLE_PIECES, _PIECE_ROWS = 50, 400
@@ -46,7 +47,7 @@ class Table:
 
     def cells(self, column: str) -> Cells:
         if column not in self._cells:
-            self._cells[column] = Cells.of(as_words(self.place(column), self[column], trim=False))
+            self._cells[column] = kept_aside(Cells.of(as_words(self.place(column), self[column], trim=False)))
         return self._cells[column]
 
     def sample(self, column: str) -> Cells:
@@ -64,13 +65,13 @@ class Table:
 
     def keep_rows(self, kept: Array) -> None:
         """By their positions."""
-        self.row_numbers, self._cells = self.row_numbers[kept], {}
+        self.row_numbers, self._cells = taken(self.row_numbers, kept), {}
+        in_matrix = set(() if self.matrix is None else self.names)
         self.columns = {
-            name: values[kept] if isinstance(values, np.ndarray) else values.take(kept)
-            for name, values in self.columns.items()
+            name: None if name in in_matrix else taken(values, kept) for name, values in self.columns.items()
         }
         if self.matrix is not None:
-            self.matrix = self.matrix[kept]
+            self.matrix = taken(self.matrix, kept)
             self.columns |= dict(zip(self.names, self.matrix.T, strict=True))
 
     def rename(self, names: list[str]) -> None:

@@ -13,6 +13,7 @@ from gpudm.data.cells import NUMBER_GAPS, Cells, as_marks, is_blank, is_text
 from gpudm.data.dialect import name_key
 from gpudm.data.numbers import Written
 from gpudm.data.readers import ArrowTable
+from gpudm.data.spilling import taken
 from gpudm.errors import InputError
 
 _TOTAL_WORDS = ("total", "totals", "grand total", "sum")
@@ -26,7 +27,7 @@ def tidy(name: str, table: ArrowTable, wanted: set[str]) -> tuple[ArrowTable, Ar
         return table, row_numbers, notes
     for what, test in (("empty row(s)", _is_blank), ("repeat(s) of the header", _is_own_name)):
         if (marked := _in_every_column(table, test)) is not None:
-            table, row_numbers = table.filter(~marked), row_numbers[~marked]
+            table, row_numbers = taken(table, np.flatnonzero(~marked)), row_numbers[~marked]
             notes.append(f"{marked.sum()} {what} were left out.")
     if _ends_in_totals(name, table):
         table, row_numbers = table[:-1], row_numbers[:-1]

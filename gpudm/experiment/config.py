@@ -42,7 +42,7 @@ SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)
     "nested": Parameter(bool, False)
 }
 
-_KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory")
+_KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory_limit")
 _DEFAULT_PROTOCOL = "cross_validation"
 
 
@@ -148,7 +148,7 @@ class Config:
                 "seed": self.seeds[0] if len(self.seeds) == 1 else self.seeds,
                 "device": written.get("device") or "auto",
                 "backend": written.get("backend") or "auto",
-                "memory": written.get("memory"),
+                "memory_limit": written.get("memory"),
             }
         )
 
@@ -181,7 +181,7 @@ def resolve(document: Document) -> Config:
     has_target = all(source.target is not None for source in sources.values())
     measures = _measures(document, values.get("metrics"), task, has_target) if task else []
     place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
-    memory = _memory(document, values.get("memory")) or budget(place)
+    memory = _memory(document, values.get("memory_limit")) or budget(place)
     document.refuse_problems()
     assert task is not None
     return Config(
@@ -328,10 +328,10 @@ def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement
 def _memory(document: Document, given: Any) -> int | None:
     if given is None:
         return None
-    with document.checking("memory"):
+    with document.checking("memory_limit"):
         match = re.fullmatch(MEMORY_PATTERN, str(given).strip())
         if not match or float(match[1]) < 1e-3:
-            raise InputError(f"memory is {given!r}. Give a size above 0 with its unit, such as 8GB or 500MB.")
+            raise InputError(f"memory_limit is {given!r}. Give a size above 0 with its unit, such as 8GB.")
         unit: int = (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
         return int(float(match[1]) * unit)
     return None

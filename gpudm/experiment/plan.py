@@ -207,7 +207,7 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
             copies = 3 if folds else 1  # raw, prepared and one fold
             trial.memory = copies * stage.table.dataset.features.itemsize * n_rows * n_features
         trial.memory += estimator.memory_needed(n_rows, n_features)
-        remedy = "Raise `memory`, or use fewer rows or a smaller model."
+        remedy = "Raise `memory_limit`, or use fewer rows or a smaller model."
         require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)
     except InputError as error:
         trial.fail(error, " on a fold's training rows" if folds and not trial.memory else "")

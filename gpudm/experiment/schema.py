@@ -31,7 +31,7 @@ def config_schema() -> Schema:
         "seed": {"anyOf": [*_one_or_list(_value(SEED))["anyOf"], _sweep(_value(SEED))]},
         "device": {"type": "string", "pattern": r"^(auto|cpu|cuda(:\d+)?)$", "default": "auto"},
         "backend": {"enum": list(BACKENDS), "default": "auto"},
-        "memory": {"type": "string", "pattern": f"^{MEMORY_PATTERN}$", "examples": ["8GB"]},
+        "memory_limit": {"type": "string", "pattern": f"^{MEMORY_PATTERN}$", "examples": ["8GB"]},
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -140,7 +140,7 @@ def test_junk_at_any_key_is_accepted_or_refused_but_never_crashes():
         "seed": [0],
         "device": "cpu",
         "backend": "numpy",
-        "memory": "1GB",
+        "memory_limit": "1GB",
     }
     refused = 0
     for *parents, last in paths_in(config):
@@ -164,4 +164,4 @@ def test_outliers_that_are_the_majority_need_naming():
         gpudm.run(config)
     assert "most rows have it" in gpudm.run(config | {"data": data | {"positive": 1}})["data"]["notes"][0]
     with pytest.raises(InputError, match=r"would take [\d.]+ KB, .* is 1 KB"):
-        gpudm.run(config | {"data": data | {"positive": -1}, "memory": "1KB"})
+        gpudm.run(config | {"data": data | {"positive": -1}, "memory_limit": "1KB"})

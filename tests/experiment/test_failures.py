@@ -51,7 +51,7 @@ def test_a_value_too_large_for_the_table_fails_alone(run_text, written, task, mo
 
 
 def test_running_out_of_memory_retries_with_smaller_tiles(run_text, written, calls):
-    run_text(job("greedy", "hopeless", more="memory: 1GB"))
+    run_text(job("greedy", "hopeless", more="memory_limit: 1GB"))
     greedy, hopeless = written()["trials"]
     assert greedy["status"] == "ok" and "1/16 of the budget" in greedy["warnings"][0]
     assert hopeless["status"] == "failed" and "also with smaller tiles" in hopeless["error"]
@@ -59,7 +59,7 @@ def test_running_out_of_memory_retries_with_smaller_tiles(run_text, written, cal
 
 
 def test_a_trial_beyond_the_budget_is_refused_before_it_starts(run_text, written, calls):
-    run_text(job("fine", "fine", more="memory: 2GB"), "--set", "models.1.moody.size=3000000000")
+    run_text(job("fine", "fine", more="memory_limit: 2GB"), "--set", "models.1.moody.size=3000000000")
     assert calls == [("fine", 0)]
     assert "would take 3 GB" in (error := written()["trials"][1]["error"]) and "is 2 GB" in error
 

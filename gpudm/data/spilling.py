@@ -1,0 +1,138 @@
+"""Reading a file that is too large for memory. Under `spilling`, whole columns lie in temporary files.
+
+The readers then see the same table as in memory, and so take the same decisions about it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend import HOST, Array
+from gpudm.backend.memory import block_rows, is_spilling, map_on, map_rows, set_aside, tile_rows
+from gpudm.backend.spill import mapped, spill_file, spilled
+from gpudm.backend.threads import spans
+from gpudm.core.inputs import as_table
+from gpudm.data.cells import Cells
+
+_READ_BUFFER = 1 << 16  # for each column; without it, Arrow reads a row group's whole column at once
+
+
+def _fragments(path: Path) -> Any:
+    from pyarrow import dataset
+
+    partitioning = dataset.HivePartitioning.discover(infer_dictionary=True)  # as `parquet.read_table`
+    return dataset.dataset(path, format="parquet", partitioning=partitioning)
+
+
+def decoded_bytes(path: Path) -> int | None:
+    """The size of a file's table as numbers, by its header. None if it cannot be streamed, or read."""
+    try:
+        if path.suffix.lower() == ".npy":
+            table = np.load(path, mmap_mode="r", allow_pickle=False)
+            return int(table.size * (4 if table.dtype == np.float32 else 8))
+        if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
+            files = _fragments(path)
+            return int(
+                files.count_rows() * sum(4 if one == pa.float32() else 8 for one in files.schema.types)
+            )
+    except (OSError, ValueError, EOFError, AttributeError, pa.ArrowException):
+        pass  # reading it words the fault
+    return None
+
+
+def spilled_parquet(path: Path) -> Any:
+    """Decoded once, a few rows at a time."""
+    from pyarrow import dataset, parquet
+
+    files = _fragments(path)
+    schema, size = files.schema, block_rows(HOST, len(files.schema))
+
+    def batches() -> Iterator[Any]:
+        for fragment in files.get_fragments():
+            keys = dataset.get_partition_keys(fragment.partition_expression)
+            with parquet.ParquetFile(fragment.path, buffer_size=_READ_BUFFER, pre_buffer=False) as file:
+                for batch in file.iter_batches(size):
+                    own = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    yield pa.record_batch(
+                        [
+                            own[name] if name in own else pa.repeat(keys.get(name), len(batch)).cast(kind)
+                            for name, kind in zip(schema.names, schema.types, strict=True)
+                        ],
+                        schema=schema,
+                    )
+
+    return _spilled_table(schema, batches())
+
+
+def _spilled_table(schema: Any, parts: Iterable[Any]) -> Any:
+    with spill_file() as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for part in parts:
+                writer.write(part)
+        pa.default_memory_pool().release_unused()
+        return pa.ipc.open_stream(pa.py_buffer(mapped(file))).read_all()
+
+
+def by_chunk(column: Any, function: Callable[[Any], Any]) -> Any:
+    """A cell-wise function of a mapped Arrow column."""
+    parts = (column[slice(*span)] for span in spans(len(column), block_rows(HOST, 1)))
+    schema = pa.schema([("", function(column[:1]).type)])
+    return _spilled_table(schema, (pa.table([function(part)], schema=schema) for part in parts))[0]
+
+
+def cast(column: Any, kind: Any, safe: bool = True) -> Any:
+    if is_spilling() and column.type != kind:
+        return by_chunk(column, lambda part: part.cast(kind, safe=safe))
+    return column.cast(kind, safe=safe)
+
+
+def taken(values: Any, kept: Array) -> Any:
+    """Of an array, or an Arrow column or table. The positions ascend."""
+    if not (is_spilling() and len(kept)):
+        return values[kept] if isinstance(values, np.ndarray) else values.take(kept)
+    parts = (kept[slice(*span)] for span in spans(len(kept), block_rows(HOST, np.prod(_shape(values)[1:]))))
+    if isinstance(values, np.ndarray):
+        return spilled(values[part] for part in parts)
+    table = values if isinstance(values, pa.Table) else pa.table([values], [""])
+    table = _spilled_table(
+        table.schema, (table[part[0] : part[-1] + 1].take(part - part[0]) for part in parts)
+    )
+    return table if isinstance(values, pa.Table) else table[0]
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return (*getattr(values, "shape", (len(values),)), 1)
+
+
+def kept_aside(cells: Cells) -> Cells:
+    return cells._replace(index=set_aside(cells.index))
+
+
+def mapped_columns(matrix: Array, positions: list[int]) -> Array:
+    """An npy file's own mapping, if these columns lie side by side in it as floats; else a copy."""
+    first, last = positions[0], positions[-1]
+    is_in_place = positions == list(range(first, last + 1)) and matrix.flags.c_contiguous
+    if is_in_place and matrix.dtype in (np.float32, np.float64):
+        return matrix[:, first : last + 1]
+    return map_rows(lambda tile: as_table(tile[:, positions]), matrix, 8 * matrix.shape[1])
+
+
+def _tiles(table: Array) -> list[slice]:
+    return [slice(*span) for span in spans(len(table), tile_rows(HOST, 8 * table.shape[1]))]
+
+
+def gap_counts(table: Array) -> Array:
+    def of_tile(tile: slice) -> Array:
+        gaps = np.isnan(table[tile])
+        return gaps.sum(axis=0) if gaps.any() else 0
+
+    return sum(map_on(HOST, of_tile, _tiles(table)), np.zeros(table.shape[1], np.int64))
+
+
+def are_equal(table: Array, other: Array) -> bool:
+    return table.shape == other.shape and all(
+        np.array_equal(table[tile], other[tile], equal_nan=True) for tile in _tiles(table)
+    )
