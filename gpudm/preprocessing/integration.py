@@ -1,5 +1,6 @@
 """Several tables as one."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
@@ -12,6 +13,7 @@ from gpudm.errors import InputError, suggest
 
 How = Literal["outer", "inner", "left", "right"]
 _ORDER, _THEIRS = "\0order", "\0theirs"
+_REPORTED = ("column", "kept", "rejected", "source")
 
 
 class Integrated(NamedTuple):
@@ -31,7 +33,8 @@ class Integration(Estimator):
     Parameters
     ----------
     sources : list
-        Paths, or mappings of `path` and the keys of `data` that say how to read it.
+        Paths, or mappings of `path` and any of `header`, `skip_rows`, `delimiter`, `encoding`, `sheet`,
+        `missing` and `drop`, as under `data`.
     """
 
     task = "prepare"
@@ -41,6 +44,10 @@ class Integration(Estimator):
     on: str | list[str] | None = None
     how: How = "outer"
     rename: dict[str, str] | None = None
+
+
+def keys_of(on: str | Sequence[str] | None) -> list[str]:
+    return [on] if isinstance(on, str) else list(on or ())
 
 
 def integrate(
@@ -57,7 +64,7 @@ def integrate(
     import pandas as pd
 
     check_value("how", how, How)
-    keys, rename = [on] if isinstance(on, str) else list(on or ()), dict(rename or {})
+    keys, rename = keys_of(on), dict(rename or {})
     frames = [pd.DataFrame(source) for source in sources]
     known = {str(name) for frame in frames for name in frame.columns}
     for name in set(map(str, rename)) - known:
@@ -69,17 +76,34 @@ def integrate(
         for key in set(keys) - set(frame.columns):
             hint = suggest(key, map(str, frame.columns))
             raise InputError(f"Source {number} lacks the key '{key}'; `rename` can supply it. {hint}")
+    if not keys:
+        _refuse_near_names(frames)
     frames = frames if keys else [pd.concat(frames, ignore_index=True)]
     table, *others = distinct = [frame.drop_duplicates() for frame in frames]
     conflicts: list[Any] = []
     for number, other in enumerate(others, 1):
         table = _settled(_joined(table, other, keys, how, number), keys, number, conflicts)
-    none = pd.DataFrame(columns=[*keys, "column", "kept", "rejected", "source"])
+    none = pd.DataFrame(columns=[*map(_in_report, keys), *_REPORTED])
     return Integrated(
         table.reset_index(drop=True),
         pd.concat(conflicts, ignore_index=True) if conflicts else none,
         sum(map(len, frames)) - sum(map(len, distinct)),
     )
+
+
+def _in_report(key: str) -> str:
+    return f"{key} (key)" if key in _REPORTED else key
+
+
+def _refuse_near_names(frames: list[Any]) -> None:
+    """Stacked, 'Age' and 'age' would be two columns, each half empty."""
+    spellings: dict[str, Any] = {}
+    for name in (name for frame in frames for name in frame.columns):
+        other = spellings.setdefault(re.sub(r"[\s_]", "", str(name).lower()), name)
+        if not any(name in frame and other in frame for frame in frames):
+            raise InputError(
+                f"One source has the column '{other}' and another '{name}'. Make them one with `rename`."
+            )
 
 
 def _joined(table: Any, other: Any, keys: list[str], how: How, number: int) -> Any:
@@ -121,7 +145,9 @@ def _settled(joined: Any, keys: list[str], number: int, conflicts: list[Any]) ->
         numbers = [pd.to_numeric(cells[differ], errors="coerce").astype(float) for cells in (ours, theirs)]
         rows = differ.index[differ][(numbers[0] != numbers[1]).to_numpy()]  # 1 and 1.0 agree, also as text
         if len(rows):
-            found = {"column": name, "kept": ours[rows], "rejected": theirs[rows], "source": number}
-            conflicts.append(joined.loc[rows, keys].assign(**found))
+            found = dict(zip(_REPORTED, (name, ours[rows], theirs[rows], number), strict=True))
+            conflicts.append(joined.loc[rows, keys].rename(columns=_in_report).assign(**found))
+        if isinstance(ours.dtype, pd.CategoricalDtype) and ours.dtype != theirs.dtype:
+            ours, theirs = ours.astype(object), theirs.astype(object)
         joined[name] = ours.where(ours.notna(), theirs)
     return joined

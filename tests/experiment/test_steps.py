@@ -137,6 +137,19 @@ def test_joined_files_give_the_whole_files_result():
     assert gpudm.run("out/config.resolved.yaml", "out")["trials"][0]["cached"]
 
 
+def test_each_source_has_its_own_gaps_and_dropped_columns():
+    Path("table.csv").write_text("id,kind,a\nr1,x,1\nr2,y,NA\nr3,x,3\nr4,y,8\n")
+    Path("more.csv").write_text("id,a,b,c\nr1,1,-99,5\nr2,2,7,6\nr3,3,9,7\n")
+    more = {"path": "more.csv", "missing": [-99], "drop": ["c"]}
+    data = run("cluster", [{"integrate": {"sources": [more], "on": "id"}}], KMEANS)["data"]
+    assert data["features"] == 2 and data["notes"][1:] == [
+        "1 of the joined rows have no match in more.csv.",
+        "Column 'b': 2 missing value(s) were filled in.",
+    ]
+    with pytest.raises(InputError, match="`decimal` acts on the joined table"):
+        run("cluster", [{"integrate": {"sources": [more | {"decimal": ","}], "on": "id"}}], KMEANS)
+
+
 def test_a_degenerate_clustering_is_never_the_best():
     frame = write_blobs()
     frame.loc[0, "a"] = 1e4

@@ -111,3 +111,14 @@ def test_keys_that_cannot_be_paired_are_refused(keys, words):
         steps.integrate(
             [pd.DataFrame({"id": ["1", "1"], "a": [1, 2]}), pd.DataFrame({"id": keys, "b": [1, 2]})], "id"
         )
+
+
+def test_a_key_may_share_a_name_with_the_report_and_categories_may_differ():
+    first, second = ({"source": [1, 2], "a": pd.Categorical(cells)} for cells in (["x", None], ["y", "z"]))
+    table, conflicts, _ = steps.integrate([first, second], "source")
+    assert table["a"].tolist() == ["x", "z"] and conflicts.to_numpy().tolist() == [[1, "a", "x", "y", 1]]
+
+
+def test_columns_that_are_spelt_two_ways_are_not_stacked_apart():
+    with pytest.raises(InputError, match="'Home town' and another 'home_town'"):
+        steps.integrate([{"Home town": ["Ayr"]}, {"home_town": ["Ely"]}])
