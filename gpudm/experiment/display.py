@@ -198,16 +198,22 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
                 yield f"Shared by up to {MOST_TOGETHER} trials at a time: the pass for the {measure.name}."
 
 
+def _origin(entry: dict[str, Any]) -> str:
+    return f" (adopted from {entry['adopted_from']})" if entry.get("adopted_from") else ""
+
+
 def show_catalogue(entries: list[dict[str, Any]]) -> None:
     table = _table("name", "kind", "task", "summary")
     for entry in entries:
-        table.add_row(entry["name"], entry["kind"], ", ".join(entry["tasks"]), Text(entry["summary"]))
+        table.add_row(
+            entry["name"], entry["kind"], ", ".join(entry["tasks"]), Text(entry["summary"] + _origin(entry))
+        )
     _console().print(table)
 
 
 def show_entry(entry: dict[str, Any]) -> None:
     console = _console()
-    console.print(f"{entry['name']} ({entry['python']})\n\n{entry['doc']}\n")
+    console.print(f"{entry['name']} ({entry['python']}){_origin(entry)}\n\n{entry['doc']}\n")
     if entry["parameters"]:
         table = _table("parameter", "default", "takes")
         for name, parameter in entry["parameters"].items():

@@ -89,7 +89,11 @@ def remarks(run: Run) -> Iterator[Block]:
 
 def audit(run: Run) -> Iterator[Block]:
     data, columns = run.data, run.facts.get("audit")
-    prepared = f", and {counted(data['features'], 'column')} after preparation" if "features" in data else ""
+    prepared = (
+        f", and {counted(data['features'], 'column')} after preparation"
+        if run.facts.get("is_prepared")
+        else ""
+    )
     yield Text(f"{data['name']} has {counted(data['rows'], 'row')}{prepared}.")
     yield from _items(data.get("notes", []))
     if columns:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpudm.report.blocks import Block, Grid, Picture, Section
 from gpudm.report.run import Run
 
-_MOST_SHOWN = 6
+_MOST_OF_A_KIND = 2
 _MOST_ROWS = 50
 
 
@@ -20,12 +20,34 @@ class View(NamedTuple):
 
 # By the name of the finding. Any other finding goes to tables/ alone.
 VIEWS: dict[str, View] = {
+    "merges": View(
+        "Dendrogram",
+        "The last merges, coloured by cluster. A leaf in brackets stands for that many rows.",
+        "merge_tree:dendrogram",
+    ),
     "reachability": View(
         "Reachability",
         "Rows in OPTICS order: valleys are clusters, deeper ones are denser, and grey is noise.",
         "reachability:reachability_plot",
     ),
     "subspace_clusters": View("Subspace clusters", "They may overlap. Those in the most columns come first."),
+    "tree": View(
+        "Decision tree",
+        "The heaviest branches. A box gives the column tested or the class predicted, its training rows, and "
+        "the share of their commonest class. A dashed box has more branches than are drawn.",
+        "tree:tree_plot",
+    ),
+    "tree_rules": View("The tree as rules", "The heaviest come first."),
+    "importances": View(
+        "Column importances",
+        "Each column's share of the fall in impurity over all splits.",
+        "tree:importance_plot",
+    ),
+    "loci": View(
+        "LOCI plot",
+        "The strangest row is an outlier at the radii where its count falls below its neighbours' band.",
+        "loci:loci_plot",
+    ),
     "stability": View(
         "Stability of the clusters",
         "Mean Jaccard match over bootstrap samples. Doubt a cluster under 0.6; over 0.85 it is very stable.",
@@ -35,11 +57,11 @@ VIEWS: dict[str, View] = {
 
 
 def sections(run: Run) -> Iterator[Section]:
-    """Of each model's best trial."""
+    """Of the best trials of the best models that have such a finding."""
     blocks: dict[str, list[Block]] = {}
     for trial in run.leaders:
         for name, table in run.findings(trial, VIEWS).items():
-            if sum(map(len, blocks.values())) < _MOST_SHOWN:
+            if len(blocks.get(VIEWS[name].title, [])) < _MOST_OF_A_KIND:
                 title, caption, figure = VIEWS[name]
                 caption = f"{run.label(trial)}. {caption}"
                 block = (

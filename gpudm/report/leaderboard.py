@@ -88,7 +88,7 @@ def metric_cell(record: Record, name: str | None) -> Cell:
 
 
 def leaderboard(run: Run) -> Iterator[Block]:
-    if len(ranked := run.ranked) + ("baseline" in run.data) < 2:
+    if len(ranked := run.ranked) + ("baseline" in run.data) < 2 or not metric_names(run, run.trials):
         return
     rows = [(run.label(trials[0]), summary, trials) for summary, trials in ranked]
     if "nested" in run.data:

@@ -1,5 +1,6 @@
 import csv
 import io
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn import metrics
 
 from gpudm import plots
 from gpudm.report.blocks import Grid, percent, shown, told_apart
+from gpudm.report.findings import VIEWS
 from gpudm.report.spreadsheet import write_csv
 
 pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
@@ -77,6 +79,20 @@ def test_the_page_says_how_far_the_best_figures_flatter(run, page):
         f"gives accuracy {nested['metrics']['accuracy']:.4f}" in page().text
         and "lean high" not in page().text
     )
+
+
+@pytest.mark.parametrize(
+    "view", [view for view in VIEWS.values() if view.figure], ids=lambda view: view.title
+)
+def test_every_view_names_a_figure(view):
+    module, _, function = view.figure.partition(":")
+    assert callable(getattr(import_module(f"gpudm.plots.{module}"), function))
+
+
+@pytest.mark.figures
+def test_a_models_findings_are_drawn(run, page):
+    run("cluster", {"agnes": {"n_clusters": 3}})
+    assert "Dendrogram" in page().by_tag["h2"] and "height of merge" in page().by_tag["text"]
 
 
 def test_a_grid_is_cut_and_says_so():

@@ -31,6 +31,7 @@ def publish(plan: Plan, folder: RunFolder, result: dict[str, Any]) -> None:
     start, labels = time.perf_counter(), {trial.id: label_of(trial) for trial in plan.trials}
     asked = [measure.name for measure in plan.config.measures if measure.asked]
     facts: dict[str, Any] = {"labels": labels, "asked_metrics": asked, "by_data": {}}
+    facts["is_prepared"] = bool(plan.config.prepare)
     runs = runs_of(folder.path, result, facts)
     with folder.wording_errors():
         if result["trials"]:
