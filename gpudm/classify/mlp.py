@@ -68,7 +68,7 @@ class MLPClassifier(Classifier):
     random_state: Seed = None
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
-        return memory_needed(self._widths(n_features, 2), n_rows, self._schedule().batch_size)
+        return memory_needed(Objective(self._widths(n_features, 2), "softmax"), self._schedule(), n_rows)
 
     def predict_proba(self, X: Any) -> Array:
         """(n, n_classes) probabilities, in the order of `classes_`."""
@@ -89,7 +89,7 @@ class MLPClassifier(Classifier):
         )
         examples = Examples(scaling.training_inputs(rows), target.codes, weights)
         training = train(objective, examples, schedule, host_generator(self.random_state))
-        self.network_ = DenseNetwork(scaling, objective.widths, objective.loss, training.parameters)
+        self.network_ = DenseNetwork.of(scaling, objective, training.parameters)
         self.loss_curve_, self.n_iter_ = training.losses, len(training.losses)
         if not training.settled:
             warnings.warn(

@@ -1,32 +1,18 @@
-"""Reconstruction error of a dense autoencoder."""
+"""Dense autoencoders: plain, sparse and variational."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 
-from annotated_types import Ge, Lt
-
-from gpudm.backend import Array, namespace
-from gpudm.backend.memory import map_tiles
-from gpudm.backend.ops import as_float64
-from gpudm.core import ArrayRows, Rows, Seed, host_generator, register
-from gpudm.core.moments import column_sums
-from gpudm.core.parameters import Count, Positive
+from gpudm.core import register
+from gpudm.core.parameters import Count, NonNegative
 from gpudm.errors import InputError
-from gpudm.kernels.dense_steps import Examples, Objective
-from gpudm.kernels.dense_steps.gradient import errors_and_slopes
-from gpudm.network import DenseNetwork, Scaling, Schedule, train
-from gpudm.network.training import memory_needed
-from gpudm.outlier.base import Detector
-
-_FAR = 3
-_LEAST_WEIGHT = 1e-12  # keeps float32 products from being subnormal
+from gpudm.kernels.dense_steps import Objective
+from gpudm.outlier.reconstruction import Reconstructor
 
 
 @register("autoencoder")
 @dataclass(eq=False, repr=False)
-class Autoencoder(Detector):
+class Autoencoder(Reconstructor):
     """How badly a network that learnt to copy the table copies each row.
 
     Parameters
@@ -72,13 +58,6 @@ class Autoencoder(Detector):
     """
 
     hidden_neuron_list: Sequence[Count] = (64, 32)
-    _: KW_ONLY
-    epoch_num: Count | Literal["auto"] = "auto"
-    batch_size: Count | Literal["auto"] = "auto"
-    lr: Positive = 1e-3
-    loss: Literal["mse", "bce"] = "mse"
-    dropout_rate: Annotated[float, Ge(0), Lt(1)] = 0.2
-    random_state: Seed = None
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -87,73 +66,70 @@ class Autoencoder(Detector):
                 "hidden_neuron_list is empty. Give at least one layer's width, such as [64, 32]."
             )
 
-    def memory_needed(self, n_rows: int, n_features: int) -> int:
-        return memory_needed(self._widths(n_features), n_rows, self._schedule(n_rows).batch_size)
-
-    def column_errors(self, X: Any) -> Array:
-        """(n, d): what each column adds to each row's score, for training rows and new ones alike."""
-        with self._applying(X) as job:
-            return job.answer(self._errors(job.rows, lambda errors: errors))
-
-    def _fit_scores(self, rows: Rows) -> Array:
-        (n, d), rng = rows.shape, host_generator(self.random_state)
-        scaling = Scaling.standard(rows) if self.loss == "mse" else Scaling.min_max(rows)
-        objective, schedule = Objective(self._widths(d), self.loss), self._schedule(n)
-        inputs = scaling.training_inputs(rows)
-        training = train(objective, Examples(inputs, weights=_training_weights(inputs)), schedule, rng)
-        self.network_ = DenseNetwork(scaling, objective.widths, self.loss, training.parameters)
-        self.loss_curve_ = training.losses
-        self.epoch_num_, self.batch_size_ = schedule.epochs, schedule.batches_for(n)[1]
-        return self._new_scores(rows)
-
-    def _new_scores(self, rows: Rows) -> Array:
-        return self._errors(rows, lambda errors: rows.place.xp.sum(errors, axis=1))
-
-    def _errors(self, rows: Rows, reduce: Callable[[Array], Array]) -> Array:
-        xp, loss = rows.place.xp, self.network_.loss
-
-        def of_tile(inputs: Array, outputs_of: Callable[[Array], Array]) -> Array:
-            if loss == "mse":
-                return reduce((outputs_of(inputs) - inputs) ** 2)
-            inside = xp.clip(inputs, 0.0, 1.0)
-            cross_entropy = errors_and_slopes(loss, outputs_of(inside), inside)[0]
-            return reduce(cross_entropy - _entropy(inside) + xp.abs(inputs - inside))
-
-        return self.network_.apply(rows, of_tile)
-
-    def _widths(self, n_features: int) -> tuple[int, ...]:
+    def _objective(self, n_features: int) -> Objective:
         encoder = (n_features, *map(int, self.hidden_neuron_list))
-        return encoder + encoder[-2::-1]
+        return Objective(encoder + encoder[-2::-1], self.loss)
 
-    def _schedule(self, n_rows: int) -> Schedule:
-        root = math.sqrt(n_rows)
-        size = (
-            min(max(2 ** round(math.log2(root)), 32), 4096) if self.batch_size == "auto" else self.batch_size
+
+@register("sparse_autoencoder")
+@dataclass(eq=False, repr=False)
+class SparseAutoencoder(Autoencoder):
+    """An autoencoder that is trained to describe each row by few active units.
+
+    Parameters
+    ----------
+    sparsity_weight : float, default=1e-3
+        A row's training loss gains this times the sum of its code's activations. Its score does not.
+    hidden_neuron_list, epoch_num, batch_size, lr, loss, dropout_rate, random_state
+        As in `Autoencoder`.
+
+    References
+    ----------
+    .. [1] Glorot, Bordes, Bengio. "Deep Sparse Rectifier Neural Networks." AISTATS 2011.
+    """
+
+    _: KW_ONLY
+    sparsity_weight: NonNegative = 1e-3
+
+    def _objective(self, n_features: int) -> Objective:
+        return replace(super()._objective(n_features), sparsity=float(self.sparsity_weight))
+
+
+@register("vae")
+@dataclass(eq=False, repr=False)
+class VAE(Autoencoder):
+    """A variational autoencoder: how badly each row is rebuilt from its few latent means.
+
+    Parameters
+    ----------
+    latent_dim : int, default=2
+        The normal variables that stand between the encoder's last layer and the decoder's first.
+    beta : float, default=1
+        A row's training loss is its reconstruction error from a draw of them, plus beta times their
+        Kullback-Leibler divergence from the standard normal.
+    hidden_neuron_list, epoch_num, batch_size, lr, loss, dropout_rate, random_state
+        As in `Autoencoder`.
+
+    Notes
+    -----
+    PyOD scores a random draw, so its scores change from call to call. Log variances are clipped to ±12.
+
+    A group of outliers is just what a latent variable pays to encode. So a row whose squared distance
+    from the mean is r > 1 times the average trains with the weight 1 / r⁴.
+
+    References
+    ----------
+    .. [1] Kingma, Welling. "Auto-Encoding Variational Bayes." ICLR 2014.
+    """
+
+    _far = 1
+
+    _: KW_ONLY
+    latent_dim: Count = 2
+    beta: NonNegative = 1.0
+
+    def _objective(self, n_features: int) -> Objective:
+        encoder = (n_features, *map(int, self.hidden_neuron_list))
+        return Objective(
+            (*encoder, 2 * int(self.latent_dim), *encoder[::-1]), self.loss, beta=float(self.beta)
         )
-        enough = math.ceil(min(max(n_rows / 2, 200), 5000) / math.ceil(n_rows / size))
-        return Schedule(
-            epochs=enough if self.epoch_num == "auto" else int(self.epoch_num),
-            batch_size=int(size),
-            lr=self.lr,
-            dropout_rate=self.dropout_rate,
-            names=("epoch_num", "lr"),
-        )
-
-
-def _training_weights(inputs: Array) -> Array:
-    xp = namespace(inputs)
-    centre = xp.astype(column_sums(ArrayRows(inputs), lambda tile: tile) / inputs.shape[0], inputs.dtype)
-
-    def squares_of(tile: Array) -> Array:
-        offsets = tile - centre
-        return as_float64(xp.vecdot(offsets, offsets))
-
-    squares = map_tiles(squares_of, inputs)
-    limit = _FAR * float(xp.mean(squares)) or 1.0
-    weights = (limit / xp.where(squares > limit, squares, limit)) ** 4 + _LEAST_WEIGHT
-    return xp.astype(weights / xp.mean(weights), xp.float32)
-
-
-def _entropy(shares: Array) -> Array:
-    xp = namespace(shares)
-    return -sum(share * xp.log(xp.where(share > 0, share, 1.0)) for share in (shares, 1 - shares))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpudm.backend import Placement, to_host
 from gpudm.backend.threads import use_threads
-from gpudm.kernels.dense_steps import Dropout, Examples, Objective, dense_steps
+from gpudm.kernels.dense_steps import Examples, Noise, Objective, dense_steps
 from gpudm.kernels.dispatch import use_body
 from tests.support.engines import Engine
 
@@ -29,7 +29,7 @@ def problem(widths, loss, steps, size, extras):
         2 * rng.random(ROWS, np.float32) if extras else None,
     )
     masks = (rng.random((8, sum(widths[1:-1]))) < 0.8).astype(np.float32) * 1.25
-    dropout = Dropout(masks, 1.25) if extras else Dropout()
+    dropout = Noise(masks, 1.25) if extras else Noise()
     return state, objective, examples, dropout, rng.integers(ROWS, size=(steps, size))
 
 
@@ -67,7 +67,7 @@ def autograd(state, objective, examples, dropout, batches):
 
 def descend(put, state, objective, examples, dropout, batches, split=None):
     state, examples = put(state.copy()), Examples(*map(put, examples))
-    dropout = Dropout(put(dropout.masks), dropout.gain)
+    dropout = Noise(put(dropout.masks), dropout.gain)
     parts = [(batches, 0)] if split is None else [(batches[:split], 0), (batches[split:], split)]
     losses = [dense_steps(state, objective, examples, dropout, put(part), LR, done) for part, done in parts]
     return np.concatenate([to_host(part) for part in losses]), to_host(state)
@@ -120,8 +120,8 @@ def test_a_large_step_is_shared_among_threads_without_changing_a_bit():
 def test_steps_read_nothing_back_to_the_host(widths, loss):
     """Tensors on PyTorch's meta device have no values, so reading one raises."""
     put = Engine(Placement("torch", "meta"), "portable").put
-    state, objective, examples, (masks, gain), batches = problem(widths, loss, 2, 4, True)
-    examples, dropout = Examples(*map(put, examples)), Dropout(put(masks), gain)
+    state, objective, examples, (masks, gain, _), batches = problem(widths, loss, 2, 4, True)
+    examples, dropout = Examples(*map(put, examples)), Noise(put(masks), gain)
     losses = dense_steps(put(state), objective, examples, dropout, put(batches), LR, 0)
     assert losses.is_meta
     assert losses.shape == (2,)

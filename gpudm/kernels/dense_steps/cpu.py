@@ -14,20 +14,27 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels import simd, simd_math
-from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, NUDGE, SQUARE_DECAY, Objective
+from gpudm.kernels.dense_steps import EPSILON, LOG_VARIANCE_LIMIT, MEAN_DECAY, NUDGE, SQUARE_DECAY, Objective
+from gpudm.kernels.dense_steps.cpu_convolution import convolution_steps
+from gpudm.kernels.dense_steps.cpu_parts import (
+    BCE,
+    DEVIATION,
+    LANES,
+    LOSSES,
+    MSE,
+    TASK_WORK,
+    aligned_zeros,
+    error_and_slope,
+)
 from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import QUAD, lane_count, pack, read_only, vectors
+from gpudm.kernels.panels import QUAD, pack, read_only
 from gpudm.kernels.simd import Vec, fma, load, load_splat, store, where_less
 
-_LANES = lane_count(np.float32)
 _CHUNK = 64
-# In multiply-adds of the forward pass: what is worth a thread's while, and what Ctrl-C waits for.
-_TASK_WORK, _CALL_WORK = 1 << 22, 1 << 28
+_CALL_WORK = 1 << 28  # the forward pass's multiply-adds that Ctrl-C waits for
 _MOST_TASKS = 16
-_LOSSES = ("mse", "bce", "softmax")
-_MSE, _BCE = 0, 1
 # A row of the layout describes one level of activations and the layer that reads it.
-_WIDTH, _STRIDE, _VALUES, _WEIGHTS, _TRANSPOSED, _FIRST_UNIT = range(6)
+_WIDTH, _FAN_IN, _HAS_RELU, _STRIDE, _VALUES, _WEIGHTS, _TRANSPOSED, _FIRST_UNIT = range(8)
 
 
 @inline
@@ -50,12 +57,12 @@ def _forward(
     layout: Array, level: int, count: int, parameters: Array, values: Array, masks: Array, picks: Array
 ) -> None:
     below, above = layout[level], layout[level + 1]
-    across, stride, depth, width = below[_STRIDE], above[_STRIDE], below[_WIDTH] + 1, above[_WIDTH]
+    across, stride, depth, width = below[_STRIDE], above[_STRIDE], below[_FAN_IN] + 1, above[_WIDTH]
     source, weights, target, first_unit = below[_VALUES], below[_WEIGHTS], above[_VALUES], below[_FIRST_UNIT]
-    hidden = level + 2 < len(layout)
+    hidden = above[_HAS_RELU] > 0
     for row in range(count):
         values[source + row * across + depth - 1] = 1
-    for unit in range(0, width, _LANES):
+    for unit in range(0, width, LANES):
         for row in range(0, count, QUAD):
             sums = _product(
                 values, source + row * across, across, 1, parameters, weights + unit, stride, depth
@@ -83,31 +90,74 @@ def _row_loss(
     """Returns the row's loss, and stores its slopes times `share`."""
     width, at = layout[-1, _WIDTH], layout[-1, _VALUES] + row * layout[-1, _STRIDE]
     total, lane = simd.splat(values, 0), load(counting, 0)
-    if loss in (_MSE, _BCE):
-        for unit in range(0, width, _LANES):
-            output, target = load(values, at + unit), load(values, row * layout[0, _STRIDE] + unit)
-            if loss == _MSE:
-                error, slope = (output - target) * (output - target), 2 * (output - target)
-            else:
-                softplus = simd.maximum(output, 0) + simd_math.log1p(simd_math.exp(0 - simd.absolute(output)))
-                error, slope = softplus - target * output, simd_math.exp(output - softplus) - target
+    if loss in (MSE, BCE):
+        for unit in range(0, width, LANES):
+            target = load(values, row * layout[0, _STRIDE] + unit)
+            error, slope = error_and_slope(loss, load(values, at + unit), target)
             total += where_less(lane, width - unit, error, 0)
             store(slopes, at + unit, where_less(lane, width - unit, slope * share, 0))
         return float(simd.total(total))
     top = values[at]
     for unit in range(width):
         top = max(top, values[np.uint64(at + unit)])
-    for unit in range(0, width, _LANES):
+    for unit in range(0, width, LANES):
         # The floor is far below float32's rounding, and keeps later products from being subnormal.
         odds = simd_math.exp(simd.maximum(load(values, at + unit) - top, -30))
         odds = where_less(lane, width - unit, odds, 0)
         store(slopes, at + unit, odds)
         total += odds
     summed = simd.total(total)
-    for unit in range(0, width, _LANES):
+    for unit in range(0, width, LANES):
         is_label = where_less(simd.absolute(lane - (label - unit)), 0.5, share, 0)
         store(slopes, at + unit, load(slopes, at + unit) * (share / summed) - is_label)
     return float(math.log(summed) + (top - values[at + label]))
+
+
+@inline
+def _deviation(
+    terms: tuple[float, ...], at: int, label: int, share: float, values: Array, slopes: Array
+) -> float:
+    """As `_row_loss`, for the one output at `at`."""
+    margin, mean, spread = terms
+    excess = (values[at] - mean) / spread - margin * label
+    sign = -1.0 if excess < 0 else 1.0 if excess > 0 and label == 0 else 0.0
+    slopes[at] = sign * share / spread
+    return float(sign * excess)
+
+
+@inline
+def _draw_code(code: Array, row: int, normals: Array, weight: float, values: Array, kept: Array) -> float:
+    """Replace a row's means by a draw, keep the terms of their slopes, and return the weighted divergence."""
+    half, at, divergence = code[_FAN_IN], code[_VALUES] + row * code[_STRIDE], 0.0
+    for unit in range(half):
+        mean, unclipped = values[at + unit], values[at + half + unit]
+        log_variance = min(max(unclipped, -LOG_VARIANCE_LIMIT), LOG_VARIANCE_LIMIT)
+        spread, factor = math.exp(log_variance / 2), 0.5 if log_variance == unclipped else 0.0
+        offset, excess = spread * normals[unit], spread * spread - 1
+        values[at + unit] = mean + offset
+        kept[unit, 0], kept[unit, 1], kept[unit, 2] = weight * mean, factor * offset, factor * weight * excess
+        divergence += mean * mean + excess - log_variance
+    return weight * divergence / 2
+
+
+@inline
+def _undraw_code(code: Array, row: int, kept: Array, slopes: Array) -> None:
+    """From the slopes at a row's draw to those at its means and log variances."""
+    half, at = code[_FAN_IN], code[_VALUES] + row * code[_STRIDE]
+    for unit in range(half):
+        slopes[at + half + unit] = slopes[at + unit] * kept[unit, 1] + kept[unit, 2]
+        slopes[at + unit] += kept[unit, 0]
+
+
+@inline
+def _pull_code(code: Array, row: int, pull: float, counting: Array, values: Array, slopes: Array) -> float:
+    """Add `pull` to the slopes of a row's active units, and return the sum of its code."""
+    at, total = code[_VALUES] + row * code[_STRIDE], simd.splat(values, 0)
+    for unit in range(0, code[_WIDTH], LANES):
+        value = where_less(load(counting, 0), code[_WIDTH] - unit, load(values, at + unit), 0)
+        store(slopes, at + unit, load(slopes, at + unit) + where_less(0, value, pull, 0))
+        total += value
+    return float(simd.total(total))
 
 
 @inline
@@ -123,31 +173,32 @@ def _backward(
 ) -> None:
     """Add the layer's gradient, and pass the slopes down."""
     below, above = layout[level], layout[level + 1]
-    across, stride, fan_in, fan_out = below[_STRIDE], above[_STRIDE], below[_WIDTH], above[_WIDTH]
+    across, stride, fan_in, fan_out = below[_STRIDE], above[_STRIDE], below[_FAN_IN], above[_WIDTH]
     source, weights, target, panels = below[_VALUES], below[_WEIGHTS], above[_VALUES], below[_TRANSPOSED]
-    for unit in range(0, fan_out, _LANES):
+    for unit in range(0, fan_out, LANES):
         for feature in range(0, fan_in + 1, QUAD):
             sums = _product(values, source + feature, 1, across, slopes, target + unit, stride, count)
             for member in range(QUAD):
                 at = weights + (feature + member) * stride + unit
                 store(gradient, at, load(gradient, at) + sums[member])
-    for unit in range(0, fan_in if level else 0, _LANES):
+    floor, factor = (0.0, gain) if below[_HAS_RELU] else (-math.inf, 1.0)
+    for unit in range(0, fan_in if level else 0, LANES):
         for row in range(0, count, QUAD):
             sums = _product(
-                slopes, target + row * stride, stride, 1, transposed, panels + unit * stride, _LANES, fan_out
+                slopes, target + row * stride, stride, 1, transposed, panels + unit * stride, LANES, fan_out
             )
             for member in range(QUAD):
                 at = source + (row + member) * across + unit
-                store(slopes, at, where_less(0, load(values, at), sums[member] * gain, 0))
+                store(slopes, at, where_less(floor, load(values, at), sums[member] * factor, 0))
 
 
 @inline
 def _adam(layout: Array, level: int, rate: float, penalty: float, state: Array, gradients: Array) -> None:
     """Sum the tasks' gradients in order, clear them, and update one layer."""
-    size, fan_in, stride = state.shape[1], layout[level, _WIDTH], layout[level + 1, _STRIDE]
+    size, fan_in, stride = state.shape[1], layout[level, _FAN_IN], layout[level + 1, _STRIDE]
     for feature in range(fan_in + 1):
         first = layout[level, _WEIGHTS] + feature * stride
-        for at in range(first, first + layout[level + 1, _WIDTH], _LANES):
+        for at in range(first, first + layout[level + 1, _WIDTH], LANES):
             weight = load(state, at)
             gradient = weight * (penalty if feature < fan_in else 0.0)
             for task in range(len(gradients)):
@@ -172,42 +223,65 @@ def _run_steps(
     labels: Array,
     weights: Array,
     masks: Array,
+    normals: Array,
     batches: Array,
     rates: Array,
     losses: Array,
     loss: int,
     gain: float,
     penalty: float,
+    code_weight: float,
+    deviation: tuple[float, ...],
     done: int,
     steps: tuple[int, int],
     task: int,
     update: bool,
 ) -> None:
-    """For each step: the gradient of a task's rows, if there is such a task, and then the update."""
+    """For each step: the gradient of a task's rows, if there is such a task, and then the update.
+
+    `code_weight` is beta where there are `normals`, and else the sparsity.
+    """
     size, tasks, levels, d = batches.shape[1], len(gradients), len(layout) - 1, inputs.shape[1]
     first, last = size * task // tasks, min(size * (task + 1) // tasks, size)
     values, slopes, gradient = scratch[task % tasks, 0], scratch[task % tasks, 1], gradients[task % tasks]
-    picks, counting = np.zeros(_CHUNK, np.int64), np.empty(_LANES, np.float32)
-    for lane in range(_LANES):
+    picks, counting = np.zeros(_CHUNK, np.int64), np.empty(LANES, np.float32)
+    shares, kept = np.empty(_CHUNK), np.empty((_CHUNK, normals.shape[1], 3), np.float32)
+    middle = len(layout) // 2
+    for lane in range(LANES):
         counting[lane] = lane
     for step in range(*steps):
         for start in range(first, last, _CHUNK):
             rows = batches[step, start : min(start + _CHUNK, last)]
             for at, row in enumerate(rows):
                 picks[at] = ((row + done + step) & (len(masks) - 1)) * masks.shape[1]
+                shares[at] = (weights[row] if weights.size else 1.0) / size
                 source, target = inputs[row], values[at * layout[0, _STRIDE] :]
                 for feature in range(d):
                     target[feature] = source[feature]
+            summed, code = 0.0, layout[middle]
             for level in range(levels):
+                for at in range(len(rows) if level == middle and normals.size else 0):
+                    drawn = normals[(rows[at] + done + step) & (len(normals) - 1)]
+                    summed += _draw_code(code, at, drawn, code_weight * shares[at], values, kept[at])
                 _forward(layout, level, len(rows), state, values, masks, picks)
-            summed = 0.0
             for at, row in enumerate(rows):
-                share = (weights[row] if weights.size else 1.0) / size
-                label = labels[row] if labels.size else 0
-                summed += share * _row_loss(loss, layout, at, label, share, values, slopes, counting)
+                share, label = shares[at], labels[row] if labels.size else 0
+                if loss == DEVIATION:
+                    output = layout[-1, _VALUES] + at * layout[-1, _STRIDE]
+                    summed += share * _deviation(deviation, output, label, share, values, slopes)
+                else:
+                    summed += share * _row_loss(loss, layout, at, label, share, values, slopes, counting)
+            for level in range(levels - 1, -1, -1):
+                _backward(layout, level, len(rows), gain, transposed, values, slopes, gradient)
+                for at in range(
+                    len(rows) if level == middle and (normals.size > 0 or code_weight > 0) else 0
+                ):
+                    if normals.size:
+                        _undraw_code(code, at, kept[at], slopes)
+                    else:
+                        pull = code_weight * shares[at]
+                        summed += pull * _pull_code(code, at, pull * gain, counting, values, slopes)
             losses[task, step] += summed
-            for level in range(levels):
-                _backward(layout, levels - 1 - level, len(rows), gain, transposed, values, slopes, gradient)
         if update:
             for level in range(levels):
                 _adam(layout, level, rates[step], penalty, state, gradients)
@@ -217,14 +291,14 @@ def _run_steps(
 @kernel
 def _transpose(layout: Array, state: Array, transposed: Array) -> None:
     """Lay the weights of every layer but the first out as panels, for the backward pass."""
-    rows = np.empty(_LANES, np.int64)
+    rows = np.empty(LANES, np.int64)
     for level in range(1, len(layout) - 1):
-        fan_in, stride, first = layout[level, _WIDTH], layout[level + 1, _STRIDE], layout[level, _WEIGHTS]
+        fan_in, stride, first = layout[level, _FAN_IN], layout[level + 1, _STRIDE], layout[level, _WEIGHTS]
         matrix = state[0, first : first + fan_in * stride].reshape(fan_in, stride)
         unchanged = np.zeros(stride + 1, np.float32)
         unchanged[stride] = 1
-        for unit in range(0, fan_in, _LANES):
-            for lane in range(_LANES):
+        for unit in range(0, fan_in, LANES):
+            for lane in range(LANES):
                 rows[lane] = min(unit + lane, fan_in - 1)
             pack(matrix, rows, 0, unchanged, transposed[layout[level, _TRANSPOSED] + unit * stride :])
 
@@ -235,22 +309,18 @@ def _round_up(sizes: Array, multiple: int) -> Array:
 
 def _layout(objective: Objective) -> Array:
     """The last row's offsets of weights are their total sizes."""
-    widths = np.array(objective.widths)
+    widths, fan_ins = np.array(objective.widths), np.array([layer.fan_in for layer in objective.layers])
+    has_relu = np.r_[False, fan_ins[1:] == widths[1:-1], False]  # all hidden levels but a variational code
     # The spare cache line holds the 1, and keeps rows from falling into the same cache sets.
-    strides = _round_up(widths, max(_LANES, 16)) + 16
+    strides = _round_up(widths, max(LANES, 16)) + 16
     sizes = (
         _CHUNK * strides[:-1],
-        _round_up(widths[:-1] + 1, QUAD) * strides[1:],
-        _round_up(widths[:-1], _LANES) * strides[1:] * (np.arange(len(widths) - 1) > 0),
+        _round_up(fan_ins + 1, QUAD) * strides[1:],
+        _round_up(fan_ins, LANES) * strides[1:] * (np.arange(len(widths) - 1) > 0),
         widths[1:],
     )
-    return np.column_stack([widths, strides, *(np.append(0, np.cumsum(size)) for size in sizes)])
-
-
-def _zeros(*shape: int) -> Array:
-    room = vectors(math.prod(shape) // _LANES + 1, np.float32)
-    room[:] = 0
-    return room[: math.prod(shape)].reshape(shape)
+    offsets = (np.append(0, np.cumsum(size)) for size in sizes)
+    return np.column_stack([widths, np.append(fan_ins, 0), has_relu, strides, *offsets])
 
 
 def dense_steps(
@@ -260,13 +330,16 @@ def dense_steps(
     weights: Array | None,
     masks: Array | None,
     gain: float,
+    normals: Array | None,
     batches: Array,
     rates: Array,
     done: int,
     objective: Objective,
 ) -> Array:
+    if objective.grid:
+        return convolution_steps(state, inputs, weights, masks, gain, batches, rates, done, objective)
     layout, (count, size) = _layout(objective), batches.shape
-    padded, transposed = _zeros(3, layout[-1, _WEIGHTS]), _zeros(layout[-1, _TRANSPOSED])
+    padded, transposed = aligned_zeros(3, layout[-1, _WEIGHTS]), aligned_zeros(layout[-1, _TRANSPOSED])
     twins = []  # each layer's state, as given and as padded
     for layer, (start, stop), stride in zip(
         objective.layers, pairwise(layout[:, _WEIGHTS]), layout[1:, _STRIDE], strict=True
@@ -278,25 +351,28 @@ def dense_steps(
     _transpose(layout, padded, transposed)
 
     work = size * state.shape[1]
-    tasks = 1 << (max(1, min(work // _TASK_WORK, size // _CHUNK, _MOST_TASKS)).bit_length() - 1)
+    tasks = 1 << (max(1, min(work // TASK_WORK, size // _CHUNK, _MOST_TASKS)).bit_length() - 1)
     losses = np.zeros((tasks, count))
-    scratch = _zeros(tasks, 2, layout[-1, _VALUES] + _CHUNK * layout[-1, _STRIDE])
+    scratch = aligned_zeros(tasks, 2, layout[-1, _VALUES] + _CHUNK * layout[-1, _STRIDE])
     examples = (
         read_only(inputs),
         read_only(np.empty(0, np.int64) if labels is None else labels),
         read_only(np.empty(0, np.float32) if weights is None else weights),
-        np.empty((0, 0), np.float32) if masks is None else np.pad(masks, ((0, 0), (0, _LANES))),
+        np.empty((0, 0), np.float32) if masks is None else np.pad(masks, ((0, 0), (0, LANES))),
+        read_only(np.empty((0, 0), np.float32) if normals is None else normals),
     )
     run_steps = partial(
         _run_steps,
-        *(layout, padded, transposed, _zeros(tasks, padded.shape[1]), scratch, *examples),
+        *(layout, padded, transposed, aligned_zeros(tasks, padded.shape[1]), scratch, *examples),
         *(
             read_only(batches),
             rates,
             losses,
-            _LOSSES.index(objective.loss),
+            LOSSES.index(objective.loss),
             float(gain),
             float(objective.penalty),
+            float(objective.beta or objective.sparsity),
+            tuple(map(float, (objective.margin, *objective.reference))),
             done,
         ),
     )

@@ -12,7 +12,7 @@ import triton.language as tl
 from gpudm.backend import Array, placement_of
 from gpudm.backend.replay import replay
 from gpudm.kernels import triton_launch
-from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, SQUARE_DECAY, Objective
+from gpudm.kernels.dense_steps import EPSILON, LOG_VARIANCE_LIMIT, MEAN_DECAY, SQUARE_DECAY, Objective
 from gpudm.kernels.triton_launch import ceil_div, empty, jit
 
 _ROWS = 16
@@ -79,9 +79,11 @@ def _through_layer(
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     units = tl.program_id(1) * UNITS + tl.arange(0, UNITS)[None, :]
     inside, weights = (rows < size) & (units < width), parameters + start
-    if KIND == "backward":
+    is_back: tl.constexpr = KIND == "backward" or KIND == "ungated"
+    if is_back:
         sums = tl.zeros((ROWS, UNITS), tl.float32)
-        gate = tl.where(tl.load(gates + rows * stride + units, inside, 0.0) > 0, gain, 0.0)
+        if KIND == "backward":
+            gate = tl.where(tl.load(gates + rows * stride + units, inside, 0.0) > 0, gain, 0.0)
     else:
         sums = tl.zeros((ROWS, UNITS), tl.float32) + tl.load(
             weights + depth * width + units, units < width, 0.0
@@ -98,7 +100,7 @@ def _through_layer(
             (rows < size) & (terms < (depth + 15) // 16 * 16)[None, :],
             0.0,
         )
-        at = units * depth + terms[:, None] if KIND == "backward" else terms[:, None] * width + units
+        at = units * depth + terms[:, None] if is_back else terms[:, None] * width + units
         right = tl.load(weights + at, (terms < depth)[:, None] & (units < width), 0.0)
         sums = tl.dot(left, right, sums, input_precision="tf32x3")
     if KIND == "dropout" or KIND == "hidden":
@@ -120,6 +122,9 @@ def _take_loss(
     size: tl.tensor,
     stride: tl.tensor,
     width: tl.tensor,
+    margin: tl.tensor,
+    mean: tl.tensor,
+    spread: tl.tensor,
     LOSS: tl.constexpr,
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
@@ -145,6 +150,11 @@ def _take_loss(
             is_label = first + units == labels
             error = tl.where(is_label, tl.log(total) + (top - output), 0.0)
             slope = tl.exp(output - top) / total - is_label.to(tl.float32)
+        elif LOSS == "deviation":
+            is_anomaly = tl.load(targets + rows).to(tl.float32)
+            excess = (output - mean) / spread - margin * is_anomaly
+            sign = tl.where(excess < 0, -1.0, tl.where(excess > 0, 1 - is_anomaly, 0.0))
+            error, slope = sign * excess, sign / spread
         else:
             target = tl.load(targets + at + first, inside, 0.0)
             if LOSS == "mse":
@@ -155,6 +165,63 @@ def _take_loss(
         errors += tl.where(inside, error * share, 0.0)
         tl.store(slopes + at + first, slope * share, inside)
     tl.store(losses + step * tl.num_programs(0) + tl.program_id(0), tl.sum(errors))
+
+
+@jit("size", "width", "normal_count", "done")
+def _at_code(
+    code: tl.tensor,
+    code_slopes: tl.tensor,
+    draws: tl.tensor,
+    normals: tl.tensor,
+    weights: tl.tensor,
+    batches: tl.tensor,
+    cursor: tl.tensor,
+    losses: tl.tensor,
+    size: tl.tensor,
+    stride: tl.tensor,
+    width: tl.tensor,
+    normal_count: tl.tensor,
+    done: tl.tensor,
+    code_weight: tl.tensor,
+    gain: tl.tensor,
+    KIND: tl.constexpr,
+    LIMIT: tl.constexpr,
+    ROWS: tl.constexpr,
+    UNITS: tl.constexpr,
+) -> None:
+    """'draw' samples the code. After the loss, 'undraw' and 'pull' add the code's own loss and slopes."""
+    step = tl.load(cursor)
+    places = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    rows = tl.load(batches + step * size + places, places < size, 0)
+    weight = (1.0 if weights is None else tl.load(weights + rows)) * code_weight / size
+    errors = tl.zeros((ROWS, UNITS), tl.float32)
+    for first in range(0, width, UNITS):
+        units = first + tl.arange(0, UNITS)[None, :]
+        inside, at = (places < size) & (units < width), places * stride + units
+        value = tl.load(code + at, inside, 0.0)
+        if KIND == "pull":
+            errors += weight * value
+            slope = tl.load(code_slopes + at, inside, 0.0) + tl.where(value > 0, weight * gain, 0.0)
+            tl.debug_barrier()  # threads that hold copies of a value must all have read it
+            tl.store(code_slopes + at, slope, inside)
+        else:
+            unclipped = tl.load(code + at + width, inside, 0.0)
+            log_variance = tl.minimum(tl.maximum(unclipped, -LIMIT), LIMIT)
+            spread, line = tl.exp(log_variance / 2), (rows + done + step) & (normal_count - 1)
+            offset, excess = (
+                spread * tl.load(normals + line * width + units, inside, 0.0),
+                spread * spread - 1,
+            )
+            if KIND == "draw":
+                tl.store(draws + at, value + offset, inside)
+            else:
+                errors += weight * (value * value + excess - log_variance) / 2
+                slope = tl.load(draws + at, inside, 0.0)
+                tl.store(code_slopes + at, slope + weight * value, inside)
+                by_variance = tl.where(log_variance == unclipped, (slope * offset + weight * excess) / 2, 0.0)
+                tl.store(code_slopes + at + width, by_variance, inside)
+    if KIND != "draw":
+        tl.store(losses + step * tl.num_programs(0) + tl.program_id(0), tl.sum(errors))
 
 
 @jit("size", "parameter_count")
@@ -209,12 +276,16 @@ def dense_steps(
     weights: Array | None,
     masks: Array | None,
     gain: float,
+    normals: Array | None,
     batches: Array,
     rates: Array,
     done: int,
     objective: Objective,
 ) -> Array:
     (count, size), layers, widths = batches.shape, objective.layers, objective.widths
+    middle, reads = objective.code_level, list(range(len(layers)))  # the level that each layer reads
+    if normals is not None:  # the draws from the code are one more level
+        reads[middle], widths = len(widths), (*widths, layers[middle].fan_in)
     # One row holds a batch row's activations at every level, each followed by a 1 for the bias.
     starts = list(accumulate((ceil_div(width + 1, 16) * 16 for width in widths), initial=0))
     stride = starts.pop() + 64  # an update's last tile reads this far, and drops it
@@ -224,7 +295,9 @@ def dense_steps(
     slopes, cursor = torch.zeros_like(values), torch.zeros_like(batches[0, :1])
     picks, rate = empty(size, torch.int64, state), empty(1, torch.float32, state)
     row_blocks = ceil_div(size, _ROWS)
-    losses = empty((count, row_blocks), torch.float32, state)
+    losses, code_losses = empty((count, row_blocks), torch.float32, state), None
+    if normals is not None or objective.sparsity:
+        code_losses = torch.empty_like(losses)
     tiles = [
         (
             layer.start,
@@ -235,7 +308,7 @@ def dense_steps(
             (below + feature) // 16,
             (above + unit) // 16,
         )
-        for layer, below, above in zip(layers, starts, starts[1:], strict=False)
+        for layer, below, above in zip(layers, (starts[read] for read in reads), starts[1:], strict=False)
         for feature in range(0, layer.fan_in + 1, _UPDATE["FEATURES"])
         for unit in range(0, layer.fan_out, _UPDATE["UNITS"])
     ]
@@ -246,7 +319,8 @@ def dense_steps(
 
     def through(level: int, kind: str, source: Array, target: Array, gates: Array | None) -> None:
         layer = layers[level]
-        depth, width = (layer.fan_out, layer.fan_in) if kind == "backward" else (layer.fan_in, layer.fan_out)
+        is_back = kind in ("backward", "ungated")
+        depth, width = (layer.fan_out, layer.fan_in) if is_back else (layer.fan_in, layer.fan_out)
         triton_launch.launch(
             _through_layer,
             (ceil_div(size, _PRODUCT["ROWS"]), ceil_div(width, _PRODUCT["UNITS"])),
@@ -254,6 +328,20 @@ def dense_steps(
             *(layer.first_unit, mask_width, float(gain)),
             KIND=kind,
             **_PRODUCT,
+        )
+
+    def at_code(kind: str, draws: Array | None) -> None:
+        lines = 1 if normals is None else len(normals)
+        triton_launch.launch(
+            _at_code,
+            (row_blocks,),
+            *(levels[middle], level_slopes[middle], draws, normals, weights, batches, cursor, code_losses),
+            *(size, stride, layers[middle].fan_in, lines, done % lines),
+            *(float(objective.beta or objective.sparsity), float(gain)),
+            KIND=kind,
+            LIMIT=LOG_VARIANCE_LIMIT,
+            ROWS=_ROWS,
+            UNITS=32,
         )
 
     def step() -> None:
@@ -277,28 +365,40 @@ def dense_steps(
             ROWS=_ROWS,
             UNITS=64,
         )
-        for level in range(len(layers) - 1):
-            through(level, "hidden" if masks is None else "dropout", levels[level], levels[level + 1], masks)
-        through(len(layers) - 1, "output", levels[-2], levels[-1], None)
+        for level, read in enumerate(reads):
+            if read != level:
+                at_code("draw", levels[read])
+            if level + 1 == len(layers) or reads[level + 1] != level + 1:
+                through(level, "output", levels[read], levels[level + 1], None)
+            else:
+                through(
+                    level, "hidden" if masks is None else "dropout", levels[read], levels[level + 1], masks
+                )
         triton_launch.launch(
             _take_loss,
             (row_blocks,),
             *(
-                levels[-1],
+                levels[len(layers)],
                 values if labels is None else labels,
                 weights,
                 batches,
                 cursor,
-                level_slopes[-1],
+                level_slopes[len(layers)],
                 losses,
             ),
-            *(size, stride, widths[-1]),
+            *(size, stride, layers[-1].fan_out, float(objective.margin), *map(float, objective.reference)),
             LOSS=objective.loss,
             ROWS=_ROWS,
-            UNITS=32 if widths[-1] <= 32 else 128,
+            UNITS=32 if layers[-1].fan_out <= 32 else 128,
         )
         for level in range(len(layers) - 1, 0, -1):
-            through(level, "backward", level_slopes[level + 1], level_slopes[level], levels[level])
+            if reads[level] != level:
+                through(level, "ungated", level_slopes[level + 1], level_slopes[-1], None)
+                at_code("undraw", level_slopes[-1])
+            else:
+                through(level, "backward", level_slopes[level + 1], level_slopes[level], levels[level])
+            if level == middle and objective.sparsity:
+                at_code("pull", None)
         triton_launch.launch(
             _update,
             (len(tiles),),
@@ -319,4 +419,4 @@ def dense_steps(
         )
 
     replay(step, count, placement_of(state))
-    return losses.sum(1)
+    return (losses if code_losses is None else losses + code_losses).sum(1)

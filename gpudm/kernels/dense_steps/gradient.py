@@ -1,34 +1,54 @@
-"""The dense network's outputs, losses and gradient on the Array API, in the precision of its input."""
+"""A network's outputs, losses and gradient on the Array API, in the precision of its input."""
+
+import math
+from typing import NamedTuple
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import arange
-from gpudm.kernels.dense_steps import Layer, Loss
-
-Affine = tuple[Array, Array]
-"""A layer's (fan_in, fan_out) weights and (fan_out,) bias."""
+from gpudm.kernels.dense_steps import LOG_VARIANCE_LIMIT, Loss, Objective
+from gpudm.kernels.dense_steps.maps import Dense
 
 
-def affine_maps(parameters: Array, layers: list[Layer]) -> list[Affine]:
-    """Views of the flat parameters, which follow later changes to them."""
-    xp = namespace(parameters)
-    matrices = [xp.reshape(parameters[layer.start : layer.stop], (-1, layer.fan_out)) for layer in layers]
-    return [(matrix[:-1, :], matrix[-1, :]) for matrix in matrices]
+class Batch(NamedTuple):
+    inputs: Array
+    targets: Array
+    share: Array | float  # of each row in the mean, as a column
+    masks: list[Array]  # for each hidden level, or none
+    gain: float
+    normals: Array | None
 
 
-def forward(maps: list[Affine], inputs: Array, masks: list[Array] | None = None) -> list[Array]:
+def forward(maps: list[Dense], inputs: Array, masks: list[Array] | None = None) -> list[Array]:
     """The inputs, each hidden layer's activations, then the outputs before any sigmoid or softmax."""
     xp = namespace(inputs)
     zero = xp.zeros((), dtype=inputs.dtype, device=inputs.device)
     activations = [inputs]
-    for index, (weights, bias) in enumerate(maps):
-        values = activations[-1] @ weights
-        values += bias
+    for index, layer in enumerate(maps):
+        values = layer.forward(activations[-1])
         if index < len(maps) - 1:
             values = xp.maximum(values, zero)
             if masks:
-                values *= masks[index]
+                values = layer.dropped(values, masks[index])
         activations.append(values)
     return activations
+
+
+def code_of(objective: Objective, maps: list[Dense], inputs: Array) -> Array:
+    """The middle level without noise; of a variational one, the means."""
+    values = forward(maps[: objective.code_level], inputs)[-1]
+    if objective.beta is not None:
+        return values[:, : values.shape[1] // 2]
+    xp = namespace(values)
+    return xp.maximum(values, xp.zeros_like(values[0, :]))
+
+
+def outputs_of(objective: Objective, maps: list[Dense], inputs: Array) -> Array:
+    """The outputs without noise."""
+    if objective.loss == "one_class":
+        return _sigmoid(inputs @ maps[0].weights) @ maps[1].weights
+    if objective.beta is not None:
+        return forward(maps[objective.code_level :], code_of(objective, maps, inputs))[-1]
+    return forward(maps, inputs)[-1]
 
 
 def errors_and_slopes(loss: Loss, outputs: Array, targets: Array) -> tuple[Array, Array]:
@@ -48,17 +68,98 @@ def errors_and_slopes(loss: Loss, outputs: Array, targets: Array) -> tuple[Array
     return is_label * (xp.log(total) - below_top), odds / total - is_label
 
 
-def backward(maps: list[Affine], activations: list[Array], slopes: Array, gain: float) -> Array:
-    """The flat gradient, from the slopes at the outputs. `gain` is dropout's factor on a kept unit."""
+def loss_and_gradient(objective: Objective, maps: list[Dense], batch: Batch) -> tuple[Array, Array]:
+    """The batch's mean weighted loss, and its flat gradient, both without the penalty."""
+    xp = namespace(batch.inputs)
+    if objective.loss == "one_class":
+        loss, parts = _one_class(objective.nu, maps, batch)
+    elif objective.beta is not None:
+        loss, parts = _variational(objective, objective.beta, maps, batch)
+    else:
+        activations, pulls = forward(maps, batch.inputs, batch.masks), {}
+        loss, slopes = _loss(objective, activations[-1], batch)
+        if objective.sparsity:
+            pulls[objective.code_level] = pull = objective.sparsity * batch.share
+            loss = loss + xp.sum(pull * activations[objective.code_level])
+        parts = _backward(maps, activations, slopes, batch.gain, pulls)[0]
+    return loss, xp.concat(parts)
+
+
+def _loss(objective: Objective, outputs: Array, batch: Batch) -> tuple[Array, Array]:
+    """The mean weighted loss, and its slopes at the outputs."""
+    xp = namespace(outputs)
+    if objective.loss == "deviation":
+        (mean, spread), is_anomaly = objective.reference, xp.astype(batch.targets[:, None], outputs.dtype)
+        excess = (outputs - mean) / spread - objective.margin * is_anomaly
+        signs = xp.sign(excess) - is_anomaly * xp.astype(excess > 0, outputs.dtype)
+        errors, slopes = signs * excess, signs / spread
+    else:
+        errors, slopes = errors_and_slopes(objective.loss, outputs, batch.targets)
+    return xp.sum(errors * batch.share), slopes * batch.share
+
+
+def _backward(
+    maps: list[Dense], activations: list[Array], slopes: Array, gain: float, pulls: dict[int, Array]
+) -> tuple[list[Array], Array]:
+    """The gradient's parts, and the slopes at the first map's outputs.
+
+    `gain` is dropout's factor on a kept unit. `pulls` are further slopes of the loss, by level.
+    """
     xp = namespace(slopes)
     parts: list[Array] = []
-    ones = xp.ones_like(slopes[:, 0])  # a product sums short rows faster than `sum`
     for index in reversed(range(len(maps))):
         below = activations[index]
-        parts = [xp.reshape(below.T @ slopes, (-1,)), ones @ slopes, *parts]
+        parts = [*maps[index].gradient(below, slopes), *parts]
         if index:
-            slopes = slopes @ maps[index][0].T
+            slopes = maps[index].backward(slopes)
+            if index in pulls:
+                slopes += pulls[index]
             slopes *= xp.astype(below > 0, slopes.dtype)
             if gain != 1:
                 slopes *= gain
-    return xp.concat(parts)
+    return parts, slopes
+
+
+def _variational(
+    objective: Objective, beta: float, maps: list[Dense], batch: Batch
+) -> tuple[Array, list[Array]]:
+    xp, level = namespace(batch.inputs), objective.code_level
+    encoder, decoder, half = maps[:level], maps[level:], objective.widths[level] // 2
+    encoded = forward(encoder, batch.inputs, batch.masks)
+    mean, unclipped = encoded[-1][:, :half], encoded[-1][:, half:]
+    limit = xp.full_like(unclipped, LOG_VARIANCE_LIMIT)
+    log_variance = xp.maximum(xp.minimum(unclipped, limit), -limit)
+    spread, weight = xp.exp(log_variance / 2), beta * batch.share
+    offset, excess = spread * batch.normals, spread * spread - 1
+    decoded = forward(decoder, mean + offset, batch.masks[level:])
+    loss, slopes = _loss(objective, decoded[-1], batch)
+    late, slopes = _backward(decoder, decoded, slopes, batch.gain, {})
+    slopes = decoder[0].backward(slopes)
+    is_free = xp.astype(log_variance == unclipped, slopes.dtype)
+    slopes = xp.concat([slopes + weight * mean, is_free * (slopes * offset + weight * excess) / 2], axis=1)
+    early = _backward(encoder, encoded, slopes, batch.gain, {})[0]
+    return loss + xp.sum(weight * (mean * mean + excess - log_variance)) / 2, early + late
+
+
+def _one_class(nu: float, maps: list[Dense], batch: Batch) -> tuple[Array, list[Array]]:
+    """The radius is set to its best value, the batch's nu-quantile of the outputs, before each step."""
+    xp, (inner, outer), size = namespace(batch.inputs), maps, batch.inputs.shape[0]
+    hidden = _sigmoid(batch.inputs @ inner.weights)
+    outputs = hidden @ outer.weights[:, 0]
+    radius = xp.sort(outputs, stable=False)[math.ceil(nu * size) - 1]
+    below, level = (xp.astype(which, hidden.dtype) for which in (outputs < radius, outputs == radius))
+    # The radius moves with the rows that lie on it, so they take the rest of the slope.
+    below /= -nu * size
+    slopes = below - level * ((1 + xp.sum(below)) / xp.sum(level))
+    by_unit = (batch.inputs * slopes[:, None]).T @ (hidden - hidden * hidden)
+    by_inner = xp.reshape(by_unit * outer.weights[:, 0], (-1,))
+    return slopes @ outputs, [by_inner, xp.zeros_like(inner.bias), slopes @ hidden, xp.zeros_like(outer.bias)]
+
+
+def _sigmoid(values: Array) -> Array:
+    """By tanh, which cannot overflow. It uses up `values`."""
+    values *= 0.5
+    values = namespace(values).tanh(values)
+    values *= 0.5
+    values += 0.5
+    return values
