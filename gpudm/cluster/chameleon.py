@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from gpudm.backend import Array, to_host
 from gpudm.backend.ops import arange, smallest
 from gpudm.cluster.merge_tree import MergeTree, check_cluster_count
 from gpudm.core import Findings, Rows, register
-from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.kernels.components import components
@@ -22,6 +22,9 @@ from gpudm.neighbors.graph import check_neighbor_count, graph_need, shared_graph
 from gpudm.proximity import DistanceName
 from gpudm.proximity.estimator import ProximityEstimator
 from gpudm.proximity.space import Space
+
+# Of the median edge. In much larger units all edges weigh alike, and closeness counts for nothing.
+_AUTO_UNIT = 0.3
 
 
 @register("chameleon")
@@ -33,11 +36,16 @@ class Chameleon(ClusterMixin, ProximityEstimator):
     ----------
     n_clusters : int, default=2
     n_neighbors : int, default=10
-        Edges join each row to this many, and weigh 1 / (1 + distance). Equal rows share one node.
+        Edges join each row to this many, and weigh 1 / (1 + distance / distance_unit).
+        Equal rows share one node.
     n_partitions : int, default=30
         The parts to merge from. Each should be much smaller than a cluster.
     alpha : float, default=2
         The power of relative closeness, against 1 for relative interconnectivity.
+    distance_unit : 'auto' or float, default='auto'
+        'auto' is 0.3 of the median distance to a neighbour, so that the table's units do not matter.
+    scraps_first : bool, default=True
+        Merge small, well-connected leftovers before large clusters, so that none takes up a cluster.
     metric : str, default='euclidean'
         Any distance of `gpudm.proximity`, or 'precomputed'.
     p : float, default=2
@@ -61,6 +69,8 @@ class Chameleon(ClusterMixin, ProximityEstimator):
     n_neighbors: Count = 10
     n_partitions: Count = 30
     alpha: NonNegative = 2.0
+    distance_unit: Literal["auto"] | Positive = "auto"
+    scraps_first: bool = True
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -76,7 +86,8 @@ class Chameleon(ClusterMixin, ProximityEstimator):
         check_neighbor_count(self.n_neighbors, n_rows)
 
     def needs(self) -> list[Need]:
-        tree = Need("Chameleon tree", (self.metric, self.p, self.n_neighbors, self.n_partitions, self.alpha))
+        graph = self.metric, self.p, self.n_neighbors, self.distance_unit
+        tree = Need("Chameleon tree", (*graph, self.n_partitions, self.alpha, self.scraps_first))
         if self.metric not in get_args(DistanceName):
             return [tree]
         return [tree, graph_need(self.n_neighbors, self.metric, self.p)]  # type: ignore[arg-type]
@@ -100,13 +111,13 @@ class Chameleon(ClusterMixin, ProximityEstimator):
         else:
             distances, indices, node_of_row = _neighbors_by_tiles(space, self.n_neighbors)
         n, k = indices.shape
-        directed = sparse.csr_array(
-            (1 / (1 + distances.ravel()), indices.ravel(), k * np.arange(n + 1)), (n, n)
-        )
+        weights = self._weights(distances.ravel())
+        directed = sparse.csr_array((weights, indices.ravel(), k * np.arange(n + 1)), (n, n))
         graph = directed.maximum(directed.T)
         parts = partition(graph, self.n_partitions)
         partitions = part_of_nodes(parts)[node_of_row]
-        first, second = np.array(merge(graph, parts, self.alpha), np.int64).reshape(-1, 2).T
+        merges = merge(graph, parts, self.alpha, self.scraps_first)
+        first, second = np.array(merges, np.int64).reshape(-1, 2).T
         if len(first) < len(parts) - 1:  # the graph falls apart: its nearest pieces merge first
             from gpudm.cluster.linkage import shortest_links
 
@@ -117,6 +128,13 @@ class Chameleon(ClusterMixin, ProximityEstimator):
                 np.append(second, partitions[links.second]),
             )
         return MergeTree.of(first, second, np.arange(1.0, len(parts)), np.bincount(partitions)), partitions
+
+    def _weights(self, distances: Array) -> Array:
+        unit = self.distance_unit
+        if unit == "auto":
+            positive = distances[distances > 0]
+            unit = _AUTO_UNIT * float(np.median(positive)) if len(positive) else 1.0
+        return unit / (unit + distances)
 
     def findings(self) -> Findings:
         first_rows = np.unique(to_host(self.partitions_), return_index=True)[1]

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,14 @@ from scipy.sparse.csgraph import connected_components
 
 from gpudm.backend import Array
 from gpudm.cluster.bisection import bisect
+
+# A scrap is far smaller than either of the best pair. Unlike a small cluster it does not stand out:
+# the edges that leave it are neither few nor light.
+_SCRAP_SMALLER = 3
+_SCRAP_TIES = 0.5  # their total weight, against its own cut's
+_SCRAP_CLOSENESS = 1 / 3  # their mean weight, against its own edges'
+
+_Links: TypeAlias = dict[tuple[int, int], tuple[float, int]]  # by pair of clusters: weight and edges
 
 
 class _Cut(NamedTuple):
@@ -23,6 +31,11 @@ class Cluster:
 
     def __init__(self, graph: Any, nodes: Array) -> None:
         self._graph, self.nodes = graph, nodes
+
+    @cached_property
+    def mean_weight(self) -> float:
+        weights = self._graph[self.nodes][:, self.nodes].data
+        return float(weights.mean()) if len(weights) else 0.0
 
     @cached_property
     def cut(self) -> _Cut:
@@ -61,12 +74,28 @@ def part_of_nodes(parts: list[Cluster]) -> Array:
     return part_of
 
 
-def merge(graph: Any, parts: list[Cluster], alpha: float) -> list[tuple[int, int]]:
+def _scraps(clusters: list[Cluster], links: _Links, best: tuple[int, int]) -> set[int]:
+    """Relative interconnectivity holds a small cluster to its large neighbour's cut, so these merge late."""
+    ties = np.zeros((len(clusters), 2))
+    for pair, link in links.items():
+        ties[list(pair)] += link
+    largest = min(len(clusters[end].nodes) for end in best) / _SCRAP_SMALLER
+    return {
+        index
+        for index, (cluster, (weight, edges)) in enumerate(zip(clusters, ties, strict=True))
+        if edges
+        and len(cluster.nodes) < largest
+        and weight >= _SCRAP_TIES * cluster.cut.weight
+        and weight / edges >= _SCRAP_CLOSENESS * cluster.mean_weight
+    }
+
+
+def merge(graph: Any, parts: list[Cluster], alpha: float, scraps_first: bool) -> list[tuple[int, int]]:
     """Pairs of parts in the order that their clusters merge, until no edge joins two clusters."""
     edges, part_of = sparse.triu(graph, format="coo"), part_of_nodes(parts)
     ends = part_of[edges.row], part_of[edges.col]
     crossing = ends[0] != ends[1]
-    links: dict[tuple[int, int], tuple[float, int]] = {}
+    links: _Links = {}
 
     def link(one: int, other: int, weight: float, count: int) -> None:
         pair = min(one, other), max(one, other)
@@ -77,9 +106,11 @@ def merge(graph: Any, parts: list[Cluster], alpha: float) -> list[tuple[int, int
         link(one, other, weight, 1)
     clusters, merges = list(parts), []
     while links:
-        kept, gone = max(
-            sorted(links), key=lambda at: _log_score(clusters[at[0]], clusters[at[1]], *links[at], alpha)
+        ranked = sorted(
+            links, key=lambda at: (-_log_score(clusters[at[0]], clusters[at[1]], *links[at], alpha), at)
         )
+        scraps = _scraps(clusters, links, ranked[0]) if scraps_first else set()
+        kept, gone = next((pair for pair in ranked if scraps.intersection(pair)), ranked[0])
         merges.append((kept, gone))
         del links[kept, gone]
         for pair in [pair for pair in links if gone in pair]:

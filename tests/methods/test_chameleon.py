@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_circles, make_moons
+from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.neighbors import kneighbors_graph
 
 from gpudm.cluster import Chameleon
@@ -50,7 +50,8 @@ def test_a_long_strip_is_cut_across_into_connected_quarters_or_more():
 @pytest.mark.parametrize("alpha", [0.5, 2])
 def test_merges_follow_the_definition_on_its_own_parts(alpha):
     table = np.random.default_rng(0).normal(size=(260, 2)) ** 3
-    graph, model = weights(table, 7), Chameleon(n_neighbors=7, n_partitions=9, alpha=alpha).fit(table)
+    model = Chameleon(n_neighbors=7, n_partitions=9, alpha=alpha, distance_unit=1, scraps_first=False)
+    graph, model = weights(table, 7), model.fit(table)
     clusters = {part: model.partitions_ == part for part in range(9)}
 
     def inner_cut(rows):
@@ -94,6 +95,23 @@ def test_pieces_that_no_edge_joins_merge_nearest_first():
         assert_array_equal(Chameleon(k, n_partitions=8).fit_predict(table), np.repeat(groups, 40))
 
 
-def test_it_recovers_the_shapes_of_its_paper(reference_data):
+def test_units_change_nothing():
+    table = np.random.default_rng(0).normal(size=(300, 2)) ** 3
+    small, large = (Chameleon(4).fit_predict(table * unit) for unit in (2.0**-40, 2.0**40))
+    assert_array_equal(small, large)
+
+
+def test_a_small_cluster_amid_noise_is_no_scrap():
+    centres, spreads = [[0, 0], [8, 0], [3, 6]], [1, 1, 0.4]
+    table, truth = make_blobs([1500, 700, 80], centers=centres, cluster_std=spreads, random_state=0)
+    noise = np.random.default_rng(0).uniform(-5, 12, (150, 2))
+    assert ari(truth, Chameleon(3).fit_predict(np.vstack([table, noise]))[: len(truth)]) > 0.99
+
+
+@pytest.mark.parametrize("n_partitions", [30, 60])
+@pytest.mark.parametrize("standardised", [False, True])
+def test_it_recovers_the_shapes_of_its_paper(reference_data, standardised, n_partitions):
     table, truth = read_clusters(reference_data / "clusters/chameleon_t4_8k.data.gz")
-    assert ari(truth[truth > 0], Chameleon(6).fit_predict(table)[truth > 0]) > 0.99
+    table = table / table.std(axis=0) if standardised else table
+    labels = Chameleon(6, n_partitions=n_partitions).fit_predict(table)
+    assert ari(truth[truth > 0], labels[truth > 0]) > 0.99
