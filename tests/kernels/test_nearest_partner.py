@@ -17,27 +17,29 @@ def brute(table, groups, lightness, p):
 
 
 @pytest.mark.parametrize(("d", "p"), [(2, 2), (19, 2), (3, 1), (3, 3), (2, np.inf)])
-def test_partners_are_those_of_brute_force(engine, d, p):
-    rng = np.random.default_rng(d)
-    table = rng.normal(size=(331, d)) * 0.01 + 1e6 * rng.integers(2, size=(331, 1))
-    groups = np.argsort(np.argsort(table[:, 0])) // 70
-    lightness = 0.5 / rng.integers(1, 50, 331) if p == 2 else np.full(331, 0.5)
-    asking = rng.permutation(331)[:200]
+def test_partners_are_those_of_brute_force(kernel_engine, d, p):
+    rng, engine = np.random.default_rng(d), kernel_engine
+    n, m = (140, 40) if engine.interpreted else (331, 200)
+    is_split = d < 19 or not engine.interpreted  # groups far apart would keep it off the tensor cores
+    table = rng.normal(size=(n, d)) * 0.01 + 1e6 * (rng.integers(2, size=(n, 1)) if is_split else 1)
+    groups = np.argsort(np.argsort(table[:, 0])) // (n // 5)
+    lightness = 0.5 / rng.integers(1, 50, n) if p == 2 else np.full(n, 0.5)
+    asking = rng.permutation(n)[:m]
     apart, partners = (part[asking] for part in brute(table, groups, lightness, p))
-    index = PartnerIndex(engine.put(table), p)
+    index = PartnerIndex(kernel_engine.put(table), p)
     found = index.search(asking, groups, lightness=lightness)
     assert_allclose(found[0], apart, rtol=1e-12)
     assert_array_equal(found[1], partners)
 
-    limits = np.full(200, np.median(apart))
+    limits = np.full(m, np.median(apart))
     found = index.search(asking, groups, limits, lightness)
     assert np.all((found[1] == partners) | ((found[1] == -1) & (apart > limits) & (found[0] == limits)))
 
 
-def test_ties_go_to_the_lower_index(engine):
+def test_ties_go_to_the_lower_index(kernel_engine):
     table = np.random.default_rng(0).integers(6, size=(300, 2)).astype(np.float32)
     rows = np.arange(300)
-    found = PartnerIndex(engine.put(table)).search(rows, rows % 7)
+    found = PartnerIndex(kernel_engine.put(table)).search(rows, rows % 7)
     assert_array_equal(found[1], brute(table, rows % 7, np.full(300, 0.5), 2)[1])
 
 
@@ -55,3 +57,11 @@ def test_the_spanning_tree_is_a_tree_of_least_length(body, seed):
     assert_allclose(length, np.sort(minimum_spanning_tree(cdist(table, table)).data), rtol=1e-12)
     assert_allclose(length, np.linalg.norm(table[first] - table[second], axis=1), rtol=1e-12)
     assert not components(len(table), first, second).any()
+
+
+def test_a_few_rows_find_far_partners_on_either_side(kernel_engine):
+    rng = np.random.default_rng(0)
+    table, asking = rng.normal(size=(700, 2)) * [9, 1], np.arange(20)
+    groups = (np.abs(table[:, 0]) > 15).astype(np.int64)
+    found = PartnerIndex(kernel_engine.put(table)).search(asking, groups)
+    assert_array_equal(found[1], brute(table, groups, np.full(700, 0.5), 2)[1][asking])

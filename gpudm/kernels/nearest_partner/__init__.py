@@ -3,8 +3,6 @@
 Rows i and j are their distance over sqrt(lightness[i] + lightness[j]) apart, as float64 direct
 differences give it, with ties to the lower index. A lightness of 1/2 gives the plain distance, and
 1 / (2 size) gives Ward's between centroids.
-
-There is no Triton body: on a card the portable one screens by a matrix product.
 """
 
 import math
@@ -23,8 +21,9 @@ class PartnerIndex:
 
     def __init__(self, table: Array, p: float = 2.0, body: str | None = None) -> None:
         self._table, self._p = table, p
-        is_tuned = (body or choose_body(table)) == "cpu" and not _HIGHEST_TUNED_POWER < p < math.inf
-        self._body = "cpu" if is_tuned else "portable"
+        body = body or choose_body(table)
+        is_tuned = p in (1, 2, math.inf) or (body == "cpu" and p <= _HIGHEST_TUNED_POWER)
+        self._body = body if is_tuned else "portable"
         self._memo: Memo = {}
 
     def search(

@@ -20,14 +20,14 @@ from gpudm.kernels.k_nearest.gpu import measure
 from gpudm.kernels.triton_launch import ceil_div, empty, jit
 from gpudm.kernels.triton_screen import TILE, Rounded, accumulate, reach, round_rows
 
-_SIDE = tl.constexpr(64)
+SIDE = tl.constexpr(64)
 _NARROW = 16
 # Above every scaled distance, and its square is a float32.
-_LARGEST_RADIUS = tl.constexpr(2.0**60)
+LARGEST_RADIUS = tl.constexpr(2.0**60)
 
 
 @jit()
-def _scores(
+def tile_scores(
     queries: tl.tuple,
     references: tl.tuple,
     rows: tl.tensor,
@@ -37,7 +37,7 @@ def _scores(
     P: tl.constexpr,
 ) -> tl.tensor:
     """Each side is its rounded values, their norms, and its padded length."""
-    scores = tl.zeros((_SIDE, _SIDE), tl.float32)
+    scores = tl.zeros((SIDE, SIDE), tl.float32)
     if HALF:
         depth = tl.arange(0, 32)
         left = queries[0] + rows[:, None] * width + depth[None, :]
@@ -90,11 +90,11 @@ def _scan(
 
     `settings` holds the result that is enough, then the radii.
     """
-    ring, places = tl.program_id(1), tl.arange(0, _SIDE)
-    jobs = tl.program_id(0).to(tl.int64) * _SIDE + places
+    ring, places = tl.program_id(1), tl.arange(0, SIDE)
+    jobs = tl.program_id(0).to(tl.int64) * SIDE + places
     rows = tl.load(job_rows + tl.minimum(jobs, m - 1))
     enough, radius = tl.load(settings), tl.load(settings + 1 + ring)
-    scaled = tl.minimum(radius * tl.load(frame + d), _LARGEST_RADIUS).to(tl.float32)
+    scaled = tl.minimum(radius * tl.load(frame + d), LARGEST_RADIUS).to(tl.float32)
     constants = (unit, product_error, sum_error)
     outer = reach(scaled, tl.load(query_norms + rows), tl.load(residuals + rows), extremes, constants, d, P)
     # A score errs downward by no more than upward.
@@ -102,12 +102,12 @@ def _scan(
     inner = tl.where(inner > 0, inner, float("-inf"))
     sides = (query_values, query_norms, query_stride), (reference_values, reference_norms, reference_stride)
 
-    found = tl.full((_SIDE,), 0 if labels is None else -1, tl.float64)
+    found = tl.full((SIDE,), 0 if labels is None else -1, tl.float64)
     band = bands + 2 * (tl.program_id(0).to(tl.int64) * tl.num_programs(1) + ring)
     first, last = tl.load(band), tl.load(band + 1)
     while (first < last) & (tl.min(found) < enough):
-        columns = tl.multiple_of(first, _SIDE) + places
-        scores = _scores(sides[0], sides[1], rows, columns, width, HALF, P)
+        columns = tl.multiple_of(first, SIDE) + places
+        scores = tile_scores(sides[0], sides[1], rows, columns, width, HALF, P)
         near = (scores <= outer[:, None]) & (found < enough)[:, None] & (columns < n)[None, :]
         if labels is not None:
             theirs = tl.load(labels + columns, columns < n, -1)[None, :]
@@ -117,7 +117,7 @@ def _scan(
         pick = tl.max(unsure, 1)
         while tl.max(pick) >= 0:
             distance = measure(
-                queries + rows[:, None] * d, references, first + pick, pick >= 0, d, P, _SIDE, 4
+                queries + rows[:, None] * d, references, first + pick, pick >= 0, d, P, SIDE, 4
             )
             picked = places[None, :] == pick[:, None]
             inside |= picked & (distance <= radius)[:, None]
@@ -130,7 +130,7 @@ def _scan(
             found += tl.sum(tl.where(inside, weight[None, :], 0.0), 1)
         else:
             found += tl.sum(inside.to(tl.int32), 1).to(tl.float64)
-        first += _SIDE
+        first += SIDE
     tl.store(results + jobs * tl.num_programs(1) + ring, found, jobs < m)
 
 
@@ -141,15 +141,17 @@ class _Sorted(NamedTuple):
     rounded: Rounded
 
 
-class _Scanner:
+class Scanner:
+    """Both tables sorted along their widest column, and rounded finely enough for the least radius."""
+
     def __init__(self, queries: Array, references: Array, radii: list[float], p: float, frame: Frame) -> None:
         if queries is not references:  # a clamped row would seem nearer than it is
             frame = frame.covering(Frame.of(queries))
         d = references.shape[1]
         blur = rounding.FLOAT16 * math.sqrt(d) * max(frame.typical_spread, frame.spread * 2.0**-14)
-        self._half = p == 2 and d > _NARROW and 16 * blur < min(radii)
+        self.half = p == 2 and d > _NARROW and 16 * blur < min(radii)
         self._radii, self._p = radii, p
-        self._shift = triton_screen.frame_for(frame, references, self._half)
+        self.shift = triton_screen.frame_for(frame, references, self.half)
         sample = to_host(references[:: 1 + len(references) // 1024]).astype(np.float64)
         self._column = int(np.argmax(np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0)))
         self.references = self._sort(references)
@@ -158,12 +160,12 @@ class _Scanner:
     def _sort(self, table: Array) -> _Sorted:
         keys, order = torch.sort(table[:, self._column].double(), stable=True)
         ordered = table[order]
-        return _Sorted(order, keys, ordered, round_rows(ordered, self._shift, TILE.value, self._half))
+        return _Sorted(order, keys, ordered, round_rows(ordered, self.shift, TILE.value, self.half))
 
     def scan(self, jobs: Array, enough: float, weights: Array = None, labels: Array = None) -> Array:
         """(jobs, radii) results for the ascending places `jobs` among the sorted queries."""
         queries, references = self.queries, self.references
-        (n, d), m, side = references.table.shape, len(jobs), _SIDE.value
+        (n, d), m, side = references.table.shape, len(jobs), SIDE.value
         settings = torch.tensor([enough, *self._radii], dtype=torch.float64, device=jobs.device)
         starts, widened = torch.arange(0, m, side, device=jobs.device), settings[1:] * (1 + 1e-12)
         low, high = (queries.keys[jobs[at], None] for at in (starts, (starts + side - 1).clamp(max=m - 1)))
@@ -180,14 +182,14 @@ class _Scanner:
                 references.rounded.norms,
                 references.rounded.extremes,
             ),
-            *(self._shift, settings, bands, jobs, weights, labels, results, m, n),
+            *(self.shift, settings, bands, jobs, weights, labels, results, m, n),
             *(
                 len(queries.rounded.norms),
                 len(references.rounded.norms),
                 1 if weights is None else weights.shape[1],
             ),
-            *(d, triton_screen.padded_width(d) if self._half else d, *triton_screen.bound(d, self._half)),
-            HALF=self._half,
+            *(d, triton_screen.padded_width(d) if self.half else d, *triton_screen.bound(d, self.half)),
+            HALF=self.half,
             P=triton_screen.p_code(self._p),
             num_warps=8,
             num_stages=2,
@@ -207,7 +209,7 @@ def counts(
     memo: Memo,
 ) -> Array:
     same = queries.data_ptr() == references.data_ptr() and queries.shape == references.shape
-    scanner = _Scanner(references if same else queries, references, radii, p, frame)
+    scanner = Scanner(references if same else queries, references, radii, p, frame)
     jobs = torch.arange(len(queries), device=queries.device)
     sums = scanner.scan(jobs, enough, None if weights is None else weights[scanner.references.order])
     found = torch.empty_like(sums)
@@ -223,7 +225,7 @@ def components(
     if not len(rows):
         return roots
     chosen = table[rows]
-    scanner = _Scanner(chosen, chosen, [radius], p, frame)
+    scanner = Scanner(chosen, chosen, [radius], p, frame)
     labels, jobs = scanner.references.order.int(), torch.arange(len(rows), device=table.device)
     while True:
         others = scanner.scan(jobs, 0, labels=labels)[:, 0].int()
