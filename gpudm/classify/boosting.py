@@ -13,8 +13,9 @@ from gpudm.backend import Array, to_host
 from gpudm.backend.threads import thread_count
 from gpudm.classify.adopted import AdoptedClassifier, small_seed
 from gpudm.classify.base import Target
+from gpudm.classify.foreign_trees import Float32Units, exported
 from gpudm.classify.probability import softmax
-from gpudm.classify.tree_arrays import LEAF, THRESHOLD, Trees, joined, single_tree
+from gpudm.classify.tree_arrays import joined
 from gpudm.core import Rows, register
 from gpudm.core.inputs import refuse_infinity
 from gpudm.core.parameters import Count, NonNegative, Positive
@@ -25,13 +26,11 @@ Share = Annotated[float, Gt(0), Le(1)]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTrees(AdoptedClassifier, ABC):
-    """Both libraries round to float32, so columns far from 0 are first shifted, and tiny ones scaled."""
+    """Both libraries round to float32."""
 
     def _training(self, rows: Rows, target: Target) -> tuple[Array, Array, Array | None]:
         table = to_host(refuse_infinity(rows).whole())
-        low, high = (np.nan_to_num(end.reduce(table)).astype(np.float64) for end in (np.fmin, np.fmax))
-        self._origin = np.where(256 * (high - low) < np.abs(low), low, 0.0)
-        self._unit = np.ldexp(1.0, np.minimum(np.frexp(high - low)[1], 0))
+        self._units = Float32Units.of(table)
         return (
             self._rounded(table),
             to_host(target.codes),
@@ -39,8 +38,7 @@ class BoostedTrees(AdoptedClassifier, ABC):
         )
 
     def _rounded(self, table: Array) -> Array:
-        largest = np.finfo(np.float32).max / 2
-        return np.clip((table - self._origin) / self._unit, -largest, largest).astype(np.float32)
+        return self._units.rounded(table)
 
 
 @register("gradient_boosting")
@@ -74,7 +72,7 @@ class GradientBoostingClassifier(BoostedTrees):
         outputs = [1] if k == 2 else range(k)
         self.trees_ = joined(
             [
-                _exported(member.tree_, output, k, self.learning_rate)
+                exported(member.tree_, self.learning_rate * member.tree_.value[:, 0, 0], output, k)
                 for members in theirs.estimators_
                 for output, member in zip(outputs, members, strict=True)
             ]
@@ -87,27 +85,6 @@ class GradientBoostingClassifier(BoostedTrees):
         from gpudm.classify.tree_loops.walk import summed_values
 
         return softmax(self._start + summed_values(self.trees_, self._rounded(table)))
-
-
-def _exported(tree: Any, output: int, n_outputs: int, factor: float) -> Trees:
-    """scikit-learn's nodes, reordered so that siblings stand together."""
-    splits = tree.children_left >= 0
-    order = np.r_[0, np.c_[tree.children_left, tree.children_right][splits].ravel()]
-    return single_tree(
-        np.zeros(tree.n_features),
-        n_outputs,
-        kind=np.where(splits, THRESHOLD, LEAF)[order],
-        column=np.maximum(tree.feature, 0)[order],
-        operand=tree.threshold[order],
-        child=np.argsort(order)[tree.children_left][order],
-        branches=2 * splits[order],
-        missing=np.zeros(len(order)),
-        weight=tree.weighted_n_node_samples[order],
-        value_start=np.arange(len(order) + 1),
-        value_output=np.full(len(order), output),
-        value=factor * tree.value[order, 0, 0],
-        words=[],
-    )
 
 
 @register("xgboost")
