@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.memory import map_tiles
@@ -65,9 +64,13 @@ class CollectiveOutlier(Detector):
         return n_rows // self.stride * (24 * self.window * n_features + 32 * self._searched)
 
     def _fit_scores(self, rows: Rows) -> Array:
+        from scipy.ndimage import maximum_filter1d
+
         table, n, xp = rows.whole(), rows.shape[0], rows.place.xp
         starts = arange((n - self.window) // self.stride + 1, table) * self.stride
-        windows = xp.reshape(gather(table, starts[:, None] + arange(self.window, table)), (starts.shape[0], -1))
+        windows = xp.reshape(
+            gather(table, starts[:, None] + arange(self.window, table)), (starts.shape[0], -1)
+        )
         graph = NeighborGraph(windows, self._searched, metric=self.metric, p=self.p)
         self.window_scores_ = to_host(map_tiles(self._kth_clear, *graph.row_neighbors(), starts))
         scores, covered = np.zeros(n), int(starts[-1]) + self.window

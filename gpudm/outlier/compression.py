@@ -83,7 +83,7 @@ class CompressionOutlier(Detector):
 
     def _added_bits(self, symbols: Array) -> Array:
         if self.codec == "lz78":
-            from gpudm.outlier.lz78 import added_bits
+            from gpudm.kernels.lz78 import added_bits
 
             return added_bits(self._reference, symbols, self._n_symbols)
         first_rows, of_row, _ = distinct_rows(symbols.astype(np.float32))
@@ -92,7 +92,7 @@ class CompressionOutlier(Detector):
     def _own_bits(self) -> Array:
         reference = self._reference
         if self.codec == "lz78":
-            from gpudm.outlier.lz78 import own_added_bits
+            from gpudm.kernels.lz78 import own_added_bits
 
             return own_added_bits(reference, self._n_symbols)
         return np.concatenate(

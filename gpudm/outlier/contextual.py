@@ -167,7 +167,10 @@ class ContextualOutlier(SetDetector):
             return None
 
     def _fit_group(self, table: Array) -> Group:
-        behavior, detector = self._part(table, self._roles.behavior), self._judge_of(self.columns_, self._roles)
+        behavior, detector = (
+            self._part(table, self._roles.behavior),
+            self._judge_of(self.columns_, self._roles),
+        )
         if not self._roles.numbers:
             return Group(detector.fit(behavior), None, None, 0)
         k = min(self.n_neighbors, table.shape[0] - 1)

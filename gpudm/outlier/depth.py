@@ -8,7 +8,7 @@ from gpudm.backend.ops import as_float64
 from gpudm.core import Rows
 from gpudm.core.parameters import Count
 from gpudm.outlier.exact_axes import ExactAxes
-from gpudm.outlier.measurements import MeasurementDetector, rounding_of
+from gpudm.outlier.measurements import MeasurementDetector
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -34,7 +34,7 @@ class DepthDetector(MeasurementDetector, ABC):
     def _fit_scores(self, rows: Rows) -> Array:
         rows = self._choose(rows)
         table = to_host(rows.whole())
-        self._axes = ExactAxes.of(table, rounding_of(rows))
+        self._axes = ExactAxes.of(table)
         return rows.place.put(-as_float64(self._fit_depths(self._axes.into(table), rows.place)))
 
     def _new_scores(self, rows: Rows) -> Array:

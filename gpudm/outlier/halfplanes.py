@@ -55,7 +55,8 @@ def tukey_depths(pivots: Array, points: Array) -> Array:
         directions = keys >> 1
         # The line may rest only between directions. Elsewhere, repeat its last position.
         left = xp.concat(
-            [xp.where(directions[:, 1:] != directions[:, :-1], left[:, :-1], left[:, -1:]), left[:, -1:]], axis=1
+            [xp.where(directions[:, 1:] != directions[:, :-1], left[:, :-1], left[:, -1:]), left[:, -1:]],
+            axis=1,
         )
         return copies[:, 0] + xp.minimum(xp.min(left, axis=1), others[:, 0] - xp.max(left, axis=1))
 

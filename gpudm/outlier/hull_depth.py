@@ -32,8 +32,8 @@ class HullDepth(DepthDetector):
         super().check_shape(n_rows, n_features)
         if (width := self._width(n_features)) > _MOST_COLUMNS:
             raise InputError(
-                f"Hull depth takes up to {_MOST_COLUMNS} columns, and there are {width}: in so many, most rows "
-                "are on the hull. Name some under `columns`, or use mahalanobis or isolation_forest."
+                f"Hull depth takes up to {_MOST_COLUMNS} columns, and there are {width}: in so many, most "
+                "rows are on the hull. Name some under `columns`, or use mahalanobis or isolation_forest."
             )
 
     def _fit_depths(self, points: Array, place: Placement) -> Array:

@@ -30,7 +30,9 @@ class TukeyDetector(DepthDetector, ABC):
     def check_shape(self, n_rows: int, n_features: int) -> None:
         super().check_shape(n_rows, n_features)
         if (width := self._width(n_features)) != 2:
-            remedy = "Name two under `columns`, or use mahalanobis" if width > 2 else "Use hull_depth or zscore"
+            remedy = (
+                "Name two under `columns`, or use mahalanobis" if width > 2 else "Use hull_depth or zscore"
+            )
             raise InputError(f"Tukey depth takes two columns, and there are {width} feature(s). {remedy}.")
 
     def _keep(self, distinct: Array, copies: Array, place: Placement) -> None:
@@ -52,8 +54,12 @@ class TukeyDetector(DepthDetector, ABC):
         wanted = np.unique(self._usual_depths() if depths is None else depths)
         if not len(wanted) or wanted.dtype.kind != "i" or wanted[0] < 1:
             raise InputError(f"depths is {depths!r:.60}, but must list whole numbers from 1.")
-        found = contours(self._distinct[self._depths <= max(wanted[-1], self._depths.min())], self._points, wanted)
-        return {int(depth): self._axes.back(one) for depth, one in zip(wanted, found, strict=True) if len(one)}
+        found = contours(
+            self._distinct[self._depths <= max(wanted[-1], self._depths.min())], self._points, wanted
+        )
+        return {
+            int(depth): self._axes.back(one) for depth, one in zip(wanted, found, strict=True) if len(one)
+        }
 
     def findings(self) -> Findings:
         """'depth_contours': the contours' corners in order, then the outermost rows and some others."""
@@ -126,7 +132,7 @@ class FDC(TukeyDetector):
         super().check_parameters()
         if self.max_depth > self.n_contours:
             raise InputError(
-                f"max_depth is {self.max_depth}, which would flag every row. Raise n_contours to at least that."
+                f"max_depth is {self.max_depth}, which would flag every row. Raise n_contours to that."
             )
 
     def _fit_depths(self, points: Array, place: Placement) -> Array:

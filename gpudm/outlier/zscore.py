@@ -14,7 +14,9 @@ _NARROW = 48  # up to here, array code is quicker on a tile that is turned on it
 
 def largest_z(rows: Rows, mean: Array, scale: Array) -> Array:
     xp, is_narrow = rows.place.xp, rows.shape[1] <= _NARROW
-    mean, scale = (rows.place.put(one)[:, None] if is_narrow else rows.place.put(one) for one in (mean, scale))
+    mean, scale = (
+        rows.place.put(one)[:, None] if is_narrow else rows.place.put(one) for one in (mean, scale)
+    )
 
     def of_tile(tile: Array) -> Array:
         z = (contiguous(tile.T) if is_narrow else tile) - mean

@@ -22,7 +22,8 @@ def _parse(reference: Array, skipped: int, children: Array) -> tuple[int, int]:
     for row in range(len(reference)):
         for column in range(d if row != skipped else 0):
             symbol = reference[row, column]
-            if child := children[np.uint64(node), symbol]:
+            child = np.int64(children[np.uint64(node), symbol])
+            if child:
                 node = child
             else:
                 children[np.uint64(node), symbol] = size
@@ -38,7 +39,7 @@ def _count_added(children: Array, start: int, symbols: Array, added: Array) -> N
     for row in range(len(symbols)):
         node, count = start, 0
         for column in range(d):
-            child = children[np.uint64(node), symbols[row, column]]
+            child = np.int64(children[np.uint64(node), symbols[row, column]])
             count += child == 0
             node = child if child else column + 1
             if column + 1 == d and child:  # an unfinished phrase is written too
@@ -73,4 +74,6 @@ def own_added_bits(reference: Array, n_symbols: Array) -> Array:
         return [_bits(reference, at, reference[at : at + 1], children, alphabet) for at in range(*task)]
 
     size = 1 + min(_TASK_STEPS // reference.size, len(reference) // thread_count())
-    return np.concatenate([bits for part in parallel_map(of_task, spans(len(reference), size)) for bits in part])
+    return np.concatenate(
+        [bits for part in parallel_map(of_task, spans(len(reference), size)) for bits in part]
+    )
