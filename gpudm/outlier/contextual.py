@@ -138,7 +138,6 @@ class ContextualOutlier(SetDetector):
         if pooled:
             message = f"{pooled:,} of {n:,} rows are in contexts too small to judge alone"
             warnings.warn(f"{message}, and were judged against all rows.", GpudmWarning, stacklevel=3)
-        vars(self)["why_not_new_rows"] = everyone.detector.why_not_new_rows
         if not self._rules_given():
             self._keep_rule(rows.place.put(flags > 0), everyone.detector.threshold_)
         return rows.place.put(scores)
@@ -179,6 +178,8 @@ class ContextualOutlier(SetDetector):
         return Group(detector, graph.without_lists(), behavior + 0.0, k)
 
     def _new_scores(self, rows: Rows) -> Array:
+        if reason := self.groups_[()].detector.why_not_new_rows:
+            raise InputError(f"Its detector cannot score new rows: {reason}. Choose another, such as zscore.")
         table = rows.whole()
         scores = np.empty(rows.shape[0])
         unjudged = np.ones(rows.shape[0], bool)

@@ -23,7 +23,12 @@ from gpudm.outlier.pca_outlier import PCAOutlier
 from gpudm.outlier.tukey_depth import FDC, IsoDepth
 from gpudm.outlier.zscore import ZScore
 
-TABLES = [("blobs 2000x16", "float64"), ("cover", "float32"), ("cover", "float64"), ("blobs 50000x128", "float32")]
+TABLES = [
+    ("blobs 2000x16", "float64"),
+    ("cover", "float32"),
+    ("cover", "float64"),
+    ("blobs 50000x128", "float32"),
+]
 
 
 def nearly_all_close(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -108,7 +113,9 @@ def collective(rows: np.ndarray) -> Contest:
     rows, window, k = np.sin(np.arange(len(rows)) / 9)[:, None] + 0.1 * rows, 20, 5
 
     def theirs() -> np.ndarray:
-        windows = np.lib.stride_tricks.sliding_window_view(rows, window, axis=0).reshape(-1, window * rows.shape[1])
+        windows = np.lib.stride_tricks.sliding_window_view(rows, window, axis=0).reshape(
+            -1, window * rows.shape[1]
+        )
         search = neighbors.NearestNeighbors(n_neighbors=k + 2 * window - 2, n_jobs=thread_count())
         distances, found = search.fit(windows).kneighbors()
         distances[np.abs(found - np.arange(len(found))[:, None]) < window] = np.inf
@@ -124,7 +131,10 @@ def cases() -> Iterator[Case]:
         **{one.__name__: (one, TABLES) for one in (zscore, mahalanobis, hbos, pca_outlier)},
         "isolation_forest": (isolation_forest, TABLES[:2]),
         "grubbs": (grubbs, [("noise 2000x1", "float64"), ("noise 1000000x1", "float64")]),
-        "hull_depth": (hull_depth, [(f"blobs {shape}", "float64") for shape in ("2000x2", "30000x2", "30000x3")]),
+        "hull_depth": (
+            hull_depth,
+            [(f"blobs {shape}", "float64") for shape in ("2000x2", "30000x2", "30000x3")],
+        ),
         "isodepth": (partial(tukey_depth, IsoDepth(), 10**6), plane),
         "fdc": (partial(tukey_depth, FDC(), 6), plane),
         "collective": (collective, [("noise 20000x1", "float64")]),
