@@ -1,7 +1,8 @@
 """What naive Bayes learns, from tiles of rows on the Array API."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -24,16 +25,23 @@ Result = TypeVar("Result")
 
 
 def over_tiles(
-    rows: Rows, function: Callable[[int, Array], Result], width: int, at_least: int = 1
-) -> list[Result]:
-    """`function(offset, rows)` of every tile, in order. It may hold `width` float64 values for each row."""
+    rows: Rows,
+    function: Callable[[int, Array], Result],
+    gathered: Callable[[list[Result]], Result],
+    width: int,
+    at_least: int = 1,
+) -> Result:
+    """`function(offset, rows)` of every tile, which may hold `width` float64 values for each row.
+
+    Results are `gathered` in order, first within a block, so that only one for each block is kept.
+    """
     size = tile_rows(rows.place, 8 * width, at_least)
 
-    def of_block(offset: int, block: Array) -> list[Result]:
+    def of_block(offset: int, block: Array) -> Result:
         tiles = spans(block.shape[0], size)
-        return map_on(rows.place, lambda tile: function(offset + tile[0], block[tile[0] : tile[1], :]), tiles)
+        return gathered(map_on(rows.place, lambda at: function(offset + at[0], block[slice(*at), :]), tiles))
 
-    return [result for results in rows.map(of_block) for result in results]
+    return gathered(rows.map(of_block))
 
 
 def body_of(rows: Rows) -> str:
@@ -70,8 +78,9 @@ def survey(rows: Rows, seeks_codes: bool) -> Survey:
         return np.ones(len(low), bool) if bool(xp.all(is_whole)) else to_host(xp.all(is_whole, axis=0))
 
     if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no gaps, so the frame holds the ranges
-        tiles = over_tiles(rows, whole_columns, rows.shape[1]) if seeks_codes else [np.zeros(len(low), bool)]
-        return Survey(low, high, np.all(tiles, axis=0))
+        if not seeks_codes:
+            return Survey(low, high, np.zeros(len(low), bool))
+        return Survey(low, high, over_tiles(rows, whole_columns, np.logical_and.reduce, rows.shape[1]))
 
     def of_tile(offset: int, block: Array) -> Survey:
         lows = highs = tile = contiguous(block.T)
@@ -80,7 +89,7 @@ def survey(rows: Rows, seeks_codes: bool) -> Survey:
         parts = as_float64(xp.min(lows, axis=1)), as_float64(xp.max(highs, axis=1))
         return Survey(*map(to_host, (*parts, xp.all(lows == xp.floor(lows), axis=1))))
 
-    return reduce(Survey.merged, over_tiles(rows, of_tile, 2 * rows.shape[1]))
+    return over_tiles(rows, of_tile, partial(reduce, Survey.merged), 2 * rows.shape[1])
 
 
 class Moments(NamedTuple):
@@ -113,7 +122,8 @@ def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: 
         codes, weights = (part_of(values, offset, block) for values in (target.codes, target.weights))
         return Moments(*map(to_host, class_moments(body, block, codes, weights, k, columns, frame)))
 
-    return reduce(Moments.merged, over_tiles(rows, of_tile, 2 * len(columns) + k * (body != "cpu"), 8 * k))
+    width = 2 * len(columns) + k * (body != "cpu")
+    return over_tiles(rows, of_tile, partial(reduce, Moments.merged), width, 8 * k)
 
 
 def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: Survey) -> Array:
@@ -138,5 +148,5 @@ def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, fo
         ]
 
     # A tile outweighs the counts that it returns.
-    tiles = over_tiles(rows, of_tile, 3 * len(columns), at_least=2 * n_cells // len(columns))
-    return to_host(as_float64(sum(tiles[1:], tiles[0]))).reshape(-1, k)[:-1]
+    counts = over_tiles(rows, of_tile, partial(reduce, add), 3 * len(columns), 2 * n_cells // len(columns))
+    return to_host(as_float64(counts)).reshape(-1, k)[:-1]

@@ -151,6 +151,8 @@ class DecisionTreeClassifier(SingleTree, BinaryTreeModel):
     min_impurity_decrease : float, default=0.0
     max_features : int, float, 'sqrt' or 'log2', optional
         Columns to draw for each node. By default all; a tie goes to the one that split the root best.
+    max_leaf_nodes : int, optional
+        The splits that lower impurity most come first.
     ccp_alpha : float, default=0.0
         Prune to the subtree of least impurity + ccp_alpha * leaves.
     class_weight : 'balanced' or dict, optional
@@ -173,5 +175,5 @@ class DecisionTreeClassifier(SingleTree, BinaryTreeModel):
         from gpudm.classify.tree_loops.nursery import Nursery
 
         nursery = Nursery(table, labels, len(self.classes_), weights, self._settings(*cells.shape))
-        grown = nursery.tree(int(host_generator(self.random_state).integers(2**63)))
+        grown = self._limited(nursery.tree(int(host_generator(self.random_state).integers(2**63))))
         return pruned_by_cost(grown, self._is_entropy(), self.ccp_alpha) if self.ccp_alpha else grown

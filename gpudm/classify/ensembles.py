@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, MinLen
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -15,6 +16,7 @@ from gpudm.classify.adopted import AdoptedClassifier, small_seed
 from gpudm.classify.base import Target
 from gpudm.classify.probability import softmax
 from gpudm.core import Estimator, Rows, Seed, register
+from gpudm.core.columns import Column
 from gpudm.core.inputs import refuse_infinity
 from gpudm.core.nested import Nested, build
 from gpudm.core.parameters import Count, NonNegative, Positive
@@ -41,7 +43,7 @@ class Ensemble(AdoptedClassifier, ABC):
     def _fit_members(self, members: list[Any], table: Array, codes: Array, weights: Array | None) -> None: ...
 
     def _members(self, seed: Seed = None) -> list[Any]:
-        return [build(one[1] if isinstance(one, tuple) else one, "classify", seed) for one in self._asked()]
+        return _built(self._asked(), seed)
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -52,6 +54,10 @@ class Ensemble(AdoptedClassifier, ABC):
             if isinstance(member, Estimator):
                 member.check_shape(n_rows, n_features)
 
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        ours = (one for one in self._members() if isinstance(one, Estimator))
+        return max((one.memory_needed(n_rows, n_features) for one in ours), default=0)
+
     def wants_categories(self) -> bool:
         return all(isinstance(one, Estimator) and one.wants_categories() for one in self._members())
 
@@ -60,14 +66,27 @@ class Ensemble(AdoptedClassifier, ABC):
         return all(get_tags(member).input_tags.allow_nan for member in self._members())
 
     def _fit(self, rows: Rows, target: Target) -> None:
-        members = self._members(small_seed(self.random_state))
+        members = [self._in_codes(one) for one in self._members(small_seed(self.random_state))]
         for member in members:
             if isinstance(member, Estimator):
                 member.device = member.device or (rows.place.device if rows.place.is_gpu else None)
                 if getattr(self, "_columns_are_declared", False):
-                    member.with_columns(self.columns_)
+                    member.with_columns(
+                        list(map(_with_levels, self.columns_)) if member.wants_categories() else self.columns_
+                    )
         weights = None if target.weights is None else to_host(target.weights)
         self._fit_members(members, to_host(refuse_infinity(rows).whole()), to_host(target.codes), weights)
+
+    def _in_codes(self, member: Any) -> Any:
+        """Members are fitted on the classes' positions, so at any depth `class_weight` must name those."""
+        for name, value in member.get_params(deep=False).items():
+            if name == "class_weight" and isinstance(value, dict):
+                member.set_params(class_weight=_by_position(value, self.classes_))
+            elif isinstance(member, Ensemble) and name == "estimators":
+                member.estimators = list(map(self._in_codes, _built(value)))  # type: ignore[attr-defined]
+            elif isinstance(member, Ensemble) and name.endswith("estimator") and value is not None:
+                setattr(member, name, self._in_codes(build(value, "classify")))
+        return member
 
     def _shares(self, member: Any, table: Array, is_soft: bool) -> Array:
         shares = np.zeros((len(table), len(self.classes_)))
@@ -83,6 +102,32 @@ class Ensemble(AdoptedClassifier, ABC):
         return sum(weight * self._shares(member, table, is_soft) for weight, member in pairs) / np.sum(
             weights
         )
+
+
+def _built(members: Sequence[Nested | tuple[str, Nested]], seed: Seed = None) -> list[Any]:
+    return [build(one[1] if isinstance(one, tuple) else one, "classify", seed) for one in members]
+
+
+def _by_position(weights: dict[Any, float], classes: Array) -> dict[int, float]:
+    names = classes.tolist()
+    for name in weights.keys() - set(names):
+        raise InputError(f"A member's class_weight names {name!r}, but the classes are {names[:20]}.")
+    return {names.index(name): weight for name, weight in weights.items()}
+
+
+def _with_levels(column: Column) -> Column:
+    """A category that was encoded for the other members is still counted, not given a normal curve."""
+    is_flag = column.kind == "asymmetric_binary" and not column.levels
+    return Column(column.name, "ordinal", ("0", "1")) if is_flag else column
+
+
+def _shared_weights(models: list[Any], weights: Array | None) -> dict[str, Array]:
+    if weights is None:
+        return {}
+    for model in models:
+        if not has_fit_parameter(model, "sample_weight"):
+            raise InputError(f"{name_of(model)} takes no weights, and these rows have them. Leave it out.")
+    return {"sample_weight": weights}
 
 
 def _named(members: list[Any]) -> list[tuple[str, Any]]:
@@ -117,7 +162,7 @@ class VotingClassifier(Ensemble):
     def _fit_members(self, members: list[Any], table: Array, codes: Array, weights: Array | None) -> None:
         from sklearn import ensemble
 
-        given = {} if weights is None else {"sample_weight": weights}
+        given = _shared_weights(members, weights)
         self.estimators_ = list(
             ensemble.VotingClassifier(_named(members)).fit(table, codes, **given).estimators_
         )
@@ -126,10 +171,32 @@ class VotingClassifier(Ensemble):
         return self._vote(table, self.voting == "soft", self.weights)
 
 
+class _OnDraw(ClassifierMixin, BaseEstimator):
+    """Lets bagging go on when a draw misses every row of a rare class."""
+
+    def __init__(self, member: Any) -> None:
+        self.member = member
+
+    def fit(self, X: Array, y: Array, sample_weight: Array) -> Self:
+        drawn = np.repeat(np.arange(len(y)), sample_weight)
+        self.has_classes_ = bool(np.ptp(y[drawn]))
+        if self.has_classes_ and has_fit_parameter(self.member, "sample_weight"):
+            self.member.fit(X, y, sample_weight=sample_weight)
+        elif self.has_classes_:
+            self.member.fit(X[drawn], y[drawn])
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self.member.predict(X)
+
+
 @register("bagging")
 @dataclass(eq=False, repr=False)
 class BaggingClassifier(Ensemble):
-    """The mean answer of members that are each fitted on their own random draw of the rows."""
+    """The mean answer of members that are each fitted on their own random draw of the rows.
+
+    A draw that holds a single class gives no member.
+    """
 
     estimator: Nested = "cart"
     n_estimators: Count = 10
@@ -139,18 +206,26 @@ class BaggingClassifier(Ensemble):
     def _asked(self) -> Members:
         return [self.estimator]
 
+    def check_shape(self, n_rows: int, n_features: int) -> None:
+        super().check_shape(n_rows, n_features)
+        if not self.bootstrap and (self.max_samples or 0) > n_rows:
+            raise InputError(f"max_samples is {self.max_samples}, but there are {n_rows} rows. Lower it.")
+
     def _fit_members(self, members: list[Any], table: Array, codes: Array, weights: Array | None) -> None:
         from sklearn import ensemble
 
         theirs = ensemble.BaggingClassifier(
-            members[0],
+            _OnDraw(members[0]),
             self.n_estimators,
             bootstrap=self.bootstrap,
             random_state=small_seed(self.random_state),
         )
         if self.max_samples is not None:
             theirs.set_params(max_samples=self.max_samples)
-        self.estimators_ = theirs.fit(table, codes, sample_weight=weights).estimators_
+        draws = theirs.fit(table, codes, sample_weight=weights).estimators_
+        self.estimators_ = [draw.member for draw in draws if draw.has_classes_]
+        if not self.estimators_:
+            raise InputError("Every draw holds only one class. Raise max_samples or n_estimators.")
 
     def _probabilities(self, table: Array) -> Array:
         return self._vote(table, hasattr(self.estimators_[0], "predict_proba"))
@@ -183,7 +258,16 @@ class AdaBoostClassifier(Ensemble):
             n_estimators=self.n_estimators,
             learning_rate=self.learning_rate,
             random_state=small_seed(self.random_state),
-        ).fit(table, codes, weights)
+        )
+        try:
+            theirs.fit(table, codes, weights)
+        except ValueError as error:
+            if "worse than random" not in str(error):
+                raise
+            raise InputError(
+                f"{name_of(members[0])} does no better than chance on the training rows, so it cannot be "
+                "boosted. Give a stronger `estimator`."
+            ) from None
         self.estimators_ = theirs.estimators_
         self.estimator_weights_ = theirs.estimator_weights_[: len(self.estimators_)]
 
@@ -211,8 +295,14 @@ class StackingClassifier(Ensemble):
     def _fit_members(self, members: list[Any], table: Array, codes: Array, weights: Array | None) -> None:
         from sklearn import ensemble
 
-        final = build(self.final_estimator, "classify", small_seed(self.random_state))
-        given = {} if weights is None else {"sample_weight": weights}
+        sizes = np.bincount(codes)
+        if sizes.min() < 2 or sizes.max() < self.cv:
+            raise InputError(
+                f"Stacking needs 2 rows of every class, and cv={self.cv} of one; the classes "
+                f"{self.classes_.tolist()[:20]} have {sizes.tolist()[:20]}. Add rows, or use voting."
+            )
+        final = self._in_codes(build(self.final_estimator, "classify", small_seed(self.random_state)))
+        given = _shared_weights([*members, final], weights)
         theirs = ensemble.StackingClassifier(_named(members), final, cv=self.cv).fit(table, codes, **given)
         self.estimators_, self.final_estimator_ = list(theirs.estimators_), theirs.final_estimator_
         self.stack_method_ = theirs.stack_method_

@@ -147,7 +147,7 @@ class NaiveBayes(Classifier):
                 total += level_sums(body, block, counted, n_levels, logs)
             return finish(total)
 
-        return join(over_tiles(rows, of_tile, rows.shape[1] + len(self.classes_), len(self._level_logs)))
+        return over_tiles(rows, of_tile, join, rows.shape[1] + len(self.classes_), len(self._level_logs))
 
     def _class_scores(self, rows: Rows) -> Array:
         return self._scores(rows, lambda scores: scores)

@@ -40,6 +40,7 @@ class RandomForestClassifier(BinaryTreeModel):
     min_samples_leaf : int or float, default=1
     min_weight_fraction_leaf : float, default=0.0
     min_impurity_decrease : float, default=0.0
+    max_leaf_nodes : int, optional
     class_weight : 'balanced' or dict, optional
     random_state : int or generator, optional
 
@@ -77,7 +78,7 @@ class RandomForestClassifier(BinaryTreeModel):
         n_draws = count_of(self.max_samples or 1.0, len(cells), round) if self.bootstrap else None
         nursery = Nursery(table, labels, len(self.classes_), weights, self._settings(*cells.shape), n_draws)
         seeds = host_generator(self.random_state).integers(2**63, size=self.n_estimators).tolist()
-        forest = joined(parallel_map(nursery.tree, seeds))
+        forest = joined(parallel_map(lambda seed: self._limited(nursery.tree(seed)), seeds))
         if self.oob_score:
             self._score_out_of_bag(forest, nursery, seeds, cells, labels)
         return forest

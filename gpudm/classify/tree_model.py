@@ -13,6 +13,7 @@ from annotated_types import Ge, Gt, Le
 from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.tree_arrays import LEAF, SUBSET, THRESHOLD, Trees
+from gpudm.classify.tree_pruning import best_first
 from gpudm.classify.tree_reading import importances
 from gpudm.core import Findings, Rows
 from gpudm.core.columns import Column
@@ -141,6 +142,7 @@ class BinaryTreeModel(TreeModel):
     min_weight_fraction_leaf: Annotated[float, Ge(0), Le(0.5)] = 0.0
     min_impurity_decrease: NonNegative = 0.0
     max_features: MaxFeatures = None
+    max_leaf_nodes: Annotated[int, Ge(2)] | None = None
     class_weight: ClassWeight = None
     random_state: Seed = None
 
@@ -154,15 +156,19 @@ class BinaryTreeModel(TreeModel):
                 f"Set it to at most {n_features}."
             )
 
+    def _limited(self, tree: Trees) -> Trees:
+        return best_first(tree, self._is_entropy(), self.max_leaf_nodes) if self.max_leaf_nodes else tree
+
     def _settings(self, n_rows: int, n_features: int) -> "Settings":
         from gpudm.classify.tree_loops.nursery import Settings
 
         drawn = self.max_features
         if isinstance(drawn, str):
             drawn = int(math.sqrt(n_features) if drawn == "sqrt" else math.log2(n_features))
+        depth = min(self.max_depth or n_rows, (self.max_leaf_nodes or n_rows + 1) - 1)
         return Settings(
             self._is_entropy(),
-            None if self.max_depth is None else int(self.max_depth),
+            int(depth) if self.max_depth or self.max_leaf_nodes else None,
             None if drawn is None else count_of(drawn, n_features, math.floor),
             count_of(self.min_samples_split, n_rows, math.ceil),
             count_of(self.min_samples_leaf, n_rows, math.ceil),

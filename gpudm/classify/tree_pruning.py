@@ -1,5 +1,6 @@
-"""Pruning: C4.5's by estimated errors, and CART's by cost and complexity."""
+"""Pruning: C4.5's by estimated errors, and CART's by cost and complexity or to a number of leaves."""
 
+import heapq
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.classify.tree_arrays import BLEND, LEAF, MULTIWAY, NODE_FIELDS, THRESHOLD, Trees, single_tree
-from gpudm.classify.tree_reading import weighted_impurities
+from gpudm.classify.tree_reading import impurity_falls, weighted_impurities
 
 if TYPE_CHECKING:
     from gpudm.classify.tree_loops.ranks import Ranked
@@ -31,6 +32,12 @@ def _cheapest_subtree(trees: Trees, leaf_costs: Array, slack: float = 0.0) -> Tr
     kept = depths == 0
     for level in levels[1:]:
         kept[level] = kept[parents[level]] & splits[parents[level]]
+    return _subtree(trees, splits & kept)
+
+
+def _subtree(trees: Trees, splits: Array) -> Trees:
+    """The tree in which only these nodes split. Their parents must be among them."""
+    kept = np.r_[True, splits[trees.parents()[1:]]]
     values = kept[trees.value_nodes()]
     fields = {name: getattr(trees, name)[kept] for name in NODE_FIELDS} | {
         "kind": np.where(splits, trees.kind, LEAF)[kept],
@@ -44,6 +51,20 @@ def _cheapest_subtree(trees: Trees, leaf_costs: Array, slack: float = 0.0) -> Tr
 
 def pruned_by_cost(trees: Trees, is_entropy: bool, alpha: float) -> Trees:
     return _cheapest_subtree(trees, weighted_impurities(trees, is_entropy) / trees.weight[0] + alpha)
+
+
+def best_first(trees: Trees, is_entropy: bool, n_leaves: int) -> Trees:
+    """The binary tree that always splitting the most rewarding leaf would have grown."""
+    falls, splits = impurity_falls(trees, is_entropy), np.zeros(trees.n_nodes, bool)
+    frontier = [(0.0, 0)] if trees.kind[0] != LEAF else []
+    for _ in range(n_leaves - 1):
+        if not frontier:
+            break
+        splits[node := heapq.heappop(frontier)[1]] = True
+        for child in (first := int(trees.child[node]), first + 1):
+            if trees.kind[child] != LEAF:
+                heapq.heappush(frontier, (-falls[child], child))
+    return _subtree(trees, splits)
 
 
 def error_estimate(confidence: float) -> Callable[[float, float], float]:

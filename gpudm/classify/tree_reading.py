@@ -21,11 +21,16 @@ def weighted_impurities(trees: Trees, is_entropy: bool) -> Array:
     return trees.weight * np.add.reduceat(terms, trees.value_start[:-1])
 
 
-def importances(trees: Trees, is_entropy: bool) -> Array:
-    """Each column's share of a tree's fall in impurity, averaged over the trees that have any."""
+def impurity_falls(trees: Trees, is_entropy: bool) -> Array:
+    """What each node's split gains, times its weight."""
     impurities, parents = weighted_impurities(trees, is_entropy), trees.parents()
     falls = impurities - np.bincount(parents + 1, impurities, trees.n_nodes + 1)[1:]
-    falls = np.maximum(falls, 0.0) * (trees.kind != LEAF)
+    return np.maximum(falls, 0.0) * (trees.kind != LEAF)
+
+
+def importances(trees: Trees, is_entropy: bool) -> Array:
+    """Each column's share of a tree's fall in impurity, averaged over the trees that have any."""
+    falls = impurity_falls(trees, is_entropy)
     totals = np.repeat(np.add.reduceat(falls, trees.roots), np.diff(trees.roots, append=trees.n_nodes))
     shares = np.bincount(trees.column, falls / np.where(totals > 0, totals, 1.0), len(trees.n_levels))
     return shares / (shares.sum() or 1.0)

@@ -38,6 +38,9 @@ def code_categories(X: Any, known: Sequence[Column] | None = None) -> tuple[Any,
     parts = _named_parts(X)
     if not parts or (known is not None and len(known) != len(parts)):
         return X, None if known is None else list(known)
+    names, trained = [name for name, _ in parts], [column.name for column in known or ()]
+    if names != trained and set(names) == set(trained) and any(column.levels for column in known or ()):
+        raise InputError(f"X has its columns in another order than in `fit`. Pass X[{trained!s:.200}].")
     coded = [_code(name, values, known[at] if known else None) for at, (name, values) in enumerate(parts)]
     columns = [column for _, column in coded]
     if not any(column.levels for column in columns):
@@ -63,6 +66,8 @@ def _code(name: str, values: Any, known: Column | None) -> tuple[Any, Column]:
 
     if known is not None and not known.levels:
         return values, known
+    if hasattr(values, "cat") and values.cat.categories.dtype.name.startswith(("interval", "period")):
+        values = values.cat.rename_categories(str)  # such as the bins of pandas.cut, which Arrow cannot spell
     try:
         cells = pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):

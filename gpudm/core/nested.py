@@ -37,6 +37,11 @@ def _named(value: str | dict[str, dict[str, Any] | None], task: str) -> Any:
     declared = parameters_of(offered[name])
     for key in (params or {}).keys() - declared.keys():
         raise InputError(f"{name} has no parameter '{key}'. {suggest(key, declared)}")
+    for key in (key for key, given in (params or {}).items() if isinstance(given, dict) and "sweep" in given):
+        raise InputError(
+            f"{key} holds a sweep inside another method's parameter. Sweep that parameter instead, as in "
+            f"{{sweep: [{{{name}: {{{key}: ...}}}}, {{{name}: {{{key}: ...}}}}]}}."
+        )
     try:
         return offered[name](**params or {})
     except TypeError as error:

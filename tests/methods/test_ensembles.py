@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import gpudm
 from gpudm import classify
+from gpudm.core.columns import Column
 from gpudm.errors import InputError
 from gpudm.experiment.apply import apply
 from gpudm.experiment.catalogue import entries
@@ -82,6 +83,7 @@ def test_boosted_trees_see_epoch_seconds_and_tiny_units(kind, offset, unit):
         (classify.VotingClassifier(["svm"], "soft"), "svm gives no probabilities"),
         (classify.VotingClassifier(["svm"], weights=[1, 2]), "one for each member"),
         (classify.AdaBoostClassifier("knn"), "knn takes no weights"),
+        (classify.BaggingClassifier({"knn": {"n_neighbors": {"sweep": [1]}}}), "Sweep that parameter"),
         (classify.BaggingClassifier("kmeans"), "no 'kmeans' for 'classify'"),
     ],
     ids=lambda value: str(value)[:16],
@@ -89,6 +91,44 @@ def test_boosted_trees_see_epoch_seconds_and_tiny_units(kind, offset, unit):
 def test_members_that_do_not_suit_are_refused(model, words):
     with pytest.raises(InputError, match=words):
         model.check_parameters()
+
+
+@pytest.mark.parametrize("names", [[1, 2], ["no", "yes"]])
+def test_a_members_class_weight_names_the_targets_classes(names):
+    table, classes, new = split(2)
+    classes, member = np.where(classes == "x", *names), {"class_weight": {names[0]: 20}}
+    expected = classify.LogisticRegression(**member).fit(table, classes).predict(new)
+    inner = {"voting": {"estimators": [{"logistic_regression": member}]}}
+    assert_array_equal(classify.VotingClassifier([inner]).fit(table, classes).predict(new), expected)
+
+
+@pytest.mark.parametrize("member", ["knn", "logistic_regression"])
+def test_bagging_outlasts_draws_that_miss_a_rare_class(member):
+    table, _, new = split(2)
+    model = classify.BaggingClassifier(member, random_state=0).fit(table, np.arange(300) == 7)
+    assert 0 < len(model.estimators_) < 10 and not model.predict(new).any()
+
+
+def test_bayes_still_counts_categories_that_were_encoded_for_another_member():
+    flags = np.array([[0.0], [0], [0], [1], [0], [0]])
+    model = classify.VotingClassifier(["gaussian_nb", "logistic_regression"], "soft", [1, 0])
+    model.with_columns([Column("town=Ayr", "asymmetric_binary")]).fit(flags, [0, 0, 0, 1, 1, 1])
+    assert_allclose(model.predict_proba([[0], [1]])[:, 1], [3 / 7, 2 / 3])
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "words"),
+    [
+        (classify.StackingClassifier(["svm"]), [0] * 9 + [1], "2 rows of every class"),
+        (classify.AdaBoostClassifier(), [0, 1] * 5, "no better than chance"),
+        (classify.BaggingClassifier(max_samples=1), [0, 1] * 5, "only one class"),
+        (classify.BaggingClassifier(max_samples=11, bootstrap=False), [0, 1] * 5, "there are 10 rows"),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_rows_that_do_not_suit_are_refused(model, classes, words):
+    with pytest.raises(InputError, match=words):
+        model.fit(np.ones((10, 2)), classes)
 
 
 def test_nested_in_yaml_on_categories_they_resume_and_apply(tmp_path):

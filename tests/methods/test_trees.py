@@ -301,3 +301,18 @@ def test_the_format_holds_regression_trees():
     assert_array_equal(
         summed_values(trees, np.array([[0, 2], [np.nan, 3], [1, -1]])), [[7, -0.5], [24, -0.5], [14, 0.5]]
     )
+
+
+@pytest.mark.parametrize("settings", [{}, {"criterion": "entropy", "max_depth": 4}, {"ccp_alpha": 0.005}])
+@pytest.mark.parametrize("n_leaves", [2, 7, 20])
+def test_a_limit_on_leaves_as_in_scikit_learn(settings, n_leaves):
+    table, labels = numeric(0)[:2]
+    ours = DecisionTreeClassifier(max_leaf_nodes=n_leaves, **settings).fit(table, labels)
+    theirs = tree.DecisionTreeClassifier(max_leaf_nodes=n_leaves, **settings).fit(table, labels)
+    assert_allclose(ours.predict_proba(table), theirs.predict_proba(table))
+
+
+def test_a_forests_trees_keep_to_the_limit_on_leaves():
+    table, labels, _ = mixed(0, 300, 3)
+    forest = RandomForestClassifier(n_estimators=4, max_leaf_nodes=6, random_state=0).with_columns(COLUMNS)
+    assert np.sum(forest.fit(table, labels).trees_.kind == LEAF) == 24 and forest.score(table, labels) > 0.55
