@@ -83,7 +83,7 @@ class Ensemble(AdoptedClassifier, ABC):
             if name == "class_weight" and isinstance(value, dict):
                 member.set_params(class_weight=_by_position(value, self.classes_))
             elif isinstance(member, Ensemble) and name == "estimators":
-                member.estimators = list(map(self._in_codes, _built(value)))  # type: ignore[attr-defined]
+                member.estimators = list(map(self._in_codes, _built(value)))
             elif isinstance(member, Ensemble) and name.endswith("estimator") and value is not None:
                 setattr(member, name, self._in_codes(build(value, "classify")))
         return member

@@ -10,6 +10,7 @@ from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows, register
 from gpudm.preprocessing.base import beside, map_columns
 from gpudm.preprocessing.bins import BinCount, BinStep
+from gpudm.preprocessing.groups import without_gaps
 
 
 @register("bin_smoothing")
@@ -27,8 +28,8 @@ class BinSmoother(BinStep):
         super()._learn(rows, y)
         self.bin_values_ = []
         for at, edges in enumerate(self.bin_edges_):
-            (cells,) = map_columns(as_float64, rows, [at])
-            self.bin_values_.append(self._summarise(np.sort(to_host(cells)), edges))
+            (cells,) = map_columns(without_gaps, rows, [at])
+            self.bin_values_.append(self._summarise(np.sort(to_host(as_float64(cells))), edges))
 
     def _summarise(self, ordered: Array, edges: Array) -> Array:
         """(bins, 2): the two values that a bin can stand for, equal unless by boundary."""
@@ -45,4 +46,4 @@ class BinSmoother(BinStep):
             cells = as_float64(tile[:, at])
             low, high = xp.unstack(gather(beside(values, tile), self._bins_of(cells, at)), axis=1)
             smoothed.append(xp.where(cells - low <= high - cells, low, high))
-        return xp.stack(smoothed, axis=1)
+        return xp.where(xp.isnan(tile), xp.nan, xp.stack(smoothed, axis=1))

@@ -12,13 +12,15 @@ from gpudm.backend.ops import as_float64, contiguous, gather
 from gpudm.cluster.kmeans import KMeans
 from gpudm.core import Rows
 from gpudm.preprocessing.base import Step, beside, map_columns
+from gpudm.preprocessing.groups import without_gaps
 
 BinCount = Annotated[int, Ge(2), Le(1_000_000)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BinStep(Step, ABC):
-    """
+    """A gap stays a gap.
+
     Parameters
     ----------
     strategy : 'quantile', 'uniform' or 'kmeans', default='quantile'
@@ -29,16 +31,28 @@ class BinStep(Step, ABC):
     bin_edges_ : list of NumPy arrays. A bin holds its lower edge, and the last one its upper edge too.
     """
 
+    allows_missing = True
+
     n_bins: BinCount
     strategy: Literal["quantile", "uniform", "kmeans"] = "quantile"
 
     def _learn(self, rows: Rows, y: Any) -> None:
-        if self.strategy == "uniform":
+        if self.strategy == "uniform" and not np.isnan(rows.frame.low).any():
             edges = list(np.linspace(rows.frame.low, rows.frame.high, self.n_bins + 1).T)
         else:
-            edges = map_columns(self._by_quantiles if self.strategy == "quantile" else self._by_kmeans, rows)
+            edges = map_columns(self._edges, rows)
         # Equal values can make edges coincide. A constant column keeps one bin.
         self.bin_edges_ = [np.unique(one) if one[0] < one[-1] else one[:2] for one in edges]
+
+    def _edges(self, cells: Array) -> Array:
+        if not (cells := without_gaps(cells)).shape[0]:
+            return np.zeros(2)
+        ways = {"quantile": self._by_quantiles, "uniform": self._by_width, "kmeans": self._by_kmeans}
+        return ways[self.strategy](cells)
+
+    def _by_width(self, cells: Array) -> Array:
+        xp = namespace(cells)
+        return np.linspace(float(xp.min(cells)), float(xp.max(cells)), self.n_bins + 1)
 
     def _by_quantiles(self, cells: Array) -> Array:
         """Midway between two values where a share ends exactly between them, found in whole numbers."""
@@ -55,8 +69,7 @@ class BinStep(Step, ABC):
         return edges
 
     def _by_kmeans(self, cells: Array) -> Array:
-        xp = namespace(cells)
-        even = np.linspace(float(xp.min(cells)), float(xp.max(cells)), self.n_bins + 1)
+        xp, even = namespace(cells), self._by_width(cells)
         centres = to_host(as_float64(xp.unique_values(cells)))
         if len(centres) > self.n_bins:
             start = (even[1:] + even[:-1])[:, None] / 2
@@ -65,5 +78,6 @@ class BinStep(Step, ABC):
         return np.r_[even[0], (centres[1:] + centres[:-1]) / 2, even[-1]]
 
     def _bins_of(self, cells: Array, column: int) -> Array:
+        """A gap gets any bin."""
         inner = beside(self.bin_edges_[column][1:-1], cells)
         return namespace(cells).searchsorted(inner, contiguous(as_float64(cells)), side="right")

@@ -12,6 +12,7 @@ from gpudm.backend import Array, to_host
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column
 from gpudm.core.parameters import check_value
+from gpudm.errors import InputError
 from gpudm.preprocessing.base import Step
 
 Codec = Literal["gzip", "bz2"]
@@ -35,10 +36,13 @@ def compress(table: Any, codec: Codec = "gzip") -> Compressed:
     """A data frame or an array as bytes, from which `restore` gives it back exactly."""
     check_value("codec", codec, Codec)
     file, is_frame = io.BytesIO(), hasattr(table, "to_feather")
-    if is_frame:
-        table.to_feather(file, compression="uncompressed")
-    else:
-        np.save(file, to_host(table), allow_pickle=False)
+    try:
+        if is_frame:
+            table.to_feather(file, compression="uncompressed")
+        else:
+            np.save(file, to_host(table), allow_pickle=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The table cannot be stored ({error!s:.200}). Give each column one type.") from None
     data = _CODECS[codec].compress(file.getbuffer(), compresslevel=6)
     return Compressed(data, file.getbuffer().nbytes / len(data), codec, is_frame)
 

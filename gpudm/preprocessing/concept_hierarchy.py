@@ -31,6 +31,7 @@ class ConceptHierarchy(Step):
     mapping : dict, optional
         `child: parent`, `parent: [children]`, or for numbers `name: [from, below]` with null for an open
         end. Intervals may nest. A value with nothing above it stays; a number in no interval is missing.
+        In a run, intervals need `columns` if several columns hold numbers.
     level : name or int, default=1
         The column to roll up to, or the number of steps up.
     """
@@ -106,9 +107,14 @@ class ConceptHierarchy(Step):
         ]
         if not suited or (self.columns is not None and suited != chosen):
             wanted = "numbers" if is_for_numbers else "categories that `mapping` names"
+            hint = "" if is_for_numbers else " Numbers that are codes must be `nominal` under data.types."
             raise InputError(
-                f"The step's columns must hold {wanted}. Check `columns`, and put it before `one_hot`."
+                f"The step's columns must hold {wanted}. Check `columns`, and put it before `one_hot`.{hint}"
             )
+        is_in_run = hasattr(self, "_given_columns")
+        if is_in_run and is_for_numbers and self.columns is None and len(suited) > 1:
+            names = ", ".join(self.columns_[at].name for at in suited)
+            raise InputError(f"The intervals could be meant for any of {names:.200}. Name its `columns`.")
         return suited
 
     def _below_level(self) -> list[int]:
@@ -125,8 +131,8 @@ class ConceptHierarchy(Step):
                 f"level is {self.level!r}, which `order` does not reach. {suggest(self.level, heights)}"
             )
         dropped = set().union(*(below[name] for name in tops))
-        positions_of([*tops, *dropped], self.columns_)  # refuses a misspelt name
-        return [at for at, column in enumerate(self.columns_) if column.name in dropped]
+        positions_of([*tops], self.columns_)  # refuses a misspelt name
+        return positions_of([*dropped], self.columns_)
 
     def _parents(self) -> dict[str, str]:
         parents: dict[str, str] = {}

@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+import warnings
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError, suggest
 
 _LONGEST = 2000
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -97,4 +98,8 @@ def _like(cells: Any, value: Any) -> Any:
             raise ValueError(f"'{cells.name}' holds numbers, and {value!r} is text")
         return (np.datetime64(value) - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
     is_text = cells.dtype.kind == "O" and all(isinstance(one, str) for one in cells.dropna()[:1])
+    # A run's text has its levels, so a fold that merely lacks a rare value raises no doubt.
+    if is_text and hasattr(cells, "cat") and str(value) not in (levels := cells.cat.categories):
+        message = f"`where` names {value!r:.60}, which '{cells.name}' never holds. {suggest(value, levels)}"
+        warnings.warn(message, GpudmWarning, stacklevel=2)
     return str(value) if is_text else value

@@ -16,7 +16,8 @@ from gpudm.preprocessing.bins import BinCount, BinStep
 class KBinsDiscretizer(BinStep):
     """Replace each value by the number of its bin, or by a column of 0 and 1 for each bin.
 
-    The edges come from all rows, not from a sample, and no bin is too narrow to count.
+    The edges come from all rows, not from a sample, and no bin is too narrow to count. A gap stays a
+    gap, or with 'onehot' gives zeros.
     """
 
     n_bins: BinCount = 5
@@ -25,11 +26,14 @@ class KBinsDiscretizer(BinStep):
     def _change(self, tile: Array) -> Array:
         xp = namespace(tile)
         bins = [self._bins_of(tile[:, at], at)[:, None] for at in range(tile.shape[1])]
-        if self.encode == "onehot":
-            bins = [
-                one == arange(len(edges) - 1, one) for one, edges in zip(bins, self.bin_edges_, strict=True)
-            ]
-        return xp.concat(bins, axis=1)
+        is_gap = xp.isnan(tile)
+        if self.encode == "ordinal":
+            return xp.where(is_gap, xp.nan, xp.astype(xp.concat(bins, axis=1), tile.dtype))
+        flags = [
+            (one == arange(len(self.bin_edges_[at]) - 1, one)) & ~is_gap[:, at : at + 1]
+            for at, one in enumerate(bins)
+        ]
+        return xp.concat(flags, axis=1)
 
     def _made(self) -> list[Column]:
         binned = [

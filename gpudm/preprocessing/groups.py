@@ -1,9 +1,15 @@
-"""Means within groups of rows."""
+"""The values that are there: of a column, and their means within groups of rows."""
 
 import math
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64, bincount, gather, segment_sums
+
+
+def without_gaps(cells: Array) -> Array:
+    xp = namespace(cells)
+    is_gap = xp.isnan(cells)
+    return cells[~is_gap] if bool(xp.any(is_gap)) else cells
 
 
 def group_means(table: Array, labels: Array, n_groups: int) -> Array:

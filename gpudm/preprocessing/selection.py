@@ -70,6 +70,7 @@ def select(table: Any, columns: ColumnNames | None = None, where: str | None = N
     """Part of a data frame or an array. In `where`, an array's columns are called `0`, `1` and so on."""
     is_frame = hasattr(table, "iloc")
     named = [Column(str(name)) for name in table.columns] if is_frame else numbered(table.shape[1])
-    kept = list(range(len(named))) if columns is None else positions_of(columns, named)
+    asked = columns if isinstance(columns, list) else [] if columns is None else [columns]
+    kept = [at for one in asked for at in positions_of(one, named)] or list(range(len(named)))
     mask = _meets(where, table, named)
     return table.iloc[mask, kept] if is_frame else take_columns(table[placement_of(table).put(mask)], kept)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.core import Rows, register
+from gpudm.core import ArrayRows, Rows, register
 from gpudm.core.columns import Column
 from gpudm.core.moments import is_constant, mean_and_scale
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.errors import InputError
-from gpudm.preprocessing.base import Step, take_columns
+from gpudm.preprocessing.base import Step, map_columns, take_columns
+from gpudm.preprocessing.groups import without_gaps
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -49,17 +50,20 @@ class Selector(Step, ABC):
 @register("variance_threshold")
 @dataclass(eq=False, repr=False, kw_only=True)
 class VarianceThreshold(Selector):
-    """Keep the columns whose variance exceeds `threshold`. Rounding noise counts as none.
+    """Keep the columns whose variance exceeds `threshold`. Rounding noise counts as none, and so do gaps.
 
     Attributes
     ----------
     variances_ : (d,) float64 array
     """
 
+    allows_missing = True
+
     threshold: NonNegative = 0.0
 
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
-        deviations = np.where(is_constant(rows), 0.0, to_host(mean_and_scale(rows)[1]))
+        has_gaps = np.isnan(rows.frame.low).any()
+        deviations = np.array(map_columns(_deviation, rows)) if has_gaps else _deviations(rows)
         with np.errstate(over="ignore", under="ignore"):
             self.variances_ = deviations**2
         kept = self.variances_ > self.threshold if self.threshold else deviations > 0
@@ -68,6 +72,15 @@ class VarianceThreshold(Selector):
                 f"No variance is above {self.threshold:g} (n_samples={rows.shape[0]}). Lower `threshold`."
             )
         return kept
+
+
+def _deviations(rows: Rows) -> Array:
+    return np.where(is_constant(rows), 0.0, to_host(mean_and_scale(rows)[1]))
+
+
+def _deviation(cells: Array) -> float:
+    known = without_gaps(cells)
+    return float(_deviations(ArrayRows(known[:, None]))[0]) if known.shape[0] else 0.0
 
 
 @register("tree_selection")
@@ -85,5 +98,7 @@ class TreeFeatureSelector(Selector):
         from gpudm.classify.decision_tree import DecisionTreeClassifier
 
         tree = DecisionTreeClassifier(max_depth=self.max_depth).with_columns(self._chosen_columns)
-        used = to_host(tree.fit(rows.whole(), y).feature_importances_) > 0
+        nodes = tree.fit(rows.whole(), y).trees_
+        # Not by importance: a split that gains nothing itself can make way for others.
+        used = np.isin(np.arange(rows.shape[1]), nodes.column[nodes.branches > 0])
         return used if used.any() else ~used

@@ -43,6 +43,15 @@ def test_a_frames_text_is_coded_and_new_rows_get_the_training_codes():
     assert_array_equal(model.transform(new), [[-1, 1, 3], [1, -1, 4]])
 
 
+def test_the_bins_of_pandas_are_levels_and_shuffled_columns_are_named_as_such():
+    frame = pd.DataFrame({"age": pd.cut([15, 3, np.nan], [0, 9, 20]), "fare": [1, 2, 3]})
+    model = Echo().fit(frame)
+    assert model.columns_[0] == Column("age", "ordinal", ("(0, 9]", "(9, 20]"))
+    assert_array_equal(model.transform(frame)[:, 0], [1, 0, np.nan])
+    with pytest.raises(InputError, match="another order"):
+        model.transform(frame[["fare", "age"]])
+
+
 def test_lists_and_text_arrays_are_coded():
     assert_array_equal(Echo().fit([["y", 10], ["x", 9]]).seen_, [[1, 10], [0, 9]])
     assert_array_equal(Echo().fit(np.array([["y", "a"], ["x", "a"]])).seen_, [[1, 0], [0, 0]])

@@ -289,3 +289,43 @@ def test_columns_roll_up(order):
 def test_a_bad_hierarchy_is_refused(settings, words):
     with pytest.raises(InputError, match=words):
         steps.ConceptHierarchy(**settings).fit(PLACES)
+
+
+def test_intervals_are_not_laid_over_every_column_of_numbers():
+    with pytest.raises(InputError, match="any of age, fare"):
+        step = steps.ConceptHierarchy(mapping={"child": [0, 18]})
+        Preparation([step], [Column("age"), Column("fare")]).fit(np.eye(2))
+
+
+def test_an_order_drops_the_columns_that_one_hot_made():
+    rolled = Preparation([OneHotEncoder(), steps.ConceptHierarchy(order="city < country")])
+    rolled.columns = [Column(name, "nominal", ("a", "b")) for name in ("city", "country")]
+    assert [column.name for column in rolled.fit(np.eye(2)).columns] == ["country=a", "country=b"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        steps.KBinsDiscretizer(),
+        steps.KBinsDiscretizer(strategy="uniform"),
+        steps.BinSmoother(n_bins=3, strategy="kmeans"),
+    ],
+    ids=["quantile", "uniform", "smoothing"],
+)
+def test_bins_pass_over_gaps(step):
+    whole, gaps = correlated(40, 2), np.full((3, 2), np.nan)
+    expected = np.r_[gaps, step.fit_transform(whole)]
+    assert_array_equal(step.fit_transform(np.r_[gaps, whole]), expected)
+    assert np.isnan(step.fit_transform(gaps)).all()
+
+
+def test_a_gap_is_in_no_bin_and_adds_no_variance():
+    table = np.array([[1, 5, np.nan], [np.nan, 5, np.nan], [3, np.nan, np.nan]])
+    flags = steps.KBinsDiscretizer(n_bins=2, encode="onehot").fit_transform(table[:, :1])
+    assert flags.tolist() == [[1, 0], [0, 0], [0, 1]]
+    assert steps.VarianceThreshold().fit(table).variances_.tolist() == [1, 0, 0]
+
+
+def test_tree_selection_keeps_both_columns_of_an_exclusive_or():
+    table = np.array([[0, 0, 7], [0, 1, 7], [1, 0, 7], [1, 1, 7]] * 5)
+    assert steps.TreeFeatureSelector().fit(table, table.sum(axis=1) % 2).get_support().tolist() == [1, 1, 0]

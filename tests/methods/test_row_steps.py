@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 
 from gpudm import preprocessing as steps
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError
 
 PEOPLE = pd.DataFrame(
     {
@@ -122,3 +122,12 @@ def test_a_key_may_share_a_name_with_the_report_and_categories_may_differ():
 def test_columns_that_are_spelt_two_ways_are_not_stacked_apart():
     with pytest.raises(InputError, match="'Home town' and another 'home_town'"):
         steps.integrate([{"Home town": ["Ayr"]}, {"home_town": ["Ely"]}])
+
+
+def test_select_gives_the_columns_in_the_order_asked():
+    assert list(steps.select(PEOPLE, ["joined", "age"])) == ["joined", "age"]
+
+
+def test_a_misspelt_category_is_named():
+    with pytest.warns(GpudmWarning, match="'ely', which 'home town' never holds"):
+        steps.select(PEOPLE.astype({"home town": "category"}), where="`home town` not in ['Ayr', 'ely']")
