@@ -1,0 +1,45 @@
+"""The manual's examples run, its links lead somewhere, and its reference is current."""
+
+import re
+import runpy
+import sys
+import types
+from pathlib import Path
+
+import pytest
+import yaml
+
+import gpudm
+from gpudm.core.registry import METHODS
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts/write_reference.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["text"]()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_page_and_its_heading(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+
+
+def test_the_example_of_a_new_method_runs_from_a_config(monkeypatch):
+    page, module = ROOT / "docs/adding-a-method.md", types.ModuleType("centroid")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setitem(METHODS, "centroid_distance", None)  # so that it is taken out again
+    exec(*blocks(page, "python"), vars(module))
+    trials = gpudm.run(yaml.safe_load(*blocks(page, "yaml")))["trials"]
+    assert trials[0]["metrics"]["roc_auc"] == trials[1]["metrics"]["roc_auc"] > 0.6
+    assert module.CentroidDistance(power=2).fit([[0, 0], [6, 8]]).decision_scores_.tolist() == [25, 25]
