@@ -9,13 +9,13 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 from sklearn.utils.validation import check_is_fitted
 
-from gpudm.backend import HOST, Array
+from gpudm.backend import Array
 from gpudm.core import Rows, register
 from gpudm.core.estimator import Findings
 from gpudm.core.parameters import Count, Positive, check_value
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.outlier.loci_scans import ExactScan, GridScan, Settings, ratios
+from gpudm.outlier.loci_scans import ExactScan, GridScan, Settings, highest_ratio, ratios
 from gpudm.outlier.proximity_detector import ProximityDetector
 
 MOST_EXACT_ROWS = 4000
@@ -123,7 +123,7 @@ class LOCI(ProximityDetector):
             )
         own, mean, deviation = _in_counts(np.where(is_read[:, None], readings, math.nan))
         self.mdef_, self.sigma_mdef_ = 1 - own / mean, deviation / mean
-        self._strangest = int(np.argmax(np.where(is_read, ratios(readings), -math.inf)))
+        self._strangest = int(highest_ratio(readings))
         self._largest_score = max(0.0, float(ratios(readings[self._strangest])))
         return rows.place.put(self._score(readings))
 
@@ -142,7 +142,7 @@ class LOCI(ProximityDetector):
         check_is_fitted(self)
         index = self._strangest if index is None else index
         check_value("index", index, Annotated[int, Ge(0), Le(self._scan.n_rows - 1)])
-        readings = self._scan.curve(HOST, int(index))
+        readings = self._scan.curve(int(index))
         readings = readings[~np.isnan(readings[:, 0])]
         own, mean, deviation = _in_counts(readings)
         rows = np.full(len(own), index)

@@ -6,11 +6,11 @@ counts' variance. The radius is NaN where none is admissible.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpudm.backend import Array, Placement, to_host
+from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.neighbors.radius import RadiusSearch
@@ -20,6 +20,8 @@ from gpudm.proximity.metric import Metric
 _QUERIES_IN_A_SWEEP = 384
 _SAMPLE_ROWS = 256
 _EXACT_SUM, _LIMB = 1 << 53, 1 << 21
+
+_Pairs: TypeAlias = tuple[Array, Array, Array]  # ascending distances, and their two ends
 
 
 class Settings(NamedTuple):
@@ -31,6 +33,11 @@ class Settings(NamedTuple):
 def ratios(readings: Array) -> Array:
     """MDEF over its deviation. Where the counts do not vary, both are 0."""
     return readings[..., 3] / np.sqrt(np.maximum(readings[..., 4], 1))
+
+
+def highest_ratio(readings: Array) -> Array:
+    """Its place among the admissible readings of the last axis but one."""
+    return np.argmax(np.where(np.isnan(readings[..., 0]), -math.inf, ratios(readings)), axis=-1)
 
 
 class _Scan:
@@ -54,7 +61,12 @@ class ExactScan(_Scan):
 
     def peaks(self, space: Space) -> Array:
         matrix = to_host(space.tile())
-        return self._sweep_all(self._pairs(matrix), matrix, are_new=False)
+        pairs = self._pairs(matrix)
+        readings = self._sweep_all(pairs, matrix, are_new=False)
+        # A run draws this row's curve, and sorting the pairs again would take a third of the fit's time.
+        row = int(highest_ratio(readings))
+        self._memo = {row: self._curve(pairs, matrix, row)}
+        return readings
 
     def new_peaks(self, place: Placement, block: Array) -> Array:
         space = self._space(place)
@@ -65,17 +77,22 @@ class ExactScan(_Scan):
             [self._sweep_all(pairs, to_host(anchors.distances(piece)), are_new=True) for piece in pieces]
         )
 
-    def curve(self, place: Placement, row: int) -> Array:
-        matrix = to_host(self._space(place).tile())
-        return self._sweep(self._pairs(matrix), matrix[row : row + 1], False, whole_curve=True)
+    def curve(self, row: int) -> Array:
+        if row in self._memo:
+            return self._memo[row]
+        matrix = to_host(self._space(HOST).tile())
+        return self._curve(self._pairs(matrix), matrix, row)
 
-    def _pairs(self, matrix: Array) -> tuple[Array, Array, Array]:
+    def _curve(self, pairs: _Pairs, matrix: Array, row: int) -> Array:
+        return self._sweep(pairs, matrix[row : row + 1], False, whole_curve=True)
+
+    def _pairs(self, matrix: Array) -> _Pairs:
         alpha, _, r_max = self.settings
         places = np.flatnonzero(np.triu(matrix <= r_max, 1))
         distances, firsts, seconds = _ascending(matrix, places)
         return distances / alpha, firsts, seconds
 
-    def _sweep_all(self, pairs: tuple[Array, Array, Array], distances: Array, are_new: bool) -> Array:
+    def _sweep_all(self, pairs: _Pairs, distances: Array, are_new: bool) -> Array:
         m = len(distances)
         tasks = thread_count() * math.ceil(m / (_QUERIES_IN_A_SWEEP * thread_count()))
         blocks = spans(m, 32 * math.ceil(m / (32 * tasks)))
@@ -83,9 +100,7 @@ class ExactScan(_Scan):
             parallel_map(lambda span: self._sweep(pairs, distances[slice(*span)], are_new), blocks)
         )
 
-    def _sweep(
-        self, pairs: tuple[Array, Array, Array], distances: Array, are_new: bool, whole_curve: bool = False
-    ) -> Array:
+    def _sweep(self, pairs: _Pairs, distances: Array, are_new: bool, whole_curve: bool = False) -> Array:
         from gpudm.kernels.loci_sweep import sweep
 
         events = _ascending(distances, np.flatnonzero(distances <= self.settings.r_max))
@@ -95,7 +110,7 @@ class ExactScan(_Scan):
         return out
 
 
-def _ascending(matrix: Array, places: Array) -> tuple[Array, Array, Array]:
+def _ascending(matrix: Array, places: Array) -> _Pairs:
     """The values at flat places, sorted, with their rows and columns."""
     values = matrix.take(places)
     order = np.argsort(values)
@@ -119,8 +134,8 @@ class GridScan(_Scan):
         search, points = RadiusSearch.of(self._space(place)), self._metric.embed(block)
         return self._read(place, search, points, self._own_counts(search, points) + 1, are_new=True)
 
-    def curve(self, place: Placement, row: int) -> Array:
-        distances = to_host(self._space(place).tile(slice(row, row + 1)))[0]
+    def curve(self, row: int) -> Array:
+        distances = to_host(self._space(HOST).tile(slice(row, row + 1)))[0]
         held = (
             self._counts[distances <= radius, at].astype(np.int64) for at, radius in enumerate(self.radii)
         )
@@ -142,7 +157,7 @@ class GridScan(_Scan):
         def highest(own: Array, both: Array, squares: Array) -> Array:
             totals, sizes = np.divmod(both, self.n_rows + 1)
             readings = self._readings(own, sizes, totals, squares, are_new)
-            best = np.argmax(np.where(np.isnan(readings[..., 0]), -math.inf, ratios(readings)), axis=1)
+            best = highest_ratio(readings)
             return readings[np.arange(len(best)), best]
 
         counts = self._counts.astype(np.int64)

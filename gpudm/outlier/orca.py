@@ -7,7 +7,8 @@ import numpy as np
 from gpudm.core import register
 from gpudm.outlier.top_search import Hunt, TopSearch
 
-_FIRST_STRETCH = 512
+_LEAST_STRETCH = 256
+_MOST_STRETCHES = 3
 _GROWTH = 8
 
 
@@ -27,10 +28,9 @@ class ORCA(TopSearch):
 
     def _hunt(self, hunt: Hunt, generator: np.random.Generator) -> None:
         order = generator.permutation(len(hunt.scores))
-        stretches, length = [], _FIRST_STRETCH * (1 + hunt.k // 16)
-        while _GROWTH * length < len(order):
-            stretches.append(hunt.among(order[:length]))
-            length *= _GROWTH
+        lengths = [len(order) // (4 * _GROWTH**step) for step in range(_MOST_STRETCHES)]
+        least = max(_LEAST_STRETCH, 8 * hunt.k)
+        stretches = [hunt.among(order[:length]) for length in reversed(lengths) if length >= least]
         start, stop = 0, hunt.first_batch
         while len(block := order[start:stop]):
             for not_abandoned in stretches:

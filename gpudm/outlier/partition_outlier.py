@@ -8,8 +8,9 @@ from annotated_types import Ge, Le
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import map_tiles
-from gpudm.backend.ops import column_range
 from gpudm.core import register
+from gpudm.kernels.column_range import column_range
+from gpudm.kernels.dispatch import choose_body, use_body
 from gpudm.kernels.pairwise import norm
 from gpudm.outlier.top_search import Hunt, TopSearch, members_of, rough_clusters
 
@@ -40,7 +41,9 @@ class PartitionOutlier(TopSearch):
         labels, squares = rough_clusters(hunt.points, self.n_partitions, generator)
         partitions = members_of(labels)
         sizes = np.array([hunt.copies[nodes].sum() for nodes in partitions])
-        boxes = hunt.place.xp.stack([hunt.place.xp.stack(column_range(hunt.take(one))) for one in partitions])
+        xp = hunt.place.xp
+        with use_body(choose_body(hunt.points)):  # many small partitions are no small job
+            boxes = xp.stack([xp.stack(column_range(hunt.take(nodes))) for nodes in partitions])
         lower, upper = _bounds(to_host(boxes).astype(np.float64), sizes, hunt.k, hunt.p).T
         if hunt.wanted <= sizes.sum():
             hunt.raise_radius(-float(_at_count(-lower[None, :], sizes, hunt.wanted)[0]))

@@ -14,7 +14,7 @@ from gpudm.core.parameters import Count
 from gpudm.kernels.pairwise import norm
 from gpudm.outlier.top_search import Hunt, TopSearch, members_of, rough_clusters
 
-_MOST_BRANCHES = 64
+_MOST_BRANCHES = 48
 _AXIS_SAMPLE = 32
 _POWER_STEPS = 4
 
@@ -54,7 +54,7 @@ class RBRP(TopSearch):
             if len(nodes) <= self.bin_size:
                 bins.append(nodes)
                 continue
-            count = min(_MOST_BRANCHES, 2 * math.ceil(len(nodes) / self.bin_size))
+            count = min(_MOST_BRANCHES, math.ceil(4 * len(nodes) / self.bin_size))
             groups = members_of(rough_clusters(hunt.take(nodes), count, generator)[0])
             pending += [nodes[group] for group in groups] if len(groups) > 1 else np.array_split(nodes, 2)
         return bins

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
-from gpudm.backend.ops import gather, order_statistics
+from gpudm.backend.ops import gather
 from gpudm.cluster.lloyd import Lloyd
 from gpudm.core import Rows, Seed, host_generator
 from gpudm.core.rows import ArrayRows
@@ -24,9 +24,8 @@ from gpudm.outlier.knn_distance import KNNDistance
 _USUAL_TOP_N = 30
 # Rows are ruled out only this far below the cutoff, so that neither a tie nor rounding loses one.
 _MARGIN = 1 - 1e-9
-_LEAST_BATCH = 128
-_SAMPLED_PER_CENTRE = 24
-_LLOYD_ROUNDS = 3
+_SAMPLED_PER_CENTRE = 16
+_LLOYD_ROUNDS = 2
 
 
 class Hunt:
@@ -40,7 +39,7 @@ class Hunt:
     ) -> None:
         self.points, self.copies, self.k, self.p = index.nodes, to_host(index.copies), k, search.p
         self.place, self.wanted = index.place, wanted
-        self.first_batch = max(_LEAST_BATCH, wanted + min(3 * wanted, 1024))
+        self.first_batch = wanted + math.isqrt(index.n_nodes)
         self.cutoff = self.radius = 0.0
         self.scores = np.zeros(index.n_nodes)
         self._index, self._search, self._summarise = index, search, summarise
@@ -169,6 +168,7 @@ class TopSearch(KNNDistance):
             hunt.hold_cutoff(float(self.threshold))
         if index.n_nodes > 1:
             self._hunt(hunt, host_generator(self.random_state))
+        self._cutoff = hunt.cutoff
         return index.per_row(index.place.put(np.where(hunt.scores >= hunt.cutoff, hunt.scores, 0.0)))
 
     def _rows_wanted(self, n_rows: int) -> int:
@@ -178,7 +178,7 @@ class TopSearch(KNNDistance):
         return min((self.top_n or _USUAL_TOP_N) + 1, n_rows)
 
     def _own_threshold(self, scores: Array) -> float:
-        return order_statistics(scores, [scores.shape[0] - self._rows_wanted(scores.shape[0])])[0]
+        return self._cutoff
 
     def _own_flags(self, scores: Array) -> Array:
         """Among equal scores, the first rows."""

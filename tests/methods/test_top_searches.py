@@ -17,10 +17,9 @@ every_search = pytest.mark.parametrize("search", SEARCHES)
 
 
 @pytest.fixture(autouse=True)
-def _small_batches(monkeypatch):
+def _short_stretches(monkeypatch):
     """So that small tables go through every stage."""
-    monkeypatch.setattr(top_search, "_LEAST_BATCH", 4)
-    monkeypatch.setattr(orca, "_FIRST_STRETCH", 16)
+    monkeypatch.setattr(orca, "_LEAST_STRETCH", 16)
 
 
 def draw(kind, n=500, seed=0):
