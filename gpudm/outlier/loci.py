@@ -28,7 +28,7 @@ _MOST_REPORTED_RADII = 400
 @register("loci")
 @dataclass(eq=False, repr=False)
 class LOCI(ProximityDetector):
-    """How many standard deviations a row's density lies below its neighbours', at the radius of most.
+    """The most standard deviations by which a row's density lies below its neighbours', at any radius.
 
     At a radius r, c counts the rows within alpha r of a row. With its mean and deviation over the rows
     within r, MDEF is 1 - c / mean, and the score is the largest MDEF / (deviation / mean), or 0.

@@ -10,6 +10,7 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "canvas": ("to_png", "to_svg"),
     "reachability": ("reachability_plot",),
     "merge_tree": ("dendrogram",),
+    "loci": ("loci_plot",),
     **{f"describing.{module}": names for module, names in describing.MODULES.items()},
     "curves": ("both_curves", "pr_curve", "roc_curve"),
     "tree": ("importance_plot", "tree_plot"),

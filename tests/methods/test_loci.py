@@ -9,7 +9,7 @@ from gpudm.core.sharing import share_work
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.outlier import loci, loci_scans
 from gpudm.outlier.loci import LOCI
-from gpudm.plots.loci import loci_plot
+from gpudm.plots import loci_plot
 from tests.support import distance_oracles as oracles
 from tests.support.reference import expected, read_elki
 
