@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend import Array, Placement, namespace, placement_of, to_host
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.classify.base import Classifier, Target
 from gpudm.classify.linear_objective import Columns
@@ -32,6 +32,9 @@ class LinearClassifier(Classifier):
 
     @abstractmethod
     def _solve(self, rows: Rows, target: Target) -> tuple[Columns, Solution]: ...
+
+    def can_stream(self, place: Placement) -> bool:
+        return True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         super().fit(X, y, sample_weight)

@@ -1,8 +1,6 @@
 """Expectation maximisation for a Gaussian mixture."""
 
 import math
-from collections import defaultdict
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +11,8 @@ from gpudm.backend.ops import as_float64, bincount, gather
 from gpudm.backend.threads import spans
 from gpudm.cluster.covariance import CovarianceType, squares, variances, whiten, with_variances
 from gpudm.core import Rows
-from gpudm.core.rows import join, part_of
+from gpudm.core.rows import Memos, part_of
 from gpudm.errors import InputError
-from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import EStep, Gaussians, Moments
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.rounding import FLOAT32, FLOAT64, SUM_TOLERANCE
@@ -45,7 +42,7 @@ class EM:
     def __init__(self, rows: Rows, kind: CovarianceType, ridge: float) -> None:
         self._rows, self._kind, self._ridge = rows, kind, ridge
         self._xp, self._dtype = rows.place.xp, _dtype_of(rows)
-        self.memos: dict[int, Memo] = defaultdict(dict)
+        self.memos = rows.memos()
         self._level = 0  # in _RELATIVE_RIDGES. It only rises within a run, so that the objective settles.
 
     def start_from(self, labels: Array, centres: Array) -> Estimate:
@@ -54,18 +51,18 @@ class EM:
         self._level, frame = 0, rows.frame.for_sums()
 
         def sums_of(offset: int, block: Array) -> Array:
-            self.memos[offset]["labels"] = part_of(labels, offset, block)
-            return grouped_sums(block, self.memos[offset]["labels"], k, frame)
+            self.memos[offset]["labels"] = own = part_of(labels, offset, block)
+            return grouped_sums(block, own, k, frame)
 
         sums = rows.add_up(sums_of)
         filled = sums[:, COUNT:] > 0
         means = rows.place.put(frame.origin) + sums[:, :WEIGHT] / xp.where(filled, sums[:, COUNT:], 1.0)
         anchors = xp.where(filled, means, centres)
-        moments = self._of_labels(anchors)
+        moments = self._of_labels(labels, anchors)
         # The sums round a mean, and a huge value's last digit may be more than its group's spread.
         _, means, covariances = self._maximise(moments, anchors)
         if xp.any(variances(squares(self._kind, means - anchors)) > variances(covariances)):
-            moments, anchors = self._of_labels(means), means
+            moments, anchors = self._of_labels(labels, means), means
         return self._maximise_surely(moments, anchors)
 
     def run(self, estimate: Estimate, max_iter: int, tol: float, last_bound: float = -math.inf) -> Solution:
@@ -77,9 +74,11 @@ class EM:
         return Solution(estimate, bounds[1:], converged, _RELATIVE_RIDGES[self._level])
 
     def _expect(self, step: EStep) -> tuple[Array, Moments]:
-        parts = self._rows.map(lambda offset, block: step.statistics(block, self.memos[offset]))
-        totals, moments = zip(*parts, strict=True)
-        return sum(totals) / self._rows.shape[0], reduce(_add, moments)
+        total, moments = self._rows.fold(
+            lambda offset, block: step.statistics(block, self.memos[offset]),
+            lambda left, right: (left[0] + right[0], _add(left[1], right[1])),
+        )
+        return total / self._rows.shape[0], moments
 
     def _iterate(self, old: Estimate) -> tuple[Estimate, float]:
         """One E-step and M-step; both again, exactly and about the new means, if they lost digits."""
@@ -128,10 +127,11 @@ class EM:
             "infinite. Raise reg_covar, for example to 1e-6."
         )
 
-    def _of_labels(self, anchors: Array) -> Moments:
+    def _of_labels(self, labels: Array, anchors: Array) -> Moments:
         """The moments when every row belongs wholly to its label."""
-        parts = self._rows.map(lambda at, block: self._of_groups(block, self.memos[at]["labels"], anchors))
-        return reduce(_add, parts)
+        return self._rows.fold(
+            lambda offset, block: self._of_groups(block, part_of(labels, offset, block), anchors), _add
+        )
 
     def _of_groups(self, block: Array, labels: Array, anchors: Array) -> Moments:
         xp, place = self._xp, self._rows.place
@@ -157,11 +157,12 @@ class EM:
         return Moments(as_float64(counts), xp.stack(firsts), stacked)
 
 
-def score_rows(gaussians: Gaussians, rows: Rows, memos: dict[int, Memo] | None = None) -> tuple[Array, Array]:
+def score_rows(gaussians: Gaussians, rows: Rows, memos: Memos | None = None) -> tuple[Array, Array]:
     """Log densities and labels. `memos` are those of an `EM` on the same rows."""
     step = EStep(gaussians, rows.frame, _dtype_of(rows))
-    parts = rows.map(lambda offset, block: step.scores(block, memos[offset] if memos else {}))
-    densities, labels = (join(list(part)) for part in zip(*parts, strict=True))
+    densities, labels = rows.collect_each(
+        lambda offset, block: step.scores(block, {} if memos is None else memos[offset])
+    )
     return densities, labels
 
 

@@ -99,6 +99,9 @@ class GaussianMixture(DensityMixin, Estimator):
         side = n_features if self.covariance_type in ("full", "tied") else 1
         return _COPIES_OF_COVARIANCES * 8 * self.n_components * n_features * side
 
+    def can_stream(self, place: Placement) -> bool:
+        return True
+
     def fit(self, X: Any, y: Any = None) -> Self:
         if sparse.issparse(X):
             raise InputError("GaussianMixture does not fit sparse input. Pass X.toarray().")

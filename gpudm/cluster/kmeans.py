@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from gpudm.backend import Array
+from gpudm.backend import Array, Placement
 from gpudm.backend.ops import as_float64, bincount
 from gpudm.cluster.lloyd import Lloyd
 from gpudm.cluster.seeding import kmeans_plus_plus, random_rows
@@ -67,6 +67,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         wanted = (self.n_clusters, n_features)
         if not isinstance(self.init, str) and (shape := as_rows(self.init).shape) != wanted:
             raise InputError(f"init has shape {shape}. Give one row for each cluster: {wanted}.")
+
+    def can_stream(self, place: Placement) -> bool:
+        return True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         with self._fitting(X) as job:

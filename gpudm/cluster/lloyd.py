@@ -1,14 +1,12 @@
 """Lloyd's iteration for k-means."""
 
 import math
-from collections import defaultdict
 from typing import NamedTuple
 
 from gpudm.backend import Array, read_later
 from gpudm.backend.ops import as_float64, gather, scatter, smallest
 from gpudm.core import Rows
-from gpudm.core.rows import join, part_of
-from gpudm.kernels.dispatch import Memo
+from gpudm.core.rows import part_of
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
@@ -31,13 +29,13 @@ class Lloyd:
         self._origin = rows.place.put(self._sum_frame.origin)
         # A huge value that left a cluster would take the small ones' digits with it.
         self._sums_can_follow = frame.spread < 1e12 * frame.resolution
-        self._memos: dict[int, Memo] = defaultdict(dict)
+        self._memos, self._assignments = rows.memos(), 0
         self._mean_variance: float | None = None
 
     def run(self, centres: Array, max_iter: int, tol: float) -> Solution:
         """Stops when the centres' squared moves add up to `tol` times the mean column variance, or less."""
         xp = self._rows.place.xp
-        labels, sums = self._assign(centres, None)
+        sums = self._assign(centres, is_fresh=True)
         tolerance = tol * self._variance(sums) if tol else 0.0
         n_iter, converged = 0, False
         while n_iter < max_iter and not converged:
@@ -45,33 +43,45 @@ class Lloyd:
             moved = self._means(sums, centres)
             status = read_later(xp.stack([xp.sum((moved - centres) ** 2), xp.min(sums[:, COUNT])]))
             # The next assignment is needed whether or not this was the last move, so it starts at once.
-            new_labels, change = self._assign(moved, labels if self._sums_can_follow else None)
+            new_sums = self._assign(moved, is_fresh=not self._sums_can_follow)
             shift, smallest_cluster = status()
             if smallest_cluster == 0:
-                moved = self._refill(centres, labels, sums)
+                moved = self._refill(centres, sums)
                 shift = float(xp.sum((moved - centres) ** 2))
-                new_labels, sums = self._assign(moved, None)
-            else:
-                sums = sums + change if self._sums_can_follow else change
-            centres, labels, converged = moved, new_labels, bool(shift <= tolerance)
-        squares = self._squares(centres, labels)
-        inertia = xp.sum(squares if self._weights is None else squares * self._weights)
-        return Solution(centres, join(list(labels.values())), float(inertia), n_iter, converged)
+                new_sums = self._assign(moved, is_fresh=True)
+            centres, sums, converged = moved, new_sums, bool(shift <= tolerance)
+        labels = self._latest_labels(centres)
+        return Solution(centres, labels, float(self._inertia(centres, labels)), n_iter, converged)
 
-    def _assign(self, centres: Array, previous: dict[int, Array] | None) -> tuple[dict[int, Array], Array]:
-        """Labels by block offset, and the clusters' sums or, given `previous`, the change in them."""
-        labels = {}
+    def _assign(self, centres: Array, is_fresh: bool) -> Array:
+        """The clusters' sums. A block that remembers its last ones reads only the rows that moved."""
+        self._assignments += 1
+        number, k = self._assignments, centres.shape[0]
 
         def statistics(offset: int, block: Array) -> Array:
             memo, weights = self._memos[offset], part_of(self._weights, offset, block)
-            labels[offset] = nearest_centre(block, centres, self._frame, memo)
-            before = None if previous is None else previous[offset]
-            k = centres.shape[0]
-            return grouped_sums(
-                block, labels[offset], k, self._sum_frame, weights=weights, previous=before, memo=memo
+            labels = nearest_centre(block, centres, self._frame, memo)
+            _, before, sums = memo.pop("assigned", (0, None, None))
+            before = None if is_fresh or sums is None else before
+            change = grouped_sums(
+                block, labels, k, self._sum_frame, weights=weights, previous=before, memo=memo
             )
+            sums = change if before is None else sums + change
+            # Kept for each of many blocks, the sums must not outweigh the labels.
+            is_light = block.shape[0] == self._rows.shape[0] or math.prod(sums.shape) <= block.shape[0]
+            memo["assigned"] = number, labels, sums if is_light else None
+            return sums
 
-        return labels, self._rows.add_up(statistics)
+        return self._rows.add_up(statistics)
+
+    def _latest_labels(self, centres: Array) -> Array:
+        number = self._assignments
+
+        def of_block(offset: int, block: Array) -> Array:
+            latest, labels, _ = self._memos[offset].get("assigned", (0, None, None))
+            return labels if latest == number else nearest_centre(block, centres, self._frame)
+
+        return self._rows.collect(of_block)
 
     def _means(self, sums: Array, fallback: Array) -> Array:
         xp = self._rows.place.xp
@@ -79,25 +89,36 @@ class Lloyd:
         weights = xp.where(filled, sums[:, WEIGHT:COUNT], 1.0)
         return xp.where(filled, self._origin + sums[:, :WEIGHT] / weights, fallback)
 
-    def _squares(self, centres: Array, labels: dict[int, Array]) -> Array:
-        return self._rows.collect(lambda offset, block: squares_to_own_centre(block, centres, labels[offset]))
+    def _inertia(self, centres: Array, labels: Array | None) -> Array:
+        """Without labels, about the first centre."""
+        xp = self._rows.place.xp
+
+        def of_block(offset: int, block: Array) -> Array:
+            own, weights = part_of(labels, offset, block), part_of(self._weights, offset, block)
+            own = xp.zeros_like(block[:, 0], dtype=xp.int32) if own is None else own
+            squares = squares_to_own_centre(block, centres, own)
+            return xp.sum(squares if weights is None else squares * weights)
+
+        return self._rows.add_up(of_block)
 
     def _variance(self, sums: Array) -> float:
         if self._mean_variance is None:
             xp = self._rows.place.xp
             total = xp.sum(sums, axis=0, keepdims=True)
             mean = self._origin + total[:, :WEIGHT] / total[0, WEIGHT]
-            everyone = {offset: xp.zeros_like(block[:, 0], dtype=xp.int32) for offset, block in self._rows}
-            squares = self._squares(mean, everyone)
-            weighted = xp.sum(squares if self._weights is None else squares * self._weights)
-            self._mean_variance = float(weighted / total[0, WEIGHT]) / self._rows.shape[1]
+            self._mean_variance = float(self._inertia(mean, None) / total[0, WEIGHT]) / self._rows.shape[1]
         return self._mean_variance
 
-    def _refill(self, centres: Array, labels: dict[int, Array], sums: Array) -> Array:
+    def _refill(self, centres: Array, sums: Array) -> Array:
         """The means after each empty cluster takes one of the rows furthest from their centres."""
         xp = self._rows.place.xp
         empty = xp.nonzero(sums[:, COUNT] == 0)[0]
-        squares = self._squares(centres, labels)
+
+        def nearest(_: int, block: Array) -> tuple[Array, Array]:
+            own = nearest_centre(block, centres, self._frame)
+            return own, squares_to_own_centre(block, centres, own)
+
+        labels, squares = self._rows.collect_each(nearest)
         if self._weights is not None:
             squares = xp.where(self._weights > 0, squares, 0.0)
         far = smallest(-squares[None, :], empty.shape[0])[0, :]
@@ -110,8 +131,7 @@ class Lloyd:
         far = gather(far, xp.nonzero(gather(squares, far) > xp.sum(noise * noise, axis=1))[0])
         if far.shape[0] == 0:
             return self._means(sums, centres)
-        everyone = join(list(labels.values()))
-        relabelled = scatter(xp.asarray(everyone, copy=True), far, xp.astype(empty[: far.shape[0]], xp.int32))
+        relabelled = scatter(labels, far, xp.astype(empty[: far.shape[0]], xp.int32))
 
         def statistics(offset: int, block: Array) -> Array:
             own, weights = part_of(relabelled, offset, block), part_of(self._weights, offset, block)

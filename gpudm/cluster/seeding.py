@@ -1,13 +1,15 @@
 """Starting centres."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.ops import arange, as_float64, gather, row_at
 from gpudm.core import Rows
-from gpudm.core.rows import join
+from gpudm.core.rows import join, part_of
+from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.seed_distances import CHUNK, seed_distances
 
 
@@ -32,47 +34,107 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
     """
     xp = rows.place.xp
     draws = rows.place.put(1 - generator.random((count, 2 + int(math.log(count)), 1)))
-    centres = [random_rows(rows, 1, weights, generator)]
+    chunks = _chunks_of(rows)
+    nearness = (_Nearness if chunks.n_blocks == 1 else _BlockNearness)(rows, weights, chunks)
+    candidates, centres = random_rows(rows, 1, weights, generator), []
+    for step in range(1, count + 1):
+        costs = nearness.try_out(candidates)
+        best = xp.argmin(xp.sum(costs, axis=1), keepdims=True)
+        centres.append(gather(candidates, best))
+        nearness.accept(best, centres[-1])
+        if step < count:
+            drawn, remainders = _locate(gather(costs, best), draws[step, ...])
+            chosen = gather(chunks.starts, drawn) + _locate(nearness.odds(drawn), remainders)[0]
+            candidates = as_float64(rows.take(chosen))
+    return xp.concat(centres)
 
-    # Per-row arrays hold each block padded with zeros to whole chunks.
-    blocks = rows.map(lambda offset, block: (offset, offset + block.shape[0]))
-    chunk_starts = [np.arange(start, stop, CHUNK) for start, stop in blocks]
-    ends = CHUNK * np.cumsum([len(starts) for starts in chunk_starts])
-    slots = {
-        int(starts[0]): slice(int(end) - CHUNK * len(starts), int(end))
-        for starts, end in zip(chunk_starts, ends, strict=True)
-    }
-    first_row_of_chunk = rows.place.put(np.concatenate(chunk_starts))
 
-    def padded(values: Array) -> Array:
-        zeros = xp.zeros(CHUNK, dtype=xp.float64, device=values.device)
-        return xp.concat(
-            [part for start, stop in blocks for part in (values[start:stop], zeros[: (start - stop) % CHUNK])]
+class _Chunks(NamedTuple):
+    """The runs of rows whose costs the kernel sums. A block's last one may be short."""
+
+    n_blocks: int
+    starts: Array
+    stops: Array
+
+
+def _chunks_of(rows: Rows) -> _Chunks:
+    starts = rows.map(lambda offset, block: np.arange(offset, offset + block.shape[0], CHUNK))
+    edges = rows.place.put(np.concatenate([*starts, [rows.shape[0]]]))
+    return _Chunks(len(starts), edges[:-1], edges[1:])
+
+
+def _padded(values: Array) -> Array:
+    """With zeros, to whole chunks."""
+    xp = namespace(values)
+    return xp.concat([values, xp.zeros(-values.shape[0] % CHUNK, dtype=values.dtype, device=values.device)])
+
+
+def _unreached(table: Array) -> Array:
+    xp = namespace(table)
+    return _padded(xp.full(table.shape[:1], math.inf, dtype=xp.float64, device=table.device))
+
+
+class _Nearness:
+    """Each row's squared distance to the nearest centre so far, for a table in one block."""
+
+    def __init__(self, rows: Rows, weights: Array | None, chunks: _Chunks) -> None:
+        self._table, self._weights = rows.whole(), None if weights is None else _padded(weights)
+        self._closest = _unreached(self._table)
+
+    def try_out(self, candidates: Array) -> Array:
+        """What each chunk would cost with each candidate."""
+        self._lowered, costs = seed_distances(self._table, candidates, self._closest, self._weights)
+        return costs
+
+    def accept(self, best: Array, centre: Array) -> None:
+        self._closest = row_at(self._lowered, best)
+
+    def odds(self, chunks: Array) -> Array:
+        """The costs of these chunks' rows."""
+        within = chunks[:, None] * CHUNK + arange(CHUNK, chunks)
+        return gather(self._closest, within) * (
+            1.0 if self._weights is None else gather(self._weights, within)
         )
 
-    closest = padded(xp.full(rows.shape[:1], math.inf, dtype=xp.float64, device=draws.device))
-    slot_weights = None if weights is None else padded(weights)
 
-    def try_out(candidates: Array) -> tuple[Array, Array, Array]:
-        def of_block(offset: int, block: Array) -> tuple[Array, Array]:
-            own = slots[offset]
-            return seed_distances(
-                block, candidates, closest[own], None if slot_weights is None else slot_weights[own]
-            )
+class _BlockNearness:
+    """The same without every candidate's distances, which would outweigh a block: the winner's are redone."""
 
-        lowered, costs = (join(list(parts), axis=1) for parts in zip(*rows.map(of_block), strict=True))
-        best = xp.argmin(xp.sum(costs, axis=1), keepdims=True)
-        return gather(candidates, best), row_at(lowered, best), gather(costs, best)
+    def __init__(self, rows: Rows, weights: Array | None, chunks: _Chunks) -> None:
+        self._rows, self._weights, self._chunks, self._frame = rows, weights, chunks, rows.frame
+        self._memos, self._centres = rows.memos(for_kernels=False), list[Array]()
 
-    _, closest, costs = try_out(centres[0])
-    for step in range(1, count):
-        chunks, remainders = _locate(costs, draws[step, ...])
-        within = chunks[:, None] * CHUNK + arange(CHUNK, chunks)
-        odds = gather(closest, within) * (1.0 if slot_weights is None else gather(slot_weights, within))
-        chosen = gather(first_row_of_chunk, chunks) + _locate(odds, remainders)[0]
-        centre, closest, costs = try_out(as_float64(rows.take(chosen)))
-        centres.append(centre)
-    return xp.concat(centres)
+    def try_out(self, candidates: Array) -> Array:
+        def of_block(offset: int, block: Array) -> Array:
+            memo, weights = self._memos[offset], part_of(self._weights, offset, block)
+            count, closest = memo.pop("closest", (-2, None))
+            if not self._centres:
+                closest = _unreached(block)
+            elif count == len(self._centres) - 1:
+                closest = seed_distances(block, self._centres[-1], closest, None)[0][0, :]
+            else:
+                closest = _padded(self._squares(block))
+            memo["closest"] = len(self._centres), closest
+            return seed_distances(block, candidates, closest, None if weights is None else _padded(weights))[
+                1
+            ]
+
+        return join(self._rows.map(of_block), axis=1)
+
+    def accept(self, best: Array, centre: Array) -> None:
+        self._centres.append(centre)
+
+    def _squares(self, table: Array) -> Array:
+        centres = join(self._centres)
+        return squares_to_own_centre(table, centres, nearest_centre(table, centres, self._frame))
+
+    def odds(self, chunks: Array) -> Array:
+        xp, stops = namespace(chunks), gather(self._chunks.stops, chunks)[:, None]
+        within = gather(self._chunks.starts, chunks)[:, None] + arange(CHUNK, chunks)
+        indices = xp.reshape(xp.minimum(within, stops - 1), (-1,))
+        costs = self._squares(self._rows.take(indices))
+        costs = costs if self._weights is None else costs * gather(self._weights, indices)
+        return xp.where(within < stops, xp.reshape(costs, within.shape), 0.0)
 
 
 def _locate(odds: Array, shares: Array) -> tuple[Array, Array]:

@@ -66,6 +66,10 @@ class Estimator(BaseEstimator):
         """Bytes, beyond the table, that no tile size can shrink. A run refuses a trial past its budget."""
         return 0
 
+    def can_stream(self, place: Placement) -> bool:
+        """Whether `fit` reads its rows in blocks there, and so takes a table too large for memory."""
+        return False
+
     def needs(self) -> list[Need]:
         """What `fit` will ask `gpudm.core.sharing.shared` for."""
         return []
@@ -110,7 +114,7 @@ class Estimator(BaseEstimator):
         home = X.place if isinstance(X, Rows) else placement_of(X)
         place = home if isinstance(X, Rows) else place or self._placement(home)
         given, columns = X, getattr(self, "_given_columns" if reset else "columns_", None)
-        if self.wants_categories():
+        if self.wants_categories() and not isinstance(X, Rows):
             X, columns = code_categories(X, columns)
         with place.activate():
             rows = self._as_rows(X, place)

@@ -26,6 +26,7 @@ class Metric:
     function: Callable[..., float]
     options: tuple[str, ...] = ()  # keyword arguments that a trial supplies where it has them
     by_default: bool = True  # measured when the config lists no metrics
+    streams: bool = False  # it reads its features in blocks
     # The metric for many values of its last input at once, at less cost; NaN where it is undefined.
     together: Callable[..., list[float]] | None = None
 

@@ -1,5 +1,6 @@
 """Rows come in blocks, so that a table in memory, a large file and a cluster differ only in the source."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -51,12 +52,22 @@ class Rows(ABC):
         """Where passes keep what they know of each block. Any entry may be lost, which costs only time."""
         return defaultdict(dict)
 
+    def fold(
+        self, statistics: Callable[[int, Array], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """One pass whose results are merged in block order."""
+        return reduce(merge, self.map(statistics))
+
     def add_up(self, statistics: Callable[[int, Array], Array]) -> Array:
-        return reduce(lambda total, part: total + part, self.map(statistics))
+        return self.fold(statistics, operator.add)
 
     def collect(self, per_row: Callable[[int, Array], Array]) -> Array:
         """One pass whose results have an entry for each row."""
         return join(self.map(per_row))
+
+    def collect_each(self, per_row: Callable[[int, Array], tuple[Array, ...]]) -> list[Array]:
+        """As `collect`, for several results."""
+        return [join(list(parts)) for parts in zip(*self.map(per_row), strict=True)]
 
     def whole(self) -> Array:
         """All rows as one array, for methods that cannot work in blocks."""

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
+from gpudm.backend.memory import is_worth_spilling
 from gpudm.core.estimator import Estimator
 from gpudm.core.files import replacing
 from gpudm.errors import InputError
@@ -168,9 +169,10 @@ def _read_array(folder: Path, name: str) -> Array:
     if not re.fullmatch(r"[0-9a-f]{32}\.npy", name):
         raise ValueError(f"{name!r:.60} is no array's name")
     try:
-        array = np.load(folder / name, allow_pickle=False)
+        is_large = is_worth_spilling((folder / name).stat().st_size)
+        array = np.load(folder / name, mmap_mode="r" if is_large else None, allow_pickle=False)
         if isinstance(array, np.ndarray) and name.startswith(_digest(array)):
-            return array
+            return np.asarray(array)
     except (OSError, ValueError, EOFError, MemoryError):
         pass
     raise InputError(

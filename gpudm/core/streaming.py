@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import HOST, Array, Placement, to_host
-from gpudm.backend.memory import block_rows, is_worth_spilling, map_rows, require
+from gpudm.backend.memory import block_rows, is_worth_spilling, map_rows, require, zeros
 from gpudm.backend.spill import spilled
 from gpudm.backend.threads import spans
 from gpudm.backend.upload import uploaded
-from gpudm.core.rows import Memos, Rows, frame_of, join, sample_positions
+from gpudm.core.rows import Memos, Result, Rows, frame_of, join, sample_positions
+from gpudm.errors import InputError
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
+
+
+class WholeTableError(InputError):
+    """Something needs at once a table that only fits in blocks."""
 
 
 class StreamedRows(Rows):
@@ -48,6 +53,22 @@ class StreamedRows(Rows):
         """On a GPU, kernels would keep a rounded copy of every block."""
         return _Forgetful() if for_kernels and self.place.is_gpu else super().memos()
 
+    def fold(
+        self, statistics: Callable[[int, Array], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return reduce(merge, itertools.starmap(statistics, self))
+
+    def collect_each(self, per_row: Callable[[int, Array], tuple[Array, ...]]) -> list[Array]:
+        if self.place != HOST:
+            return super().collect_each(per_row)
+        wholes: list[Array] = []
+        for offset, block in self:
+            parts = per_row(offset, block)
+            wholes = wholes or [zeros((self.shape[0], *part.shape[1:]), part.dtype) for part in parts]
+            for whole, part in zip(wholes, parts, strict=True):
+                whole[offset : offset + len(part)] = part
+        return wholes
+
     def collect(self, per_row: Callable[[int, Array], Array]) -> Array:
         parts = itertools.starmap(per_row, self)
         first = next(parts)
@@ -56,9 +77,17 @@ class StreamedRows(Rows):
         return join([first, *parts])
 
     def whole(self) -> Array:
-        remedy = "Choose a method that streams, use fewer rows, or raise memory_limit."
-        require(self.place, self.nbytes, "The whole table, which this needs at once,", remedy)
-        return self.place.put(np.concatenate([to_host(block) for _, block in self]))
+        self.require_whole()
+        table = np.empty(self.shape, self.dtype)
+        for offset, block in self:
+            table[offset : offset + block.shape[0]] = to_host(block)
+        return self.place.put(table)
+
+    def require_whole(self) -> None:
+        try:
+            require(self.place, self.nbytes, "The whole table", "Raise memory_limit, or leave it out.")
+        except InputError as error:
+            raise WholeTableError(str(error)) from None
 
     def stored(self) -> "MappedRows":
         """The same rows, worked out once and read from a temporary file from then on."""
@@ -135,6 +164,26 @@ class TransformedRows(StreamedRows):
 
     def take(self, indices: Array) -> Array:
         return self.function(self.source.take(indices))
+
+
+def placed(features: Any, place: Placement) -> Any:
+    """Streamed rows go there block by block, as they are read."""
+    return features if isinstance(features, StreamedRows) else place.put(features)
+
+
+def in_memory(features: Any) -> Any:
+    return features.whole() if isinstance(features, StreamedRows) else features
+
+
+def answers_by_block(answer: Callable[[Array], Array], features: Any) -> Array:
+    """A fitted model's row-wise `answer`, on the host, whether or not the model streams."""
+    if not isinstance(features, StreamedRows):
+        return to_host(answer(features))
+    parts = (to_host(answer(block)) for _, block in features)
+    first = next(parts)
+    if first.dtype.kind in "OT":
+        return np.concatenate([first, *parts])
+    return spilled(itertools.chain([first], parts))
 
 
 class _Forgetful(dict[int, Memo]):

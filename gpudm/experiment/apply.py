@@ -1,6 +1,7 @@
 """Answer for new rows with a model that a run saved."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,14 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpudm.backend import Array, Placement, to_host
+from gpudm.backend import HOST, Array, Placement
 from gpudm.backend.devices import choose_placement
+from gpudm.backend.memory import budget
 from gpudm.core.parameters import check_parameters
-from gpudm.data import Dataset, load_like
+from gpudm.core.streaming import answers_by_block
+from gpudm.data import Dataset, Source, load_like
 from gpudm.errors import CellError, InputError, suggest
 from gpudm.experiment.apply_drift import drift_notes
 from gpudm.experiment.apply_output import check_destination, write_table
 from gpudm.experiment.apply_store import UNFINISHED, SavedModel, load_model, model_path, why_not_applicable
+from gpudm.experiment.config import bytes_in
+from gpudm.experiment.streaming import must_stream, streaming_note
+from gpudm.experiment.tables import raw_features, streaming_within
 from gpudm.experiment.tasks import TASKS
 from gpudm.experiment.trial import recording_warnings
 
@@ -33,17 +39,23 @@ def apply(
     trial: str | None = None,
     device: str = "auto",
     backend: str = "auto",
+    memory_limit: str | None = None,
     **reading: Any,
 ) -> Applied:
     """Write each row's id and answer to `out`, by the run's best model or that of `trial`.
 
     `data` is read as the training file was, unless `reading` sets a key of `data:`, such as `encoding`.
+    A large npy or Parquet file is streamed within `memory_limit`, which by default is the run's.
     """
     run, data, out = Path(run), Path(data), Path(out)
     check_destination(out, data)
     trial = _choose_trial(run, trial)
     place = choose_placement(device, backend)[0]
-    with place.activate():
+    limit = memory_limit or _limit_of(run)
+    n_bytes = bytes_in(limit) if limit else min(budget(place), budget(HOST))
+    is_streamed = must_stream(Source(path=str(data)), n_bytes)
+    is_model_large = any(4 * path.stat().st_size > n_bytes for path in run.glob("arrays/*.npy"))
+    with place.activate(), streaming_within(n_bytes) if is_streamed or is_model_large else nullcontext():
         saved = load_model(run, trial, place)
         if reason := why_not_applicable(saved.task, saved.model):
             raise InputError(
@@ -58,6 +70,8 @@ def apply(
         with recording_warnings(warned):
             answers = _answer(saved, dataset, place)
     notes = [*dataset.notes, *dataset.gap_notes(), *warned, *drift_notes(saved.profile, dataset)]
+    if is_streamed:
+        notes.insert(0, streaming_note(dataset.features.nbytes, n_bytes))
     if saved.task == "outliers" and saved.profile.is_of(dataset.features):
         notes.append(
             "These look like the training rows. They were scored as new rows, so under a neighbour score "
@@ -69,6 +83,11 @@ def apply(
     else:
         ids = {"id" if str(source.id) in ("", *answers) else str(source.id): dataset.ids}
     return Applied(trial, rows, notes + write_table(out, ids | answers))
+
+
+def _limit_of(run: Path) -> str | None:
+    limit = _results(run).get("memory_limit")
+    return limit if isinstance(limit, str) else None
 
 
 def _choose_trial(run: Path, asked: str | None) -> str:
@@ -114,11 +133,11 @@ def _best(run: Path, saved: list[str]) -> str | None:
 
 def _answer(saved: SavedModel, dataset: Dataset, place: Placement) -> dict[str, Array]:
     try:
-        features = saved.preparation.transform(place.put(dataset.features))
+        features = saved.preparation.transform(raw_features(dataset, place))
         if saved.task == "outliers":
-            scores = to_host(saved.model.decision_function(features))
+            scores = answers_by_block(saved.model.decision_function, features)
             return {"score": scores, "label": (scores > saved.model.threshold_).astype(np.int64)}
-        predicted = to_host(saved.model.predict(features))
+        predicted = answers_by_block(saved.model.predict, features)
     except CellError as error:
         raise dataset.name_the_cell(error) from None
     return {"cluster" if saved.task == "cluster" else "prediction": predicted}

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpudm.backend import Array, Placement
 from gpudm.core.sharing import share_work
+from gpudm.core.streaming import placed
 from gpudm.experiment.folds import Fold, Folds, HeldOut
 from gpudm.experiment.keeper import Keeper
 from gpudm.experiment.measures import Values, mean_and_spread
@@ -87,7 +88,7 @@ class Validator:
         model = trial.fit(self._place, stage.training)
         if test is None or classes is None:
             return model, {}
-        guesses = classes.guess(model, self._place.put(stage.test), classes.codes_of(test.target))
+        guesses = classes.guess(model, placed(stage.test, self._place), classes.codes_of(test.target))
         values = classes.measure(guesses, " on the test file")
         trial.record |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
         if (counts := classes.confusion(guesses)) is not None:

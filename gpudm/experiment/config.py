@@ -24,6 +24,7 @@ from gpudm.experiment import catalogue, sweeps
 from gpudm.experiment.choices import Choice, Grid, read_grids
 from gpudm.experiment.document import Document, listed, named
 from gpudm.experiment.measures import Measure
+from gpudm.experiment.streaming import must_stream, with_sampled_silhouette
 from gpudm.experiment.tasks import TASKS, Task
 from gpudm.experiment.yaml_text import KeyPath
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
@@ -86,6 +87,8 @@ class Config:
     place: Placement
     why_no_gpu: str
     budget: int  # bytes
+    host_budget: int
+    streamed: frozenset[KeyPath]  # the sources that are too large for either
 
     def validation_for(self, source: Source) -> Validation | None:
         """A test file stands in for the default protocol, never for one that was asked for."""
@@ -181,9 +184,14 @@ def resolve(document: Document) -> Config:
     has_target = all(source.target is not None for source in sources.values())
     measures = _measures(document, values.get("metrics"), task, has_target) if task else []
     place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
-    memory = _memory(document, values.get("memory_limit")) or budget(place)
+    limit = _memory_limit(document, values.get("memory_limit"))
     document.refuse_problems()
     assert task is not None
+    budgets = limit or budget(place), limit or budget(HOST)
+    may_stream = task.is_on_numbers and joining is None
+    streamed = frozenset(
+        path for path, one in sources.items() if may_stream and must_stream(one, min(budgets))
+    )
     return Config(
         document,
         task,
@@ -193,11 +201,12 @@ def resolve(document: Document) -> Config:
         asks_for_steps,
         models,
         validation,
-        measures,
+        with_sampled_silhouette(measures) if streamed else measures,
         seeds,
         place,
         why_no_gpu,
-        memory,
+        *budgets,
+        streamed,
     )
 
 
@@ -325,13 +334,17 @@ def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement
     return HOST, ""
 
 
-def _memory(document: Document, given: Any) -> int | None:
-    if given is None:
-        return None
+def _memory_limit(document: Document, given: Any) -> int | None:
     with document.checking("memory_limit"):
-        match = re.fullmatch(MEMORY_PATTERN, str(given).strip())
-        if not match or float(match[1]) < 1e-3:
-            raise InputError(f"memory_limit is {given!r}. Give a size above 0 with its unit, such as 8GB.")
-        unit: int = (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
-        return int(float(match[1]) * unit)
+        return None if given is None else bytes_in(given)
     return None
+
+
+def bytes_in(size: Any) -> int:
+    match = re.fullmatch(MEMORY_PATTERN, str(size).strip())
+    if not match or float(match[1]) < 1e-3:
+        raise InputError(
+            f"memory_limit is {size!r}. Give a size above 0 with its unit, such as 8GB or 500MB."
+        )
+    unit: int = (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
+    return int(float(match[1]) * unit)

@@ -10,6 +10,7 @@ from typing import Any
 from gpudm.backend import Array
 from gpudm.backend.threads import spans
 from gpudm.core.sharing import SharedWork, share_work
+from gpudm.core.streaming import StreamedRows, placed
 from gpudm.errors import GpudmWarning
 from gpudm.experiment.classifying import Validator
 from gpudm.experiment.config import Config
@@ -40,12 +41,13 @@ class StageRun:
         if not all(trial.is_finished for trial in stage.trials):
             task, dataset = self._config.task, stage.table.dataset
             features = (
-                self._place.put(stage.training.features)
+                placed(stage.training.features, self._place)
                 if task.is_on_numbers
                 else task.fit_input(dataset, self._place)
             )
+            features = features.stored() if isinstance(features, StreamedRows) else features
             stage.training = stage.training._replace(features=features)
-            stage.raw = None if stage.raw is None else self._place.put(stage.raw)
+            stage.raw = None if stage.raw is None else placed(stage.raw, self._place)
         try:
             self._run_batches(stage.batches())
         except FailedFastError:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpudm.backend import Array, Placement, to_host
-from gpudm.backend.memory import budget
+from gpudm.backend.memory import budget, map_tiles, set_aside, zeros
 from gpudm.backend.ops import gather
 from gpudm.core.labels import encode, positive_code
+from gpudm.core.streaming import MappedRows, answers_by_block
 from gpudm.errors import InputError
 from gpudm.experiment.config import Validation
 from gpudm.experiment.measures import Measure, Values, mean_and_spread, take_all
@@ -47,7 +49,7 @@ class Classes:
         self.names = known.names
         if dataset.test is not None:
             self.names = np.union1d(known.names, self._test_classes(table, dataset.test.target))
-        self.codes = self.codes_of(known.names)[known.codes]
+        self.codes = map_tiles(self.codes_of(known.names).take, known.codes)
         positive = known.names[positive_code(known, table.source.positive)]
         self.positive = int(self.codes_of(positive))
         if len(self.names) > 2 and table.source.positive is not None:
@@ -77,16 +79,17 @@ class Classes:
 
     def guess(self, model: Any, features: Array, truth: Array) -> Guesses:
         wanted = any("scores" in measure.metric.inputs for measure in self._measures)
-        scores = self._scores(model, features) if wanted else None
-        return Guesses(truth, self.codes_of(model.predict(features)), scores)
+        has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+        scores = answers_by_block(partial(self._scores, model), features) if wanted and has_scores else None
+        return Guesses(
+            truth, answers_by_block(lambda rows: self.codes_of(model.predict(rows)), features), scores
+        )
 
-    def _scores(self, model: Any, features: Array) -> Array | None:
+    def _scores(self, model: Any, features: Array) -> Array:
         if hasattr(model, "predict_proba"):
             own, lowest = to_host(model.predict_proba(features)), 0.0
-        elif hasattr(model, "decision_function"):
-            own, lowest = to_host(model.decision_function(features)), -np.inf
         else:
-            return None
+            own, lowest = to_host(model.decision_function(features)), -np.inf
         scores = np.full((len(own), len(self.names)), lowest)  # a class that it never saw ranks last
         scores[:, self.codes_of(model.classes_)] = np.stack([-own, own], axis=1) if own.ndim == 1 else own
         return scores
@@ -130,7 +133,7 @@ class HeldOut:
     """Each row's answers from the first fold that did not train on it."""
 
     def __init__(self, n_rows: int) -> None:
-        self._predictions = np.full(n_rows, -1, np.int32)
+        self._predictions = set_aside(np.full(n_rows, -1, np.int32))
         self._scores: Array | None = None
 
     def add(self, rows: Array, guesses: Guesses) -> None:
@@ -138,13 +141,21 @@ class HeldOut:
         self._predictions[rows[new]] = guesses.predictions[new]
         if guesses.scores is not None and guesses.scores.shape[1] <= _MOST_IN_MATRIX:
             if self._scores is None:
-                self._scores = np.zeros((len(self._predictions), guesses.scores.shape[1]))
+                self._scores = zeros((len(self._predictions), guesses.scores.shape[1]))
             self._scores[rows[new]] = guesses.scores[new]
 
     def outputs(self) -> dict[str, Array]:
         rows = np.flatnonzero(self._predictions >= 0)
-        scores = {} if self._scores is None else {"held_out_scores": self._scores[rows]}
-        return {"held_out_rows": rows, "held_out_predictions": self._predictions[rows]} | scores
+        kept = {"held_out_predictions": self._predictions, "held_out_scores": self._scores}
+        if len(rows) < len(self._predictions):
+            kept = {name: None if one is None else one[rows] for name, one in kept.items()}
+        return {"held_out_rows": set_aside(rows)} | {
+            name: one for name, one in kept.items() if one is not None
+        }
+
+
+def _rows_at(raw: Array, rows: Array, place: Placement) -> Array:
+    return raw.subset(rows) if isinstance(raw, MappedRows) else gather(raw, place.put(rows))
 
 
 def _splits(
@@ -218,9 +229,11 @@ class Folds:
         """Every step is fitted on the fold's training rows alone."""
         yield from list(self._kept)
         for number in range(len(self._kept), len(self)):
-            train, test = self._splits[number]
-            preparation, training = prepare(gather(raw, place.put(train)), self.classes.labels[train])
-            held_out = preparation.transform(gather(raw, place.put(test)))
+            train, test = map(set_aside, self._splits[number])
+            preparation, training = prepare(
+                _rows_at(raw, train, place), set_aside(self.classes.labels[train])
+            )
+            held_out = preparation.transform(_rows_at(raw, test, place))
             fold = Fold(self._where(number), training, held_out, self.classes.codes[test], test)
             all_bytes = 8 * len(self) * raw.shape[0] * held_out.shape[1]
             if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gpudm.core.registry import Metric
+from gpudm.core.streaming import in_memory
 from gpudm.errors import GpudmWarning, UndefinedMetricError
 from gpudm.proximity import wants_categories
 
@@ -49,13 +50,21 @@ class Measure:
         return self.metric.together is not None and not self.params
 
     @property
+    def can_stream(self) -> bool:
+        """Whether it does without the whole table."""
+        if wants_categories(self.params.get("metric", "euclidean")):
+            return False
+        is_on_table = not {"features", "fitted_on"}.isdisjoint(self.metric.inputs)
+        return not is_on_table or self.metric.streams or self.params.get("sample_size") is not None
+
+    @property
     def own_input(self) -> str:
         """Of a metric taken together, the one input that differs between fits."""
         return self.metric.inputs[-1]
 
     def take_together(self, common: dict[str, Any], own: list[Any]) -> list[float]:
         assert self.metric.together is not None
-        return self.metric.together(*(common[name] for name in self.metric.inputs[:-1]), own)
+        return self.metric.together(*(in_memory(common[name]) for name in self.metric.inputs[:-1]), own)
 
     def resolved(self) -> Any:
         return {self.name: self.params} if self.params else self.name
@@ -83,6 +92,10 @@ class Measure:
                 raise UndefinedMetricError("It needs the rows themselves, not their distances.")
             if wants_categories(self.params.get("metric", "euclidean")):
                 inputs = inputs | inputs["uncoded"]()
+            if not self.can_stream:
+                inputs = inputs | {
+                    name: in_memory(inputs[name]) for name in self.metric.inputs if name in inputs
+                }
             value = self.metric.measure(inputs | of_model, **self.params)
             if hasattr(value, "_asdict"):
                 return {f"{self.name}_{part}": float(count) for part, count in value._asdict().items()}

@@ -13,13 +13,22 @@ import numpy as np
 
 import gpudm
 from gpudm.backend import Array, to_host
-from gpudm.backend.memory import memory_limit, require
+from gpudm.backend.memory import memory_limit, require, spilling
 from gpudm.core.sharing import Need
+from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.errors import InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
-from gpudm.experiment.tables import Table, fit_preparation, naming_cells, read_tables, refusing_if_too_large
+from gpudm.experiment.streaming import check_measure, memory_of
+from gpudm.experiment.tables import (
+    Table,
+    fit_preparation,
+    naming_cells,
+    raw_features,
+    read_tables,
+    refusing_if_too_large,
+)
 from gpudm.experiment.trial import Trial, recording_warnings
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
@@ -88,7 +97,7 @@ class _Wanted(NamedTuple):
 
 @contextmanager
 def on_its_device(config: Config) -> Iterator[None]:
-    with config.place.activate(), memory_limit(config.budget):
+    with config.place.activate(), memory_limit(config.budget), spilling(bool(config.streamed)):
         yield
 
 
@@ -160,7 +169,7 @@ def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> St
     models = [one.model.build() for one in group]
     with recording_warnings(warned):
         classes = Classes(table, config.measures) if config.task.is_supervised else None
-        raw, gaps_may_stay = place.put(dataset.features), all(model.allows_missing for model in models)
+        raw, gaps_may_stay = raw_features(dataset, place), all(model.allows_missing for model in models)
         with naming_cells(dataset):
             preparation, training = fit_preparation(
                 steps, dataset.columns, raw, classes and classes.labels, gaps_may_stay
@@ -168,16 +177,24 @@ def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> St
         if not all(model.wants_categories() for model in models):
             preparation.require_numbers()
         n_rows = len(dataset.features if classes or training.kept is None else training.kept)
-        training = training._replace(features=to_host(training.features)) if park else training
+        training = training._replace(features=_parked(training.features)) if park else training
         stage = Stage(table, steps, preparation, (n_rows, len(training.columns)), training, classes=classes)
         if classes:
-            stage.raw = dataset.features if park else raw
+            stage.raw = dataset.features if park and not dataset.is_mapped else raw
         if dataset.test is not None:
             with naming_cells(dataset.test):
-                stage.test = to_host(preparation.transform(place.put(dataset.test.features)))
+                stage.test = _parked(preparation.transform(raw_features(dataset.test, place)))
+    if isinstance(training.features, StreamedRows):
+        for measure in config.measures:
+            check_measure(measure, training.features)
     fills_gaps = any(step.method.name in ("impute", "cluster_impute") for step in steps)
     table.note(*(dataset.gap_notes() if fills_gaps else ()), *preparation.notes, *warned)
     return stage
+
+
+def _parked(features: Array) -> Array:
+    """Off the device. Streamed rows give up their temporary file, and are worked out again in their turn."""
+    return (features.origin or features) if isinstance(features, MappedRows) else to_host(features)
 
 
 def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) -> Trial:
@@ -203,15 +220,23 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
     try:
         estimator.check_shape(min(folds.fewest_rows, n_rows) if folds else n_rows, n_features)
         config.task.check_model(estimator, stage.table.truth)
-        if config.task.is_on_numbers:
-            copies = 3 if folds else 1  # raw, prepared and one fold
-            trial.memory = copies * stage.table.dataset.features.itemsize * n_rows * n_features
-        trial.memory += estimator.memory_needed(n_rows, n_features)
-        remedy = "Raise `memory_limit`, or use fewer rows or a smaller model."
+        trial.memory, remedy = _memory_of(estimator, stage, config, n_rows, n_features)
         require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)
     except InputError as error:
         trial.fail(error, " on a fold's training rows" if folds and not trial.memory else "")
     return trial
+
+
+def _memory_of(model: Any, stage: Stage, config: Config, n_rows: int, n_features: int) -> tuple[int, str]:
+    """What a trial holds, and what to do if that is too much."""
+    if isinstance(rows := stage.training.features, StreamedRows):
+        return memory_of(model, rows, len(stage.classes.names) if stage.classes else 0)
+    with spilling(False):
+        n_bytes = model.memory_needed(n_rows, n_features)
+    if config.task.is_on_numbers:
+        copies = 3 if stage.folds else 1  # raw, prepared and one fold
+        n_bytes += copies * stage.table.dataset.features.itemsize * n_rows * n_features
+    return n_bytes, "Raise `memory_limit`, or use fewer rows or a smaller model."
 
 
 def _as_json(values: Any) -> Any:

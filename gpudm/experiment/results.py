@@ -53,6 +53,8 @@ def results_of(plan: Plan) -> dict[str, Any]:
             None,
         ),
     }
+    if limit := config.document.values.get("memory_limit"):
+        result["memory_limit"] = limit
     if len(datasets) > 1:
         result["datasets"] = datasets
     if len(config.seeds) > 1:

@@ -83,7 +83,8 @@ def execute(
         if folder:
             folder.write_results(result)
             folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
-            publish(plan, folder, result)
+            with on_its_device(plan.config):
+                publish(plan, folder, result)
     return result
 
 

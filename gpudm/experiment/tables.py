@@ -2,20 +2,24 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from gpudm.backend import Array
+from gpudm.backend import HOST, Array, Placement
+from gpudm.backend.memory import memory_limit, set_aside, spilling, tile_rows
+from gpudm.backend.threads import spans
 from gpudm.core.columns import Column
 from gpudm.core.sharing import is_out_of_memory
+from gpudm.core.streaming import MappedRows
 from gpudm.data import Dataset, Source, load
 from gpudm.errors import CellError, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.joining import joined_table
+from gpudm.experiment.streaming import measure_notes, streaming_note
 from gpudm.experiment.yaml_text import KeyPath
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
@@ -34,6 +38,17 @@ class Table:
         self.dataset.notes[:] = dict.fromkeys([*self.dataset.notes, *notes])
 
 
+def raw_features(dataset: Dataset, place: Placement) -> Array:
+    """An array there or, of a streamed table, rows that go there in blocks."""
+    return MappedRows(dataset.features, place) if dataset.is_mapped else place.put(dataset.features)
+
+
+@contextmanager
+def streaming_within(n_bytes: int) -> Iterator[None]:
+    with memory_limit(n_bytes), spilling():
+        yield
+
+
 @contextmanager
 def refusing_if_too_large(name: str) -> Iterator[None]:
     try:
@@ -47,7 +62,8 @@ def refusing_if_too_large(name: str) -> Iterator[None]:
 def read_tables(config: Config) -> list[Table]:
     tables: list[Table] = []
     for position, (path, source) in enumerate(config.sources.items(), 1):
-        with config.document.checking(*path), refusing_if_too_large("The table"):
+        reading = streaming_within(config.host_budget) if path in config.streamed else nullcontext()
+        with config.document.checking(*path), refusing_if_too_large("The table"), reading:
             validation = config.validation_for(source)
             group, time = (validation.group, validation.time) if validation else (None, None)
             joined, notes = joined_table(source, config.joining) if config.joining else (None, [])
@@ -55,8 +71,13 @@ def read_tables(config: Config) -> list[Table]:
                 load, group=group, time=time, most_categories=config.most_categories, table=joined
             )
             dataset = config.task.read(source, usual)
-            dataset.notes[:0] = notes
+            if dataset.is_mapped:
+                notes.append(streaming_note(dataset.features.nbytes, min(config.budget, config.host_budget)))
+            dataset.notes[:0] = (
+                notes + measure_notes(config.measures, len(dataset.features)) if config.streamed else notes
+            )
             truth = {} if dataset.target is None else config.task.read_target(dataset, source)
+            truth = {name: set_aside(values) for name, values in truth.items()}
             taken = any(table.name == dataset.name for table in tables)
             name = f"{dataset.name} ({position})" if taken else dataset.name
             tables.append(Table(name, path, source, dataset, truth, _digest(dataset.content())))
@@ -68,7 +89,8 @@ def _digest(arrays: list[Array]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
+        for start, stop in spans(len(array), tile_rows(HOST, array[:1].nbytes)):
+            digest.update(np.ascontiguousarray(array[start:stop]).data)
     return digest.hexdigest()
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from gpudm.backend import Placement
-from gpudm.backend.memory import budget, memory_limit
+from gpudm.backend.memory import budget, memory_limit, spilling
 from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
+from gpudm.core.streaming import StreamedRows, in_memory
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.choices import Choice
 from gpudm.preprocessing.preparation import Prepared
@@ -97,7 +98,10 @@ class Trial:
         given = {} if rows.labels is None else {"y": rows.labels}
         if rows.members is not None and has_fit_parameter(model, "sample_weight"):
             given["sample_weight"] = np.bincount(rows.members)
-        model = (model.with_columns(rows.columns) if rows.columns else model).fit(rows.features, **given)
+        is_streamed = isinstance(rows.features, StreamedRows) and model.can_stream(place)
+        features = rows.features if is_streamed else in_memory(rows.features)
+        with spilling(is_streamed):
+            model = (model.with_columns(rows.columns) if rows.columns else model).fit(features, **given)
         place.synchronize()
         self.add_seconds("fit_seconds", time.perf_counter() - start)
         return model

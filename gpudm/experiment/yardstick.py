@@ -6,7 +6,7 @@ from sklearn.utils import get_tags
 
 from gpudm.experiment.config import Config
 from gpudm.experiment.plan import Stage
-from gpudm.experiment.tables import fit_preparation
+from gpudm.experiment.tables import fit_preparation, raw_features
 
 
 def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
         return inputs
     features = stage.training.features
     if stage.training.members is not None:
-        features = stage.preparation.transform(place.put(dataset.features))
+        features = stage.preparation.transform(raw_features(dataset, place))
     inputs |= {
         "features": features,
         "fitted_on": features,
@@ -28,7 +28,7 @@ def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
         return inputs | {"metric": "precomputed"}
     usual = config.preparations(stage.trials[0].seed)[0]
     if not config.asks_for_steps and len(usual) != len(stage.steps):
-        inputs["features"] = fit_preparation(usual, dataset.columns, place.put(dataset.features))[1].features
+        inputs["features"] = fit_preparation(usual, dataset.columns, raw_features(dataset, place))[1].features
     elif stage.gaps_may_stay or any(column.is_nominal for column in stage.preparation.columns):
         steps = config.steps_to_numbers()
         inputs["features"] = fit_preparation(steps, stage.preparation.columns, features)[1].features

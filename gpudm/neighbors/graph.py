@@ -6,7 +6,7 @@ from typing import Any, Self
 from gpudm.backend.ops import arange, as_float64
 from gpudm.core.inputs import as_rows
 from gpudm.core.parameters import Count, check_value
-from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.rows import Rows
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.neighbors.index import NeighborIndex, metric_settings
@@ -45,10 +45,11 @@ class NeighborGraph(NeighborIndex):
         self.n_neighbors = int(n_neighbors)
         with self.place.activate():
             if k := min(self.n_neighbors, self.n_nodes - 1):
-                distances, self.indices = self._search.nearest(ArrayRows(self.nodes), k, exclude_self=True)
-                self.distances = self.distance.restore(distances, self.nodes)
+                distances, self.indices = self._search.nearest(self._node_rows, k, exclude_self=True)
+                self.distances = self._restored(distances, self._node_rows)
             else:
-                self.distances, self.indices = as_float64(self.nodes[:, :0]), self.copies[:, None][:, :0]
+                self.indices = self.copies[:, None][:, :0]
+                self.distances = as_float64(self.indices)
 
     def truncated(self, n_neighbors: int) -> Self:
         """The graph for a smaller k, without another search."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpudm.backend import Array, Placement, placement_of
-from gpudm.backend.memory import map_tiles
+from gpudm.backend import HOST, Array, Placement, placement_of
+from gpudm.backend.memory import is_worth_spilling, map_tiles, set_aside
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.core.inputs import as_rows
-from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.rows import ArrayRows, Rows, part_of
+from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.k_nearest import closest_first
@@ -28,7 +29,7 @@ class NeighborIndex:
     Attributes
     ----------
     nodes : (nodes, columns) array
-        The distinct rows, as `distance` embeds them.
+        The distinct rows, as `distance` embeds them. Those of a streamed table stay in a file on the host.
     copies : (nodes,) array
         How many rows each node stands for.
     node_of_row : (rows,) array
@@ -37,16 +38,35 @@ class NeighborIndex:
     def __init__(self, rows: Rows, metric: DistanceName, p: float) -> None:
         with rows.place.activate():
             self.distance = Distance.fit(metric, p, rows)
-            table = self.distance.embed(rows.whole())
-            first_rows, self.node_of_row, self.copies = distinct_rows(table)
-            # A copy in any case: a fitted model must not change when the caller's table does.
-            self.nodes = gather(table, first_rows)
+            if isinstance(rows, StreamedRows):
+                embedded = rows.transformed(self.distance.embed).stored()
+                first_rows, *per_row = map(set_aside, distinct_rows(embedded.table))
+                self.node_of_row, self.copies = map(rows.place.put, per_row)
+                is_all = len(first_rows) == rows.shape[0]
+                self.nodes = (embedded if is_all else embedded.subset(first_rows).stored()).table
+            else:
+                table = self.distance.embed(rows.whole())
+                first_rows, self.node_of_row, self.copies = distinct_rows(table)
+                # A copy in any case: a fitted model must not change when the caller's table does.
+                self.nodes = gather(table, first_rows)
         self.n_features = rows.shape[1]
         self._memo: dict[str, Search] = {}
 
     @property
     def place(self) -> Placement:
-        return placement_of(self.nodes)
+        return placement_of(self.copies)
+
+    @property
+    def _node_rows(self) -> Rows:
+        is_on_host = placement_of(self.nodes) == HOST
+        if is_on_host and (self.place != HOST or is_worth_spilling(self.nodes.nbytes)):
+            return MappedRows(self.nodes, self.place)
+        return ArrayRows(self.nodes)
+
+    def _restored(self, distances: Array, embedded: Rows) -> Array:
+        if not self.distance.cosine and self.distance.unit == 1:
+            return distances
+        return embedded.collect(lambda at, block: self.distance.restore(part_of(distances, at, block), block))
 
     @property
     def n_nodes(self) -> int:
@@ -63,7 +83,7 @@ class NeighborIndex:
     @property
     def _search(self) -> Search:
         if "search" not in self._memo:
-            self._memo["search"] = Search(ArrayRows(self.nodes), self.distance.p)
+            self._memo["search"] = Search(self._node_rows, self.distance.p)
         return self._memo["search"]
 
     def per_row(self, per_node: Array) -> Array:
@@ -91,7 +111,7 @@ class NeighborIndex:
                 raise InputError(
                     "A row of X is too far from the fitted rows to measure in float64. Check its units."
                 )
-            return Neighbors(self.distance.restore(distances, embedded.whole()), indices)
+            return Neighbors(self._restored(distances, embedded), indices)
 
     def nearest_rows(self, X: Any, k: int) -> Neighbors:
         """For new rows, (m, k) lists of row indices, with every copy counted."""

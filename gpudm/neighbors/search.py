@@ -1,11 +1,13 @@
 """Neighbour search between blocks of rows, with global indices."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpudm.backend import Array
 from gpudm.backend.ops import arange
-from gpudm.core.rows import Rows, join
+from gpudm.core.rows import Rows
+from gpudm.core.streaming import StreamedRows
 from gpudm.kernels.k_nearest import NearestIndex, closest_first
 
 
@@ -17,10 +19,17 @@ class Neighbors(NamedTuple):
 
 
 class Search:
-    """Searches every block of the references and merges their lists."""
+    """Searches every block of the references and merges their lists.
+
+    Streamed references are indexed again for each block of queries, since an index holds a copy of its rows.
+    """
 
     def __init__(self, references: Rows, p: float) -> None:
-        self._indexes = references.map(lambda offset, block: (offset, NearestIndex(block, p)))
+        self._references, self._p = references, p
+        self._kept = None if isinstance(references, StreamedRows) else list(self._new_indexes())
+
+    def _new_indexes(self) -> Iterator[tuple[int, NearestIndex]]:
+        return ((offset, NearestIndex(block, self._p)) for offset, block in self._references)
 
     def nearest(self, queries: Rows, k: int, exclude_self: bool = False) -> Neighbors:
         """With `exclude_self` the queries are the references, and none finds its own index."""
@@ -29,7 +38,7 @@ class Search:
         def search_block(offset: int, block: Array) -> tuple[Array, Array]:
             own = arange(block.shape[0], block) + offset if exclude_self else None
             best = None
-            for first, index in self._indexes:
+            for first, index in self._kept or self._new_indexes():
                 size = index.references.shape[0]
                 distances, indices = index.search(
                     block, min(k, size), None if own is None or size <= k else own - first
@@ -46,5 +55,4 @@ class Search:
                 best = distances, indices
             return distances, indices
 
-        found = queries.map(search_block)
-        return Neighbors(join([part[0] for part in found]), join([part[1] for part in found]))
+        return Neighbors(*queries.collect_each(search_block))

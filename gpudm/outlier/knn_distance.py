@@ -28,6 +28,8 @@ class KNNDistance(NeighborDetector):
        SIGMOD 2000.
     """
 
+    reads_lists_alone = True
+
     n_neighbors: Count = 5
     method: Literal["largest", "mean", "median"] = field(default="largest", kw_only=True)
 

@@ -24,6 +24,8 @@ class LOF(DistinctNeighborDetector):
     .. [1] Breunig, Kriegel, Ng, Sander. "LOF: Identifying Density-Based Local Outliers." SIGMOD 2000.
     """
 
+    reads_lists_alone = True
+
     def _score_nodes(self, graph: NeighborGraph) -> Array:
         neighbors = Neighbors(graph.distances, graph.indices)
         self.k_distances_ = contiguous(graph.distances[:, -1])  # (nodes,)

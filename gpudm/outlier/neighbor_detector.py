@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
-from gpudm.backend import Array, Placement, namespace
-from gpudm.backend.memory import map_tiles
+from gpudm.backend import HOST, Array, Placement, namespace
+from gpudm.backend.memory import is_spilling, map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows
 from gpudm.core.parameters import Count
@@ -31,6 +31,8 @@ class NeighborDetector(Detector):
         The exponent, where `metric` is 'minkowski'.
     """
 
+    reads_lists_alone: ClassVar[bool] = False  # tile by tile, and never the rows behind them
+
     n_neighbors: Count = 20
     metric: DistanceName = field(default="euclidean", kw_only=True)
     p: Exponent = field(default=2, kw_only=True)
@@ -51,7 +53,13 @@ class NeighborDetector(Detector):
         return [graph_need(self.n_neighbors, self.metric, self.p)]
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
+        if self.reads_lists_alone and is_spilling():
+            return 0
         return sum(16 * n_rows * need.size for need in self.needs())
+
+    def can_stream(self, place: Placement) -> bool:
+        """On the host, the system fetches any row of a mapped table."""
+        return bool(self.needs()) and (self.reads_lists_alone or place == HOST)
 
     def _fit_scores(self, rows: Rows) -> Array:
         graph = shared_graph(rows, self.n_neighbors, self.metric, self.p)

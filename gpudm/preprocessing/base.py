@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from gpudm.backend.threads import Result
 from gpudm.core import ArrayRows, Estimator, Rows
 from gpudm.core.columns import Column
 from gpudm.core.inputs import as_rows, as_table, refuse_infinity
+from gpudm.core.streaming import StreamedRows
 from gpudm.errors import CellError, InputError, suggest
 
 ColumnName: TypeAlias = str | Annotated[int, Ge(0)]
@@ -121,16 +123,29 @@ class Step(TransformerMixin, Estimator, ABC):
             if not self.chosen_:
                 return job.answer(job.rows.whole())
             self._checked(job.rows)
-            order = self._order()
-            is_all = len(self.chosen_) == job.rows.shape[1]
+            change = self._block_changer()
+            return job.answer(job.rows.collect(lambda _, block: change(block)))
 
-            def of_tile(tile: Array) -> Array:
-                xp = namespace(tile)
-                made = xp.astype(self._change(take_columns(tile, self.chosen_)), tile.dtype, copy=False)
-                return made if is_all else take_columns(xp.concat([tile, made], axis=1), order)
+    def streamed(self, rows: StreamedRows, is_fitted_on: bool) -> StreamedRows:
+        """As `transform`, worked out whenever a block is read."""
+        if not self.chosen_:
+            return rows
+        checked = rows if is_fitted_on else self._checked(rows)
+        return rows if self._is_idle_on(checked) else rows.transformed(self._block_changer())
 
-            width = 8 * max(len(order), job.rows.shape[1])
-            return job.answer(job.rows.collect(lambda _, b: map_rows(of_tile, b, bytes_per_row=width)))
+    def _is_idle_on(self, rows: Rows) -> bool:
+        """Whether it is known to leave these rows as they are."""
+        return False
+
+    def _block_changer(self) -> Callable[[Array], Array]:
+        order, is_all = self._order(), len(self.chosen_) == len(self.columns_)
+
+        def of_tile(tile: Array) -> Array:
+            xp = namespace(tile)
+            made = xp.astype(self._change(take_columns(tile, self.chosen_)), tile.dtype, copy=False)
+            return made if is_all else take_columns(xp.concat([tile, made], axis=1), order)
+
+        return partial(map_rows, of_tile, bytes_per_row=8 * max(len(order), len(self.columns_)))
 
     def columns_out(self) -> list[Column]:
         both = [*self.columns_, *(self._made() if self.chosen_ else ())]
@@ -205,8 +220,11 @@ def map_columns(
     function: Callable[[Array], Result], rows: Rows, positions: Sequence[int] | None = None
 ) -> list[Result]:
     """`function` of each whole column, in the rows' precision."""
-    return map_on(
-        rows.place,
-        lambda at: function(rows.collect(lambda _, block: contiguous(block[:, at]))),
-        range(rows.shape[1]) if positions is None else positions,
-    )
+
+    def of_column(at: int) -> Result:
+        return function(rows.collect(lambda _, block: contiguous(block[:, at])))
+
+    positions = range(rows.shape[1]) if positions is None else positions
+    if isinstance(rows, StreamedRows):  # one column at a time is all that fits
+        return [of_column(at) for at in positions]
+    return map_on(rows.place, of_column, positions)

@@ -67,6 +67,9 @@ class SimpleImputer(Step):
             for one, gets_level in zip(self._chosen_columns, self._gets_level, strict=True)
         ]
 
+    def _is_idle_on(self, rows: Rows) -> bool:
+        return not np.isnan(rows.frame.low).any()
+
     def _change(self, tile: Array) -> Array:
         xp = namespace(tile)
         return xp.where(xp.isnan(tile), xp.astype(beside(self.statistics_, tile), tile.dtype), tile)

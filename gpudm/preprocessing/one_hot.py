@@ -11,6 +11,7 @@ from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column
 from gpudm.core.parameters import Count
+from gpudm.core.streaming import StreamedRows
 from gpudm.preprocessing.base import Step, beside, map_columns
 
 
@@ -57,7 +58,8 @@ class OneHotEncoder(Step):
     def _checked(self, rows: Rows) -> Rows:
         width = len(getattr(self, "_values", ()))
         remedy = "Lower max_categories, or drop columns with many categories."
-        require(rows.place, 8 * rows.shape[0] * width, f"The table as {width} encoded columns", remedy)
+        if not isinstance(rows, StreamedRows):
+            require(rows.place, 8 * rows.shape[0] * width, f"The table as {width} encoded columns", remedy)
         return super()._checked(rows)
 
     def _change(self, tile: Array) -> Array:

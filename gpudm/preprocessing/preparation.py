@@ -12,6 +12,7 @@ from gpudm.core import ArrayRows
 from gpudm.core.columns import Column, numbered
 from gpudm.core.inputs import as_rows, refuse_infinity
 from gpudm.core.registry import name_of
+from gpudm.core.streaming import StreamedRows, WholeTableError, in_memory
 from gpudm.errors import CellError, InputError
 from gpudm.preprocessing.row_steps import DROPPED, RowStep, first_sources
 
@@ -21,7 +22,7 @@ DEFAULT_STEPS = ("impute", "one_hot", "standardize")
 class Prepared(NamedTuple):
     """The rows to train on."""
 
-    features: Array
+    features: Array  # or StreamedRows, if such went in
     labels: Array | None
     columns: list[Column]
     kept: Array | None = None  # the original rows that were not dropped, if any was
@@ -41,15 +42,17 @@ class Preparation:
         self.columns, fitted = self.columns or numbered(features.shape[1]), []
         destinations: Array | None = None
         for step in self.steps:
-            with _naming_cells(self.columns, destinations):
+            with _naming_cells(self.columns, destinations), _naming_step(step):
                 step.with_columns(self.columns)
                 if isinstance(step, RowStep):
                     before = features.shape[0]
-                    features, labels = step.fit_resample(features, labels)
+                    features, labels = step.fit_resample(in_memory(features), labels)
                     moves = to_host(step.destinations_)
                     del step.destinations_  # a saved model has no use for them
                     destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
                     self._note_rows(step, before, features.shape[0], moves)
+                elif isinstance(features, StreamedRows):
+                    features = step.fit(features, labels).streamed(features, is_fitted_on=True)
                 else:
                     features = step.fit_transform(features, labels)
             self.columns = step.columns_out()
@@ -60,7 +63,7 @@ class Preparation:
                 self.notes += step.notes()
         self.steps = fitted
         with _naming_cells(self.columns, destinations):
-            self._check(features)
+            features = self._checked(features)
         if destinations is None:
             return Prepared(features, labels, self.columns)
         kept = np.flatnonzero(destinations != DROPPED)
@@ -79,13 +82,19 @@ class Preparation:
     def transform(self, features: Array) -> Array:
         for step in self.steps:
             with _naming_cells(step.columns_):
-                features = step.transform(features)
+                if isinstance(features, StreamedRows):
+                    features = step.streamed(features, is_fitted_on=False)
+                else:
+                    features = step.transform(features)
         with _naming_cells(self.columns):
-            self._check(features)
-        return features
+            return self._checked(features)
 
-    def _check(self, features: Array) -> None:
-        (refuse_infinity if self.gaps_may_stay else as_rows)(ArrayRows(features))
+    def _checked(self, features: Array) -> Array:
+        """Streamed rows are stored, since methods will read them many times."""
+        features = features.stored() if isinstance(features, StreamedRows) else features
+        rows = features if isinstance(features, StreamedRows) else ArrayRows(features)
+        (refuse_infinity if self.gaps_may_stay else as_rows)(rows)
+        return features
 
     def require_numbers(self) -> None:
         for column in self.columns:
@@ -94,6 +103,14 @@ class Preparation:
                     f"Column '{column.name}' holds categories. Add `one_hot` under `prepare`, "
                     "or put it in data.drop."
                 )
+
+
+@contextmanager
+def _naming_step(step: Any) -> Iterator[None]:
+    try:
+        yield
+    except WholeTableError as error:
+        raise InputError(f"The step {name_of(step)} cannot stream. {error}") from None
 
 
 @contextmanager
