@@ -1,10 +1,12 @@
 """Labels of any type, as integer codes."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
+from gpudm.backend.memory import is_worth_spilling, map_tiles
 from gpudm.backend.ops import bincount, gather
 from gpudm.core.inputs import as_vector
 from gpudm.errors import InputError
@@ -21,6 +23,9 @@ class Labels(NamedTuple):
 def encode(labels: Any, name: str, length: int | None = None) -> Labels:
     values = as_vector(labels, name, length)
     xp = namespace(values)
+    is_long = xp is np and values.dtype.kind != "O" and is_worth_spilling(8 * len(values))
+    if is_long and (found := _encode_by_tile(values)):
+        return found
     if xp.isdtype(values.dtype, ("integral", "bool")) if xp is not np else values.dtype.kind in "ib":
         low, high = int(xp.min(values := _widen(values))), int(xp.max(values))
         if high - low < values.shape[0]:  # counting is much quicker than sorting
@@ -38,6 +43,15 @@ def encode(labels: Any, name: str, length: int | None = None) -> Labels:
         raise InputError(f"{name} mixes types or has missing values. Use all text or all numbers.") from None
     names, codes = to_host(names), xp.astype(codes, xp.int64, copy=False)
     return Labels(names, codes, to_host(bincount(codes, len(names))))
+
+
+def _encode_by_tile(values: Array) -> Labels | None:
+    """With no temporary as long as the labels. None if one is missing."""
+    names = np.unique(map_tiles(np.unique, values))
+    if np.any(names != names):
+        return None
+    codes = map_tiles(partial(np.searchsorted, names), values)
+    return Labels(names, codes, np.bincount(codes, minlength=len(names)))
 
 
 def _widen(values: Array) -> Array:

@@ -142,13 +142,14 @@ class Dataset:
     def _gaps(self) -> Array:
         return gap_counts(self.features)
 
-    def gap_notes(self) -> list[str]:
-        """What to report once preparation has dealt with the missing values."""
+    def gap_notes(self, filled: set[str], for_whom: str = "") -> list[str]:
+        """What to report once preparation has `filled` the gaps of some columns."""
         return [
             f"Column '{column.name}': {count} missing value(s) "
-            + ("count as a category of their own." if column.is_nominal else "were filled in.")
+            + ("count as a category of their own" if column.is_nominal else "were filled in")
+            + f"{for_whom}."
             for column, count in zip(self.columns, self._gaps, strict=True)
-            if count
+            if count and column.name in filled
         ]
 
     def content(self) -> list[Array]:

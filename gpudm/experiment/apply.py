@@ -69,7 +69,8 @@ def apply(
         warned: list[str] = []
         with recording_warnings(warned):
             answers = _answer(saved, dataset, place)
-    notes = [*dataset.notes, *dataset.gap_notes(), *warned, *drift_notes(saved.profile, dataset)]
+    gaps = dataset.gap_notes(saved.preparation.filled(in_training=False))
+    notes = [*dataset.notes, *gaps, *warned, *drift_notes(saved.profile, dataset)]
     if is_streamed:
         notes.insert(0, streaming_note(dataset.features.nbytes, n_bytes))
     if saved.task == "outliers" and saved.profile.is_of(dataset.features):

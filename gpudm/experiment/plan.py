@@ -187,8 +187,11 @@ def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> St
     if isinstance(training.features, StreamedRows):
         for measure in config.measures:
             check_measure(measure, training.features)
-    fills_gaps = any(step.method.name in ("impute", "cluster_impute") for step in steps)
-    table.note(*(dataset.gap_notes() if fills_gaps else ()), *preparation.notes, *warned)
+    names = dict.fromkeys(one.model.method.name for one in group)
+    for_whom = "" if all(grid.method.name in names for grid in config.models) else f" for {', '.join(names)}"
+    table.note(
+        *dataset.gap_notes(preparation.filled(in_training=True), for_whom), *preparation.notes, *warned
+    )
     return stage
 
 

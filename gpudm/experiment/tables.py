@@ -66,7 +66,10 @@ def read_tables(config: Config) -> list[Table]:
         with config.document.checking(*path), refusing_if_too_large("The table"), reading:
             validation = config.validation_for(source)
             group, time = (validation.group, validation.time) if validation else (None, None)
-            joined, notes = joined_table(source, config.joining) if config.joining else (None, [])
+            splits_rows = validation is not None and group is None
+            joined, notes = (
+                joined_table(source, config.joining, splits_rows) if config.joining else (None, [])
+            )
             usual = partial(
                 load, group=group, time=time, most_categories=config.most_categories, table=joined
             )

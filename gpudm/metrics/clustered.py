@@ -49,7 +49,7 @@ def read_rows(X: Any, metric: MetricName, p: float, columns: Columns) -> tuple[R
     return rows, columns
 
 
-def without_noise(table: Array, labels: Any, at_least: int = 2) -> Clustered:
+def without_noise(table: Array, labels: Any) -> Clustered:
     names, codes, sizes = encode(labels, "labels", table.shape[0])
     place = placement_of(table)
     xp, codes, kept = place.xp, place.put(codes), None
@@ -58,11 +58,15 @@ def without_noise(table: Array, labels: Any, at_least: int = 2) -> Clustered:
         kept = xp.nonzero(codes != noise)[0]
         table, codes, sizes = gather(table, kept), gather(codes, kept), np.delete(sizes, noise)
         codes = codes - xp.astype(codes > noise, xp.int64)
-    if len(sizes) < at_least:
-        raise UndefinedMetricError(
-            f"The labels form {len(sizes)} cluster(s), noise aside, and {at_least} are needed."
-        )
+    check_count(len(sizes), 2)
     return Clustered(table, codes, place.put(sizes.astype(np.float64)), kept)
+
+
+def check_count(n_clusters: int, at_least: int) -> None:
+    if n_clusters < at_least:
+        raise UndefinedMetricError(
+            f"The labels form {n_clusters} cluster(s), noise aside, and {at_least} are needed."
+        )
 
 
 def row_numbers(space: Space, labels: Any) -> Clustered:

@@ -15,7 +15,8 @@ from gpudm.core import Seed, host_generator, register_metric
 from gpudm.core.inputs import as_rows, as_vector
 from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
-from gpudm.core.rows import join
+from gpudm.core.rows import ArrayRows, join
+from gpudm.core.streaming import StreamedRows
 from gpudm.errors import UndefinedMetricError
 from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
@@ -30,6 +31,7 @@ from gpudm.metrics.clustered import (
     without_noise,
 )
 from gpudm.metrics.refinement import refinements
+from gpudm.metrics.scatter import scatter_of
 from gpudm.proximity import Distance, DistanceName, MetricName, Space
 
 _MOST_IN_ONE_PRODUCT = 64
@@ -210,14 +212,19 @@ def silhouette(
     check_value("sample_size", sample_size, Count | None)
     rows, columns = read_rows(X, metric, p, columns)
     with rows.place.activate():
+        n, chosen = rows.shape[0], None
+        if sample_size is not None and sample_size < n:
+            chosen = host_generator(random_state).choice(n, sample_size, replace=False)
+            labels = to_host(as_vector(labels, "labels", n))[chosen]
+        if sample_size is not None and isinstance(rows, StreamedRows):
+            sample = rows.take(rows.place.put(np.arange(n) if chosen is None else chosen))
+            rows, chosen = ArrayRows(sample), None
         space = Space.fit(metric, p, rows, columns)
-        if sample_size is not None and sample_size < space.n:
-            chosen = host_generator(random_state).choice(space.n, sample_size, replace=False)
-            labels, space = to_host(as_vector(labels, "labels", space.n))[chosen], space.subset(chosen)
+        space = space if chosen is None else space.subset(chosen)
         return float(rows.place.xp.mean(_row_widths(space, labels)))
 
 
-@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False)
+@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
 def davies_bouldin(X: Any, labels: Any) -> float:
     """The mean, over clusters, of the worst ratio of two clusters' spreads to the gap between them.
 
@@ -231,10 +238,8 @@ def davies_bouldin(X: Any, labels: Any) -> float:
     rows = as_rows(X)
     xp = rows.place.xp
     with rows.place.activate():
-        clustered = without_noise(Distance.fit("euclidean", 2, rows).embed(rows.whole()), labels)
-        centres, squares = centres_and_squares(clustered)
+        centres, spreads, _, _ = scatter_of(rows, labels, at_least=2)
         k = centres.shape[0]
-        spreads = group_means(xp.sqrt(squares)[:, None], clustered.codes, k)[:, 0]
 
         def worst_ratios(own: Array) -> Array:
             gaps = xp.where(
@@ -247,11 +252,10 @@ def davies_bouldin(X: Any, labels: Any) -> float:
         return float(xp.mean(map_tiles(worst_ratios, arange(k, centres), bytes_per_row=8 * k)))
 
 
-@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False)
+@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
 def sse(X: Any, labels: Any) -> float:
     """The summed squared distance from rows to their cluster's mean. Lower is better. Noise is left out."""
     rows = as_rows(X)
     with rows.place.activate():
-        distance = Distance.fit("euclidean", 2, rows)
-        _, squares = centres_and_squares(without_noise(distance.embed(rows.whole()), labels, at_least=1))
-        return float(rows.place.xp.sum(squares)) * distance.unit * distance.unit
+        _, _, squares, unit = scatter_of(rows, labels, at_least=1)
+        return float(rows.place.xp.sum(squares)) * unit * unit

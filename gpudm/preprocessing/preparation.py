@@ -96,6 +96,16 @@ class Preparation:
         (refuse_infinity if self.gaps_may_stay else as_rows)(rows)
         return features
 
+    def filled(self, in_training: bool) -> set[str]:
+        """The columns whose gaps a step fills. `drop_missing` fills only those of new rows."""
+        first_steps = {
+            step.columns_[at].name: name_of(step)
+            for step in reversed(self.steps)
+            if name_of(step) in ("impute", "cluster_impute", "drop_missing")
+            for at in step.chosen_
+        }
+        return {column for column, step in first_steps.items() if step != "drop_missing" or not in_training}
+
     def require_numbers(self) -> None:
         for column in self.columns:
             if column.is_nominal:

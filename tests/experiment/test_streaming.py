@@ -1,0 +1,147 @@
+"""A streamed run gives the results of a run in memory."""
+
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import csv, parquet
+
+import gpudm
+from gpudm.core.streaming import StreamedRows
+from gpudm.errors import InputError
+from gpudm.experiment.apply import apply
+
+ROWS, WIDTH = 1200, 40
+LIMIT = "350KB"  # less than the table
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("large"), np.random.default_rng(0)
+    y = np.sort(rng.integers(3, size=ROWS))  # so that no block is like the table
+    table = rng.normal(size=(ROWS, WIDTH)) + rng.normal(size=(3, WIDTH))[y] * 0.5 + 100
+    table[700:710] = table[5]
+    np.save(folder / "plain.npy", np.column_stack([table, y == 1]))
+    columns = {f"x{at}": values for at, values in enumerate(table.T)}
+    columns |= {
+        "key": [f"k{at}" for at in range(ROWS)],
+        "gaps": pa.array(table[:, 0] * 2, mask=rng.random(ROWS) < 0.1),
+        "late": np.r_[np.zeros(ROWS - 3), 1, 2, 3],
+        "same": np.ones(ROWS),
+        "town": pa.array([*rng.choice(["Oslo", "oslo ", "Lund"], ROWS - 1), "Turku"]).dictionary_encode(),
+        "y": pa.array(np.array(["low", "mid", "top"])[y], mask=np.arange(ROWS) % 97 == 5),
+    }
+    parquet.write_table(pa.table(columns), folder / "mixed.parquet", row_group_size=500)
+    return {
+        "npy": {"path": str(folder / "plain.npy"), "target": WIDTH},
+        "parquet": {"path": str(folder / "mixed.parquet"), "target": "y", "id": "key", "positive": "mid"},
+    }
+
+
+def assert_same_tables(ours, theirs):
+    assert ours.column_names == theirs.column_names
+    for name in ours.column_names:
+        if pa.types.is_floating(ours[name].type):
+            np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-6, atol=1e-9)
+        else:
+            assert ours[name].equals(theirs[name]), name
+
+
+SMALL_NETWORK = {"autoencoder": {"hidden_neuron_list": [4], "epoch_num": 2}}
+MIXTURE = {"gmm": {"n_components": 3, "covariance_type": "diag"}}
+JOBS = {
+    "cluster": ({"models": [{"kmeans": {"n_clusters": 5}}, MIXTURE]}, "clusters"),
+    "classify": (
+        {"models": ["logistic_regression", "linear_svm"], "validate": {"n_splits": 2}},
+        "predictions",
+    ),
+    "outliers": (
+        {
+            "models": ["knn_distance"],
+            "prepare": ["impute", "one_hot", {"pca": {"n_components": 30}}],
+        },
+        "outliers",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("task", "kind"), [("cluster", "npy"), ("classify", "parquet"), ("outliers", "parquet")]
+)
+def test_a_streamed_run_and_apply_answer_as_in_memory(task, kind, files, tmp_path, monkeypatch):
+    job, table = JOBS[task]
+    config = {"task": task, "data": files[kind], "device": "cpu"} | job
+    usual = gpudm.run(config, tmp_path / "usual")
+    monkeypatch.setattr(StreamedRows, "whole", None)
+    streamed = gpudm.run(config | {"memory_limit": LIMIT}, tmp_path / "streamed")
+    assert "is streamed" in streamed["data"]["notes"].pop(0)
+    assert streamed["data"] == usual["data"]
+    for ours, theirs in zip(streamed["trials"], usual["trials"], strict=True):
+        assert (ours["id"], ours["status"], ours["warnings"]) == (theirs["id"], "ok", theirs["warnings"]), (
+            ours
+        )
+        assert ours["metrics"] == pytest.approx(theirs["metrics"], rel=1e-6)
+    runs = [tmp_path / "streamed", tmp_path / "usual"]
+    assert_same_tables(*(csv.read_csv(run / "tables" / f"{table}.csv") for run in runs))
+    notes = [apply(run, files[kind]["path"], run / "new.parquet").notes for run in runs]
+    assert "is streamed" in notes[0].pop(0) and notes[0] == notes[1]
+    assert_same_tables(*(parquet.read_table(run / "new.parquet") for run in runs))
+
+
+def test_resuming_looks_at_the_last_row_too(tmp_path):
+    table = np.random.default_rng(0).normal(size=(600, 50))
+    config = {"task": "cluster", "data": str(tmp_path / "x.npy"), "models": ["kmeans"], "metrics": ["sse"]}
+    cached = []
+    for last in (0, 0, 1):
+        table[-1, -1] = last
+        np.save(tmp_path / "x.npy", table)
+        cached.append(gpudm.run(config | {"memory_limit": "800KB"}, tmp_path / "run")["trials"][0]["cached"])
+    assert cached == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"models": ["dbscan"]}, "dbscan needs the whole table at once.* streams: gmm, kmeans"),
+        ({"metrics": ["silhouette"]}, r"silhouette cannot stream.* 384 KB.* 350 KB.*sample_size"),
+        ({"prepare": ["drop_missing"]}, r"drop_missing cannot stream.* 384 KB"),
+        ({"memory_limit": "30KB"}, r"would take .* bytes for each row"),
+    ],
+)
+def test_what_needs_the_whole_table_is_refused(change, words, files):
+    config = {"task": "cluster", "data": files["npy"], "models": ["kmeans"], "memory_limit": LIMIT}
+    with pytest.raises(InputError, match=words):
+        gpudm.run(config | {"prepare": []} | change)
+
+
+def test_a_method_that_cannot_stream_still_runs_if_one_copy_fits(files):
+    config = {"task": "cluster", "data": files["npy"], "models": [{"dbscan": {"eps": 7}}], "metrics": ["nmi"]}
+    usual, streamed = gpudm.run(config), gpudm.run(config | {"memory_limit": "1.5MB"})
+    assert "is streamed" in streamed["data"]["notes"][0]
+    assert streamed["trials"][0]["metrics"] == pytest.approx(usual["trials"][0]["metrics"])
+
+
+def test_a_run_holds_less_than_its_limit_and_samples_the_silhouette(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpudm.experiment.streaming._SILHOUETTE_ROWS", 30)
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(5000, 200)))  # 8 MB
+    models = [{"kmeans": {"n_clusters": 2, "tol": 9}}]
+    config = {"task": "cluster", "data": str(tmp_path / "x.npy"), "models": models, "memory_limit": "4MB"}
+    gpudm.run(config)  # so that imports are not counted
+    tracemalloc.start()
+    try:
+        result = gpudm.run(config)
+        assert tracemalloc.get_traced_memory()[1] < 4e6
+    finally:
+        tracemalloc.stop()
+    assert any("silhouette is that of 30 random rows" in note for note in result["data"]["notes"])
+
+
+def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path):
+    table = np.ones((600, 50))
+    table[555, 7] = np.inf
+    np.save(tmp_path / "x.npy", table)
+    with pytest.raises(InputError, match="data row 556, column '7'"):
+        gpudm.run(
+            {"task": "cluster", "data": str(tmp_path / "x.npy"), "models": ["kmeans"], "memory_limit": LIMIT}
+        )
