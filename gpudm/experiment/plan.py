@@ -221,8 +221,11 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
     trial = Trial(choice, seed, (stage.table.name, number), record)
     estimator, (n_rows, n_features) = choice.build(), getattr(stage.training.features, "shape", stage.shape)
     try:
+        if stage.training.columns:
+            estimator.with_columns(stage.training.columns)
         estimator.check_shape(min(folds.fewest_rows, n_rows) if folds else n_rows, n_features)
         config.task.check_model(estimator, stage.table.truth)
+        config.task.check_on_data(estimator, stage.table.dataset)
         trial.memory, remedy = _memory_of(estimator, stage, config, n_rows, n_features)
         require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)
     except InputError as error:

@@ -58,10 +58,10 @@ class Projection(InvertibleStep, ABC):
         mean = known_means(rows)
         self.mean_ = mean if self.is_centred else xp.zeros_like(mean)
         if n >= d:
-            scatter = rows.add_up(lambda _, block: _scatter(block, mean, unit))
+            products = rows.add_up(lambda _, block: scatter(block, mean, unit))
             shift = (mean - self.mean_) / unit
-            values, vectors = _axes(scatter + n * shift[:, None] * shift)
-            squares, total = xp.sum((vectors @ scatter) * vectors, axis=1), xp.linalg.trace(scatter)
+            values, vectors = _axes(products + n * shift[:, None] * shift)
+            squares, total = xp.sum((vectors @ products) * vectors, axis=1), xp.linalg.trace(products)
         else:
             table = (as_float64(rows.whole()) - self.mean_) / unit
             values, vectors = self._axes_of_wide(table)
@@ -111,7 +111,7 @@ class Projection(InvertibleStep, ABC):
         ]
 
 
-def _scatter(block: Array, mean: Array, unit: float) -> Array:
+def scatter(block: Array, mean: Array, unit: float) -> Array:
     xp, place = namespace(block), placement_of(block)
     size = tile_rows(place, 8 * block.shape[1], at_least=2 * block.shape[1])
 

@@ -54,6 +54,9 @@ class Task:
     def check_model(self, model: Any, truth: dict[str, Array]) -> None:
         """Refuse, before any trial starts, a model that this target does not suit."""
 
+    def check_on_data(self, model: Any, dataset: Dataset) -> None:
+        """The same, for a model whose parameters name something in the data."""
+
     def answer(
         self, fit: Callable[[Prepared], Any], rows: Prepared, truth: dict[str, Array]
     ) -> tuple[Any, dict[str, Array], dict[str, float]]:
