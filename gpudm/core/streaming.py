@@ -91,24 +91,24 @@ class StreamedRows(Rows):
 
     def stored(self) -> "MappedRows":
         """The same rows, worked out once and read from a temporary file from then on."""
-        frames = []
+        frames: list[Frame] = []
 
         def written() -> Iterator[Array]:
             for _, block in self:
-                frames.append(frame_of(block))
+                frames[:] = [reduce(Frame.covering, frames, frame_of(block))]
                 yield to_host(block)
 
         rows = MappedRows(spilled(written()), self.place, origin=self)
-        rows.frame = rows._frame_over(frames)
+        rows.frame = rows._frame_within(frames[0])
         return rows
 
     @cached_property
     def frame(self) -> Frame:
-        return self._frame_over(self.map(lambda _, block: frame_of(block)))
+        return self._frame_within(self.fold(lambda _, block: frame_of(block), Frame.covering))
 
-    def _frame_over(self, frames: list[Frame]) -> Frame:
+    def _frame_within(self, ends: Frame) -> Frame:
         """The frame that the table has in memory."""
-        ends, sample = reduce(Frame.covering, frames), self.take(self.place.put(sample_positions(self)))
+        sample = self.take(self.place.put(sample_positions(self)))
         return replace(Frame.of(sample), low=ends.low, high=ends.high)
 
 

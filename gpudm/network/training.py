@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import entr, logit
 
 from gpudm.backend import Array, namespace, placement_of, to_host
-from gpudm.backend.memory import map_tiles, require
+from gpudm.backend.memory import is_spilling, map_tiles, require
 from gpudm.backend.ops import as_float64
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Examples, Noise, Objective, dense_steps
@@ -56,7 +56,9 @@ def memory_needed(objective: Objective, schedule: Schedule, n_rows: int) -> int:
     """Bytes for the scaled rows, their order, several copies of the parameters and a batch's activations."""
     sizes, copies = objective.sizes, 4 + 2 * (objective.kernel_size ** len(objective.grid) - 1)
     batch = copies * schedule.batches_for(n_rows)[1] * sum(sizes)
-    return int(4 * (n_rows * (sizes[0] + 4) + 12 * objective.layers[-1].stop + batch))
+    return int(
+        4 * (n_rows * (4 + (0 if is_spilling() else sizes[0])) + 12 * objective.layers[-1].stop + batch)
+    )
 
 
 def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Training:

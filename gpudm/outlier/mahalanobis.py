@@ -13,7 +13,7 @@ from gpudm.core.moments import column_ranges, is_constant, known_means
 from gpudm.errors import InputError
 from gpudm.outlier.grubbs import Significance
 from gpudm.outlier.measurements import MeasurementDetector, rounding_of, score_tiles
-from gpudm.preprocessing.projection import _scatter
+from gpudm.preprocessing.projection import scatter
 
 _SQUARABLE = 1e100
 
@@ -82,7 +82,7 @@ def _whitener(rows: Rows, mean: Array) -> Array:
     if np.any(np.abs(np.log(to_host(ranges))) > math.log(_SQUARABLE)):
         rows, units = rows.transformed(lambda block: as_float64(block) / ranges), to_host(ranges)
         mean = mean / ranges
-    covariance = to_host(rows.add_up(lambda _, b: _scatter(b, mean, 1.0)))[np.ix_(varying, varying)] / n
+    covariance = to_host(rows.add_up(lambda _, b: scatter(b, mean, 1.0)))[np.ix_(varying, varying)] / n
     deviations = np.sqrt(np.diag(covariance))
     variances, axes = np.linalg.eigh(covariance / deviations / deviations[:, None])
     axes = axes / (deviations * units[varying])[:, None]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Lt
 
-from gpudm.backend import Array, namespace
+from gpudm.backend import HOST, Array, Placement, namespace
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64
 from gpudm.core import ArrayRows, Rows, Seed, host_generator
@@ -42,6 +42,10 @@ class Reconstructor(Detector):
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return memory_needed(self._objective(n_features), self._schedule(n_rows), n_rows)
+
+    def can_stream(self, place: Placement) -> bool:
+        """Batches are drawn from all rows, which on the host can lie in a mapped file."""
+        return place == HOST
 
     def code_size(self, n_features: int) -> int:
         """The columns that `embed` gives."""

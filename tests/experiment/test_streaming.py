@@ -58,7 +58,7 @@ JOBS = {
     ),
     "outliers": (
         {
-            "models": ["knn_distance"],
+            "models": ["knn_distance", SMALL_NETWORK],
             "prepare": ["impute", "one_hot", {"pca": {"n_components": 30}}],
         },
         "outliers",
