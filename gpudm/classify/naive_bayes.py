@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpudm.backend import HOST, Array, to_host
+from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.backend.memory import require
 from gpudm.backend.ops import bincount
 from gpudm.classify.base import Classifier, Target
@@ -61,6 +61,9 @@ class NaiveBayes(Classifier):
     def _priors(self) -> Array | None: ...
 
     def wants_categories(self) -> bool:
+        return True
+
+    def can_stream(self, place: Placement) -> bool:
         return True
 
     def _fit(self, rows: Rows, target: Target) -> None:
