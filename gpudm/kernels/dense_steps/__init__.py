@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpudm.backend import Array, placement_of
+from gpudm.backend import Array, namespace, placement_of
 from gpudm.kernels.dispatch import choose_body, run
 
 Loss: TypeAlias = Literal["mse", "bce", "softmax", "deviation", "one_class"]
@@ -113,7 +113,10 @@ def dense_steps(
     with np.errstate(over="ignore"):  # too high a rate shows in the loss
         rates = (lr * np.sqrt(1 - SQUARE_DECAY**times) / (1 - MEAN_DECAY**times)).astype(np.float32)
     arguments = (*examples, *noise, batches, placement_of(state).put(rates), done, objective)
-    body = choose_body(examples.inputs)
+    table = examples.inputs
+    if objective.grid:  # its hidden levels are many times a row's size, and so is its work
+        table = namespace(table).broadcast_to(table[:, :1], (table.shape[0], sum(objective.sizes)))
+    body = choose_body(table)
     if objective.loss == "one_class" or (objective.grid and body == "gpu"):
         body = "portable"
     return run(__name__, body, "dense_steps", state, *arguments)

@@ -20,7 +20,6 @@ from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.panels import QUAD, read_only
 from gpudm.kernels.simd import Vec, fma, load, load_splat, store, where_less
 
-_CHUNK = 2 * LANES
 _MOST_TASKS = 8
 # A row of the layout describes one level and the layer that reads it. The last three say where that
 # layer's groups of links begin: a group for each output cell, for each input cell, and for each tap.
@@ -31,18 +30,17 @@ _CHANNELS, _CELLS, _STRIDE, _VALUES, _WEIGHTS, _BIAS, _FIRST_UNIT, _BY_OUTPUT, _
 def _channel_sums(
     links: Array, table: Array, depth: int, parameters: Array, along: int, offsets: tuple[int, ...]
 ) -> tuple[Vec, ...]:
-    """Four channels of one cell, two vectors each. A link is (its cell in `table`, its tap's weights)."""
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = simd.splat(table, 0)
+    """Four channels of one cell. A link is (its cell in `table`, its tap's weights)."""
+    a0 = a1 = a2 = a3 = simd.splat(table, 0)
     for link in range(len(links)):
         cell, tap = links[link, 0], links[link, 1]
         for term in range(depth):
-            low, high = load(table, cell + term * _CHUNK), load(table, cell + term * _CHUNK + LANES)
-            at = tap + term * along
-            w0, w1 = load_splat(parameters, at + offsets[0]), load_splat(parameters, at + offsets[1])
-            w2, w3 = load_splat(parameters, at + offsets[2]), load_splat(parameters, at + offsets[3])
-            a0, a1, a2, a3 = fma(low, w0, a0), fma(low, w1, a1), fma(low, w2, a2), fma(low, w3, a3)
-            b0, b1, b2, b3 = fma(high, w0, b0), fma(high, w1, b1), fma(high, w2, b2), fma(high, w3, b3)
-    return a0, b0, a1, b1, a2, b2, a3, b3
+            value, at = load(table, cell + term * LANES), tap + term * along
+            a0 = fma(value, load_splat(parameters, at + offsets[0]), a0)
+            a1 = fma(value, load_splat(parameters, at + offsets[1]), a1)
+            a2 = fma(value, load_splat(parameters, at + offsets[2]), a2)
+            a3 = fma(value, load_splat(parameters, at + offsets[3]), a3)
+    return a0, a1, a2, a3
 
 
 @inline
@@ -62,11 +60,11 @@ def _forward(
         group = links[starts[below[_BY_OUTPUT] + cell] : starts[below[_BY_OUTPUT] + cell + 1]]
         for first in range(0, width, QUAD):
             sums = _channel_sums(group, values, below[_CHANNELS], parameters, width, _quad(first, width, 1))
-            for part in range(2 * min(QUAD, width - first)):
-                at = first * _CHUNK + part * LANES
-                value = sums[part] + load_splat(parameters, below[_BIAS] + first + part // 2)
+            for member in range(min(QUAD, width - first)):
+                at = (first + member) * LANES
+                value = sums[member] + load_splat(parameters, below[_BIAS] + first + member)
                 if hidden:
-                    value = simd.maximum(value, 0) * load(kept, below[_FIRST_UNIT] * _CHUNK + at)
+                    value = simd.maximum(value, 0) * load(kept, below[_FIRST_UNIT] * LANES + at)
                 store(values, above[_VALUES] + cell * above[_STRIDE] + at, value)
 
 
@@ -87,9 +85,9 @@ def _backward(
         group = links[starts[below[_BY_INPUT] + cell] : starts[below[_BY_INPUT] + cell + 1]]
         for first in range(0, width, QUAD):
             sums = _channel_sums(group, slopes, depth, parameters, 1, _quad(first, width, depth))
-            for part in range(2 * min(QUAD, width - first)):
-                at = below[_VALUES] + cell * below[_STRIDE] + first * _CHUNK + part * LANES
-                store(slopes, at, where_less(0, load(values, at), sums[part] * gain, 0))
+            for member in range(min(QUAD, width - first)):
+                at = below[_VALUES] + cell * below[_STRIDE] + (first + member) * LANES
+                store(slopes, at, where_less(0, load(values, at), sums[member] * gain, 0))
 
 
 @inline
@@ -99,13 +97,12 @@ def _tap_sums(
     """Two input channels times four output channels. A link is (its input cell, its output cell)."""
     a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = simd.splat(values, 0)
     for link in range(len(links)):
-        for lane in range(0, _CHUNK, LANES):
-            below, above = links[link, 0] + source + lane, links[link, 1] + lane
-            one, other = load(values, below), load(values, below + _CHUNK)
-            s0, s1 = load(slopes, above + offsets[0]), load(slopes, above + offsets[1])
-            s2, s3 = load(slopes, above + offsets[2]), load(slopes, above + offsets[3])
-            a0, a1, a2, a3 = fma(one, s0, a0), fma(one, s1, a1), fma(one, s2, a2), fma(one, s3, a3)
-            b0, b1, b2, b3 = fma(other, s0, b0), fma(other, s1, b1), fma(other, s2, b2), fma(other, s3, b3)
+        below, above = links[link, 0] + source, links[link, 1]
+        one, other = load(values, below), load(values, below + LANES)
+        s0, s1 = load(slopes, above + offsets[0]), load(slopes, above + offsets[1])
+        a0, b0, a1, b1 = fma(one, s0, a0), fma(other, s0, b0), fma(one, s1, a1), fma(other, s1, b1)
+        s2, s3 = load(slopes, above + offsets[2]), load(slopes, above + offsets[3])
+        a2, b2, a3, b3 = fma(one, s2, a2), fma(other, s2, b2), fma(one, s3, a3), fma(other, s3, b3)
     return a0, a1, a2, a3, b0, b1, b2, b3
 
 
@@ -119,7 +116,7 @@ def _add_gradient(
         group = links[starts[below[_BY_TAP] + tap] : starts[below[_BY_TAP] + tap + 1]]
         for first in range(0, width, QUAD):
             for source in range(0, depth, 2):
-                sums = _tap_sums(group, values, source * _CHUNK, slopes, _quad(first, width, _CHUNK))
+                sums = _tap_sums(group, values, source * LANES, slopes, _quad(first, width, LANES))
                 for other in range(min(2, depth - source)):
                     at = below[_WEIGHTS] + (tap * depth + source + other) * width + first
                     for member in range(min(QUAD, width - first)):
@@ -127,8 +124,7 @@ def _add_gradient(
     for channel in range(width):
         total = simd.splat(slopes, 0)
         for cell in range(above[_CELLS]):
-            at = above[_VALUES] + cell * above[_STRIDE] + channel * _CHUNK
-            total += load(slopes, at) + load(slopes, at + LANES)
+            total += load(slopes, above[_VALUES] + cell * above[_STRIDE] + channel * LANES)
         gradient[below[_BIAS] + channel] += simd.total(total)
 
 
@@ -149,28 +145,28 @@ def _add_task(
     step: int,
     task: int,
 ) -> float:
-    """Add up the gradient of a task's chunks of the batch, and return their share of its loss."""
+    """Add up the gradient of a task's rows of the batch, and return their share of its loss."""
     values, slopes, gradient = scratch[task, 0], scratch[task, 1], gradients[task]
-    shares, kept = np.empty(_CHUNK, np.float32), np.empty(masks.shape[1] * _CHUNK, np.float32)
+    shares, kept = np.empty(LANES, np.float32), np.empty(masks.shape[1] * LANES, np.float32)
     cells, channels, stride = layout[0, _CELLS], layout[0, _CHANNELS], layout[0, _STRIDE]
     levels, outputs, summed = len(layout) - 1, layout[-1, _VALUES], 0.0
-    for start in range(task * _CHUNK, len(rows), len(gradients) * _CHUNK):
-        for lane in range(_CHUNK):
+    for start in range(task * LANES, len(rows), len(gradients) * LANES):
+        for lane in range(LANES):
             row = rows[min(start + lane, len(rows) - 1)]
             shares[lane] = weights[row] / len(rows) if start + lane < len(rows) else 0
             source, mask = inputs[row], masks[(row + step) & (len(masks) - 1)]
             for unit in range(len(mask)):
-                kept[np.uint64(unit * _CHUNK + lane)] = mask[unit]
+                kept[np.uint64(unit * LANES + lane)] = mask[unit]
             for channel in range(channels):
                 for cell in range(cells):
-                    at = np.uint64(cell * stride + channel * _CHUNK + lane)
+                    at = np.uint64(cell * stride + channel * LANES + lane)
                     values[at] = source[np.uint64(cell * channels + channel)]
         for level in range(levels):
             _forward(layout, level, links, starts, parameters, values, kept)
-        total = simd.splat(values, 0)
+        total, share = simd.splat(values, 0), load(shares, 0)
         for cell in range(cells):
-            for part in range(2 * channels):
-                place, share = cell * stride + part * LANES, load(shares, part % 2 * LANES)
+            for channel in range(channels):
+                place = cell * stride + channel * LANES
                 error, slope = error_and_slope(loss, load(values, outputs + place), load(values, place))
                 total = fma(error, share, total)
                 store(slopes, outputs + place, slope * share)
@@ -187,7 +183,7 @@ def _layout(objective: Objective) -> tuple[Array, Array, Array]:
     grids, layout = objective.grids, np.zeros((len(objective.widths), _BY_TAP + 1), np.int64)
     layout[:, _CHANNELS], layout[:, _CELLS] = objective.widths, [math.prod(grid) for grid in grids]
     # The spare channel completes an odd pair, and keeps cells from falling into the same cache sets.
-    layout[:, _STRIDE] = (layout[:, _CHANNELS] + 1) * _CHUNK
+    layout[:, _STRIDE] = (layout[:, _CHANNELS] + 1) * LANES
     layout[1:, _VALUES] = np.cumsum(layout[:-1, _CELLS] * layout[:-1, _STRIDE])
     links, sizes = [], [0]
     for level, (layer, below, above) in enumerate(zip(objective.layers, layout, layout[1:], strict=False)):
@@ -222,7 +218,7 @@ def convolution_steps(
     (layout, links, starts), (count, size) = _layout(objective), batches.shape
     cells = np.minimum(layout[:-1, _CELLS], layout[1:, _CELLS])
     work = size * int(cells @ (layout[:-1, _BIAS] - layout[:-1, _WEIGHTS]))
-    tasks = 1 << (max(1, min(work // TASK_WORK, -(-size // _CHUNK), _MOST_TASKS)).bit_length() - 1)
+    tasks = 1 << (max(1, min(work // TASK_WORK, -(-size // LANES), _MOST_TASKS)).bit_length() - 1)
     gradients, losses = np.zeros((tasks, state.shape[1]), np.float32), np.empty(count, np.float32)
     add_task = partial(
         _add_task,

@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
 def forward(maps: list[Dense], inputs: Array, masks: list[Array] | None = None) -> list[Array]:
     """The inputs, each hidden layer's activations, then the outputs before any sigmoid or softmax."""
-    xp = namespace(inputs)
+    xp = maps[0].xp
     zero = xp.zeros((), dtype=inputs.dtype, device=inputs.device)
     activations = [inputs]
     for index, layer in enumerate(maps):
@@ -70,7 +70,7 @@ def errors_and_slopes(loss: Loss, outputs: Array, targets: Array) -> tuple[Array
 
 def loss_and_gradient(objective: Objective, maps: list[Dense], batch: Batch) -> tuple[Array, Array]:
     """The batch's mean weighted loss, and its flat gradient, both without the penalty."""
-    xp = namespace(batch.inputs)
+    xp = maps[0].xp
     if objective.loss == "one_class":
         loss, parts = _one_class(objective.nu, maps, batch)
     elif objective.beta is not None:
@@ -105,7 +105,7 @@ def _backward(
 
     `gain` is dropout's factor on a kept unit. `pulls` are further slopes of the loss, by level.
     """
-    xp = namespace(slopes)
+    xp = maps[0].xp
     parts: list[Array] = []
     for index in reversed(range(len(maps))):
         below = activations[index]
