@@ -14,7 +14,8 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels import simd, simd_math
-from gpudm.kernels.dense_steps import EPSILON, LOG_VARIANCE_LIMIT, MEAN_DECAY, NUDGE, SQUARE_DECAY, Objective
+from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, NUDGE, SQUARE_DECAY, Objective
+from gpudm.kernels.dense_steps.cpu_code import draw_code, pull_code, undraw_code
 from gpudm.kernels.dense_steps.cpu_convolution import convolution_steps
 from gpudm.kernels.dense_steps.cpu_parts import (
     BCE,
@@ -126,41 +127,6 @@ def _deviation(
 
 
 @inline
-def _draw_code(code: Array, row: int, normals: Array, weight: float, values: Array, kept: Array) -> float:
-    """Replace a row's means by a draw, keep the terms of their slopes, and return the weighted divergence."""
-    half, at, divergence = code[_FAN_IN], code[_VALUES] + row * code[_STRIDE], 0.0
-    for unit in range(half):
-        mean, unclipped = values[at + unit], values[at + half + unit]
-        log_variance = min(max(unclipped, -LOG_VARIANCE_LIMIT), LOG_VARIANCE_LIMIT)
-        spread, factor = math.exp(log_variance / 2), 0.5 if log_variance == unclipped else 0.0
-        offset, excess = spread * normals[unit], spread * spread - 1
-        values[at + unit] = mean + offset
-        kept[unit, 0], kept[unit, 1], kept[unit, 2] = weight * mean, factor * offset, factor * weight * excess
-        divergence += mean * mean + excess - log_variance
-    return weight * divergence / 2
-
-
-@inline
-def _undraw_code(code: Array, row: int, kept: Array, slopes: Array) -> None:
-    """From the slopes at a row's draw to those at its means and log variances."""
-    half, at = code[_FAN_IN], code[_VALUES] + row * code[_STRIDE]
-    for unit in range(half):
-        slopes[at + half + unit] = slopes[at + unit] * kept[unit, 1] + kept[unit, 2]
-        slopes[at + unit] += kept[unit, 0]
-
-
-@inline
-def _pull_code(code: Array, row: int, pull: float, counting: Array, values: Array, slopes: Array) -> float:
-    """Add `pull` to the slopes of a row's active units, and return the sum of its code."""
-    at, total = code[_VALUES] + row * code[_STRIDE], simd.splat(values, 0)
-    for unit in range(0, code[_WIDTH], LANES):
-        value = where_less(load(counting, 0), code[_WIDTH] - unit, load(values, at + unit), 0)
-        store(slopes, at + unit, load(slopes, at + unit) + where_less(0, value, pull, 0))
-        total += value
-    return float(simd.total(total))
-
-
-@inline
 def _backward(
     layout: Array,
     level: int,
@@ -247,6 +213,7 @@ def _run_steps(
     picks, counting = np.zeros(_CHUNK, np.int64), np.empty(LANES, np.float32)
     shares, kept = np.empty(_CHUNK), np.empty((_CHUNK, normals.shape[1], 3), np.float32)
     middle = len(layout) // 2
+    code, stride, width = layout[middle, _VALUES], layout[middle, _STRIDE], layout[middle, _WIDTH]
     for lane in range(LANES):
         counting[lane] = lane
     for step in range(*steps):
@@ -258,11 +225,13 @@ def _run_steps(
                 source, target = inputs[row], values[at * layout[0, _STRIDE] :]
                 for feature in range(d):
                     target[feature] = source[feature]
-            summed, code = 0.0, layout[middle]
+            summed = 0.0
             for level in range(levels):
                 for at in range(len(rows) if level == middle and normals.size else 0):
                     drawn = normals[(rows[at] + done + step) & (len(normals) - 1)]
-                    summed += _draw_code(code, at, drawn, code_weight * shares[at], values, kept[at])
+                    summed += draw_code(
+                        code + at * stride, width, drawn, code_weight * shares[at], values, kept[at]
+                    )
                 _forward(layout, level, len(rows), state, values, masks, picks)
             for at, row in enumerate(rows):
                 share, label = shares[at], labels[row] if labels.size else 0
@@ -277,10 +246,12 @@ def _run_steps(
                     len(rows) if level == middle and (normals.size > 0 or code_weight > 0) else 0
                 ):
                     if normals.size:
-                        _undraw_code(code, at, kept[at], slopes)
+                        undraw_code(code + at * stride, width, kept[at], slopes)
                     else:
                         pull = code_weight * shares[at]
-                        summed += pull * _pull_code(code, at, pull * gain, counting, values, slopes)
+                        summed += pull * pull_code(
+                            code + at * stride, width, pull * gain, counting, values, slopes
+                        )
             losses[task, step] += summed
         if update:
             for level in range(levels):

@@ -13,6 +13,7 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.replay import replay
 from gpudm.kernels import triton_launch
 from gpudm.kernels.dense_steps import EPSILON, LOG_VARIANCE_LIMIT, MEAN_DECAY, SQUARE_DECAY, Objective
+from gpudm.kernels.dense_steps.gpu_code import through_code
 from gpudm.kernels.triton_launch import ceil_div, empty, jit
 
 _ROWS = 16
@@ -167,63 +168,6 @@ def _take_loss(
     tl.store(losses + step * tl.num_programs(0) + tl.program_id(0), tl.sum(errors))
 
 
-@jit("size", "width", "normal_count", "done")
-def _at_code(
-    code: tl.tensor,
-    code_slopes: tl.tensor,
-    draws: tl.tensor,
-    normals: tl.tensor,
-    weights: tl.tensor,
-    batches: tl.tensor,
-    cursor: tl.tensor,
-    losses: tl.tensor,
-    size: tl.tensor,
-    stride: tl.tensor,
-    width: tl.tensor,
-    normal_count: tl.tensor,
-    done: tl.tensor,
-    code_weight: tl.tensor,
-    gain: tl.tensor,
-    KIND: tl.constexpr,
-    LIMIT: tl.constexpr,
-    ROWS: tl.constexpr,
-    UNITS: tl.constexpr,
-) -> None:
-    """'draw' samples the code. After the loss, 'undraw' and 'pull' add the code's own loss and slopes."""
-    step = tl.load(cursor)
-    places = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    rows = tl.load(batches + step * size + places, places < size, 0)
-    weight = (1.0 if weights is None else tl.load(weights + rows)) * code_weight / size
-    errors = tl.zeros((ROWS, UNITS), tl.float32)
-    for first in range(0, width, UNITS):
-        units = first + tl.arange(0, UNITS)[None, :]
-        inside, at = (places < size) & (units < width), places * stride + units
-        value = tl.load(code + at, inside, 0.0)
-        if KIND == "pull":
-            errors += weight * value
-            slope = tl.load(code_slopes + at, inside, 0.0) + tl.where(value > 0, weight * gain, 0.0)
-            tl.debug_barrier()  # threads that hold copies of a value must all have read it
-            tl.store(code_slopes + at, slope, inside)
-        else:
-            unclipped = tl.load(code + at + width, inside, 0.0)
-            log_variance = tl.minimum(tl.maximum(unclipped, -LIMIT), LIMIT)
-            spread, line = tl.exp(log_variance / 2), (rows + done + step) & (normal_count - 1)
-            offset, excess = (
-                spread * tl.load(normals + line * width + units, inside, 0.0),
-                spread * spread - 1,
-            )
-            if KIND == "draw":
-                tl.store(draws + at, value + offset, inside)
-            else:
-                errors += weight * (value * value + excess - log_variance) / 2
-                slope = tl.load(draws + at, inside, 0.0)
-                tl.store(code_slopes + at, slope + weight * value, inside)
-                by_variance = tl.where(log_variance == unclipped, (slope * offset + weight * excess) / 2, 0.0)
-                tl.store(code_slopes + at + width, by_variance, inside)
-    if KIND != "draw":
-        tl.store(losses + step * tl.num_programs(0) + tl.program_id(0), tl.sum(errors))
-
-
 @jit("size", "parameter_count")
 def _update(
     values: tl.tensor,
@@ -333,7 +277,7 @@ def dense_steps(
     def at_code(kind: str, draws: Array | None) -> None:
         lines = 1 if normals is None else len(normals)
         triton_launch.launch(
-            _at_code,
+            through_code,
             (row_blocks,),
             *(levels[middle], level_slopes[middle], draws, normals, weights, batches, cursor, code_losses),
             *(size, stride, layers[middle].fan_in, lines, done % lines),

@@ -174,9 +174,13 @@ def devnet_contest(name: str, pyod: dict[str, int]) -> Contest:
 
 
 def cases() -> Iterator[Case]:
-    for name, passes in [("images 1500", 3), ("images 6000", 2)]:
+    for name, passes in [("images 1500", 3), ("images 6000", 2), ("images 6000", 8)]:
         make = partial(ConvAutoencoder, [32, 32], epoch_num=passes)
-        yield Case(f"Conv autoencoder 32x32, {name}", partial(unlabelled_contest, make, name, None), 2)
+        yield Case(
+            f"Conv autoencoder 32x32, {name}, {passes} passes",
+            partial(unlabelled_contest, make, name, None),
+            2,
+        )
     if not available("shuttle"):
         return
     # On the large tables PyOD gets a shorter schedule than its default, which would take minutes.
