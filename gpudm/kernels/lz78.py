@@ -22,7 +22,7 @@ def _parse(reference: Array, skipped: int, children: Array) -> tuple[int, int]:
     for row in range(len(reference)):
         for column in range(d if row != skipped else 0):
             symbol = reference[row, column]
-            child = np.int64(children[np.uint64(node), symbol])
+            child: Array = np.int64(children[np.uint64(node), symbol])
             if child:
                 node = child
             else:
@@ -39,7 +39,7 @@ def _count_added(children: Array, start: int, symbols: Array, added: Array) -> N
     for row in range(len(symbols)):
         node, count = start, 0
         for column in range(d):
-            child = np.int64(children[np.uint64(node), symbols[row, column]])
+            child: Array = np.int64(children[np.uint64(node), symbols[row, column]])
             count += child == 0
             node = child if child else column + 1
             if column + 1 == d and child:  # an unfinished phrase is written too

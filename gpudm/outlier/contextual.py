@@ -37,7 +37,7 @@ class Group(NamedTuple):
     """A fitted detector and, under a numeric context, the rows that say what to expect."""
 
     detector: Any
-    index: NeighborIndex | None
+    contexts: NeighborIndex | None
     behavior: Array | None
     n_neighbors: int
 
@@ -194,8 +194,8 @@ class ContextualOutlier(SetDetector):
     def _judge(self, group: Group, table: Array, members: Array) -> Array:
         table = gather(table, placement_of(table).put(members))
         behavior = self._part(table, self._roles.behavior)
-        if group.index is not None:
-            nearest = group.index.nearest_rows(self._part(table, self._roles.numbers), group.n_neighbors)
+        if group.contexts is not None:
+            nearest = group.contexts.nearest_rows(self._part(table, self._roles.numbers), group.n_neighbors)
             behavior = _residuals(behavior, nearest.indices, group.behavior)
         return to_host(group.detector.decision_function(behavior))
 

@@ -25,4 +25,6 @@ class SetDetector(Detector, ABC):
         return max(highest_kept, usual)
 
     def _own_flags(self, scores: Array) -> Array:
-        return vars(self).pop("_rule")[0]
+        flags = self._rule[0]
+        del self._rule  # `labels_` repeats it
+        return flags

@@ -12,8 +12,8 @@ from gpudm.core import Rows, register
 from gpudm.core.moments import column_ranges, is_constant, known_means
 from gpudm.errors import InputError
 from gpudm.outlier.grubbs import Significance
-from gpudm.outlier.measurements import MeasurementDetector, rounding_of, score_tiles
 from gpudm.preprocessing.projection import scatter
+from gpudm.outlier.measurements import MeasurementDetector, projected_lengths, rounding_of
 
 _SQUARABLE = 1e100
 
@@ -63,14 +63,7 @@ class Mahalanobis(MeasurementDetector):
         return self._distances(self._chosen(rows))
 
     def _distances(self, rows: Rows) -> Array:
-        xp, mean, whitener = rows.place.xp, rows.place.put(self.mean_), rows.place.put(self.whitener_)
-
-        def of_tile(tile: Array) -> Array:
-            white = whitener.mT @ (tile - mean).mT
-            white *= white
-            return xp.sqrt(xp.sum(white, axis=0))
-
-        return score_tiles(rows, of_tile)
+        return projected_lengths(rows, self.mean_, self.whitener_.mT, 1.0)
 
     def _own_threshold(self, scores: Array) -> float:
         return math.sqrt(chdtri(max(1, self.rank_), self.alpha))

@@ -9,12 +9,15 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.memory import map_rows
+from gpudm.backend.ops import as_float64
 from gpudm.core import Estimator, Rows
 from gpudm.core.columns import Column
 from gpudm.core.inputs import LARGEST_VALUE
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.outlier.base import Detector
 from gpudm.preprocessing.base import ColumnNames, positions_of, take_columns
+
+_SMALL_MEAN = 100
 
 
 def is_category(column: Column) -> bool:
@@ -52,6 +55,23 @@ def score_tiles(rows: Rows, score: Callable[[Array], Array]) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         # Smaller tiles than usual, so that a score's several temporaries share the cache.
         return rows.collect(lambda _, block: map_rows(finite, block, 32 * rows.shape[1]))
+
+
+def projected_lengths(rows: Rows, mean: Array, axes: Array, usual_length: float) -> Array:
+    """The length of axes @ (row - mean)."""
+    xp, mean, axes = rows.place.xp, rows.place.put(mean), rows.place.put(axes)
+    # Where the mean is small, taking it from the products saves a pass and costs no digit that matters.
+    is_small = bool(xp.all(abs(axes) @ abs(mean) < _SMALL_MEAN * usual_length))
+    offset = (axes @ mean)[:, None]
+
+    def of_tile(tile: Array) -> Array:
+        projected = axes @ (as_float64(tile) if is_small else tile - mean).mT
+        if is_small:
+            projected -= offset
+        projected *= projected
+        return xp.sqrt(xp.sum(projected, axis=0))
+
+    return score_tiles(rows, of_tile)
 
 
 def rounding_of(rows: Rows) -> Array:

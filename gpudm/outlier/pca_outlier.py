@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.blas import single_threaded_blas
+from gpudm.backend.ops import contiguous
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Count
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.outlier.base import Detector
-from gpudm.outlier.measurements import rounding_of, score_tiles
+from gpudm.outlier.measurements import projected_lengths, rounding_of, score_tiles
 from gpudm.preprocessing.projection import PCA, Share, TruncatedSVD
 
 
@@ -50,11 +52,16 @@ class PCAOutlier(Detector):
 
     def _fit_scores(self, rows: Rows) -> Array:
         (n, d), frame = rows.shape, rows.frame
-        projection = (PCA if self.center else TruncatedSVD)(n_components=self.n_components).fit(rows)
-        self.n_components_ = min(projection.n_components_, min(d, n - self.center) - 1)
-        self.mean_, self.components_ = projection.mean_, projection.components_[: self.n_components_, :]
         size = frame.spread if self.center else float(np.abs([frame.low, frame.high]).max())
         self._unit, self._noise = size if size and not 1e-100 < size < 1e100 else 1.0, 0.0
+        with single_threaded_blas():
+            projection = (PCA if self.center else TruncatedSVD)(n_components=self.n_components).fit(rows)
+            self.n_components_ = k = min(projection.n_components_, min(d, n - self.center) - 1)
+            self.mean_, self.components_ = projection.mean_, contiguous(projection.components_[:k, :])
+            self._others, self._usual = None, frame.typical_spread
+            if d < 3 * k and self._unit == 1:  # the directions left out then take fewer products
+                basis = rows.place.xp.linalg.qr(self.components_.mT, mode="complete")[0]
+                self._others = contiguous(basis[:, k:].mT)
         errors = self._new_scores(rows)
         noise = 1e-13 * d * size + float(np.hypot.reduce(rounding_of(rows)[frame.low < frame.high]))
         if float(rows.place.xp.max(errors)) > noise:
@@ -66,19 +73,14 @@ class PCAOutlier(Detector):
 
     def _new_scores(self, rows: Rows) -> Array:
         xp, mean, axes = rows.place.xp, rows.place.put(self.mean_), rows.place.put(self.components_)
-        k, d = axes.shape
-        # Whichever takes fewer products: the other directions, or there and back along these.
-        others = xp.linalg.qr(axes.mT, mode="complete")[0][:, k:].mT if d < 3 * k else None
 
-        def of_tile(tile: Array) -> Array:
-            centred = tile - mean
-            if self._unit != 1:
-                centred /= self._unit
-            if others is None:
-                centred -= (centred @ axes.mT) @ axes
-                errors = xp.sqrt(xp.vecdot(centred, centred)) * self._unit
-            else:
-                errors = xp.sqrt(xp.sum(xp.square(others @ centred.mT), axis=0)) * self._unit
-            return xp.where(errors <= self._noise, 0.0, errors) if self._noise else errors
+        def there_and_back(tile: Array) -> Array:
+            centred = (tile - mean) / self._unit
+            centred -= (centred @ axes.mT) @ axes
+            return xp.sqrt(xp.vecdot(centred, centred)) * self._unit
 
-        return score_tiles(rows, of_tile)
+        if self._others is None:
+            errors = score_tiles(rows, there_and_back)
+        else:
+            errors = projected_lengths(rows, mean, self._others, self._usual)
+        return xp.where(errors <= self._noise, 0.0, errors) if self._noise else errors
