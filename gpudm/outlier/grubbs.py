@@ -69,12 +69,12 @@ class Grubbs(MeasurementDetector, SetDetector):
     alpha: Significance = 0.05
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
-        super().check_shape(n_rows, n_features)
         if n_rows < _FEWEST_ROWS:
             raise InputError(
                 f"Grubbs's test needs at least {_FEWEST_ROWS} rows, and there are {n_rows} "
                 f"(n_samples={n_rows}). Give more, or use zscore."
             )
+        super().check_shape(n_rows, n_features)
         if (width := self._width(n_features)) > 1:
             raise InputError(
                 f"Grubbs's test takes one column, and there are {width}. Name one under `columns`, "

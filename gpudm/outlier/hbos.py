@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Le
 
-from gpudm.backend import Array, to_host
+from gpudm.backend import Array, Placement, to_host
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import bincount, gather
 from gpudm.core import Rows, register
@@ -48,6 +48,9 @@ class HBOS(Detector):
     n_bins: BinCount = 10
     alpha: Positive = 0.1
     tol: NonNegative = 0.5
+
+    def can_stream(self, place: Placement) -> bool:
+        return True
 
     def _fit_scores(self, rows: Rows) -> Array:
         (n, d), xp, per_column = rows.shape, rows.place.xp, self.n_bins + 1

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from gpudm.backend import Array, to_host
+from gpudm.backend import Array, Placement, to_host
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.moments import column_ranges, is_constant, known_means
 from gpudm.errors import InputError
 from gpudm.outlier.grubbs import Significance
-from gpudm.preprocessing.projection import scatter
 from gpudm.outlier.measurements import MeasurementDetector, projected_lengths, rounding_of
+from gpudm.preprocessing.projection import scatter
 
 _SQUARABLE = 1e100
 
@@ -51,6 +51,9 @@ class Mahalanobis(MeasurementDetector):
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return 48 * self._width(n_features) ** 2
+
+    def can_stream(self, place: Placement) -> bool:
+        return True
 
     def _fit_scores(self, rows: Rows) -> Array:
         rows = self._choose(rows)

@@ -21,8 +21,8 @@ _SMALL_MEAN = 100
 
 
 def is_category(column: Column) -> bool:
-    """Codes of names, or a column that `one_hot` made of them."""
-    return column.is_nominal or column.kind in ("nominal", "asymmetric_binary")
+    """Codes of names, a flag, or a column that `one_hot` made."""
+    return column.kind in ("nominal", "symmetric_binary", "asymmetric_binary") or column.is_nominal
 
 
 def known_columns(model: Estimator) -> list[Column] | None:
@@ -31,12 +31,13 @@ def known_columns(model: Estimator) -> list[Column] | None:
 
 
 def numeric_positions(wanted: ColumnNames | None, columns: Sequence[Column]) -> list[int]:
-    """Of the wanted columns, or else of all that are not categories."""
+    """Of the wanted columns, or else of all measurements, or failing those of all flags."""
     remedy = "hbos and compression take categories."
     if wanted is None:
-        if chosen := [at for at, column in enumerate(columns) if not is_category(column)]:
-            return chosen
-        raise InputError(f"This detector needs numbers, and every column holds categories. {remedy}")
+        numbers = [at for at, column in enumerate(columns) if not column.is_nominal]
+        if not numbers:
+            raise InputError(f"This detector needs numbers, and every column holds categories. {remedy}")
+        return [at for at in numbers if not is_category(columns[at])] or numbers
     chosen = positions_of(wanted, columns)
     for column in (columns[at] for at in chosen if columns[at].is_nominal):
         raise InputError(f"Column '{column.name}' holds categories, and numbers are needed here. {remedy}")
@@ -110,7 +111,7 @@ class MeasurementDetector(Detector, ABC):
     def _choose(self, rows: Rows) -> Rows:
         self.chosen_ = numeric_positions(self.columns, self.columns_)
         if self.columns is None and (left := rows.shape[1] - len(self.chosen_)):
-            message = f"It reads numbers only, so {left} column(s) of categories were left out."
+            message = f"It reads numbers only, so {left} column(s) of categories or flags were left out."
             warnings.warn(message, GpudmWarning, stacklevel=4)
         return self._chosen(rows)
 

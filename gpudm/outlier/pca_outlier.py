@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpudm.backend import Array
+from gpudm.backend import Array, Placement
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.ops import contiguous
 from gpudm.core import Rows, register
@@ -49,6 +49,9 @@ class PCAOutlier(Detector):
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return 32 * min(n_rows, n_features) * n_features
+
+    def can_stream(self, place: Placement) -> bool:
+        return True
 
     def _fit_scores(self, rows: Rows) -> Array:
         (n, d), frame = rows.shape, rows.frame

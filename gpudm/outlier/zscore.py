@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpudm.backend import Array
+from gpudm.backend import Array, Placement
 from gpudm.backend.ops import contiguous
 from gpudm.core import Rows, register
 from gpudm.core.moments import mean_and_scale
@@ -35,6 +35,9 @@ class ZScore(MeasurementDetector):
     ----------
     mean_, scale_ : float64 arrays. The deviation is the population's, and a constant column's counts as 1.
     """
+
+    def can_stream(self, place: Placement) -> bool:
+        return True
 
     def _fit_scores(self, rows: Rows) -> Array:
         rows = self._choose(rows)
