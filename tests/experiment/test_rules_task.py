@@ -79,3 +79,10 @@ def test_too_low_a_support_fails_its_own_trial_with_advice(run_text, written):
     low, high = written()["trials"]
     assert "min_count: 2 (7 itemsets, 12 rules), or max_len: " in low["error"]
     assert high["metrics"] == {"n_rules": 12, "n_itemsets": 7}
+
+
+def test_check_finds_a_mistyped_item(cli):
+    Path("job.yaml").write_text(JOB + "models: [{apriori: {consequent_has: [soup]}}]")
+    checked = cli("check", "job.yaml")
+    assert checked.code
+    assert "Did you mean 'soap'" in " ".join((checked.out + checked.err).split())

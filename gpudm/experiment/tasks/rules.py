@@ -39,6 +39,7 @@ class _BasketData:
     notes: list[str]
     target: None = None
     test: None = None
+    is_mapped: bool = False
     audit: list[dict[str, Any]] = field(default_factory=list)
 
     def content(self) -> list[Array]:
@@ -59,6 +60,9 @@ class Rules(Task):
 
     def shape(self, dataset: Dataset) -> tuple[int, int]:
         return cast(_BasketData, dataset).baskets.shape
+
+    def check_on_data(self, model: Any, dataset: Dataset) -> None:
+        model.check_baskets(cast(_BasketData, dataset).baskets)
 
     def figures(self, model: Any, outputs: dict[str, Array]) -> dict[str, float]:
         counts = {"n_rules": n_rules(model), "n_itemsets": n_itemsets(model)}
