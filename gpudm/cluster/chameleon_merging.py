@@ -76,13 +76,12 @@ def part_of_nodes(parts: list[Cluster]) -> Array:
 
 def _scraps(clusters: list[Cluster], links: _Links, best: tuple[int, int]) -> set[int]:
     """Relative interconnectivity holds a small cluster to its large neighbour's cut, so these merge late."""
-    ties = np.zeros((len(clusters), 2))
-    for pair, link in links.items():
-        ties[list(pair)] += link
+    ends, totals = np.array(list(links)).ravel(), np.repeat(list(links.values()), 2, axis=0)
+    weights, counts = (np.bincount(ends, part, len(clusters)).tolist() for part in totals.T)
     largest = min(len(clusters[end].nodes) for end in best) / _SCRAP_SMALLER
     return {
         index
-        for index, (cluster, (weight, edges)) in enumerate(zip(clusters, ties, strict=True))
+        for index, (cluster, weight, edges) in enumerate(zip(clusters, weights, counts, strict=True))
         if edges
         and len(cluster.nodes) < largest
         and weight >= _SCRAP_TIES * cluster.cut.weight
@@ -105,16 +104,18 @@ def merge(graph: Any, parts: list[Cluster], alpha: float, scraps_first: bool) ->
     for one, other, weight in zip(*(each[crossing].tolist() for each in (*ends, edges.data)), strict=True):
         link(one, other, weight, 1)
     clusters, merges = list(parts), []
+    ranks: dict[tuple[int, int], tuple[float, tuple[int, int]]] = {}
     while links:
-        ranked = sorted(
-            links, key=lambda at: (-_log_score(clusters[at[0]], clusters[at[1]], *links[at], alpha), at)
-        )
-        scraps = _scraps(clusters, links, ranked[0]) if scraps_first else set()
-        kept, gone = next((pair for pair in ranked if scraps.intersection(pair)), ranked[0])
+        for pair in links.keys() - ranks.keys():
+            ranks[pair] = -_log_score(clusters[pair[0]], clusters[pair[1]], *links[pair], alpha), pair
+        kept, gone = min(ranks.values())[1]
+        if scraps_first and (scraps := _scraps(clusters, links, (kept, gone))):
+            kept, gone = min(rank for pair, rank in ranks.items() if scraps.intersection(pair))[1]
         merges.append((kept, gone))
         del links[kept, gone]
         for pair in [pair for pair in links if gone in pair]:
             link(kept, sum(pair) - gone, *links.pop(pair))
+        ranks = {pair: rank for pair, rank in ranks.items() if kept not in pair and gone not in pair}
         nodes = np.sort(np.concatenate([clusters[kept].nodes, clusters[gone].nodes]))
         clusters[kept] = Cluster(graph, nodes)
     return merges
