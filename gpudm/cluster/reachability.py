@@ -63,7 +63,8 @@ def _through_tree(space: Space, distance: Distance, min_samples: int, max_eps: f
 
 
 def _core_distances(space: Space, p: float, min_samples: int) -> Array:
-    xp, index = space.place.xp, NeighborIndex(ArrayRows(space.points), "minkowski", p)
+    xp, rows = space.place.xp, ArrayRows(space.points)
+    index = NeighborIndex(rows, "chebyshev", 2) if p == math.inf else NeighborIndex(rows, "minkowski", p)
 
     def of_block(first: int, last: int) -> Array:
         distances, nodes = index.nearest_nodes(index.nodes[first:last, :], min_samples)

@@ -159,3 +159,12 @@ def test_reference_values(reference_data):
     labels = OPTICS(min_samples=20, cluster_method="dbscan", eps=10).fit(table).labels_
     assert labels.max() + 1 == 6
     assert adjusted_rand_score(truth, labels) > 0.95
+
+
+def test_chebyshev_through_the_tree_with_many_copies():
+    table = np.random.default_rng(0).integers(4, size=(300, 2)) ** 2 + np.arange(300)[:, None] // 250
+    with use_body("cpu"):
+        found = OPTICS(metric="chebyshev").fit(table)
+    expected = OPTICS(metric="precomputed").fit(np.abs(table[:, None] - table).max(axis=2))
+    assert_array_equal(found.reachability_, expected.reachability_)
+    assert_array_equal(found.predecessor_, expected.predecessor_)
