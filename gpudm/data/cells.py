@@ -11,11 +11,18 @@ from pyarrow import compute
 from gpudm.backend import Array
 from gpudm.errors import InputError
 
-_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+_SHEET_ERRORS = (
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *("#nv", "#wert!", "#bezug!", "#zahl!", "#n/d", "#valeur!", "#valor!", "#¡valor!", "#¡div/0!", "#n/b"),
+)
 ALWAYS_GAPS = ("", "?", "n/a", *_SHEET_ERRORS)
 WORD_GAPS = (*ALWAYS_GAPS, "nan", "null", "<na>", r"\n")
 # These mark a gap among numbers, but can be a region, an answer or a sign among words.
-NUMBER_GAPS = (*WORD_GAPS, "na", "n.a.", "nat", "none", "missing", "unknown", "-", "--", "–", "—", ".")
+NUMBER_GAPS = (
+    *WORD_GAPS,
+    *("na", "n.a.", "k.a.", "n.d.", "n/d", "nat", "none", "missing", "unknown", "(blank)", "(null)"),
+    *("-", "--", "–", "—", ".", "0000-00-00", "0000-00-00 00:00:00"),
+)
 
 
 class Cells(NamedTuple):

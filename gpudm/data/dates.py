@@ -28,6 +28,8 @@ _DATE = "|".join(
 )
 _UNIT = "datetime64[us]"
 _MICROSECONDS_A_DAY = 86_400e6
+_SHEET_EPOCH = np.datetime64("1899-12-30", "us")
+_NO_DATE = np.array(["0001-01-02", "9999-01-01"], _UNIT)  # a database writes "never" as a date beyond these
 _MOST_FORMATS = 8
 _FILTERS = threading.Lock()  # two threads that restore the warning filters would leave one's behind
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
@@ -41,6 +43,15 @@ def as_days(moments: Array) -> Array:
     """Since the start of 1970. NaN where there is none."""
     days = moments.view(np.int64) / _MICROSECONDS_A_DAY
     days[np.isnat(moments)] = np.nan
+    return days
+
+
+def read_days(table: Table, column: str, spelling: dict[str, Any]) -> Array:
+    days, (first, last) = as_days(read_dates(table, column, spelling)), as_days(_NO_DATE)
+    if (never := (days < first) | (days >= last)).any():
+        days[never] = np.nan
+        table.record(column, f"{never.sum()} placeholder(s) in the year 1 or 9999 are missing")
+    table.record(column, "dates became days since 1970")
     return days
 
 
@@ -58,6 +69,7 @@ def read_dates(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     words = compute.if_else(filled, compute.utf8_normalize(cells.words, "NFKC"), None)
     words = compute.replace_substring_regex(words, f"(?i)^({_CLOCK})$", r"1970-01-01 \1")
     words = compute.replace_substring_regex(words, r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3")
+    words = compute.replace_substring_regex(words, r"^(\d{8})\.0$", r"\1")
     if (moments := _iso(words)) is None:
         is_date = filled & (looks_like_dates(cells) | matches(words, r"\d{4}|\d{8}(T\d{6}Z?)?"))
         day_first = _order(table, column, words, spelling) == "dmy"
@@ -65,16 +77,18 @@ def read_dates(table: Table, column: str, spelling: dict[str, Any]) -> Array:
         year_last = is_date & matches(words, f"({_DAY_AND_MONTH}).*")
         for marked, swap in ((year_last, day_first), (is_date & ~year_last, False)):
             moments[marked] = _parse(words.filter(marked).to_numpy(zero_copy_only=False), swap)
-    if (odd := filled & np.isnat(moments)).any():
-        if not spelling.get("is_declared") or odd.sum() == filled.sum():
-            raise table.refusal(
-                column,
-                odd,
-                "is not a date. Write it like 2024-01-31 or list it under data.missing; or, under "
-                "data.types, make the column `date` (all such cells are then missing), `nominal` or `text`.",
-            )
-        count = cells.counts[odd].sum()
-        table.record(column, f"{count} cell(s) that are no dates, such as {cells.examples(odd)}, are missing")
+        if (is_serial := matches(words, r"\d{5}(\.\d+)?")).any():
+            days = words.filter(is_serial).cast(pa.float64()).to_numpy()
+            moments[is_serial] = _SHEET_EPOCH + (days * 86_400).round().astype("timedelta64[s]")
+            table.record(column, "numbers were read as a spreadsheet's count of days")
+    odd = filled & np.isnat(moments)
+    if odd.any() and (odd.sum() == filled.sum() or not table.take_for_gaps(column, odd, spelling, "dates")):
+        raise table.refusal(
+            column,
+            odd,
+            "is not a date. Write it like 2024-01-31 or list it under data.missing; or, under "
+            "data.types, make the column `date` (all such cells are then missing), `nominal` or `text`.",
+        )
     return moments[cells.index]
 
 

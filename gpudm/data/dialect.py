@@ -31,6 +31,7 @@ class Dialect:
     sample: list[Record]  # the first rows of data
     width: int
     notes: list[str]
+    quotes_all_text: bool = False  # as R does, so that a bare NA is a gap
 
 
 def name_key(name: str) -> str:
@@ -70,6 +71,8 @@ def detect(name: str, lines: list[str], source: Source, wanted: set[str]) -> Dia
     width = _usual_width(rows)
     first = next(at for at, row in enumerate(rows) if not row[0].startswith("#") or len(row) == width)
     body = [row for row in rows[first:] if len(row) == width]
+    if source.header is not False and _has_row_names(lines, rows, width):
+        return Dialect(delimiter, ["", *rows[0]], offset + ends[0], body, width, [])
     is_known = _is_named(rows[first], wanted)
     if source.header is False or (
         source.header is None and len(rows[first]) == width and not is_known and _is_data(name, body)
@@ -82,6 +85,25 @@ def detect(name: str, lines: list[str], source: Source, wanted: set[str]) -> Dia
     body = [row for row in rows[top + 1 :] if len(row) == len(names)]
     notes = [f"{top} line(s) above the header were skipped, from {rows[0][0]!r:.40} on."] if top else []
     return Dialect(delimiter, names, offset + ends[top], body, len(names), notes)
+
+
+def _has_row_names(lines: list[str], rows: list[Record], width: int) -> bool:
+    """R's write.table starts each line with a quoted row name, and gives that column no name."""
+    names = {row[0] for row in rows[1:] if len(row) == width and row[-1].strip()}
+    is_quoted = all(line.startswith('"') for line in lines[:3])
+    return (
+        is_quoted
+        and len(rows[0]) == width - 1
+        and len(names) > 0.5 * len(rows)
+        and _is_names(rows[0], rows[1:])
+    )
+
+
+def _is_names(record: Record, below: list[Record]) -> bool:
+    """Whether it is all words, above a row that is not."""
+    return (
+        _filled(record) == len(record) and not any(map(_is_value, record)) and any(map(_is_value, below[0]))
+    )
 
 
 def _filled(record: Record) -> int:
@@ -144,6 +166,14 @@ def _header_position(
             is_title and _filled(row) <= max(2, used / 2) and not _is_named(row, wanted)
         ):
             continue
+        # Group labels, each over several columns, stand above the names.
+        if (
+            is_title
+            and len(rows) > at + 2
+            and len(rows[at + 1]) == width
+            and _is_names(rows[at + 1], rows[at + 2 :])
+        ):
+            return at + 1
         if not at:
             return 0
         above = rows[at - 1]

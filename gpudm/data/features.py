@@ -13,7 +13,7 @@ from gpudm.core.columns import UNSEEN
 from gpudm.core.inputs import as_table
 from gpudm.data.categories import word_codes
 from gpudm.data.cells import is_numeric
-from gpudm.data.dates import as_days, read_dates
+from gpudm.data.dates import read_days
 from gpudm.data.layout import Layout
 from gpudm.data.numbers import read_numbers
 from gpudm.data.spilling import cast, mapped_columns
@@ -35,8 +35,7 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
         return _as_column(_codes(table, column, layout, is_training))
     spelling = ({} if is_training else {"unit": ""}) | layout.spellings.get(column, {})
     if layout.kinds.get(column) == "date":
-        values = _as_column(as_days(read_dates(table, column, spelling)))
-        table.record(column, "dates became days since 1970")
+        values = _as_column(read_days(table, column, spelling))
     elif not is_numeric(values):
         values = _as_column(read_numbers(table, column, spelling))
     elif not (pa.types.is_float32(values.type) or pa.types.is_integer(values.type)):

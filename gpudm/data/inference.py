@@ -1,6 +1,7 @@
 """Decide what a training file's column is."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from pyarrow import compute
 
 from gpudm.backend import Array
 from gpudm.core.columns import UNSEEN
-from gpudm.data import categories
+from gpudm.data import categories, identifiers
 from gpudm.data.cells import NUMBER_GAPS, WORD_GAPS, Cells, is_numeric, is_text, matches
 from gpudm.data.dates import looks_like_dates
 from gpudm.data.numbers import Written
@@ -18,10 +19,10 @@ from gpudm.data.tables import Table
 from gpudm.errors import InputError
 
 LEFT_OUT_TYPES = ("id", "text", "constant", "empty")
-_FEW_ROWS = 36  # among so few, a measurement can count up by chance
 _FEW_VALUES = 20
+_MOST_BANDS = 30
 _LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
-_CODE_NAME = re.compile(r"(?i:(.*[\W_])?(id|zip.?(code)?|post(al)?.?code|phone))|.*[a-z](Id|ID)")
+_PHONE = r"\+?[ (]*(\d[-()./ ]{0,3}){9,15}"
 _PRESENT = ("1", "yes", "t", "present", "positive")
 
 
@@ -39,10 +40,10 @@ def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, 
     values, hint = table[column], table.hints.get(column)
     if hint == "ordinal":
         return Verdict(hint, table.orders[column])
-    if not is_kept and (
-        hint == "id" or re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column) or _counts_up(values)
-    ):
+    if not is_kept and (hint == "id" or identifiers.numbers_the_rows(column, values)):
         return _leave_out(table, column, "id", "a row index")
+    if not is_kept and re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column):
+        return _leave_out(table, column, "id", "a row index" if column == table.names[0] else "unnamed")
     if values.null_count == len(values):
         return _leave_out(table, column, "empty", "empty")
     if pa.types.is_temporal(values.type):
@@ -52,10 +53,9 @@ def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, 
         return Verdict("text")
     if hint == "nominal":
         return _words(table, column, is_kept, most, "read as categories")
-    is_named_code = bool(_CODE_NAME.fullmatch(column)) and not is_kept
-    if is_numeric(values) and not is_named_code:
+    if is_numeric(values) and not identifiers.has_telling_name(column):
         return Verdict("interval")
-    return _of_text(table, column, is_named_code, is_kept, most)
+    return _of_text(table, column, is_kept, most)
 
 
 def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
@@ -63,21 +63,17 @@ def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
     return Verdict(kind)
 
 
-def _counts_up(values: Any) -> bool:
-    if not is_numeric(values) or values.null_count or len(values) <= _FEW_ROWS:
-        return False
-    parts = (part.cast(pa.float64(), safe=False).to_numpy() for part in (values[:_FEW_ROWS], values))
-    return all((np.diff(part) == 1).all() for part in parts)
-
-
-def _of_text(table: Table, column: str, is_named_code: bool, is_kept: bool, most: int) -> Verdict:
+def _of_text(table: Table, column: str, is_kept: bool, most: int) -> Verdict:
     cells = table.sample(column)
     filled = ~cells.among(table.marks(NUMBER_GAPS))
     if not filled.any() and cells.among(table.marks(WORD_GAPS)).all():
         return _leave_out(table, column, "empty", "empty")
-    if cells.share(looks_like_dates(cells), filled) >= 0.5:
+    if cells.share(looks_like_dates(cells), filled) >= 0.5 or identifiers.is_named_date(
+        column, cells, filled
+    ):
         return Verdict("date")
-    is_whole = matches(cells.words, r"\d+(\.0)?")
+    is_named_code = not is_kept and identifiers.is_named_code(column, cells, filled)
+    is_whole = matches(cells.words, identifiers.WHOLE)
     if filled.any() and is_whole[filled].all() and not is_kept:
         is_padded = matches(cells.words, r"0\d+").any()
         if is_padded or is_named_code:
@@ -86,23 +82,40 @@ def _of_text(table: Table, column: str, is_named_code: bool, is_kept: bool, most
                 return _leave_out(table, column, "id", "an id")
             action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
             return _words(table, column, is_kept, most, action)
+        if is_text(table[column]) and identifiers.numbers_the_rows(column, _as_numbers(table[column])):
+            return _leave_out(table, column, "id", "a row index")
         return Verdict("interval")
     written = Written(cells, table.marks(NUMBER_GAPS))
     odd = written.odd()
     odd_share = cells.share(odd, filled)
     if filled.any() and odd_share <= 0.5:
-        if _are_codes(cells, filled, odd, is_whole) or (is_named_code and odd.any()):
+        is_banded = _are_bands(cells, filled, odd) and bool(written.unit)
+        if is_banded or _are_codes(cells, filled, odd, is_whole) or (is_named_code and odd.any()):
             action = f"read as categories, since beside numbers it holds {cells.examples(odd)}"
             return _words(table, column, is_kept, most, action)
         return Verdict("interval")  # any odd cell is then refused by its place
     is_measured = cells.share(written.is_like_number, filled) > 0.9 and written.unit_count <= 3
-    if is_measured and filled.sum() > _FEW_VALUES:
+    if is_measured and filled.sum() > _FEW_VALUES and not _are_bands(cells, filled, odd):
         return Verdict("interval")  # in mixed units, which is refused likewise
     return _words(table, column, is_kept, most, "read as categories")
 
 
 def _is_unique(cells: Cells, filled: Array) -> bool:
     return bool(filled.sum() >= 0.95 * cells.counts[filled].sum())
+
+
+def _as_numbers(values: Any) -> Any:
+    """Numbers stay text if a label such as `Total` stood among them."""
+    with suppress(pa.ArrowInvalid):
+        values[:100].cast(pa.float64())  # a failing cast is slow
+        return values.cast(pa.float64())
+    return values
+
+
+def _are_bands(cells: Cells, filled: Array, odd: Array) -> bool:
+    """A few labels that recur, such as `2 years` and `10+ years`, or `32GB` and `1TB`."""
+    is_few = filled.sum() <= min(_MOST_BANDS, cells.counts[filled].sum() / 5)
+    return bool(is_few and cells.share(odd, filled) >= 0.05 and matches(cells.words, r".*\d.*")[odd].all())
 
 
 def _are_codes(cells: Cells, filled: Array, odd: Array, is_whole: Array) -> bool:
@@ -113,7 +126,7 @@ def _are_codes(cells: Cells, filled: Array, odd: Array, is_whole: Array) -> bool
     if filled.sum() <= _FEW_VALUES:
         is_level = share >= 0.25 or (share >= 0.02 and matches(cells.words, r".*\d.*")[odd].all())
         return bool(is_level and (cells.counts[odd] > 1).all())
-    is_code = matches(cells.words, r"[\d ./-]*\p{Lu}[\p{Lu}\d ./-]*")
+    is_code = matches(cells.words, rf"[\d ./-]*\p{{Lu}}[\p{{Lu}}\d ./-]*|{_PHONE}")
     return bool(odd.sum() >= 5 and share >= 0.01 and cells.share(is_code, odd) > 0.5)
 
 
@@ -122,7 +135,11 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> 
     filled = ~sample.among(table.marks(WORD_GAPS))
     counts = np.sort(sample.counts[filled])
     if not is_kept:
-        is_id = _CODE_NAME.fullmatch(column) and _is_unique(sample, filled) and len(counts) > 2
+        is_id = (
+            _is_unique(sample, filled)
+            and len(counts) > 2
+            and identifiers.is_named_code(column, sample, filled)
+        )
         if is_id or len(counts) > max(_FEW_VALUES, counts.sum() / 2):
             is_prose = sample.share(matches(sample.words, r"(?s).*\s.*"), filled) > 0.5
             return _leave_out(table, column, "text" if is_prose else "id", "text that seldom repeats")

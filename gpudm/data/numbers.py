@@ -1,5 +1,6 @@
 """Numbers as people write them: 1.234,5 and 1 234.5, $5 and 5 kg, (12) and −12."""
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +12,12 @@ from gpudm.backend import Array
 from gpudm.data.cells import NUMBER_GAPS, Cells, as_marks, is_text, looks_grouped, matches
 from gpudm.data.tables import Table
 
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR"
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|(?:kr|Rs|Rp)\.?"
+    "|EUR|USD|GBP|CHF|JPY|CNY|INR|AUD|CAD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|RMB|KRW|AED"
+)
 _SHAPE = (
-    rf"^(?P<open>[-+(]?) ?(?P<before>{_CURRENCY}|) ?(?P<sign>[-+]?)"
+    rf"^(?P<open>[-+(]?) ?(?P<before>{_CURRENCY}|) *(?P<sign>[-+]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?[.,]?)(?P<power>(?:[eE][-+]?\d+)?)"
     rf" ?(?:(?P<after>{_CURRENCY})|(?P<unit>%|°?\pL[\pL/]{{0,9}}[23]?|°)|)(?P<close>[-)]?)$"
 )
@@ -21,6 +25,7 @@ _DIGITS = {
     ".": r"(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?",
     ",": r"(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?",
 }
+_PLURAL = r"([a-z]{2})s$"
 _WORDS = {"inf": np.inf, "+inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SET_ASIDE = (
@@ -36,6 +41,9 @@ class Written:
         self.cells = cells
         self.filled = ~cells.among(gap_marks)
         text = compute.replace_substring_regex(compute.utf8_normalize(cells.words, "NFKC"), "[−–]", "-")
+        # A spreadsheet's accounting format shows zero as a dash, and puts the currency before the bracket.
+        text = compute.replace_substring_regex(text, rf"^({_CURRENCY}) *-$|^- *({_CURRENCY})$", r"\1\2 0")
+        text = compute.replace_substring_regex(text, rf"^({_CURRENCY}) *\( *", r"(\1")
         found = compute.extract_regex(text, _SHAPE)
         self._parts = {
             part.name: values.fill_null("") for part, values in zip(found.type, found.flatten(), strict=True)
@@ -67,9 +75,13 @@ class Written:
     def unit(self) -> str:
         return self._commonest(self._parts["unit"], self.is_like_number)
 
+    @cached_property
+    def _units(self) -> Any:
+        return compute.replace_substring_regex(self._parts["unit"], _PLURAL, r"\1")
+
     @property
     def unit_count(self) -> int:
-        return len(self._parts["unit"].filter(self.is_like_number).unique())
+        return len(self._units.filter(self.is_like_number).unique())
 
     @property
     def decimal(self) -> str | None:
@@ -87,7 +99,7 @@ class Written:
     def _readable(self, decimal: str | None) -> Array:
         in_currency = as_marks(compute.is_in(self._currencies, pa.array(["", self.currency])))
         fits = self._fits[decimal] if decimal else self.is_like_number
-        return fits & in_currency & self._is("unit", self.unit)
+        return fits & in_currency & as_marks(compute.equal(self._units, _singular(self.unit)))
 
     def odd(self, decimal: str | None = None) -> Array:
         """Neither gaps nor numbers in the column's usual unit."""
@@ -109,6 +121,10 @@ class Written:
         return values
 
 
+def _singular(unit: str) -> str:
+    return re.sub(_PLURAL, r"\1", unit)
+
+
 def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     """A text column. `spelling` is how the training file wrote it, and is filled in if this is that file."""
     cells = table.cells(column)
@@ -118,17 +134,14 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     )
     unit = f"{written.currency} {written.unit}".strip()
     usual = spelling.setdefault("unit", unit)
-    if unit not in ("", usual) and (usual or written.unit):  # a currency sign may be mere formatting
+    if _singular(unit) not in ("", _singular(usual)) and (
+        usual or written.unit
+    ):  # a currency sign may be mere formatting
         trained = f"'{usual}'" if usual else "no unit"
         problem = f"is in '{unit}', and the training data had {trained}. Write both alike."
         raise table.refusal(column, written.is_like_number, problem)
-    if (odd := written.odd(decimal)).any():
-        if not spelling.get("is_declared"):
-            raise table.refusal(column, odd, _why_not_a_number(written, odd, decimal))
-        count = cells.counts[odd].sum()
-        table.record(
-            column, f"{count} cell(s) that are no numbers, such as {cells.examples(odd)}, are missing"
-        )
+    if (odd := written.odd(decimal)).any() and not table.take_for_gaps(column, odd, spelling, "numbers"):
+        raise table.refusal(column, odd, _why_not_a_number(written, odd, decimal))
     if decimal and matches(cells.words, r".*\d[.,]\d.*").any():
         spelling.setdefault("decimal", decimal)
         if decimal == ",":
@@ -137,7 +150,11 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
             table.record(column, "commas were read as thousands separators")
     if unit:
         table.record(column, f"read as numbers in '{unit}'")
-    return written.values(decimal or ".")[cells.index]
+    values = written.values(decimal or ".")[cells.index]
+    if cells.among(["-"]).any() and (zeros := matches(table[column], " -   ")).any():
+        values[zeros] = 0
+        table.record(column, "the accounting format's dash was read as 0")
+    return values
 
 
 def _decimal_from_elsewhere(

@@ -19,7 +19,7 @@ from gpudm.data.cells import (
 )
 from gpudm.data.dates import looks_like_dates, read_dates
 from gpudm.data.numbers import Written, read_numbers
-from gpudm.data.tables import Table
+from gpudm.data.tables import Table, some_rows
 from gpudm.errors import InputError
 
 _GAP_OR_CLASS = [mark for mark in (*WORD_GAPS, "na") if mark not in ALWAYS_GAPS]
@@ -79,9 +79,8 @@ def drop_unlabelled(table: Table, column: str, is_declared: bool) -> None:
         raise InputError(f"{table.place(column)}: the target has no values. Check data.target.")
     if gaps.any():
         numbers = table.row_numbers[gaps]
-        shown = ", ".join(map(str, numbers[:10])) + (", ..." if len(numbers) > 10 else "")
         table.notes.append(
-            f"{len(numbers)} row(s) were left out, as the target '{column}' is missing: data row(s) {shown}."
+            f"{len(numbers)} row(s) were left out, as the target '{column}' is missing: {some_rows(numbers)}."
         )
         table.keep_rows(np.flatnonzero(~gaps))
 

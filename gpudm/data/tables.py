@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.data.cells import Cells, as_words
+from gpudm.data.cells import NUMBER_GAPS, Cells, as_words, matches
 from gpudm.data.source import Source
 from gpudm.data.spilling import kept_aside, taken
 from gpudm.errors import InputError, suggest
 
 _SAMPLE_PIECES, _PIECE_ROWS = 50, 400
+_MOST_REMARKS = 0.02  # of a column's filled cells
 
 
 @dataclass(eq=False)
@@ -96,6 +97,31 @@ class Table:
         row = int(np.argmax(marked[cells.index]))
         return InputError(f"{self.place(column, row)}: {cells.word_at(row)!r:.60} {problem}")
 
+    def take_for_gaps(self, column: str, odd: Array, spelling: dict[str, Any], what: str) -> bool:
+        """Whether the `odd` words, which are no numbers or dates, may count as missing. Records it if so.
+
+        They may if the type was declared, or if they are rare remarks such as `refused`. A word with a
+        digit holds a value, and one in the first or last row alone may be a unit or label a summary.
+        """
+        cells = self.cells(column)
+        if not spelling.get("is_declared"):
+            new = odd & ~cells.among(spelling.get("remarks", [""]))
+            filled = cells.counts[~cells.among(self.marks(NUMBER_GAPS))].sum()
+            ends = cells.index[[0, -1]]
+            if (
+                cells.counts[new].sum() > _MOST_REMARKS * filled
+                or matches(cells.words, r"(?s).*\pN.*|#+")[new].any()
+                or (new[ends] & (cells.counts[ends] == 1)).any()
+            ):
+                return False
+            spelling.setdefault(
+                "remarks", [word.lower() for word in cells.words.filter(odd)[:20].to_pylist()]
+            )
+        rows = self.row_numbers[odd[cells.index]]
+        found = f"{len(rows)} cell(s) that are no {what}, such as {cells.examples(odd)}"
+        self.record(column, f"{found}, are missing: {some_rows(rows)}")
+        return True
+
     def record(self, column: str, action: str) -> None:
         if action not in self.actions.setdefault(column, []):
             self.actions[column].append(action)
@@ -114,6 +140,10 @@ class Table:
 
 def positions(count: int) -> list[str]:
     return list(map(str, range(count)))
+
+
+def some_rows(numbers: Array) -> str:
+    return f"data row(s) {', '.join(map(str, numbers[:10]))}{', ...' * (len(numbers) > 10)}"
 
 
 def listed(names: list[str]) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from gpudm.data.cells import NUMBER_GAPS, is_text, looks_grouped
 from gpudm.data.dialect import SPACE, Dialect, detect, name_key, records
 from gpudm.data.readers import ArrowTable, reading
 from gpudm.data.source import Source
+from gpudm.data.summaries import MOST_CLOSING_ROWS
 from gpudm.errors import InputError
 
 _SAMPLE_LINES = 400
@@ -71,6 +73,7 @@ def read_text(path: Path, source: Source, wanted: Wanted) -> Parsed:
         lines = first_lines(path, source)
         dialect = detect(path.name, lines, source, wanted.names)
         plain, data = _plain_columns(dialect, source, wanted), "".join(lines[dialect.skipped :])
+        dialect.quotes_all_text = dialect.names is not None and _quotes_all_text(lines[0], data)
         table = None
         if not _is_padded(data, dialect.delimiter):
             table = _parse_file(path, dialect, source, plain, is_quoted='"' in data)
@@ -79,7 +82,8 @@ def read_text(path: Path, source: Source, wanted: Wanted) -> Parsed:
                 rest = itertools.islice(text, dialect.skipped, None)
                 unmarked = (line.removeprefix("\ufeff") for line in rest)
                 content = as_csv(record for _, record in records(unmarked, dialect.delimiter))
-            table = _parse(content, replace(dialect, delimiter=",", skipped=0), "utf-8", plain, True)
+            rewritten = replace(dialect, delimiter=",", skipped=0, quotes_all_text=False)
+            table = _parse(content, rewritten, "utf-8", plain, True)
         _refuse_open_quote(path, table)
         return Parsed(_named(table, dialect, wanted), dialect.notes, dialect.delimiter)
 
@@ -97,6 +101,16 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> pa.Buffer:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return pa.py_buffer(text.getvalue().encode())
+
+
+def _quotes_all_text(header: str, data: str) -> bool:
+    bare = re.sub(r'"[^"]*("|$)|NA|NaN|Inf|TRUE|FALSE|e[-+]', "", data)
+    return (
+        header.startswith('"')
+        and '"' in data
+        and bool(re.search(r"\d", bare))
+        and not re.search(r"[^\W\d]", bare)
+    )
 
 
 def _is_padded(data: str, delimiter: str) -> bool:
@@ -151,6 +165,15 @@ def _parse(content: Any, dialect: Dialect, encoding: str, plain: set[int], break
         with open_text(content, encoding) as text:
             if not any(line.strip() for line in itertools.islice(text, dialect.skipped, None)):
                 return pa.table({number: pa.array([], pa.string()) for number in numbers})
+    remarks: list[str] = []
+
+    def judge(row: Any) -> str:
+        is_phrase = row.actual_columns == 1 and re.search(r"\S +[^\W\d]|[^\W\d]:? +\S", row.text)
+        if is_phrase and len(remarks) < MOST_CLOSING_ROWS:
+            remarks.append(row.text.strip())
+            return "skip"
+        return "error" if row.text.strip(blank) else "skip"
+
     table = arrow_csv.read_csv(
         content,
         arrow_csv.ReadOptions(
@@ -162,16 +185,26 @@ def _parse(content: Any, dialect: Dialect, encoding: str, plain: set[int], break
         arrow_csv.ParseOptions(
             delimiter=dialect.delimiter,
             newlines_in_values=breaks,
-            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            invalid_row_handler=judge,
         ),
         arrow_csv.ConvertOptions(
             column_types={number: pa.string() for at, number in enumerate(numbers) if at not in plain},
             null_values=_NULLS,
+            strings_can_be_null=dialect.quotes_all_text,
+            quoted_strings_can_be_null=not dialect.quotes_all_text,
         ),
     )
     for column in table.columns:
         if pa.types.is_binary(column.type):  # Arrow's type for text that it could not decode
             b"".join(column.drop_null().to_pylist()).decode()
+    if remarks:
+        with open_text(content, encoding) as text:
+            closing = deque(filter(None, map(str.strip, text)), len(remarks))
+        if amid := [remark for remark in remarks if remark not in closing]:
+            raise ValueError(f"Expected {dialect.width} columns, got 1: {amid[0]}")
+        dialect.notes.append(
+            f"{len(remarks)} line(s) below the table were skipped, from {closing[0]!r:.40} on."
+        )
     return table
 
 
@@ -197,7 +230,7 @@ def _without_padding(text: Any) -> Any:
 
 def _refuse_open_quote(path: Path, table: ArrowTable) -> None:
     """Arrow takes the rest of the file for that one cell."""
-    last = table[-1][-1].as_py() if table.num_rows and is_text(table[-1]) else ""
+    last = (table[-1][-1].as_py() or "") if table.num_rows and is_text(table[-1]) else ""
     with pa.input_stream(path) as stream:
         if "\n" in last.strip() and not stream.read().rstrip(b"\0\r\n\t ").endswith(b'"'):
             raise InputError(

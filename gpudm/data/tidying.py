@@ -1,22 +1,20 @@
-"""Remove what surrounds a table's data: padding, empty rows, repeated headers and a row of totals."""
+"""Remove what surrounds a table's data: padding, empty rows, repeated headers, totals and remarks."""
 
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.cells import NUMBER_GAPS, Cells, as_marks, is_blank, is_text
+from gpudm.data.cells import as_marks, is_blank, is_text, matches
 from gpudm.data.dialect import name_key
-from gpudm.data.numbers import Written
 from gpudm.data.readers import ArrowTable
 from gpudm.data.spilling import taken
+from gpudm.data.summaries import summary_rows, without_remarks
+from gpudm.data.tables import some_rows
 from gpudm.errors import InputError
-
-_TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 
 
 def tidy(name: str, table: ArrowTable, wanted: set[str]) -> tuple[ArrowTable, Array, list[str]]:
@@ -29,9 +27,16 @@ def tidy(name: str, table: ArrowTable, wanted: set[str]) -> tuple[ArrowTable, Ar
         if (marked := _in_every_column(table, test)) is not None:
             table, row_numbers = taken(table, np.flatnonzero(~marked)), row_numbers[~marked]
             notes.append(f"{marked.sum()} {what} were left out.")
-    if _ends_in_totals(name, table):
-        table, row_numbers = table[:-1], row_numbers[:-1]
-        notes.append("The last row holds the totals of the others, and was left out.")
+    if table.num_rows > 1 and all(is_text(one) and matches(one[:1], " *--+ *")[0] for one in table.columns):
+        table, row_numbers = table[1:], row_numbers[1:]
+        notes.append("The line of dashes under the header was left out.")
+    if (count := without_remarks(table)) < table.num_rows:
+        notes.append(f"Remarks below the table were left out, from {table[0][count].as_py()!r:.40} on.")
+        table, row_numbers = table[:count], row_numbers[:count]
+    if len(rows := summary_rows(name, table)):
+        notes.append(f"Totals or averages of the other rows were left out: {some_rows(row_numbers[rows])}.")
+        kept = np.delete(np.arange(table.num_rows), rows)
+        table, row_numbers = taken(table, kept), row_numbers[kept]
     return table, row_numbers, notes
 
 
@@ -45,6 +50,11 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
     if names and names[-1] == str(len(names) - 1) and names[-1] not in wanted:
         may_be_padding[-1] = True
     kept = [at for at, may in enumerate(may_be_padding) if not (may and as_marks(is_blank(table[at])).all())]
+    if sum(not names[at] for at in kept) > 1:  # jottings beside the table
+        names = [
+            column or (f"Unnamed: {at}" if as_marks(is_blank(table[at])).mean() > 0.5 else "")
+            for at, column in enumerate(names)
+        ]
     table = table.rename_columns(names).select(kept)
     for column, count in Counter(table.column_names).items():
         if count > 1 and not column:
@@ -75,50 +85,3 @@ def _in_every_column(table: ArrowTable, test: Callable[[str, Any], Array]) -> Ar
         if not marked.any():
             return None
     return marked
-
-
-def _ends_in_totals(name: str, table: ArrowTable) -> bool:
-    if table.num_rows < 3:
-        return False
-    word = next(filter(None, map(_total_word, table.columns)), None)
-    sums = (
-        is_sum
-        for column in sorted(table.columns, key=is_text)
-        if (is_sum := _ends_in_its_sum(column)) is not None
-    )
-    if word is None:  # among few rows or columns, a sum can be chance
-        return table.num_rows > 10 and next(sums, False) and next(sums, False) and all(sums)
-    if (found := list(sums)) and not any(found):
-        raise InputError(
-            f"The last row of {name} is marked '{word}', but does not add up the others. "
-            "Delete it if it is a summary, or rename it if it is data."
-        )
-    return bool(found)
-
-
-def _total_word(column: Any) -> str | None:
-    last = column[-1].as_py() if is_text(column) else None
-    is_total = last and last.strip(" :").lower() in _TOTAL_WORDS
-    return last if is_total and compute.index(column, last).as_py() == len(column) - 1 else None
-
-
-def _ends_in_its_sum(column: Any) -> bool | None:
-    """None unless it holds numbers, also in its last row."""
-    if is_text(column):
-        if _written(column[-1:]).odd().any() or (written := _written(column)).odd().any():
-            return None
-        readings = [written.values(sign)[written.cells.index] for sign in written.decimal or ".,"]
-    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        readings = [column.cast(pa.float64(), safe=False).to_numpy()]
-    else:
-        return None
-    return None if not np.isfinite(readings[0][-1]) else any(map(_adds_up, readings))
-
-
-def _written(text: Any) -> Written:
-    return Written(Cells.of(text.fill_null("")), list(NUMBER_GAPS))
-
-
-def _adds_up(numbers: Array) -> bool:
-    last, others = numbers[-1], numbers[:-1][np.isfinite(numbers[:-1])]
-    return bool(last and abs(others.sum() - last) <= 1e-6 * abs(last) and np.count_nonzero(others) > 1)

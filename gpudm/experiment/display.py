@@ -185,7 +185,7 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
     else:
         yield f"Shared by all trials: the data, read and prepared once ({steps})."
     for need, users in stage.shared_work():
-        size, each = f", at size {need.size}" if need.size else "", " in each fold" if stage.folds else ""
+        size, each = f", at size {need.size}" if need.size > 0 else "", " in each fold" if stage.folds else ""
         yield f"Shared by {users} trials{each}: {need.name}{size}."
     for choice in {trial.choice.method.name: trial.choice for trial in stage.trials}.values():
         if plan.config.task.is_on_numbers and (

@@ -88,8 +88,13 @@ def _about_table(dataset: Dataset, task: str, data: dict[str, Any]) -> list[str]
 
 
 def _id_column(dataset: Dataset) -> str | None:
-    unique = (entry for entry in dataset.audit if entry["distinct"] == len(dataset.features))
-    return next((entry["name"] for entry in unique if entry["type"] == "id" and entry["name"]), None)
+    """Of several, the one that tells most rows apart. A mere row index comes last."""
+    found = [
+        (not entry["name"].startswith("Unnamed: "), entry["distinct"], -at, entry["name"])
+        for at, entry in enumerate(dataset.audit)
+        if entry["type"] == "id" and entry["name"] and (entry["distinct"] or 0) >= 0.95 * len(dataset.features)
+    ]
+    return max(found)[-1] if found else None
 
 
 def _likely_targets(dataset: Dataset) -> str:

@@ -1,5 +1,6 @@
 """CSV whose text stays text when a spreadsheet opens it."""
 
+import codecs
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -17,12 +18,22 @@ def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
     """Returns whether any text would have been taken for a formula, and so got a leading apostrophe."""
     names, is_guarded = _inert(pa.array(table.column_names, pa.string()))
     table = table.rename_columns(names.to_pylist())
+    if not all(map(_is_ascii, [names, *table.columns])):
+        file.write(codecs.BOM_UTF8)  # without it, Excel takes the text for its local code page
     parts = spans(table.num_rows, max(1024, _CELLS_AT_ONCE // table.num_columns)) or [(0, 0)]
     for start, stop in spans(len(parts), 8 * thread_count()):
         for lines, was_guarded in parallel_map(partial(_lines, table, delimiter), parts[start:stop]):
             file.write(lines)
             is_guarded |= was_guarded
     return is_guarded
+
+
+def _is_ascii(cells: Any) -> bool:
+    if pa.types.is_primitive(cells.type):
+        return True
+    pieces = (_flat(cells[slice(*span)]) for span in spans(len(cells), _CELLS_AT_ONCE))
+    texts = (piece for piece in pieces if pa.types.is_string(piece.type))
+    return all(compute.all(compute.string_is_ascii(text), min_count=0).as_py() for text in texts)
 
 
 def _lines(table: Any, delimiter: str, span: tuple[int, int]) -> tuple[Any, bool]:
