@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -15,10 +15,19 @@ from gpudm.data.dataset import Dataset
 from gpudm.data.describe_input import Variable, Variables, numbers_of, variable_of
 from gpudm.data.features import read_feature
 from gpudm.data.layout import Layout
-from gpudm.data.source import ColumnName
+from gpudm.data.loading import NoFeaturesError
+from gpudm.data.source import ColumnName, Source
 from gpudm.errors import InputError
 
 EVERY_CATEGORY = 2**24  # float32 holds every code up to here
+
+
+def load_to_describe(source: Source, load: Callable[[Source], Dataset]) -> Dataset:
+    """A table with nothing for a model, such as one of comments, can still be described."""
+    try:
+        return load(source)
+    except NoFeaturesError as error:
+        return load(replace(source, keep=[*(source.keep or []), *error.left_out]))
 
 
 @dataclass(eq=False)

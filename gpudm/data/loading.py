@@ -1,6 +1,6 @@
 """From a config's `data:`, or a table in memory, to a `Dataset`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -26,6 +26,12 @@ from gpudm.data.text import Wanted
 from gpudm.errors import InputError, suggest
 
 _THREADED_ROWS = 50_000
+
+
+class NoFeaturesError(InputError):
+    def __init__(self, message: str, left_out: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.left_out = left_out
 
 
 def load(
@@ -186,7 +192,7 @@ def _read_features(table: Table, layout: Layout, is_training: bool) -> dict[str,
 def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str, str]) -> Dataset:
     if not layout.feature_names:
         advice = [*table.all_notes(), "Check the file and the keys under `data`."]
-        raise InputError(f"{table.name} has no feature columns. {' '.join(advice)}")
+        raise NoFeaturesError(f"{table.name} has no feature columns. {' '.join(advice)}", list(table.actions))
     is_declared = _is_target_declared(table.source)
     vectors = {
         role: set_aside(read_role(table, role, column, is_declared))

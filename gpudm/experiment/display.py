@@ -83,7 +83,8 @@ def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[s
             table = _leaderboard(data, trials, names[:shown], result.get("across_seeds", []), plan)
             if shown <= 1 or _fits(table, console):
                 break
-        console.print(table)
+        if names or any(trial.has_failed for trial in trials):
+            console.print(table)
         console.print(f"Also measured: {', '.join(names[shown:])}.\n" if names[shown:] else "")
         remarks = [f"* best by {plan.config.measures[0].name}: {data['best']}"] if data["best"] else []
         for line in (*remarks, *data["notes"], *_remarks(trials, plan)):

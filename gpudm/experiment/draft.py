@@ -5,10 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from gpudm.core.parameters import check_parameters
 from gpudm.data import Dataset, Source, load
+from gpudm.data.describe_dataset import load_to_describe
 from gpudm.data.source import TYPES
 from gpudm.errors import InputError, suggest
 from gpudm.experiment.draft_models import RULES, SUGGESTIONS
@@ -17,6 +19,7 @@ from gpudm.experiment.yaml_text import read_yaml
 _TASKS = (*SUGGESTIONS, "rules")
 _MOST_COLUMNS_SHOWN = 200
 _MOST_CLASSES = 30
+_RARE = 0.1
 
 
 def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
@@ -34,7 +37,7 @@ def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
 
         about, rest = _keys(guess_layout(source) | data), RULES
     else:
-        dataset = load(source)
+        dataset = load_to_describe(source, load) if task == "describe" else load(source)
         about, rest = _about_table(dataset, task, data), SUGGESTIONS[task](dataset)
     lines = [
         "# Run this with `gpudm run FILE`. `gpudm list` shows the models, `gpudm list NAME` the details.",
@@ -83,7 +86,7 @@ def _about_table(dataset: Dataset, task: str, data: dict[str, Any]) -> list[str]
         *lines,
         _comment(f"{len(dataset.features):,} rows, {len(dataset.columns):,} features."),
         *map(_comment, dataset.table.notes),
-        *_types(dataset),
+        *_types(dataset, _rare_flags(dataset) if task == "cluster" and "types" not in data else set()),
     ]
 
 
@@ -92,7 +95,9 @@ def _id_column(dataset: Dataset) -> str | None:
     found = [
         (not entry["name"].startswith("Unnamed: "), entry["distinct"], -at, entry["name"])
         for at, entry in enumerate(dataset.audit)
-        if entry["type"] == "id" and entry["name"] and (entry["distinct"] or 0) >= 0.95 * len(dataset.features)
+        if entry["type"] == "id"
+        and entry["name"]
+        and (entry["distinct"] or 0) >= 0.95 * len(dataset.features)
     ]
     return max(found)[-1] if found else None
 
@@ -107,7 +112,20 @@ def _likely_targets(dataset: Dataset) -> str:
     return f", such as {' or '.join(_scalar(name) for name in likely)}" if likely else ""
 
 
-def _types(dataset: Dataset) -> list[str]:
+def _rare_flags(dataset: Dataset) -> set[str]:
+    """Scaled as a number, a rare 1 lies so far from 0 that its rows become a cluster for that alone."""
+    sample = dataset.features[:: max(1, len(dataset.features) // 20_000)]
+    return {
+        column.name
+        for column, values in zip(dataset.columns, sample.T, strict=True)
+        if column.kind == "symmetric_binary"
+        and not column.levels
+        and (counts := np.unique(values[~np.isnan(values)], return_counts=True)[1]).max(initial=0)
+        > (1 - _RARE) * counts.sum()
+    }
+
+
+def _types(dataset: Dataset, flags: set[str]) -> list[str]:
     if dataset.table.matrix is not None:
         return []
     shown = dataset.audit[:_MOST_COLUMNS_SHOWN]
@@ -118,10 +136,15 @@ def _types(dataset: Dataset) -> list[str]:
     lines = [
         "# These types were inferred. To change one, uncomment `types:` and its line. There are interval,",
         "# ratio, nominal, symmetric_binary, asymmetric_binary, {ordinal: [low, high]}, date, id and text.",
-        "# types:",
+        "types:" if flags else "# types:",
+        *(
+            f"  {_scalar(name)}: nominal   # scaled, this rare flag would outweigh the rest"
+            for name in sorted(flags)
+        ),
         *(
             _comment(f"  {text:{width}}  # {_remark(entry)}")
             for text, entry in zip(entries, shown, strict=True)
+            if entry["name"] not in flags
         ),
     ]
     hidden = len(dataset.audit) - len(shown)

@@ -17,7 +17,8 @@ def dendrogram(model: Any, max_leaves: Count = 40, labels: Sequence[object] | No
     """The top of a merge tree, coloured by cluster, from a fitted model or its "merges" table.
 
     A leaf that stands for several rows shows their number in brackets. A single row shows its entry
-    in `labels`, or else its position. The table holds up to 501 leaves.
+    in `labels`, else its "row_number" if the table has one, else its position.
+    The table holds up to 501 leaves.
     """
     check_value("max_leaves", max_leaves, Count)
     table = _merges(model)
@@ -56,7 +57,7 @@ def dendrogram(model: Any, max_leaves: Count = 40, labels: Sequence[object] | No
     names = [_name(table, line, labels) for line in leaves]
     axes.set_xticks(range(len(leaves)), names, rotation=90, fontsize=FONT_SIZE - 2, color=INK)
     axes.set(xlim=(-0.7, len(leaves) - 0.3), ylim=(0, 1.04 * float(table["height"].max()) or 1))
-    row = "row counted from 0" if labels is None else "row"
+    row = "row counted from 0" if labels is None and "row_number" not in table else "row"
     axes.set(xlabel=f"{row}, or (number of rows)", ylabel="height of merge")
     return figure
 
@@ -77,4 +78,6 @@ def _name(table: dict[str, Array], line: int, labels: Sequence[object] | None) -
     if table["size"][line] > 1 or "row" not in table:
         return f"({table['size'][line]:,})"
     row = int(table["row"][line])
-    return str(row) if labels is None else label(np.asarray(labels)[row], 20)
+    if labels is None:
+        return str(table["row_number"][line] if "row_number" in table else row)
+    return label(np.asarray(labels)[row], 20)

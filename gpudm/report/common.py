@@ -95,7 +95,10 @@ def audit(run: Run) -> Iterator[Block]:
         else ""
     )
     yield Text(f"{data['name']} has {counted(data['rows'], 'row')}{prepared}.")
-    yield from _items(data.get("notes", []))
+    listed = columns["action"] if columns and len(columns["action"]) <= _MOST_REMARKS else []
+    in_table = "\n".join(listed).lower()  # a note about a column need not be given twice
+    notes = data.get("notes", [])
+    yield from _items([note for note in notes if note.split("': ", 1)[-1][:-1].lower() not in in_table])
     if columns:
         untouched = [
             (role, action) == ("feature", "")

@@ -62,6 +62,8 @@ def sections(run: Run) -> Iterator[Section]:
     for trial in run.leaders:
         for name, table in run.findings(trial, VIEWS).items():
             if len(blocks.get(VIEWS[name].title, [])) < _MOST_OF_A_KIND:
+                if numbers := run.facts.get("row_numbers", {}).get(trial["id"], {}).get(name):
+                    table["row_number"] = numbers
                 title, caption, figure = VIEWS[name]
                 caption = f"{run.label(trial)}. {caption}"
                 block = (

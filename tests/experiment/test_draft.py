@@ -109,3 +109,24 @@ def test_a_drafted_description_runs(customers, tmp_path):
     assert "describe" in [
         trial["model"] for trial in run(draft_config(customers, "describe"), tmp_path)[0]["trials"]
     ]
+
+
+def test_a_rare_flag_does_not_become_a_cluster(tmp_path):
+    rng, group = np.random.default_rng(0), np.arange(300) % 2
+    rows = (
+        f"{x + 4 * g:.3f},{int(at < 3)}\n"
+        for at, (x, g) in enumerate(zip(rng.normal(size=300), group, strict=True))
+    )
+    (tmp_path / "t.csv").write_text("x,complained\n" + "".join(rows))
+    (tmp_path / "job.yaml").write_text(draft_config(tmp_path / "t.csv", "cluster"))
+    result = gpudm.run(tmp_path / "job.yaml", tmp_path / "run")
+    assert next(one for one in result["trials"] if one["id"] == result["best"])["params"]["n_clusters"] == 2
+
+
+def test_a_file_of_only_comments_can_be_described(tmp_path):
+    (tmp_path / "t.csv").write_text("comment\n" + "".join(f"remark on w{at}\n" for at in range(30)))
+    (tmp_path / "job.yaml").write_text(draft_config(tmp_path / "t.csv", "describe"))
+    (statistics, *_) = gpudm.run(tmp_path / "job.yaml", tmp_path / "run")["trials"]
+    assert (
+        statistics["status"] == "ok" and "30" in (tmp_path / "run/tables/describe_categories.csv").read_text()
+    )

@@ -116,9 +116,15 @@ def test_no_cell_is_a_formula_whatever_its_type(kind):
     table = pa.table({"=name": pa.array(cells).cast(kind), "items": [[cell, "x"] for cell in cells]})
     file = io.BytesIO()
     assert write_csv(table, file)
-    header, *rows = csv.reader(io.StringIO(file.getvalue().decode()))
+    header, *rows = csv.reader(io.StringIO(file.getvalue().decode("utf-8-sig")))
     assert header == ["'=name", "items"] and rows[0][1] == "'=1+1, x"
     assert [row[0] for row in rows] == [f"'{cell}" for cell in risky] + safe
+
+
+@pytest.mark.parametrize("columns", [{"城市": [1]}, {"town": ["Bern", None, "北京"]}, {"items": [["é"]]}])
+def test_text_beyond_ascii_is_marked_as_utf8_for_excel(columns):
+    write_csv(pa.table(columns), file := io.BytesIO())
+    assert file.getvalue().startswith(b'\xef\xbb\xbf"')
 
 
 def test_a_table_written_in_parts_has_one_header_and_its_order():

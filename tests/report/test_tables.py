@@ -1,5 +1,6 @@
 """tables/ and leaderboard.csv, against pandas, SciPy and scikit-learn."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn import metrics
 from gpudm.cluster import KMeans
 from gpudm.experiment.answers import finished
 from gpudm.experiment.answers.curves import curves_of
+from gpudm.report.run import FACTS
 
 pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
 KMEANS = {"kmeans": {"n_clusters": {"sweep": [2, 3, 4]}}}
@@ -147,3 +149,21 @@ def test_thinned_curves_keep_their_area():
     assert metrics.auc(*curves["roc"]) == pytest.approx(metrics.roc_auc_score(truth, scores), abs=1e-3)
     area = -np.sum(np.diff(recall) * precision[:-1])
     assert area == pytest.approx(metrics.average_precision_score(truth, scores), abs=2e-3)
+
+
+def test_the_view_of_the_clusters_is_not_swamped_by_rare_categories(run, shop):
+    shop.assign(town=[f"town {row % 29}" for row in range(150)]).to_csv("shop.csv", index=False)
+    run("cluster", {"kmeans": {"n_clusters": 3}})
+    (facts,) = json.loads(Path("run", FACTS).read_text())["by_data"].values()
+    points = np.column_stack([pd.get_dummies(shop["region"]), np.eye(29)[np.arange(150) % 29]])
+    amounts = shop[["income", "age"]]
+    points = np.hstack([points - points.mean(axis=0), (amounts - amounts.mean()) / amounts.std(ddof=0)])
+    lengths = np.linalg.svd(points, compute_uv=False)
+    assert f"{lengths[0] ** 2 / (lengths**2).sum():.0%} of" in facts["view"]["axes"][0]
+
+
+@pytest.mark.figures
+def test_a_dendrogram_numbers_its_rows_as_the_tables_do(run, page):
+    Path("few.csv").write_text("x\n" + "0.5\n" * 8 + "0.25\n1.5\n")
+    run("cluster", "agnes", data={"path": "few.csv"})
+    assert {"10", "row, or (number of rows)"} <= set(page().by_tag["text"])

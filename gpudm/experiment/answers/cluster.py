@@ -19,6 +19,7 @@ _MOST_SHOWN = 30  # clusters
 _MOST_COLUMNS = 25
 _MOST_TRAITS = 3
 _LEAST_GAP = 0.2  # standard deviations
+_LEAST_SHARE = 0.05  # of a cluster, for a category to describe it
 _VIEW_ROWS = 4000
 _BLOCK_CELLS = 1 << 18
 
@@ -76,6 +77,8 @@ def _profiles(dataset: Dataset, codes: Array, sizes: Array) -> Profiles:
                 counts = np.bincount(cells, minlength=k * (width + 1)).reshape(k, -1)[:, :width]
                 shares, overall = counts / sizes[:, None], counts.sum(axis=0) / len(codes)
                 gaps = 2 * (np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(overall)))  # Cohen's h
+                is_trait = (shares >= _LEAST_SHARE) & (counts >= np.minimum(3, sizes)[:, None])
+                gaps[~is_trait] = 0
                 level = gaps.argmax(axis=1)
                 profiles.typical[:, at] = np.where(counts.any(axis=1), counts.argmax(axis=1), np.nan)
                 profiles.gap[:, at], profiles.level[:, at] = gaps.max(axis=1), level

@@ -54,8 +54,11 @@ class Points(NamedTuple):
     owners: Array  # for each of its columns, the feature that it comes from, ascending
 
 
-def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
-    """Much as the default preparation, whose fitted steps a cached trial no longer has at hand."""
+def as_points(dataset: Dataset, rows: Array, scaled: bool, category_spread: float = 1) -> Points:
+    """Much as the default preparation, whose fitted steps a cached trial no longer has at hand.
+
+    Categories share one spread, since by its own a rare one would outweigh all else.
+    """
     n_rows, n_columns = dataset.features.shape
     known = np.union1d(rows, sample_of(n_rows, max(1000, _SAMPLE_CELLS // n_columns)))
     features, parts = dataset.features[known].astype(np.float64), []
@@ -71,4 +74,5 @@ def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
     mean, spread = mean_and_spread(wide)
     points = np.nan_to_num(wide[np.searchsorted(known, rows)] - mean)
     owners = np.repeat(np.arange(n_columns), [part.shape[1] for part in parts])
+    spread[np.array([column.is_nominal for column in dataset.columns])[owners]] = category_spread
     return Points(points / np.where(spread > 0, spread, 1) if scaled else points, owners)

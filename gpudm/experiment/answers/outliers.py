@@ -18,6 +18,7 @@ _MOST_SHOWN = 50
 _MOST_SHOWN_COLUMNS = 30
 _ORDINARY_ROWS = 2000
 _SIMILAR_ROWS = 9
+_CATEGORY_SPREAD = 0.5  # that of an even split, so that similar rows mostly share a row's categories
 _MOST_REASONS = 3
 _LEAST_SHARE = 0.2  # of the first reason's part in the squared distance
 _MOST_HISTOGRAMS = 4
@@ -103,7 +104,8 @@ def _reasons(done: Finished, order: Array, flags: Array) -> Any:
     dataset, columns = done.dataset, done.dataset.columns
     n_strange = min(max(int(flags.sum()), min(_MOST_SHOWN, len(order) // 10), 1), len(order) // 2)
     strange, ordinary = order[: min(n_strange, _MOST_EXPLAINED)], sample_of(order[n_strange:], _ORDINARY_ROWS)
-    points, owners = as_points(dataset, np.r_[strange, ordinary], scaled=bool(done.folder.config.prepare))
+    is_scaled = bool(done.folder.config.prepare)
+    points, owners = as_points(dataset, np.r_[strange, ordinary], is_scaled, _CATEGORY_SPREAD)
     own, others = np.split(points, [len(strange)])
     count = min(_SIMILAR_ROWS, len(ordinary))
     similar = np.argpartition((others**2).sum(axis=1) - 2 * own @ others.T, count - 1, axis=1)[:, :count]

@@ -77,6 +77,7 @@ def _write_tables(done: Finished, place: str) -> dict[str, Any]:
     with _surviving("The tables of findings", failures):
         if writers := dict(_findings(done)):
             write(writers)
+        facts["row_numbers"] = _leaf_numbers(done)
     folder.files.notes += failures
     return facts
 
@@ -93,6 +94,16 @@ def _findings(done: Finished) -> Iterator[tuple[str, Writer]]:
             yield f"{prefix}{name}.csv", partial(write_csv, table)
         for path in done.folder.whole_findings(trial["id"]):
             yield prefix + path.name, partial(_copy, path)
+
+
+def _leaf_numbers(done: Finished) -> dict[str, dict[str, Any]]:
+    """So that a dendrogram numbers its leaves as the tables number their rows."""
+    return {
+        trial["id"]: {name: done.dataset.row_numbers[table["row"]]}
+        for trial in done.run.leaders
+        for name, table in done.run.findings(trial, ["merges"]).items()
+        if "row" in table and done.is_on_own_rows(trial)
+    }
 
 
 def _copy(path: Path, file: BinaryIO) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpudm.backend import Placement
 from gpudm.data import Dataset, Source
-from gpudm.data.describe_dataset import EVERY_CATEGORY, Described
+from gpudm.data.describe_dataset import EVERY_CATEGORY, Described, load_to_describe
 from gpudm.experiment import describing
 from gpudm.experiment.tasks.base import Task
 
@@ -33,7 +33,7 @@ class Describe(Task):
         """The target is read as any other column, so that a row without one still counts."""
         target = [] if source.target is None else [source.target]
         as_column = replace(source, target=None, positive=None, keep=[*(source.keep or []), *target])
-        dataset = partial(load, most_categories=EVERY_CATEGORY)(as_column)  # type: ignore[call-arg]
+        dataset = load_to_describe(as_column, partial(load, most_categories=EVERY_CATEGORY))  # type: ignore[call-arg]
         return Described.of(dataset, source.target)
 
     def fit_input(self, dataset: Dataset, place: Placement) -> Any:
