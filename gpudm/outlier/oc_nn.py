@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Gt, Lt
 
 from gpudm.backend import Array
+from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.ops import order_statistics
 from gpudm.core import Rows, Seed, host_generator, register
 from gpudm.core.nested import Nested
@@ -93,7 +94,8 @@ class OCNN(Detector):
             rows = embedded(self.embedder_, rows)
         scaling = Scaling.standard(rows) if self.inputs == "closeness" else Scaling.min_max(rows)
         objective, examples = self._objective(rows.shape[1]), Examples(scaling.training_inputs(rows, self._x))
-        training = train(objective, examples, self._schedule(), host_generator(self.random_state))
+        with single_threaded_blas():  # such small products only wait for each other's threads
+            training = train(objective, examples, self._schedule(), host_generator(self.random_state))
         self.network_ = DenseNetwork.of(scaling, objective, training.parameters)
         self.loss_curve_, outputs = training.losses, self._outputs(rows)
         self.radius_ = order_statistics(outputs, [math.floor(self.nu * rows.shape[0])])[0]
