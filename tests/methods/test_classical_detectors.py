@@ -170,13 +170,22 @@ def test_pca_outlier_never_ranks_rounding_errors():
     assert_array_equal(model.predict(np.r_[NEW[:1, :2] @ TABLE[:2], NEW[:1]] + 50), [0, 1])
 
 
-def lz78_bits(symbols):
-    phrases, phrase = set(), ()
-    for symbol in symbols:
+def lz78_bits(reference, row):
+    """Symbol by symbol: each keeps a share of the leaves that are still possible. A column has 5 symbols."""
+    phrases, phrase, bits = set(), (), 0
+    for symbol in reference:
         if (phrase := (*phrase, symbol)) not in phrases:
             phrases.add(phrase)
             phrase = ()
-    return np.log2(25 * np.arange(1, len(phrases) + bool(phrase) + 1)).sum()
+
+    def leaves(prefix):
+        return 1 + 4 * sum(one[: len(prefix)] == prefix for one in phrases)
+
+    for column, symbol in enumerate(row):
+        possible = sum(leaves((*phrase, other)) for other in range(5 * column, 5 * column + 5))
+        bits += np.log2(possible / leaves(phrase := (*phrase, symbol)))
+        phrase = phrase if phrase in phrases else ()
+    return bits
 
 
 @pytest.mark.parametrize("codec", ["lz78", "gzip", "bz2"])
@@ -186,12 +195,15 @@ def test_compression(codec):
     bins = [np.digitize(values, np.histogram_bin_edges(values, 4)[1:-1]) for values in table.T]
     symbols = np.transpose(bins) + 5 * np.arange(5)
 
-    def bits(rows):
-        text = symbols[rows].ravel().tolist()
-        return lz78_bits(text) if codec == "lz78" else 8 * len(packers[codec].compress(bytes(text)))
+    def bits(at):
+        text, row = symbols[np.setdiff1d(model.reference_rows_, at)].ravel().tolist(), symbols[at].tolist()
+        if codec == "lz78":
+            return lz78_bits(text, row)
+        return 8 * (
+            len(packers[codec].compress(bytes(text + row))) - len(packers[codec].compress(bytes(text)))
+        )
 
-    others = [[one for one in model.reference_rows_ if one != row] for row in range(90)]
-    assert_allclose(model.decision_scores_, [bits([*one, row]) - bits(one) for row, one in enumerate(others)])
+    assert_allclose(model.decision_scores_, [bits(at) for at in range(90)])
 
 
 def test_compression_finds_a_rare_combination_of_categories():
