@@ -127,7 +127,10 @@ class MappedRows(StreamedRows):
     ) -> None:
         self.table, self.place, self.chosen, self.origin = table, place, chosen, origin
         self.shape, self.dtype = (len(table if chosen is None else chosen), table.shape[1]), table.dtype
-        self.block_rows = block_rows(place, table.shape[1])
+        # Blocks that are views cost nothing, and longer ones keep the threads busier.
+        is_view = place == HOST and chosen is None and table.flags.c_contiguous
+        width = table.shape[1] * table.itemsize // 16 if is_view else table.shape[1]
+        self.block_rows = block_rows(place, width)
 
     def read(self, start: int, stop: int) -> Array:
         """On the host."""

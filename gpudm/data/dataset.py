@@ -12,6 +12,7 @@ from pyarrow import compute
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
+from gpudm.core.labels import encode
 from gpudm.data.cells import WORD_GAPS, as_words, is_numeric
 from gpudm.data.layout import Layout
 from gpudm.data.readers import ArrowTable
@@ -91,7 +92,9 @@ class Dataset:
 
         def entry(name: str) -> dict[str, Any]:
             role = roles.get(name, "left out")
-            if self.is_mapped and role not in ("target", "group"):  # it would take a sort of each column
+            if self.is_mapped and role == "target":
+                missing, distinct = 0, len(encode(self.target, "The target").names)
+            elif self.is_mapped:  # it would take a sort of each column
                 missing, distinct = int(self._gaps[position[name]]) if role == "feature" else None, None
             elif role == "feature" and name not in self.categories:
                 missing, distinct = _count_numbers(self.features[:, position[name]])

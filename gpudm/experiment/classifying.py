@@ -11,7 +11,7 @@ from gpudm.experiment.folds import Fold, Folds, HeldOut
 from gpudm.experiment.keeper import Keeper
 from gpudm.experiment.measures import Values, mean_and_spread
 from gpudm.experiment.plan import Stage
-from gpudm.experiment.trial import Trial
+from gpudm.experiment.trial import Trial, recording_warnings
 
 
 class Validator:
@@ -65,7 +65,8 @@ class Validator:
         prepared = folds.prepared(self._stage.prepare, self._stage.raw, self._place, keep)
         while alive := [trial for trial in batch if not trial.has_failed]:
             try:
-                fold = next(prepared)
+                with recording_warnings([]):  # the steps' warnings are in the table's notes
+                    fold = next(prepared)
             except StopIteration:
                 break
             except Exception as error:

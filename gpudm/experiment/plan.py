@@ -20,7 +20,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.choices import Choice
 from gpudm.experiment.config import Config
 from gpudm.experiment.folds import Classes, Folds
-from gpudm.experiment.streaming import check_measure, memory_of
+from gpudm.experiment.streaming import check_measure, memory_of, state_per_row
 from gpudm.experiment.tables import (
     Table,
     fit_preparation,
@@ -236,7 +236,12 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
 def _memory_of(model: Any, stage: Stage, config: Config, n_rows: int, n_features: int) -> tuple[int, str]:
     """What a trial holds, and what to do if that is too much."""
     if isinstance(rows := stage.training.features, StreamedRows):
-        return memory_of(model, rows, len(stage.classes.names) if stage.classes else 0)
+        validation = config.validation_for(stage.table.source)
+        n_classes, method = (
+            len(stage.classes.names) if stage.classes else 0,
+            validation.method if validation else None,
+        )
+        return memory_of(model, rows, state_per_row(config.task.name, n_classes, method))
     with spilling(False):
         n_bytes = model.memory_needed(n_rows, n_features)
     if config.task.is_on_numbers:

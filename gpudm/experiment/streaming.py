@@ -14,11 +14,12 @@ from gpudm.experiment.measures import Measure
 
 # In memory, a run holds the file's table, its features, and those before and after a step.
 _COPIES_IN_MEMORY = 4
-# The blocks and tiles at work take up to this share of the budget.
-_BLOCKS_SHARE = 0.2
-# At their peak, of labels, bounds, scores, folds, metrics and the tables of answers.
-_BYTES_PER_ROW = {"cluster": 32, "outliers": 64, "classify": 32}
-_BYTES_PER_SCORE = 8
+# Shares of the budget: for the blocks at work, and at most for Python and its libraries.
+_BLOCKS_SHARE, _PROGRAM_SHARE = 0.15, 0.3
+_PROGRAM_BYTES = 300_000_000
+# Measured peaks of what is not in files: labels, bounds, scores, splits, metrics and tables of answers.
+_BYTES_PER_ROW = {"cluster": 24, "outliers": 40, "classify": 44}
+_HOLDOUT_BYTES_PER_ROW = 72
 _SILHOUETTE_ROWS = 20_000
 
 
@@ -62,10 +63,14 @@ def check_measure(measure: Measure, rows: StreamedRows) -> None:
         raise InputError(f"The metric {measure.name} cannot stream. {error}{other}") from None
 
 
-def memory_of(model: Any, rows: StreamedRows, n_classes: int) -> tuple[int, str]:
+def state_per_row(task: str, n_classes: int, validation: str | None) -> int:
+    """Bytes that a run holds for each row."""
+    return max(_BYTES_PER_ROW[task], 16 + 8 * n_classes, _HOLDOUT_BYTES_PER_ROW * (validation == "holdout"))
+
+
+def memory_of(model: Any, rows: StreamedRows, bytes_per_row: int) -> tuple[int, str]:
     """What a trial holds, and what to do if that is too much."""
     (n_rows, n_features), place = rows.shape, rows.place
-    bytes_per_row = _BYTES_PER_ROW[model.task] + _BYTES_PER_SCORE * n_classes
     can_stream = model.can_stream(place)
     with spilling(can_stream and place == HOST):
         own = model.memory_needed(n_rows, n_features)
@@ -75,7 +80,8 @@ def memory_of(model: Any, rows: StreamedRows, n_classes: int) -> tuple[int, str]
             f"Even streamed, it keeps about {n_bytes // n_rows:,} bytes for each row. "
             "Raise `memory_limit`, or use fewer rows or a smaller model."
         )
-        return int(n_bytes + _BLOCKS_SHARE * budget(place)), remedy
+        fixed = _BLOCKS_SHARE * budget(place) + min(_PROGRAM_SHARE * budget(place), _PROGRAM_BYTES)
+        return int(n_bytes + fixed), remedy
     remedy = (
         f"{name_of(model)} needs the whole table at once. Raise `memory_limit`, use fewer rows, or choose a "
         f"method that streams: {', '.join(_methods_that_stream(model.task, place))}."

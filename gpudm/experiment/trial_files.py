@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.memory import is_spilling, map_tiles
 from gpudm.report.run import FINDINGS
 
 
@@ -21,10 +22,11 @@ def output_files(outputs: dict[str, Array]) -> dict[str, bytes]:
 
 def read_output(place: Path, name: str) -> Array | None:
     try:
-        array = np.load(place / f"{name}.npy", allow_pickle=False)
+        array = np.load(place / f"{name}.npy", mmap_mode="r" if is_spilling() else None, allow_pickle=False)
     except (OSError, ValueError, EOFError):
         return None
-    return array.astype(np.int64) if array.dtype.kind == "i" else array
+    array = np.asarray(array)
+    return map_tiles(lambda tile: tile.astype(np.int64), array) if array.dtype.kind == "i" else array
 
 
 def findings_files(model: Any) -> dict[str, bytes]:

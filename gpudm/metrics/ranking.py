@@ -106,21 +106,36 @@ def average_precision(truth: Any, scores: Any, *, pos_label: Any = None) -> floa
     return _over_classes(_mean_precision, truth, scores, pos_label)
 
 
-def _counts_by_threshold(truth: Any, scores: Any, pos_label: Any) -> tuple[Array, Array, Array]:
+def _counts_by_threshold(
+    truth: Any, scores: Any, pos_label: Any, most: int | None
+) -> tuple[Array, Array, Array]:
     """The distinct scores, ascending, and how many positives and others reach each."""
     with placement_of(scores).activate():
         positives, negatives = map(to_host, _sorted_by_class(truth, scores, pos_label))
-    thresholds = np.union1d(positives, negatives)
+    thresholds = np.union1d(*(_spread_over(side, most) for side in (positives, negatives)))
     return thresholds, _at_least(positives, thresholds), _at_least(negatives, thresholds)
 
 
-def roc_curve(truth: Any, scores: Any, *, pos_label: Any = None) -> tuple[Array, Array, Array]:
-    """False positive rates, true positive rates and falling thresholds, from (0, 0), as NumPy arrays."""
-    thresholds, hits, misses = _counts_by_threshold(truth, scores, pos_label)
+def _spread_over(ascending: Array, most: int | None) -> Array:
+    if most is None or len(ascending) <= most:
+        return ascending
+    return ascending[np.linspace(0, len(ascending) - 1, most, dtype=np.int64)]
+
+
+def roc_curve(
+    truth: Any, scores: Any, *, pos_label: Any = None, most_per_class: int | None = None
+) -> tuple[Array, Array, Array]:
+    """False positive rates, true positive rates and falling thresholds, from (0, 0), as NumPy arrays.
+
+    `most_per_class` takes only so many thresholds from each class, evenly by rank. Each point stays exact.
+    """
+    thresholds, hits, misses = _counts_by_threshold(truth, scores, pos_label, most_per_class)
     return np.r_[0, misses[::-1] / misses[0]], np.r_[0, hits[::-1] / hits[0]], np.r_[np.inf, thresholds[::-1]]
 
 
-def pr_curve(truth: Any, scores: Any, *, pos_label: Any = None) -> tuple[Array, Array, Array]:
+def pr_curve(
+    truth: Any, scores: Any, *, pos_label: Any = None, most_per_class: int | None = None
+) -> tuple[Array, Array, Array]:
     """Precisions, recalls and rising thresholds, as NumPy arrays. The last point has no threshold."""
-    thresholds, hits, misses = _counts_by_threshold(truth, scores, pos_label)
+    thresholds, hits, misses = _counts_by_threshold(truth, scores, pos_label, most_per_class)
     return np.r_[hits / (hits + misses), 1], np.r_[hits / hits[0], 0], thresholds

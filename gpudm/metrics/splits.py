@@ -73,11 +73,11 @@ def holdout(
     if stratify and groups is None:
         _check_strata(classes, min(n_test, units - n_test))
         splitter = model_selection.StratifiedShuffleSplit
-    seeds = _seeds(random_state, n_repeats)
+    seeds, codes = _seeds(random_state, n_repeats), _narrow_codes(classes)
 
     def make(repeat: int) -> Split:
         once = splitter(1, test_size=n_test, random_state=seeds[repeat])
-        train, test = next(once.split(classes.codes, classes.codes, groups and groups.codes))
+        train, test = next(once.split(codes, codes, groups and groups.codes))
         return np.sort(train), np.sort(test)
 
     return Splits(n_repeats, make)
@@ -114,10 +114,10 @@ def cross_validation(
         (False, True): model_selection.GroupKFold,
         (True, True): model_selection.StratifiedGroupKFold,
     }[bool(stratify), groups is not None](n_splits, shuffle=True, random_state=_seeds(random_state, 1)[0])
-    fold_of_row = np.empty(n, np.int64)
+    fold_of_row, codes = np.empty(n, np.min_scalar_type(n_splits)), _narrow_codes(classes)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # ours names the class
-        for fold, (_, test) in enumerate(splitter.split(fold_of_row, classes.codes, groups and groups.codes)):
+        for fold, (_, test) in enumerate(splitter.split(fold_of_row, codes, groups and groups.codes)):
             if not len(test):
                 raise InputError(f"The groups do not fill {n_splits} folds. Lower n_splits.")
             fold_of_row[test] = fold
@@ -187,6 +187,11 @@ def _units(protocol: str, truth: Any, group: Any, time: Any) -> tuple[Array, int
             f"{protocol} needs two or more {'rows' if groups is None else 'groups'}, and has one."
         )
     return unit_of_row, int(unit_of_row.max()) + 1
+
+
+def _narrow_codes(classes: Labels) -> Array:
+    """scikit-learn's splitters copy and sort them several times."""
+    return classes.codes.astype(np.min_scalar_type(len(classes.names)))
 
 
 def _seeds(random_state: Seed, count: int) -> list[int]:

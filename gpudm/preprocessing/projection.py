@@ -1,6 +1,7 @@
 """Principal components and the truncated singular value decomposition."""
 
 from abc import ABC
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from annotated_types import Gt, Lt
 
 from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import map_on, require, tile_rows
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import spans
@@ -23,6 +25,7 @@ Share = Annotated[float, Gt(0), Lt(1)]
 # Beyond this ratio of the columns' scales, squaring would drown the smaller ones.
 _GRADED = 100.0
 _TILES_IN_TASK = 16
+_MOST_ON_ONE_THREAD = 512  # columns
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -60,8 +63,10 @@ class Projection(InvertibleStep, ABC):
         if n >= d:
             products = rows.add_up(lambda _, block: scatter(block, mean, unit))
             shift = (mean - self.mean_) / unit
-            values, vectors = _axes(products + n * shift[:, None] * shift)
-            squares, total = xp.sum((vectors @ products) * vectors, axis=1), xp.linalg.trace(products)
+            # BLAS threads left spinning would starve the pool in the transform that follows.
+            with single_threaded_blas() if d <= _MOST_ON_ONE_THREAD else nullcontext():
+                values, vectors = _axes(products + n * shift[:, None] * shift)
+                squares, total = xp.sum((vectors @ products) * vectors, axis=1), xp.linalg.trace(products)
         else:
             table = (as_float64(rows.whole()) - self.mean_) / unit
             values, vectors = self._axes_of_wide(table)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
+from gpudm.backend.memory import map_tiles, set_aside
 from gpudm.experiment.answers.curves import MOST_CURVES, curves_of
 from gpudm.experiment.answers.finished import Answers, Finished
 from gpudm.experiment.folds import Classes
@@ -22,7 +23,7 @@ def answers(done: Finished) -> Answers:
         truth = classes.codes_of(test.target)
         tables["test_predictions"] = done.beside_rows(_columns(done, classes, "test", truth), None, test)
     if (rows := done.output(done.shown, "held_out_rows")) is not None:
-        columns = _columns(done, classes, "held_out", classes.codes[rows])
+        columns = _columns(done, classes, "held_out", map_tiles(classes.codes.take, rows))
         tables["predictions"] = done.beside_rows(columns, None if len(rows) == len(classes.codes) else rows)
     curves = _curves(done, classes, "test" if rows is None else "held_out")
     positive = classes.names[classes.positive] if len(classes.names) == 2 else None
@@ -36,9 +37,13 @@ def _columns(done: Finished, classes: Classes, side: str, truth: Array) -> dict[
     columns = {"prediction": pa.array(names).take(predictions), "correct": correct}
     if scores is None or len(names) > _MOST_SCORE_COLUMNS:
         return columns
-    kind = "probability" if scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4) else "score"
+    kind = "probability" if scores.min() >= 0 and map_tiles(_adds_up_to_one, scores).all() else "score"
     wanted = [classes.positive] if len(names) == 2 else range(len(names))
-    return columns | {f"{kind} {names[code]}": scores[:, code] for code in wanted}
+    return columns | {f"{kind} {names[code]}": set_aside(scores[:, code]) for code in wanted}
+
+
+def _adds_up_to_one(scores: Array) -> Array:
+    return np.isclose(scores.sum(axis=1), 1, atol=1e-4)
 
 
 def _curves(done: Finished, classes: Classes, side: str) -> dict[str, Any]:
@@ -50,7 +55,7 @@ def _curves(done: Finished, classes: Classes, side: str) -> dict[str, Any]:
         if test is not None and side == "test":
             truth = classes.codes_of(test.target)
         else:
-            truth = classes.codes[done.output(trial, "held_out_rows")]
+            truth = map_tiles(classes.codes.take, done.output(trial, "held_out_rows"))
         if is_binary:
             curves[done.run.label(trial)] = curves_of(truth == classes.positive, scores[:, classes.positive])
             continue

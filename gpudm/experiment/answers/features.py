@@ -16,8 +16,9 @@ _SAMPLE_CELLS = 500_000
 
 def sample_of(rows: Array | int, most: int) -> Array:
     """Ascending, and the same every time."""
-    rows = np.arange(rows) if isinstance(rows, int) else rows
-    return np.sort(rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False))
+    if (rows if isinstance(rows, int) else len(rows)) > most:
+        return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    return np.arange(rows) if isinstance(rows, int) else np.sort(rows)
 
 
 def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
+from gpudm.backend.memory import is_spilling, map_tiles, set_aside, zeros
 from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.experiment.answers.curves import MOST_CURVES, curves_of
 from gpudm.experiment.answers.features import as_points, in_words, level_codes, sample_of
@@ -29,17 +30,20 @@ def answers(done: Finished) -> Answers:
     """The best trial sets the order. Where no labels say which is best, the mean rank does."""
     run = done.run
     by_model, votes = _ranks_by_model(done)
-    mean_rank = np.mean(list(by_model.values()), axis=0)
+    mean_rank = map_tiles(lambda *ranks: np.mean(ranks, axis=0), *by_model.values())
     is_combined = run.best is None and len(run.succeeded) > 1
-    scores = -mean_rank if is_combined else done.output(done.shown, "scores")
-    order = np.argsort(-scores, stable=True)
+    scores = set_aside(-mean_rank) if is_combined else done.output(done.shown, "scores")
+    order = set_aside(np.argsort(-scores, stable=True))
     flags = 2 * votes > len(by_model) if is_combined else done.output(done.shown, "flags") > 0
-    columns: dict[str, Any] = {"rank": np.arange(1, len(order) + 1)}
-    columns |= {} if is_combined else {"score": scores[order]}
+    columns: dict[str, Any] = {"rank": set_aside(np.arange(1, len(order) + 1))}
+    columns |= {} if is_combined else {"score": set_aside(scores[order])}
     columns |= {"flagged": flags[order].astype(np.int8), "unusual_in": _reasons(done, order, flags)}
     if len(run.succeeded) > 1:
         apart = {f"{model}_rank": ranks for model, ranks in by_model.items()} if len(by_model) > 1 else {}
-        columns |= {name: ranks[order].round(1) for name, ranks in ({"mean_rank": mean_rank} | apart).items()}
+        columns |= {
+            name: set_aside(ranks[order].round(1))
+            for name, ranks in ({"mean_rank": mean_rank} | apart).items()
+        }
     table = done.beside_rows(columns, order)
     listed = [name for name in table.column_names if name not in {f"{model}_rank" for model in by_model}]
     top = table.select(listed[:_MOST_SHOWN_COLUMNS])[:_MOST_SHOWN]
@@ -51,7 +55,8 @@ def answers(done: Finished) -> Answers:
     }
     if (truth := done.table.truth.get("is_positive")) is not None:
         leaders = run.leaders[:MOST_CURVES]
-        curves = parallel_map(lambda trial: curves_of(truth, done.output(trial, "scores")), leaders)
+        each = map if is_spilling() else parallel_map
+        curves = each(lambda trial: curves_of(truth, done.output(trial, "scores")), leaders)
         facts["curves"] = dict(zip(map(run.label, leaders), curves, strict=True))
         facts["known"] = {"all": truth.sum(), "flagged": truth[flags].sum()}
     return Answers({"outliers": table}, facts)
@@ -66,10 +71,10 @@ def _as_written(cells: Any) -> list[Any]:
 
 def _ranks(scores: Array) -> Array:
     """1 is the strangest. Equal scores share the mean of their places."""
-    order = np.argsort(-scores)
-    ordered = scores[order]
-    edges = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True])
-    ranks = np.empty(len(scores))
+    order = set_aside(np.argsort(-scores))
+    ordered = set_aside(scores[order])
+    edges = set_aside(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True]))
+    ranks = zeros(scores.shape)
     ranks[order] = np.repeat((edges[:-1] + edges[1:] + 1) / 2, np.diff(edges))
     return ranks
 
@@ -87,13 +92,15 @@ def _ranks_by_model(done: Finished) -> tuple[dict[str, Array], Array]:
         return _ranks(done.output(trial, "scores")), done.output(trial, "flags")
 
     n_rows, every = len(done.dataset.features), done.run.succeeded
-    ranks, votes = {model: np.zeros(n_rows) for model in trials}, np.zeros(n_rows)
-    for start, stop in spans(len(every), 2 * thread_count()):
+    ranks, votes = {model: zeros((n_rows,)) for model in trials}, zeros((n_rows,))
+    for start, stop in spans(len(every), 1 if is_spilling() else 2 * thread_count()):
         some = every[start:stop]
         for trial, (own, flags) in zip(some, parallel_map(of_trial, some), strict=True):
             ranks[trial["model"]] += own
             votes += flags / len(trials[trial["model"]])
-    return {model: total / len(trials[model]) for model, total in ranks.items()}, votes.round(9)
+    return {model: set_aside(total / len(trials[model])) for model, total in ranks.items()}, set_aside(
+        votes.round(9)
+    )
 
 
 def _reasons(done: Finished, order: Array, flags: Array) -> Any:
@@ -134,7 +141,10 @@ def _usual(values: Array, column: Any) -> float:
 
 def _histogram(done: Finished, trial: Record) -> dict[str, Array]:
     """A few wild scores would squeeze all others into one bar, so the last bar takes what lies beyond."""
-    scores, flags = done.output(trial, "scores").astype(np.float64), done.output(trial, "flags") > 0
+    scores, flags = (
+        done.output(trial, "scores").astype(np.float64, copy=False),
+        done.output(trial, "flags") > 0,
+    )
     low, high = scores.min(), scores.max()
     bulk = np.quantile(scores[sample_of(len(scores), 20_000)], 0.99)
     end = min(high, low + 4 * (bulk - low)) if bulk > low else high
