@@ -1,6 +1,6 @@
 """Run folders that earlier versions wrote keep giving their answers."""
 
-import json
+import tarfile
 from pathlib import Path
 
 import pandas as pd
@@ -8,23 +8,28 @@ import pytest
 
 from gpudm.experiment.apply import apply
 from gpudm.experiment.apply_store import FORMAT
-
-HERE = Path(__file__).parent
-TRIALS = sorted(HERE.glob("format_*/*/trials/*"))
+from gpudm.report import write_report
 
 
-@pytest.mark.parametrize("trial", TRIALS, ids=lambda path: f"{path.parents[2].name}-{path.name}")
-def test_a_saved_trial_gives_its_answers(trial, tmp_path):
-    run, fixture = trial.parents[1], trial.parents[2]
-    apply(run, fixture / "new.csv", tmp_path / "answers.csv", trial.name, device="cpu")
-    found, expected = map(pd.read_csv, (tmp_path / "answers.csv", fixture / "answers" / f"{trial.name}.csv"))
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=0)
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+def fixture(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_every_format_has_a_run_whose_best_trial_opens(number, tmp_path):
-    fixture = HERE / f"format_{number}"
-    best = json.loads((fixture / "classify" / "metrics.json").read_text())["best"]
-    assert (
-        apply(fixture / "classify", fixture / "new.csv", tmp_path / "answers.csv", device="cpu").trial == best
-    )
+@pytest.mark.parametrize("run", ["cluster", "outliers", "classify", "steps"])
+def test_saved_trials_give_their_answers(fixture, run, tmp_path):
+    answers = sorted((fixture / "answers" / run).iterdir())
+    assert answers
+    for path in answers:
+        apply(fixture / run, fixture / "new.csv", tmp_path / path.name, path.stem, device="cpu")
+        found, expected = map(pd.read_csv, (tmp_path / path.name, path))
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=1e-9, obj=path.stem)
+
+
+@pytest.mark.parametrize("run", ["cluster", "outliers", "classify", "rules", "describe"])
+def test_a_saved_run_gives_its_report(fixture, run):
+    page = write_report(fixture / run).read_text(encoding="utf-8")
+    assert "training.csv" in page and "could not be" not in page

@@ -1,6 +1,7 @@
 """Write a small run of every method in the current format, and its answers for some new rows."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,47 @@ import pandas as pd
 
 import gpudm
 from gpudm.experiment.apply import apply
-from gpudm.experiment.apply_store import FORMAT
-from gpudm.experiment.catalogue import config_parameters, methods_for
+from gpudm.experiment.apply_store import FORMAT, why_not_applicable
+from gpudm.experiment.catalogue import METHODS, config_parameters, methods_for
+from gpudm.experiment.tasks import TASKS
 
-SMALL = {"n_clusters": 3, "n_components": 2, "hidden_neuron_list": [4, 2], "hidden_layer_sizes": [4]}
+SMALL = {
+    "n_clusters": 3,
+    "n_components": 2,
+    "n_estimators": 3,
+    "hidden_neuron_list": [4, 2],
+    "hidden_layer_sizes": [4],
+    "hidden_size": 4,
+    "channels": [2],
+    "estimators": ["gaussian_nb", "cart"],
+    "context": "region",
+}
+SPECIAL = {
+    "grubbs": {"columns": "spend"},
+    "rock": {"metric": "gower", "theta": 0.8},
+    "dbscan": {"eps": 1.5},
+} | {name: {"columns": ["age", "spend"]} for name in ("hull_depth", "isodepth", "fdc")}
+EVERY_STEP = [
+    {"select": {"where": "visits < 7"}},
+    {"concept_hierarchy": {"mapping": {"Europe": ["EU", "Zürich"]}}},
+    {"cluster_impute": {"n_clusters": 2}},
+    "drop_missing",
+    "impute",
+    "tree_selection",
+    {"bin_smoothing": {"columns": "age"}},
+    {"discretize": {"columns": "visits"}},
+    "one_hot",
+    {"regression_smoothing": {"target": "age"}},
+    "variance_threshold",
+    "min_max",
+    "standardize",
+    {"cluster_denoise": {"clusterer": {"dbscan": {"eps": 2}}}},
+    {"regression_reduction": {"target": "age"}},
+    {"pca": {"n_components": 2}},
+    "svd",
+    {"cluster_reduction": {"n_clusters": 30}},
+    "compress",
+]
 
 
 def shoppers(n, seed):
@@ -29,24 +67,56 @@ def shoppers(n, seed):
     )
 
 
+def models_for(task):
+    return [
+        {
+            name: {key: value for key, value in SMALL.items() if key in config_parameters(method)}
+            | SPECIAL.get(name, {})
+        }
+        for name, method in methods_for(task).items()
+    ]
+
+
 def write(folder):
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
     shoppers(90, 0).to_csv(folder / "training.csv", index=False)
     shoppers(8, 1).to_csv(folder / "new.csv", index=False)
-    data = {"path": str(folder / "training.csv"), "id": "shopper"}
-    for task in ("cluster", "outliers", "classify"):
-        models = [
-            {name: {key: value for key, value in SMALL.items() if key in config_parameters(method)}}
-            for name, method in methods_for(task).items()
-        ]
-        keys = data | {"drop" if task == "outliers" else "target": "kind"}
-        result = gpudm.run({"task": task, "data": keys, "models": models, "device": "cpu"}, out=folder / task)
-        for trial in result["trials"]:
-            apply(folder / task, folder / "new.csv", folder / "answers" / f"{trial['id']}.csv", trial["id"])
+    data = {"path": str(folder / "training.csv"), "id": "shopper", "target": "kind"}
+    configs = {
+        "cluster": {"models": models_for("cluster")},
+        "outliers": {"models": models_for("outliers"), "data": data | {"positive": "trade"}},
+        "classify": {"models": models_for("classify")},
+        "steps": {
+            "task": "classify",
+            "prepare": EVERY_STEP,
+            "models": ["logistic_regression"],
+            "validate": "holdout",
+        },
+        "rules": {
+            "models": ["apriori"],
+            "data": {"path": data["path"], "layout": "table", "drop": ["shopper", "age", "spend"]},
+        },
+        "describe": {},
+    }
+    for name, keys in configs.items():
+        config = {"task": name, "data": data, "device": "cpu"} | keys
+        for trial in gpudm.run(config, out=folder / name)["trials"]:
+            assert trial["status"] == "ok", trial["error"]
+            model = METHODS[trial["model"]]
+            if TASKS[model.task].is_on_numbers and not why_not_applicable(
+                model.task, model.estimator(**trial["params"])
+            ):
+                apply(
+                    folder / name,
+                    folder / "new.csv",
+                    folder / "answers" / name / f"{trial['id']}.csv",
+                    trial["id"],
+                )
+        (folder / name / "report.html").unlink()  # the tests write it again
     for path in (*folder.rglob("*.yaml"), *folder.rglob("*.json")):
         path.write_bytes(path.read_bytes().replace(bytes(folder), b".."))
 
 
 if __name__ == "__main__":
-    write(Path(__file__).resolve().with_name(f"format_{FORMAT}"))
+    with tempfile.TemporaryDirectory() as scratch:
+        write(Path(scratch).resolve())
+        shutil.make_archive(str(Path(__file__).with_name(f"format_{FORMAT}")), "xztar", scratch)
