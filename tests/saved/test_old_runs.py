@@ -32,4 +32,4 @@ def test_saved_trials_give_their_answers(fixture, run, tmp_path):
 @pytest.mark.parametrize("run", ["cluster", "outliers", "classify", "rules", "describe"])
 def test_a_saved_run_gives_its_report(fixture, run):
     page = write_report(fixture / run).read_text(encoding="utf-8")
-    assert "training.csv" in page and "could not be" not in page
+    assert "training.csv" in page and "The report lacks" not in page
