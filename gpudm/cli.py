@@ -13,8 +13,7 @@ from gpudm import __version__
 from gpudm.errors import InputError
 
 if TYPE_CHECKING:
-    from gpudm.experiment.folder import RunFolder
-    from gpudm.experiment.plan import Plan
+    from gpudm.experiment.document import Document
 
 TRIAL_FAILED = 1
 BAD_INPUT = 2
@@ -51,12 +50,10 @@ Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Backend = Annotated[str | None, typer.Option(help="auto, numpy, cupy or torch.")]
 
 
-def _plan(
-    config: Path, out: Path | None, settings: list[str] | None, device: str | None, backend: str | None
-) -> "tuple[Plan, RunFolder]":
-    from gpudm.experiment.config import resolve
+def _document(
+    config: Path, settings: list[str] | None, device: str | None, backend: str | None
+) -> "Document":
     from gpudm.experiment.document import Document
-    from gpudm.experiment.runner import output_folder, plan_for
 
     document = Document.open(config)
     for setting in settings or []:
@@ -64,9 +61,7 @@ def _plan(
     for key, value in (("device", device), ("backend", backend)):
         if value is not None:
             document.override(key, value)
-    plan, folder = plan_for(resolve(document), output_folder(document, out))
-    assert folder is not None
-    return plan, folder
+    return document
 
 
 @app.command()
@@ -78,6 +73,8 @@ def run(
     backend: Backend = None,
     force: Annotated[bool, typer.Option("--force", help="Compute finished trials again.")] = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failed trial.")] = False,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Start N Dask workers here.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster.")] = None,
 ) -> None:
     """Run a config's unfinished trials and write its metrics, tables and report."""
     from gpudm.experiment import interrupts
@@ -86,12 +83,18 @@ def run(
         with interrupts.stopping_promptly():
             from gpudm.experiment import display, runner
 
-            with display.showing_progress() as progress:
-                plan, folder = _plan(config, out, settings, device, backend)
-                result = runner.execute(plan, folder, force=force, fail_fast=fail_fast, progress=progress)
+            document = _document(config, settings, device, backend)
+            with (
+                display.showing_progress() as progress,
+                runner.prepared_run(document, out, workers, scheduler) as (plan, folder, engine),
+            ):
+                result = runner.execute(
+                    plan, folder, engine, force=force, fail_fast=fail_fast, progress=progress
+                )
     except KeyboardInterrupt:
         typer.echo(interrupts.NOTICE, err=True)
         raise typer.Exit(interrupts.INTERRUPTED) from None
+    assert folder is not None
     display.show_result(result, plan, folder.path, folder.files.notes)
     if any(trial["status"] == "failed" for trial in result["trials"]):
         raise typer.Exit(TRIAL_FAILED)
@@ -131,9 +134,13 @@ def check(
     backend: Backend = None,
 ) -> None:
     """Validate a config and its data; show the trials, shared work and memory. Nothing is written."""
+    from gpudm.experiment.config import resolve
     from gpudm.experiment.display import show_plan
+    from gpudm.experiment.runner import output_folder, plan_for
 
-    plan, folder = _plan(config, out, settings, device, backend)
+    document = _document(config, settings, device, backend)
+    plan, folder = plan_for(resolve(document), output_folder(document, out))
+    assert folder is not None
     folder.restore(plan.trials)
     show_plan(plan, folder.path)
     if any(trial.has_failed for trial in plan.trials):

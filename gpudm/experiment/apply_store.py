@@ -42,6 +42,10 @@ def model_path(run: Path, trial_id: str) -> Path:
     return run / "trials" / trial_id / "model.json"
 
 
+def array_paths(run: Path, model_text: str) -> list[Path]:
+    return [run / _ARRAYS / name for name in re.findall(r'"file":"([^"]+)"', model_text)]
+
+
 def is_saved(run: Path, trial_id: str) -> bool:
     """Whether the model's files are there. Only loading checks the arrays' content."""
     try:
@@ -49,7 +53,7 @@ def is_saved(run: Path, trial_id: str) -> bool:
         is_model = "model" in json.loads(text)
     except (OSError, ValueError, TypeError):
         return False
-    return is_model and all((run / _ARRAYS / name).exists() for name in re.findall(r'"file":"([^"]+)"', text))
+    return is_model and all(path.exists() for path in array_paths(run, text))
 
 
 class ModelStore:

@@ -2,17 +2,18 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpudm.backend import Array
 from gpudm.core.files import DRAFTS, replacing
 from gpudm.errors import InputError
-from gpudm.experiment.apply_store import UNFINISHED, ModelStore, is_saved
+from gpudm.experiment.apply_store import UNFINISHED, ModelStore, array_paths, is_saved, model_path
 from gpudm.experiment.config import Config
 from gpudm.experiment.measures import Measure
 from gpudm.experiment.plan import Stage
@@ -36,6 +37,13 @@ def _as_json(values: Any) -> bytes:
 
 def _how(measure: Measure) -> str:
     return json.dumps(measure.params, sort_keys=True, default=str)
+
+
+class TrialFiles(NamedTuple):
+    """A trial's files on their way from one run folder to another."""
+
+    model: dict[str, bytes]  # by their path in the run folder, arrays first
+    answers: dict[str, bytes]  # by name
 
 
 @dataclass(frozen=True)
@@ -147,9 +155,30 @@ class RunFolder:
             contents |= findings_files(model)
         except Exception as error:  # the trial's answers and metrics stand without them
             trial.record["warnings"].append(f"Its findings were not saved. {type(error).__name__}: {error}")
+        self._write_answers(trial, contents)
+
+    def _write_answers(self, trial: Trial, contents: dict[str, bytes]) -> None:
         for name, content in contents.items():
             self._write(self._place_of(trial.id) / name, content)
         self._kept[trial] = list(contents)
+
+    def take_files(self, trial: Trial, taken: set[str]) -> TrialFiles:
+        """Remove a trial. Trials share arrays, so those in `taken` are left out, and the others join it."""
+        place, model = self._place_of(trial.id), model_path(self.path, trial.id)
+        paths = [*array_paths(self.path, model.read_text("utf-8")), model] if model.exists() else []
+        names = [name for path in paths if (name := path.relative_to(self.path).as_posix()) not in taken]
+        taken.update(names)
+        files = TrialFiles(
+            {name: (self.path / name).read_bytes() for name in names},
+            {name: (place / name).read_bytes() for name in self._kept.pop(trial)},
+        )
+        shutil.rmtree(place, ignore_errors=True)
+        return files
+
+    def keep_files(self, trial: Trial, files: TrialFiles) -> None:
+        for name, content in files.model.items():
+            self._write(self.path / name, content)
+        self._write_answers(trial, files.answers)
 
     def output(self, trial: Trial, name: str) -> Array | None:
         return read_output(self._place_of(trial.id), name)

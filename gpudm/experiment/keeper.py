@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpudm.backend import Array
-from gpudm.experiment.folder import RunFolder
+from gpudm.experiment.folder import RunFolder, TrialFiles
 from gpudm.experiment.plan import Plan, Stage
 from gpudm.experiment.trial import Trial
 
@@ -32,8 +32,17 @@ class Keeper:
             if folder.config.task.is_on_numbers:
                 folder.keep_model(trial, stage, model)
             folder.keep_answers(trial, outputs, model)
-            if any(measure.is_taken_together for measure in folder.config.measures):
-                folder.keep(trial, is_whole=False)
+        self._count_as_fitted(trial, has_files=model is not None)
+
+    def fitted_elsewhere(self, trial: Trial, files: TrialFiles | None) -> None:
+        if self.folder and files:
+            self.folder.keep_files(trial, files)
+        self._count_as_fitted(trial, has_files=files is not None)
+
+    def _count_as_fitted(self, trial: Trial, has_files: bool) -> None:
+        folder = self.folder
+        if folder and has_files and any(measure.is_taken_together for measure in folder.config.measures):
+            folder.keep(trial, is_whole=False)
         trial.is_fitted = True
         self._done += 1
 

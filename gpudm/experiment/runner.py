@@ -2,8 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from gpudm.experiment.keeper import FailedFastError, Keeper, Progress
 from gpudm.experiment.plan import Plan, make_plan, on_its_device
 from gpudm.experiment.results import results_of
 
+# Carries out a plan's unfinished trials.
+Engine = Callable[[Plan, Keeper], None]
+
 
 def run(
     config: str | PathLike[str] | Mapping[str, Any],
@@ -25,16 +29,19 @@ def run(
     *,
     force: bool = False,
     fail_fast: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Run a config file, or the same keys as a dictionary, and return what metrics.json holds.
 
     Results go to `out`; by default a file's go to results/<its name>/, and a dictionary's nowhere.
     Trials that the folder already holds are not computed again, unless `force` is set.
+    `workers` starts that many Dask workers on this machine; `scheduler` is the address of a Dask cluster.
     Raises `gpudm.errors.InputError` for a bad config or bad data.
     """
     document = Document.open(config)
-    plan, folder = plan_for(resolve(document), output_folder(document, out))
-    result = execute(plan, folder, force=force, fail_fast=fail_fast)
+    with prepared_run(document, out, workers, scheduler) as (plan, folder, engine):
+        result = execute(plan, folder, engine, force=force, fail_fast=fail_fast)
     for note in folder.files.notes if folder else ():
         warnings.warn(note, GpudmWarning, stacklevel=2)
     return result
@@ -56,9 +63,35 @@ def plan_for(config: Config, out: Path | None) -> tuple[Plan, RunFolder | None]:
     return plan, folder
 
 
+@contextmanager
+def prepared_run(
+    document: Document, out: str | PathLike[str] | None, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Plan, RunFolder | None, Engine]]:
+    """Nothing is written yet. A cluster that is started here ends with the block."""
+    if workers is None and scheduler is None:
+        yield *plan_for(resolve(document), output_folder(document, out)), _in_this_process
+        return
+    from gpudm.experiment.distributed.cluster import client_config, cluster_for
+    from gpudm.experiment.distributed.dispatch import ClusterRun
+
+    config = client_config(document)
+    with cluster_for(document, workers, scheduler) as cluster:
+        plan, folder = plan_for(config, output_folder(document, out))  # while the workers start
+        seats = cluster.seats(document)
+        reasons = (seat.why_no_gpu for seat in seats if seat.why_no_gpu)
+        plan = replace(plan, config=replace(config, why_no_gpu=next(reasons, "")))
+        yield plan, folder, lambda plan, keeper: ClusterRun(cluster, seats, plan, keeper).run()
+
+
+def _in_this_process(plan: Plan, keeper: Keeper) -> None:
+    for stage in plan.stages:
+        StageRun(stage, plan.config, keeper).run()
+
+
 def execute(
     plan: Plan,
     folder: RunFolder | None,
+    engine: Engine = _in_this_process,
     *,
     force: bool = False,
     fail_fast: bool = False,
@@ -73,8 +106,7 @@ def execute(
         keeper = Keeper(plan, folder, fail_fast, progress)
         try:
             with on_its_device(plan.config), suppress(FailedFastError):
-                for stage in plan.stages:
-                    StageRun(stage, plan.config, keeper).run()
+                engine(plan, keeper)
         except KeyboardInterrupt:
             if folder and keeper.has_news:
                 folder.write_results(results_of(plan))

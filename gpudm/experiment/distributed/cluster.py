@@ -1,0 +1,104 @@
+"""Start or join a cluster, and learn what its workers are."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from distributed import Client
+
+import gpudm
+from gpudm.core.parameters import Count, check_value
+from gpudm.errors import InputError
+from gpudm.experiment.config import Config, resolve
+from gpudm.experiment.distributed.local import LocalWorkers, local_cluster, worker_settings
+from gpudm.experiment.distributed.order import Seat, portable, seat_for, version_fault
+from gpudm.experiment.document import Document
+
+CONNECT_SECONDS = 8.0
+WAIT_SECONDS = 120.0  # for a first worker, which a batch queue may take a while to grant
+POLL_SECONDS = 0.05
+
+
+@dataclass
+class Cluster:
+    client: Client
+    local: LocalWorkers | None = None
+
+    @property
+    def address(self) -> str:
+        return str(self.client.scheduler.address)
+
+    def keep_staffed(self) -> None:
+        self._wait_for(1, self.local.replace_the_dead if self.local else lambda: None)
+
+    def _wait_for(self, count: int, look_after: Callable[[], None]) -> None:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            look_after()
+            if len(self.client.nthreads()) >= count:
+                return
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"The scheduler at {self.address} has had no workers for {WAIT_SECONDS:g} s. "
+                    "Start some with `dask worker ADDRESS --nthreads 1`."
+                )
+            time.sleep(POLL_SECONDS)
+
+    def seats(self, document: Document) -> list[Seat]:
+        """Refuses a worker with another gpudm, or without the config's device or files."""
+
+        def version() -> str | None:  # sent by value, so it needs no gpudm there
+            try:
+                return str(__import__("gpudm").__version__)
+            except ImportError:
+                return None
+
+        if self.local:
+            self._wait_for(len(self.local.processes), self.local.refuse_the_dead)
+        self.keep_staffed()
+        for worker, found in self.client.run(version, on_error="ignore").items():
+            if found != gpudm.__version__:
+                raise InputError(f"The worker {worker} {version_fault(found, gpudm.__version__)}")
+        answers = self.client.run(seat_for, portable(document), on_error="return")
+        for worker, answer in answers.items():
+            if isinstance(answer, InputError):
+                raise InputError(f"On the worker {worker}: {answer}")
+        return [answer for answer in answers.values() if isinstance(answer, Seat)]
+
+
+def client_config(document: Document) -> Config:
+    """The client only checks the data and writes the results, which it does on the CPU."""
+    on_cpu = replace(document, values=document.values | {"device": "cpu", "backend": "numpy"})
+    return replace(resolve(on_cpu), document=document)
+
+
+@contextmanager
+def cluster_for(document: Document, workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
+    if workers is not None and scheduler is not None:
+        raise InputError("Give either `workers`, to start a cluster here, or `scheduler`, to join one.")
+    if scheduler is not None:
+        client = _joined(scheduler)
+        try:
+            yield Cluster(client)
+        finally:
+            client.close()
+        return
+    check_value("workers", workers, Count)
+    assert workers is not None
+    may_choose_card = ":" not in str(document.values.get("device"))
+    with local_cluster(worker_settings(workers, resolve(document).place, may_choose_card)) as started:
+        yield Cluster(*started)
+
+
+def _joined(address: str) -> Client:
+    # Without an address, Dask would start a cluster of its own.
+    if not isinstance(address, str) or not address.strip():
+        raise InputError(f"scheduler is {address!r}. Give its address, such as tcp://127.0.0.1:8786.")
+    try:
+        return Client(address.strip(), timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # Dask has a class for each way to fail
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({str(error) or type(error).__name__}). Check "
+            "the address, that `dask scheduler` runs there and, for tls://, the certificates."
+        ) from None

@@ -1,0 +1,177 @@
+"""The client's side of a run: hand out the batches, and keep each trial as its news comes."""
+
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from distributed import Future, KilledWorker, Queue
+
+import gpudm
+from gpudm.backend import Array
+from gpudm.backend.threads import spans
+from gpudm.errors import InputError
+from gpudm.experiment.distributed import session, tasks
+from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
+from gpudm.experiment.distributed.order import News, Order, Seat, portable
+from gpudm.experiment.execution import MOST_TOGETHER
+from gpudm.experiment.keeper import FailedFastError, Keeper
+from gpudm.experiment.plan import Plan
+from gpudm.experiment.trial import Trial
+
+_QUIET_SECONDS = 1.0  # without news, before the client looks whether any worker is left
+_FATAL = (
+    "Each worker that ran it ended, most likely for lack of memory. Use fewer workers or a smaller model."
+)
+
+
+class _Job(NamedTuple):
+    stage_number: int
+    trials: list[Trial]
+    is_fit: bool  # or else it takes a group's metrics
+
+    @property
+    def unanswered(self) -> list[Trial]:
+        return [trial for trial in self.trials if not (trial.is_fitted if self.is_fit else trial.is_finished)]
+
+
+class ClusterRun:
+    """Dask runs a task again if its worker dies. News that comes twice counts once."""
+
+    def __init__(self, cluster: Cluster, seats: list[Seat], plan: Plan, keeper: Keeper) -> None:
+        self._cluster, self._client, self._plan, self._keeper = cluster, cluster.client, plan, keeper
+        self._order = Order(
+            f"gpudm-{uuid.uuid4().hex}",
+            gpudm.__version__,
+            portable(plan.config.document),
+            [table.digest for table in plan.tables],
+            keeper.folder is not None,
+            seats,
+        )
+        self._trials = {trial.id: trial for trial in plan.trials}
+        self._late = [one.own_input for one in plan.config.measures if one.is_taken_together]
+        self._groups = [
+            _Job(number, stage.trials[start:stop], False)
+            for number, stage in enumerate(plan.stages)
+            for start, stop in spans(len(stage.trials), MOST_TOGETHER)
+            if self._late
+        ]
+        self._outputs: dict[Trial, dict[str, Array]] = {}
+        self._running: dict[Future[None], _Job] = {}
+
+    def run(self) -> None:
+        try:
+            self._queue = Queue(self._order.name, self._client)
+            self._run_and_tidy()
+        except (OSError, CancelledError) as error:
+            raise InputError(
+                f"The scheduler at {self._cluster.address} was lost ({str(error) or type(error).__name__}). "
+                "Finished trials are kept; the same command goes on from there."
+            ) from None
+
+    def _run_and_tidy(self) -> None:
+        try:
+            self._hand_out()
+            self._follow()
+        except FailedFastError:
+            self._cancel()
+            self._measure_groups(early=True)
+            self._follow()
+            raise
+        finally:
+            with suppress(OSError, CancelledError):
+                self._cancel()
+                self._queue.close()
+                if self._cluster.local is None and self._client.status == "running":
+                    self._client.run(session.forget, self._order.name, on_error="ignore")
+
+    def _hand_out(self) -> None:
+        for trial in self._plan.trials:
+            if trial.has_failed and not trial.is_finished:
+                self._keeper.finished(trial)
+        for number, stage in enumerate(self._plan.stages):
+            for batch in stage.batches():
+                self._submit(_Job(number, batch, True))
+        self._measure_groups()
+
+    def _submit(self, job: _Job) -> None:
+        function: Callable[..., None] = tasks.fit_batch if job.is_fit else tasks.measure_group
+        what: list[Any] = [
+            trial.id if job.is_fit else (trial.record, trial.is_finished, self._outputs_of(trial))
+            for trial in job.trials
+        ]
+        future = self._client.submit(function, self._order, job.stage_number, what, pure=False)
+        self._running[future] = job
+
+    def _outputs_of(self, trial: Trial) -> dict[str, Array]:
+        folder = self._keeper.folder
+        return {name: folder.output(trial, name) for name in self._late} if folder else self._outputs[trial]
+
+    def _measure_groups(self, early: bool = False) -> None:
+        for group in list(self._groups):
+            if early or all(trial.is_fitted for trial in group.trials):
+                self._groups.remove(group)
+                fitted = [trial for trial in group.trials if trial.is_fitted and not trial.has_failed]
+                if (job := group._replace(trials=fitted)).unanswered:
+                    self._submit(job)
+
+    def _follow(self) -> None:
+        heard = time.monotonic()
+        while self._running:
+            ended = [future for future in self._running if future.done()]  # their news is in the queue by now
+            messages = self._queue.get(batch=True)
+            for message in messages:
+                self._hear(message)
+            for future in ended:
+                self._conclude(future, self._running.pop(future))
+            if messages or ended:
+                self._measure_groups()
+                heard = time.monotonic()
+            else:
+                time.sleep(POLL_SECONDS)
+            if time.monotonic() - heard > _QUIET_SECONDS:
+                self._cluster.keep_staffed()
+                heard = time.monotonic()
+
+    def _hear(self, message: Any) -> None:
+        if not isinstance(message, Future):
+            trial_id, where = message
+            self._keeper.started(self._trials[trial_id], where)
+            return
+        try:
+            news: News = message.result()
+        except CancelledError:  # it was lost with its worker
+            return
+        trial = self._trials[news.record["id"]]
+        if trial.is_finished or (trial.is_fitted and not news.is_finished):
+            return
+        trial.record = news.record
+        if not (trial.is_fitted or trial.has_failed):
+            self._keeper.fitted_elsewhere(trial, news.files)
+            if self._keeper.folder is None:
+                self._outputs[trial] = news.outputs
+        if news.is_finished:
+            self._keeper.finished(trial)
+
+    def _conclude(self, future: Future[None], job: _Job) -> None:
+        try:
+            future.result()
+        except KilledWorker:
+            left = job.unanswered
+            if len(left) > 1:  # one of them is to blame
+                for trial in left:
+                    self._submit(job._replace(trials=[trial]))
+            elif left:
+                left[0].fail(InputError(_FATAL))
+                self._keeper.finished(left[0])
+        else:
+            if job.unanswered:  # its worker died before we had fetched its news
+                self._submit(job._replace(trials=job.unanswered) if job.is_fit else job)
+
+    def _cancel(self) -> None:
+        """Workers stop before their next trial or fold."""
+        for future in self._running:
+            future.release()
+        self._running.clear()

@@ -1,0 +1,62 @@
+"""What a client and its workers tell each other. A config travels as it was written, never as objects."""
+
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from gpudm.backend import Array, Placement
+from gpudm.experiment.config import Config, resolve
+from gpudm.experiment.document import Document
+from gpudm.experiment.folder import TrialFiles
+from gpudm.experiment.trial import Record
+
+
+class Seat(NamedTuple):
+    """Where a worker computes."""
+
+    machine: str
+    cards: str | None  # those that it sees
+    place: Placement
+    why_no_gpu: str
+
+    @classmethod
+    def of(cls, config: Config) -> "Seat":
+        cards = os.environ.get("CUDA_VISIBLE_DEVICES") if config.place.is_gpu else None
+        return cls(socket.gethostname(), cards, config.place, config.why_no_gpu)
+
+
+@dataclass(frozen=True)
+class Order:
+    """One run."""
+
+    name: str  # unique; also that of the queue for its news
+    version: str
+    document: Document
+    digests: list[str]  # of its tables
+    has_folder: bool
+    seats: list[Seat]  # of the workers at its start
+
+
+class News(NamedTuple):
+    """Of a trial that has been fitted, or has finished, or both."""
+
+    record: Record
+    is_finished: bool
+    files: TrialFiles | None
+    outputs: dict[str, Array]  # for the metrics that are still to take
+
+
+def portable(document: Document) -> Document:
+    """Its paths lead to the same files from any working folder."""
+    return Document(document.values, (document.path or Path("config")).absolute(), document.lines)
+
+
+def seat_for(document: Document) -> Seat:
+    return Seat.of(resolve(document))
+
+
+def version_fault(found: str | None, wanted: str) -> str:
+    has = f"has gpudm {found}" if found else "has no gpudm"
+    return f"{has}, and the client has {wanted}. Install that version on every worker."
