@@ -160,7 +160,8 @@ def _set_only(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def resolve(document: Document) -> Config:
+def resolve(document: Document, budgets: tuple[int, int] | None = None) -> Config:
+    """`budgets` are a cluster's for each worker, on its device and on its host."""
     values = _set_only(document.values)
     document.check_keys((), document.values, _KEYS, "A config has no key")
     task = _task(document, values.get("task"))
@@ -187,7 +188,7 @@ def resolve(document: Document) -> Config:
     limit = _memory_limit(document, values.get("memory_limit"))
     document.refuse_problems()
     assert task is not None
-    budgets = limit or budget(place), limit or budget(HOST)
+    budgets = budgets or (limit or budget(place), limit or budget(HOST))
     may_stream = task.is_on_numbers and joining is None
     streamed = frozenset(
         path for path, one in sources.items() if may_stream and must_stream(one, min(budgets))

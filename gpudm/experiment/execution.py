@@ -23,11 +23,26 @@ from gpudm.experiment.yardstick import common_inputs
 MOST_TOGETHER = 32
 
 
+def load(stage: Stage, config: Config) -> None:
+    """Put the stage's tables where its trials read them."""
+    task, place = config.task, config.place
+    features = (
+        placed(stage.training.features, place)
+        if task.is_on_numbers
+        else task.fit_input(stage.table.dataset, place)
+    )
+    features = features.stored() if isinstance(features, StreamedRows) else features
+    stage.training = stage.training._replace(features=features)
+    stage.raw = None if stage.raw is None else placed(stage.raw, place)
+
+
 class StageRun:
     """A metric that is cheaper for many fits at once waits for a group of trials.
 
     Its last digits depend on the group, so groups follow the config alone, whatever is cached.
     """
+
+    keeps_folds = False  # for batches that a later run of the same stage brings
 
     def __init__(self, stage: Stage, config: Config, keeper: Keeper) -> None:
         self._stage, self._config, self._place, self._keeper = stage, config, config.place, keeper
@@ -39,15 +54,7 @@ class StageRun:
     def run(self) -> None:
         stage = self._stage
         if not all(trial.is_finished for trial in stage.trials):
-            task, dataset = self._config.task, stage.table.dataset
-            features = (
-                placed(stage.training.features, self._place)
-                if task.is_on_numbers
-                else task.fit_input(dataset, self._place)
-            )
-            features = features.stored() if isinstance(features, StreamedRows) else features
-            stage.training = stage.training._replace(features=features)
-            stage.raw = None if stage.raw is None else placed(stage.raw, self._place)
+            load(stage, self._config)
         try:
             self._run_batches(stage.batches())
         except FailedFastError:
@@ -59,7 +66,9 @@ class StageRun:
     def _run_batches(self, batches: list[list[Trial]]) -> None:
         for position, batch in enumerate(batches, 1):
             if folds := self._stage.folds.get(batch[0].seed):
-                more = position < len(batches) and batches[position][0].seed == batch[0].seed
+                more = self.keeps_folds or (
+                    position < len(batches) and batches[position][0].seed == batch[0].seed
+                )
                 self._outputs |= self._validator.validate(batch, folds, keep=more)
                 if not more:
                     folds.forget()

@@ -177,13 +177,13 @@ def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> St
         if not all(model.wants_categories() for model in models):
             preparation.require_numbers()
         n_rows = len(dataset.features if classes or training.kept is None else training.kept)
-        training = training._replace(features=_parked(training.features)) if park else training
+        training = training._replace(features=parked(training.features)) if park else training
         stage = Stage(table, steps, preparation, (n_rows, len(training.columns)), training, classes=classes)
         if classes:
             stage.raw = dataset.features if park and not dataset.is_mapped else raw
         if dataset.test is not None:
             with naming_cells(dataset.test):
-                stage.test = _parked(preparation.transform(raw_features(dataset.test, place)))
+                stage.test = parked(preparation.transform(raw_features(dataset.test, place)))
     if isinstance(training.features, StreamedRows):
         for measure in config.measures:
             check_measure(measure, training.features)
@@ -195,7 +195,7 @@ def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> St
     return stage
 
 
-def _parked(features: Array) -> Array:
+def parked(features: Array) -> Array:
     """Off the device. Streamed rows give up their temporary file, and are worked out again in their turn."""
     return (features.origin or features) if isinstance(features, MappedRows) else to_host(features)
 

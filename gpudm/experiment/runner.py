@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -74,12 +73,9 @@ def prepared_run(
     from gpudm.experiment.distributed.cluster import client_config, cluster_for
     from gpudm.experiment.distributed.dispatch import ClusterRun
 
-    config = client_config(document)
     with cluster_for(document, workers, scheduler) as cluster:
-        plan, folder = plan_for(config, output_folder(document, out))  # while the workers start
         seats = cluster.seats(document)
-        reasons = (seat.why_no_gpu for seat in seats if seat.why_no_gpu)
-        plan = replace(plan, config=replace(config, why_no_gpu=next(reasons, "")))
+        plan, folder = plan_for(client_config(document, seats), output_folder(document, out))
         yield plan, folder, lambda plan, keeper: ClusterRun(cluster, seats, plan, keeper).run()
 
 

@@ -1,6 +1,9 @@
 """The k-nearest-neighbour graph that every neighbour method reads."""
 
 import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 from gpudm.backend.ops import arange, as_float64
@@ -12,6 +15,20 @@ from gpudm.errors import InputError
 from gpudm.neighbors.index import NeighborIndex, metric_settings
 from gpudm.neighbors.search import Neighbors
 from gpudm.proximity import DistanceName
+
+# Given an index, the rows, metric and p that it was made of, and k, it returns the index's `nearest_others`.
+OwnSearch = Callable[[NeighborIndex, Rows, DistanceName, float, int], Neighbors]
+_own_search: ContextVar[OwnSearch | None] = ContextVar("own_search", default=None)
+
+
+@contextmanager
+def searching_with(search: OwnSearch) -> Iterator[None]:
+    """How a cluster divides the search of the graphs that are built inside."""
+    token = _own_search.set(search)
+    try:
+        yield
+    finally:
+        _own_search.reset(token)
 
 
 def check_neighbor_count(k: int, n_rows: int) -> None:
@@ -45,8 +62,9 @@ class NeighborGraph(NeighborIndex):
         self.n_neighbors = int(n_neighbors)
         with self.place.activate():
             if k := min(self.n_neighbors, self.n_nodes - 1):
-                distances, self.indices = self._search.nearest(self._node_rows, k, exclude_self=True)
-                self.distances = self._restored(distances, self._node_rows)
+                search = _own_search.get()
+                lists = search(self, rows, metric, p, k) if search else self.nearest_others(k)
+                self.indices, self.distances = lists.indices, lists.distances
             else:
                 self.indices = self.copies[:, None][:, :0]
                 self.distances = as_float64(self.indices)

@@ -56,12 +56,10 @@ class NeighborIndex:
     def place(self) -> Placement:
         return placement_of(self.copies)
 
-    @property
-    def _node_rows(self) -> Rows:
-        is_on_host = placement_of(self.nodes) == HOST
-        if is_on_host and (self.place != HOST or is_worth_spilling(self.nodes.nbytes)):
-            return MappedRows(self.nodes, self.place)
-        return ArrayRows(self.nodes)
+    def _as_rows(self, nodes: Array) -> Rows:
+        if placement_of(nodes) == HOST and (self.place != HOST or is_worth_spilling(self.nodes.nbytes)):
+            return MappedRows(nodes, self.place)
+        return ArrayRows(nodes)
 
     def _restored(self, distances: Array, embedded: Rows) -> Array:
         if not self.distance.cosine and self.distance.unit == 1:
@@ -83,8 +81,15 @@ class NeighborIndex:
     @property
     def _search(self) -> Search:
         if "search" not in self._memo:
-            self._memo["search"] = Search(self._node_rows, self.distance.p)
+            self._memo["search"] = Search(self._as_rows(self.nodes), self.distance.p)
         return self._memo["search"]
+
+    def nearest_others(self, k: int, share: int = 0, n_shares: int = 1) -> Neighbors:
+        """The nearest other nodes of each node, or of those in one of several equal shares."""
+        start, stop = (self.n_nodes * at // n_shares for at in (share, share + 1))
+        queries = self._as_rows(self.nodes if n_shares == 1 else self.nodes[start:stop, :])
+        distances, indices = self._search.nearest(queries, k, exclude_self=True, start=start)
+        return Neighbors(self._restored(distances, queries), indices)
 
     def per_row(self, per_node: Array) -> Array:
         return gather(per_node, self.node_of_row) if self.has_copies else per_node

@@ -31,12 +31,12 @@ class Search:
     def _new_indexes(self) -> Iterator[tuple[int, NearestIndex]]:
         return ((offset, NearestIndex(block, self._p)) for offset, block in self._references)
 
-    def nearest(self, queries: Rows, k: int, exclude_self: bool = False) -> Neighbors:
-        """With `exclude_self` the queries are the references, and none finds its own index."""
+    def nearest(self, queries: Rows, k: int, exclude_self: bool = False, start: int = 0) -> Neighbors:
+        """With `exclude_self` the queries are the references from `start` on, and none finds itself."""
         xp = queries.place.xp
 
         def search_block(offset: int, block: Array) -> tuple[Array, Array]:
-            own = arange(block.shape[0], block) + offset if exclude_self else None
+            own = arange(block.shape[0], block) + (start + offset) if exclude_self else None
             best = None
             for first, index in self._kept or self._new_indexes():
                 size = index.references.shape[0]

@@ -55,5 +55,24 @@ OFFERED = {
 }
 
 
+def watch_shares(log):
+    """Log each share's rows. The worker dies at the one whose number the file LOG.fatal holds."""
+    from gpudm.experiment.distributed import rows, shipping
+
+    def unpack(*packed):
+        def work(own, share):
+            with log.open("a") as file:
+                file.write(f"{share.start} {share.stop}\n")
+            fatal = Path(f"{log}.fatal")
+            if fatal.exists() and len(log.read_text().splitlines()) == int(fatal.read_text()):
+                fatal.unlink()
+                os._exit(1)
+            return shipping.unpack(*packed)(own, share)
+
+        return work
+
+    rows.unpack = unpack if log else shipping.unpack
+
+
 def dask_setup(_):
     METHODS.update(OFFERED)

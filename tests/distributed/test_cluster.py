@@ -95,6 +95,9 @@ def test_a_local_run_goes_on_in_a_cluster(cluster):
 def test_an_interrupt_keeps_a_batchs_finished_trials_and_stops_the_rest(cluster, log):
     config = witnesses(log, {"team": 0}, {"team": 0, "waits_for": "go"}, {"team": 0})
 
+    def has_wanted_task(dask_worker):
+        return any(task.state == "executing" for task in dask_worker.state.executing)
+
     def progress(done, *_):
         if done:
             raise KeyboardInterrupt
@@ -104,7 +107,7 @@ def test_an_interrupt_keeps_a_batchs_finished_trials_and_stops_the_rest(cluster,
         runner.prepared_run(Document.open(config), "run", 2, None) as prepared,
     ):
         runner.execute(*prepared, progress=progress)
-    while any(cluster.client.run(lambda dask_worker: "executing" in dask_worker.state.task_counts).values()):
+    while any(cluster.client.run(has_wanted_task).values()):
         pass
     (log / "go").touch()
     assert len(json.loads(Path("run/metrics.json").read_text())["trials"]) == 1

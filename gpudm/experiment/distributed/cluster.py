@@ -12,7 +12,7 @@ from gpudm.core.parameters import Count, check_value
 from gpudm.errors import InputError
 from gpudm.experiment.config import Config, resolve
 from gpudm.experiment.distributed.local import LocalWorkers, local_cluster, worker_settings
-from gpudm.experiment.distributed.order import Seat, portable, seat_for, version_fault
+from gpudm.experiment.distributed.order import Seat, divided_budgets, portable, seat_for, version_fault
 from gpudm.experiment.document import Document
 
 CONNECT_SECONDS = 8.0
@@ -25,9 +25,8 @@ class Cluster:
     client: Client
     local: LocalWorkers | None = None
 
-    @property
-    def address(self) -> str:
-        return str(self.client.scheduler.address)
+    def __post_init__(self) -> None:
+        self.address: str = self.client.scheduler_info()["address"]
 
     def keep_staffed(self) -> None:
         self._wait_for(1, self.local.replace_the_dead if self.local else lambda: None)
@@ -64,13 +63,21 @@ class Cluster:
         for worker, answer in answers.items():
             if isinstance(answer, InputError):
                 raise InputError(f"On the worker {worker}: {answer}")
-        return [answer for answer in answers.values() if isinstance(answer, Seat)]
+        if not (seats := [answer for answer in answers.values() if isinstance(answer, Seat)]):
+            raise InputError(f"No worker of {self.address} can run gpudm: {list(answers.values())[:1]}.")
+        return seats
 
 
-def client_config(document: Document) -> Config:
-    """The client only checks the data and writes the results, which it does on the CPU."""
-    on_cpu = replace(document, values=document.values | {"device": "cpu", "backend": "numpy"})
-    return replace(resolve(on_cpu), document=document)
+def _on_cpu(document: Document) -> Document:
+    return replace(document, values=document.values | {"device": "cpu", "backend": "numpy"})
+
+
+def client_config(document: Document, seats: list[Seat]) -> Config:
+    """The client checks the data against the workers' budgets and writes the results, all on its CPU."""
+    on_device, on_host = divided_budgets(seats)
+    budgets = on_device, min(on_host, resolve(_on_cpu(document)).host_budget)
+    why_no_gpu = next((seat.why_no_gpu for seat in seats if seat.why_no_gpu), "")
+    return replace(resolve(_on_cpu(document), budgets), document=document, why_no_gpu=why_no_gpu)
 
 
 @contextmanager
@@ -78,6 +85,7 @@ def cluster_for(document: Document, workers: int | None, scheduler: str | None) 
     if workers is not None and scheduler is not None:
         raise InputError("Give either `workers`, to start a cluster here, or `scheduler`, to join one.")
     if scheduler is not None:
+        resolve(_on_cpu(document))  # a bad config need not wait for the network
         client = _joined(scheduler)
         try:
             yield Cluster(client)

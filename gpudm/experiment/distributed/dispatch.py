@@ -2,9 +2,10 @@
 
 import time
 import uuid
-from collections.abc import Callable
+import warnings
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from distributed import Future, KilledWorker, Queue
@@ -16,6 +17,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.distributed import session, tasks
 from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
 from gpudm.experiment.distributed.order import News, Order, Seat, portable
+from gpudm.experiment.distributed.spreading import gains_by_rows
 from gpudm.experiment.execution import MOST_TOGETHER
 from gpudm.experiment.keeper import FailedFastError, Keeper
 from gpudm.experiment.plan import Plan
@@ -31,6 +33,7 @@ class _Job(NamedTuple):
     stage_number: int
     trials: list[Trial]
     is_fit: bool  # or else it takes a group's metrics
+    by_rows: bool = False
 
     @property
     def unanswered(self) -> list[Trial]:
@@ -47,6 +50,7 @@ class ClusterRun:
             gpudm.__version__,
             portable(plan.config.document),
             [table.digest for table in plan.tables],
+            (plan.config.budget, plan.config.host_budget),
             keeper.folder is not None,
             seats,
         )
@@ -59,6 +63,7 @@ class ClusterRun:
             if self._late
         ]
         self._outputs: dict[Trial, dict[str, Array]] = {}
+        self._waiting: list[_Job] = []  # each needs all workers
         self._running: dict[Future[None], _Job] = {}
 
     def run(self) -> None:
@@ -91,18 +96,30 @@ class ClusterRun:
         for trial in self._plan.trials:
             if trial.has_failed and not trial.is_finished:
                 self._keeper.finished(trial)
-        for number, stage in enumerate(self._plan.stages):
-            for batch in stage.batches():
-                self._submit(_Job(number, batch, True))
+        stages, seats = self._plan.stages, self._order.seats
+        jobs = [_Job(number, batch, True) for number, one in enumerate(stages) for batch in one.batches()]
+        has_idle_equals = len(jobs) < len(seats) and len({seat.place for seat in seats}) == 1
+        for job in jobs:
+            if has_idle_equals and gains_by_rows(stages[job.stage_number], job.trials):
+                self._waiting.append(job._replace(by_rows=True))
+            else:
+                self._submit(job)
+        self._move_on()
+
+    def _move_on(self) -> None:
         self._measure_groups()
+        if self._waiting and not self._running:
+            self._submit(self._waiting.pop(0))
 
     def _submit(self, job: _Job) -> None:
-        function: Callable[..., None] = tasks.fit_batch if job.is_fit else tasks.measure_group
-        what: list[Any] = [
-            trial.id if job.is_fit else (trial.record, trial.is_finished, self._outputs_of(trial))
-            for trial in job.trials
-        ]
-        future = self._client.submit(function, self._order, job.stage_number, what, pure=False)
+        where = self._order, job.stage_number
+        if job.is_fit:
+            ids = [trial.id for trial in job.trials]
+            future = self._client.submit(tasks.fit_batch, *where, ids, job.by_rows, pure=False)
+        else:
+            group = [(trial.record, trial.is_finished, self._outputs_of(trial)) for trial in job.trials]
+            with warnings.catch_warnings(action="ignore"):  # Dask's, that the labels are large
+                future = self._client.submit(partial(tasks.measure_group, *where, group), pure=False)
         self._running[future] = job
 
     def _outputs_of(self, trial: Trial) -> dict[str, Array]:
@@ -127,7 +144,7 @@ class ClusterRun:
             for future in ended:
                 self._conclude(future, self._running.pop(future))
             if messages or ended:
-                self._measure_groups()
+                self._move_on()
                 heard = time.monotonic()
             else:
                 time.sleep(POLL_SECONDS)
@@ -175,3 +192,4 @@ class ClusterRun:
         for future in self._running:
             future.release()
         self._running.clear()
+        self._waiting.clear()

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import dask.config
 from distributed import Client, LocalCluster, Security
@@ -37,9 +38,7 @@ def worker_settings(count: int, place: Placement, may_choose_card: bool) -> list
 class LocalWorkers:
     """Dask's own launcher would import the user's script again in each worker, and change our environment."""
 
-    def __init__(
-        self, address: str, folder: Path, security: Security, settings: list[dict[str, str]]
-    ) -> None:
+    def __init__(self, address: str, folder: Path, security: Any, settings: list[dict[str, str]]) -> None:
         self._log = folder / "workers.log"
         (certificate := folder / "certificate.pem").write_text(security.tls_worker_cert)
         (key := folder / "key.pem").write_text(security.tls_worker_key)

@@ -20,11 +20,15 @@ class Seat(NamedTuple):
     cards: str | None  # those that it sees
     place: Placement
     why_no_gpu: str
+    budget: int  # were it alone there
+    host_budget: int
 
     @classmethod
     def of(cls, config: Config) -> "Seat":
         cards = os.environ.get("CUDA_VISIBLE_DEVICES") if config.place.is_gpu else None
-        return cls(socket.gethostname(), cards, config.place, config.why_no_gpu)
+        return cls(
+            socket.gethostname(), cards, config.place, config.why_no_gpu, config.budget, config.host_budget
+        )
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Order:
     version: str
     document: Document
     digests: list[str]  # of its tables
+    budgets: tuple[int, int]  # the same for all, since they decide what is streamed
     has_folder: bool
     seats: list[Seat]  # of the workers at its start
 
@@ -46,6 +51,18 @@ class News(NamedTuple):
     is_finished: bool
     files: TrialFiles | None
     outputs: dict[str, Array]  # for the metrics that are still to take
+
+
+def on_machine_of(seat: Seat, seats: list[Seat]) -> int:
+    return sum(other.machine == seat.machine for other in seats) or 1
+
+
+def divided_budgets(seats: list[Seat]) -> tuple[int, int]:
+    """What every worker has to itself, on its device and on its host."""
+    return (
+        min(seat.budget // seats.count(seat) for seat in seats),
+        min(seat.host_budget // on_machine_of(seat, seats) for seat in seats),
+    )
 
 
 def portable(document: Document) -> Document:

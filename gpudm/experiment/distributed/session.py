@@ -8,19 +8,23 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 from distributed import get_worker
 
 import gpudm
+from gpudm.backend import Array
 from gpudm.backend.threads import thread_count, use_threads
+from gpudm.core.rows import ArrayRows, Memos, Rows
 from gpudm.errors import InputError
 from gpudm.experiment.config import resolve
-from gpudm.experiment.distributed.order import Order, Seat, version_fault
+from gpudm.experiment.distributed.order import Order, Seat, on_machine_of, version_fault
+from gpudm.experiment.execution import load
 from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.plan import make_plan, on_its_device
+from gpudm.experiment.folds import Fold
+from gpudm.experiment.plan import Stage, make_plan, on_its_device, parked
 
 # A client that dies cannot say that its run is over.
 _MOST_SESSIONS = 2
@@ -28,29 +32,73 @@ _sessions: dict[str, "Session"] = {}
 _opening = threading.Lock()
 
 
+class TableName(NamedTuple):
+    """What a fit trains on."""
+
+    stage_number: int
+    seed: int
+    where: str  # its fold's; empty for all rows
+
+
+def rows_of(features: Array) -> Rows:
+    return features if isinstance(features, Rows) else ArrayRows(features)
+
+
 class Session:
     def __init__(self, order: Order) -> None:
         if order.version != gpudm.__version__:
             raise InputError(f"It {version_fault(gpudm.__version__, order.version)}")
-        config = resolve(copy.deepcopy(order.document))
-        seat = Seat.of(config)
-        on_machine = sum(other.machine == seat.machine for other in order.seats) or 1
+        config = resolve(copy.deepcopy(order.document), order.budgets)
+        on_machine = on_machine_of(Seat.of(config), order.seats)
         # Dask sets OMP_NUM_THREADS to 1 for every worker, so that says nothing of the user's wishes.
         is_set = os.environ.get("GPUDM_THREADS")
         self._threads = thread_count() if is_set else max(1, joblib.cpu_count() // on_machine)
         with use_threads(self._threads):
-            self.plan = make_plan(replace(config, budget=config.budget // (order.seats.count(seat) or 1)))
+            self.plan = make_plan(config)
         for table, digest in zip(self.plan.tables, order.digests, strict=True):
             if table.digest != digest:
                 raise InputError(
                     f"{table.source.path or table.name} holds other data there than on the client. Give "
                     "every machine the same file at the same path, and leave it unchanged during the run."
                 )
-        self.planned = {trial: copy.deepcopy(trial.record) for trial in self.plan.trials}
         # What a trial saves is made here, and sent.
         scratch = Path(tempfile.mkdtemp(dir=get_worker().local_directory))
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         self.folder = RunFolder(scratch, self.plan.config) if order.has_folder else None
+        self.memos: dict[str, Memos] = {}  # of the fit by rows that it helps with
+        self._loaded = 0
+        self._folds: tuple[TableName, Fold, Iterator[Fold]] | None = None
+
+    def stage(self, number: int, seed: int) -> Stage:
+        """Ready to fit on. It stays so, with this seed's folds, until another is asked for."""
+        config, stage, last = self.plan.config, self.plan.stages[number], self.plan.stages[self._loaded]
+        for folds in last.folds.values():
+            if folds is not stage.folds.get(seed):
+                folds.forget()
+        if config.task.is_on_numbers:
+            if last is not stage:
+                last.training = last.training._replace(features=parked(last.training.features))
+                last.raw = None if last.raw is None else parked(last.raw)
+            load(stage, config)
+        self._loaded = number
+        return stage
+
+    def rows(self, name: TableName) -> Rows:
+        stage = self.stage(name.stage_number, name.seed)
+        if not name.where:
+            self._folds = None
+            return rows_of(stage.training.features)
+        if self._folds is None or self._folds[0] != name:
+            goes_on = self._folds is not None and self._folds[0][:2] == name[:2]
+            coming = self._folds[2] if self._folds and goes_on else iter(())
+            self._folds = None
+            afresh = stage.folds[name.seed].prepared(stage.prepare, stage.raw, self.plan.config.place, False)
+            for folds in (coming, afresh):
+                if fold := next((one for one in folds if one.where == name.where), None):
+                    self._folds = name, fold, folds
+                    break
+        assert self._folds is not None
+        return rows_of(self._folds[1].train.features)
 
     @contextmanager
     def at_work(self) -> Iterator[None]:

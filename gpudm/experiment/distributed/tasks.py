@@ -6,13 +6,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from distributed import Queue, Reschedule, get_client, get_worker
+from distributed import Queue, Reschedule, get_client, get_worker, secede
 
 from gpudm.backend import Array, to_host
+from gpudm.experiment.config import Config
 from gpudm.experiment.distributed.order import News, Order
-from gpudm.experiment.distributed.session import Session, session_of
+from gpudm.experiment.distributed.session import Session, TableName, session_of
+from gpudm.experiment.distributed.spreading import fit_by_rows
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.folder import TrialFiles
 from gpudm.experiment.keeper import Keeper
@@ -36,12 +39,17 @@ class _Sender(Keeper):
         self._queue, self._worker, self._key = queue, get_worker(), get_worker().get_current_task()
         self._late = [one.own_input for one in session.plan.config.measures if one.is_taken_together]
         self._files: dict[Trial, TrialFiles] = {}
+        self.where = ""  # the fold at work
         self._sent: set[str] = set()
         self._told: dict[Trial, float] = {}
 
-    def started(self, trial: Trial, where: str = "") -> None:
+    def check_wanted(self) -> None:
         if self._worker.state.tasks[self._key].state == "cancelled":
             raise _UnwantedError
+
+    def started(self, trial: Trial, where: str = "") -> None:
+        self.check_wanted()
+        self.where = where
         if time.monotonic() >= self._told.get(trial, 0.0):
             self._told[trial] = time.monotonic() + _SECONDS_BETWEEN_FOLDS
             self._queue.put([trial.id, where])
@@ -58,6 +66,7 @@ class _Sender(Keeper):
         self._send(trial, {})
 
     def _send(self, trial: Trial, outputs: dict[str, Array]) -> None:
+        self.check_wanted()
         news = News(trial.record, trial.is_finished, self._files.pop(trial, None), outputs)
         self._queue.put(self._queue.client.scatter([news], hash=False)[0])
 
@@ -65,10 +74,12 @@ class _Sender(Keeper):
 class _Part(StageRun):
     """The stage's trials that are not marked as fitted, and then the metrics of `group`."""
 
+    keeps_folds = True
+
     def __init__(
-        self, session: Session, stage: Stage, keeper: Keeper, group: dict[Trial, dict[str, Array]]
+        self, stage: Stage, config: Config, keeper: Keeper, group: dict[Trial, dict[str, Array]]
     ) -> None:
-        super().__init__(replace(stage), session.plan.config, keeper)  # a run lets go of its stage's table
+        super().__init__(stage, config, keeper)
         self._groups, self._outputs = [list(group)] if group else [], group
 
 
@@ -78,8 +89,6 @@ def _working(order: Order) -> Iterator[tuple[Session, _Sender]]:
         raise Reschedule
     try:
         session, queue = session_of(order), Queue(order.name, get_client())
-        for trial in session.plan.trials:
-            trial.is_fitted = trial.is_finished = True
         try:
             with session.at_work(), suppress(_UnwantedError):
                 yield session, _Sender(session, queue)
@@ -89,14 +98,29 @@ def _working(order: Order) -> Iterator[tuple[Session, _Sender]]:
         _busy.release()
 
 
-def fit_batch(order: Order, stage_number: int, ids: list[str]) -> None:
+def _part_of(session: Session, stage_number: int, ids: list[str]) -> tuple[Stage, list[Trial]]:
+    """Copies to work on: of the stage, in which all other trials count as finished, and of these trials."""
+    trials = {trial.id: copy.copy(trial) for trial in session.plan.stages[stage_number].trials}
+    for trial in trials.values():
+        trial.is_fitted = trial.is_finished = True
+    own = [trials[one] for one in ids]
+    return replace(session.stage(stage_number, own[0].seed), trials=list(trials.values())), own
+
+
+def fit_batch(order: Order, stage_number: int, ids: list[str], by_rows: bool) -> None:
     with _working(order) as (session, sender):
-        stage = session.plan.stages[stage_number]
-        by_id = {trial.id: trial for trial in stage.trials}
-        for trial in map(by_id.__getitem__, ids):
-            trial.record = copy.deepcopy(session.planned[trial])
-            trial.is_fitted = trial.is_finished = False
-        _Part(session, stage, sender, {}).run()
+        stage, batch = _part_of(session, stage_number, ids)
+
+        def table() -> TableName:
+            return TableName(stage_number, batch[0].seed, sender.where)
+
+        for trial in batch:
+            trial.record, trial.is_fitted, trial.is_finished = copy.deepcopy(trial.record), False, False
+            if by_rows:
+                vars(trial)["fit"] = partial(fit_by_rows, trial, order, table, sender.check_wanted)
+        if by_rows:
+            secede()  # should the other workers die, their shares must find a thread here
+        _Part(stage, session.plan.config, sender, {}).run()
 
 
 def measure_group(
@@ -104,9 +128,8 @@ def measure_group(
 ) -> None:
     """Take the metrics that wait for a group. Of each trial: its record, whether it has them, its outputs."""
     with _working(order) as (session, sender):
-        stage, outputs = session.plan.stages[stage_number], {}
-        by_id = {trial.id: trial for trial in stage.trials}
-        for record, is_finished, own in group:
-            trial = by_id[record["id"]]
+        stage, trials = _part_of(session, stage_number, [record["id"] for record, _, _ in group])
+        outputs = {}
+        for trial, (record, is_finished, own) in zip(trials, group, strict=True):
             trial.record, trial.is_finished, outputs[trial] = copy.deepcopy(record), is_finished, own
-        _Part(session, stage, sender, outputs).run()
+        _Part(stage, session.plan.config, sender, outputs).run()

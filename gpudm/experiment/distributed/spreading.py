@@ -1,0 +1,65 @@
+"""Which trials spread by rows, and how they are fitted."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gpudm.backend import Placement
+from gpudm.core.rows import Rows, join
+from gpudm.experiment.distributed.order import Order
+from gpudm.experiment.distributed.rows import Share, SpreadRows
+from gpudm.experiment.distributed.session import TableName, rows_of
+from gpudm.experiment.plan import Stage
+from gpudm.experiment.trial import Trial
+from gpudm.neighbors.graph import graph_need, searching_with
+from gpudm.neighbors.index import NeighborIndex
+from gpudm.neighbors.search import Neighbors
+from gpudm.preprocessing.preparation import Prepared
+from gpudm.proximity import DistanceName
+
+# Their passes keep to what `Rows.map` asks.
+BY_PASSES = ("kmeans", "gmm", "logistic_regression")
+# Below these, a pass or a search takes less time than Dask needs to hand it out.
+LEAST_CELLS = 50_000_000
+LEAST_SEARCHED = 100_000
+
+
+def gains_by_rows(stage: Stage, batch: list[Trial]) -> bool:
+    if any(folds.inner for folds in stage.folds.values()):
+        return False
+    n_rows, n_features = stage.shape
+    if batch[0].choice.method.name in BY_PASSES:
+        return n_rows * n_features >= LEAST_CELLS
+    search = graph_need(1, "euclidean", 2).name
+    return n_rows >= LEAST_SEARCHED and any(need.name == search for need in batch[0].needs())
+
+
+def fit_by_rows(
+    trial: Trial,
+    order: Order,
+    name_table: Callable[[], TableName],
+    check_wanted: Callable[[], None],
+    place: Placement,
+    rows: Prepared,
+) -> Any:
+    """In the place of `Trial.fit`."""
+    spread = SpreadRows(rows_of(rows.features), order, name_table(), check_wanted)
+    if trial.choice.method.name in BY_PASSES:
+        return Trial.fit(trial, place, rows._replace(features=spread))
+    with searching_with(partial(_search, spread)):
+        return Trial.fit(trial, place, rows)
+
+
+def _search(
+    spread: SpreadRows, index: NeighborIndex, rows: Rows, metric: DistanceName, p: float, k: int
+) -> Neighbors:
+    """Each worker indexes the whole table, and searches for a share of its distinct rows."""
+    count = len(spread.shares)
+    if rows.identity is not spread.identity or index.n_nodes < count:
+        return index.nearest_others(k)
+
+    def of_share(own: Rows, share: Share) -> Neighbors:
+        return NeighborIndex(own, metric, p).nearest_others(k, share.number, count)
+
+    parts = spread.by_share(of_share, own=lambda share: index.nearest_others(k, share.number, count))
+    return Neighbors(*(join(list(lists)) for lists in zip(*parts, strict=True)))
