@@ -160,6 +160,7 @@ def apply(
     header: Annotated[bool | None, typer.Option(help="If it differs from the training file's.")] = None,
     decimal: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
     skip_rows: Annotated[int | None, typer.Option(help="If it differs from the training file's.")] = None,
+    memory_limit: Annotated[str | None, typer.Option(help="Such as 8GB; else the run's.")] = None,
 ) -> None:
     """Write each new row's score, cluster or prediction, by a model that a run saved."""
     from gpudm.experiment.apply import apply as apply_model
@@ -171,7 +172,7 @@ def apply(
         "decimal": decimal,
         "skip_rows": skip_rows,
     }
-    applied = apply_model(run, data, out, trial, device or "auto", backend or "auto", **reading)
+    applied = apply_model(run, data, out, trial, device or "auto", backend or "auto", memory_limit, **reading)
     for note in applied.notes:
         typer.echo(note, err=True)
     typer.echo(f"{applied.rows:,} row(s) by {applied.trial}: {out}")

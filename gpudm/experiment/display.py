@@ -65,9 +65,9 @@ def _label(trial: Trial, plan: Plan) -> str:
     return label_of(trial) + (f" seed={trial.seed}" if len(plan.config.seeds) > 1 else "")
 
 
-def _heading(name: str, shape: tuple[int, int], plan: Plan) -> str:
-    place = plan.config.place
-    return f"{name}: {shape[0]:,} rows, {shape[1]:,} features; {place.backend} on {place.device}\n"
+def _heading(name: str, shape: tuple[int, int], trials: list[Trial]) -> str:
+    places = dict.fromkeys(f"; {trial.record['backend']} on {trial.record['device']}" for trial in trials)
+    return f"{name}: {shape[0]:,} rows, {shape[1]:,} features{''.join(places)}\n"
 
 
 def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[str] = ()) -> None:
@@ -76,7 +76,7 @@ def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[s
         trials = [
             trial for trial in plan.trials if trial.is_finished and trial.record["data"] == data["name"]
         ]
-        console.print(_heading(data["name"], (data["rows"], data["features"]), plan))
+        console.print(_heading(data["name"], (data["rows"], data["features"]), trials))
         reported = dict.fromkeys(name for trial in trials for name in trial.record["metrics"])
         names = [one.name for one in plan.config.measures if one.name in reported] or list(reported)
         for shown in range(len(names), -1, -1):  # a number folded over two lines cannot be read
@@ -158,7 +158,7 @@ def _number(value: float | None, spread: float | None = None) -> str:
 def show_plan(plan: Plan, out: Path) -> None:
     console, config = _console(), plan.config
     for stage in plan.stages:
-        console.print(_heading(stage.table.name, stage.shape, plan))
+        console.print(_heading(stage.table.name, stage.shape, stage.trials))
         table = _table("trial", "model", "state", "memory", numeric_from=3)
         for trial in stage.trials:
             state = "cached" if trial.is_fitted else "refused" if trial.has_failed else "to run"
