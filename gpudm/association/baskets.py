@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from itertools import chain
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +69,7 @@ class Baskets:
 
     @classmethod
     def from_lists(cls, baskets: Iterable[Iterable[Any]]) -> Self:
-        """One collection of items for each basket. None and NaN are padding, not items."""
+        """One collection of items for each basket. None, NaN and '' are padding, not items."""
         from gpudm.association.python_lists import number_items
 
         if isinstance(baskets, pa.Array | pa.ChunkedArray):
@@ -77,8 +78,14 @@ class Baskets:
                 raise InputError(f"The baskets are of type {lists.type}. Give a list of items for each.")
             owners = np.repeat(np.arange(len(lists)), compute.list_value_length(lists).fill_null(0))
             return cls._from_entries(owners, len(lists), compute.list_flatten(lists))
-        listed = baskets if isinstance(baskets, list) else list(baskets)
-        numbered = number_items(listed) or number_items([_as_texts(*each) for each in enumerate(listed)])
+        listed: list[Any] = baskets if isinstance(baskets, list) else list(baskets)
+        if (numbered := number_items(listed)) is None:
+            listed = [_as_collection(*each) for each in enumerate(listed)]
+            # As one long basket: a new list for each would keep the garbage collector busy.
+            if numbered := number_items([list(chain.from_iterable(listed))]):
+                numbered = np.cumsum([0, *map(len, listed)]), numbered[1], numbered[2]
+        if numbered is None or "" in numbered[2]:
+            numbered = number_items([_as_texts(*each) for each in enumerate(listed)])
         if numbered is None:
             raise InputError("An item's name is not valid Unicode. Check how the text was decoded.")
         return cls.from_codes(*numbered)
@@ -141,16 +148,26 @@ class Baskets:
         return cls.from_codes(rows.indptr, rows.indices, _texts(values, "item"))
 
 
-def _as_texts(number: int, basket: Any) -> list[str]:
+def _as_collection(number: int, basket: Any) -> Collection[Any]:
+    if type(basket) in (list, tuple, set, frozenset):
+        return cast(Collection[Any], basket)
     if isinstance(basket, str | bytes | Mapping) or not isinstance(basket, Iterable):
         raise InputError(f"Basket {number} is {basket!r:.60}. Give a list of items, such as ['milk', 'tea'].")
+    return list(basket.tolist() if hasattr(basket, "tolist") else basket)
+
+
+def _as_texts(number: int, basket: Iterable[Any]) -> list[str]:
     texts = []
-    for item in basket.tolist() if hasattr(basket, "tolist") else basket:
-        if isinstance(item, bool | np.bool_):
+    for item in basket:
+        if isinstance(item, str):
+            texts += [item] if item else []
+        elif isinstance(item, bool | np.bool_):
             raise InputError(f"Basket {number} holds {item}. For rows of flags, use Baskets.from_one_hot.")
-        if isinstance(item, float | np.floating):  # pandas turns integers into these when it pads them
+        elif isinstance(item, bytes | list | set | dict | np.ndarray):
+            raise InputError(f"Basket {number} holds {item!r:.60}. Give each item as text or as a number.")
+        elif isinstance(item, float | np.floating):  # pandas turns integers into these when it pads them
             texts += [str(int(item) if item.is_integer() else item)] if item == item else []
-        elif item is not None and type(item).__name__ != "NAType":
+        elif item is not None and type(item).__name__ not in ("NAType", "NaTType"):
             texts.append(str(item))
     return texts
 
@@ -170,8 +187,10 @@ def columns_of(table: Any, wanted: list[str] | None = None) -> dict[str, Any]:
             column = column.sparse.to_dense() if hasattr(column, "sparse") else column
             try:
                 column = pa.array(column, from_pandas=True)
-            except pa.ArrowException:  # numbers among words
-                column = pa.array([next(iter(_as_texts(0, [cell])), None) for cell in column], pa.string())
+            except (pa.ArrowException, OverflowError):  # numbers or flags among words
+                cells = (str(cell).lower() if isinstance(cell, bool | np.bool_) else cell for cell in column)
+                texts = (_as_texts(row, [cell]) for row, cell in enumerate(cells))
+                column = pa.array([next(iter(text), None) for text in texts], pa.string())
         columns[name] = column
     return columns
 
@@ -204,11 +223,19 @@ def _numbered(column: Any) -> tuple[Array, Any]:
         raise InputError("A column holds lists. If they are the baskets, pass that column alone.")
     if pa.types.is_floating(column.type):
         column = compute.if_else(compute.is_nan(column), None, column)
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        column = compute.if_else(compute.equal(column, ""), None, column)
     if pa.types.is_null(column.type):
         column = column.cast(pa.string())
     encoded = column.dictionary_encode()
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
+
+
+def tally(name: str, column: Any) -> dict[str, int]:
+    """How many cells hold each value."""
+    codes, values = _numbered(column)
+    return dict(zip(_texts(values, name), np.bincount(codes[codes >= 0]).tolist(), strict=True))
 
 
 def _texts(values: Any, name: str) -> list[str]:

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudm.association.entries import END
-from gpudm.association.limits import ITEMSET_BYTES, Allowance
+from gpudm.association.limits import ITEMSET_BYTES, Allowance, TooLargeError, attempt
 from gpudm.association.ranking import Ranked, aligned_words
+from gpudm.association.supersets import with_superset_counts
 from gpudm.association.tree import ItemsetTree
-from gpudm.backend import Array
+from gpudm.backend import HOST, Array
+from gpudm.backend.memory import budget, memory_limit
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels.bitset_counts import WORD_MULTIPLE
 from gpudm.kernels.bitset_counts.cpu import intersect
@@ -25,10 +27,13 @@ _FIRST_NOTES, _MOST_NOTES = 1 << 12, 1 << 17
 _TASKS = 48
 # Below this many steps for the pairs, threads start only once the first notes are full.
 _QUICK_START = 1 << 20
+# Frequent itemsets are few if they take up to this many bytes for each entry of the baskets.
+_FEW_ITEMSETS = 32
 
 # `path` has a row for each length. The itemsets of that length now on the stack lie in the slots
-# START:END, and those in NEXT:STOP are yet to be extended. FOUND counts all that were noted.
-_START, _NEXT, _STOP, _END, _FOUND = range(5)
+# START:END, and those in NEXT:STOP are yet to be extended. WHOLE is their parent's count, and FOUND
+# counts all that were noted.
+_START, _NEXT, _STOP, _END, _WHOLE, _FOUND = range(6)
 
 
 @inline
@@ -92,7 +97,8 @@ def _advance(
 ) -> tuple[int, int]:
     """Note (length, rank, count, superset count) of itemsets, parents first, until it must stop.
 
-    A slot is a last item, a count and a bitset on `stack`. Calling again goes on from `state`.
+    A slot is a last item, a count and a bitset on `stack`. An item that lies in all of the parent's
+    baskets changes no bitset and needs none. Calling again goes on from `state`.
     """
     min_count, max_len, deepest, closed = limits
     length, words, noted, outcome = state[0], state[1], 0, _DONE
@@ -120,26 +126,32 @@ def _advance(
         path[length, _NEXT] += 1
         if count < min_count:
             continue
-        used = top
-        if length == 1 and not bits.shape[1]:
+        base, used, whole = top, top, path[length, _WHOLE]
+        if count == whole:  # its extensions are its parent's
+            base, used = start, stop
+            if closed:  # it is the last that its parent extends, so its slot can be struck out
+                slots[own, 1] = 0
+        elif length == 1 and not bits.shape[1]:
             if start < stop:
                 used = _project(rank, closed, min_count, words, lists, tally, slots, stack)
         else:
             for other in range(start, stop):
-                if other == own:
+                if other == own or (length > 1 and not slots[other, 1]):
                     continue
                 if length == 1:
                     common = intersect(bits, own * words, other * words, words, stack, used * words)
+                elif slots[other, 1] == whole:
+                    common = count
                 else:
                     common = intersect(stack, own * words, other * words, words, stack, used * words)
                 slots[used, 0], slots[used, 1] = other if length == 1 else slots[other, 0], common
                 used += common >= min_count
                 if other < own and common == count:
                     break
-        later, last, largest, is_covered = top, used, 0, False
-        for slot in range(top, used if closed else top):
+        later, last, largest, is_covered = base, used, 0, False
+        for slot in range(base, used if closed else base):
             largest = max(largest, slots[slot, 1])
-            if slots[slot, 0] < rank:
+            if slots[slot, 0] <= rank:
                 later += 1
                 is_covered = is_covered or slots[slot, 1] == count
             elif slots[slot, 1] == count:  # it would cover every branch that passes over it
@@ -151,8 +163,8 @@ def _advance(
         path[length, _FOUND] += 1
         if later < last and length < max_len:
             length += 1
-            path[length, _START], path[length, _NEXT], path[length, _STOP] = top, later, last
-            path[length, _END] = used
+            path[length, _START], path[length, _NEXT], path[length, _STOP] = base, later, last
+            path[length, _END], path[length, _WHOLE] = used, count
     state[0], state[1] = length, words
     return outcome, noted
 
@@ -220,6 +232,16 @@ class _Branches:
 
 
 def search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool = False) -> ItemsetTree:
+    # Sparse baskets seldom have many frequent itemsets, and listing them all counts half as many pairs.
+    if closed and not ranked.is_dense:
+        with memory_limit(min(budget(HOST), 1 + _FEW_ITEMSETS * int(ranked.counts.sum()))):
+            tree = attempt(lambda: _search(ranked, min_count, max_len and max_len + 1, closed=False))
+        if not isinstance(tree, TooLargeError):
+            return with_superset_counts(tree).within(min_count, max_len)
+    return _search(ranked, min_count, max_len, closed)
+
+
+def _search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool) -> ItemsetTree:
     allowance, counts = Allowance("itemsets", ITEMSET_BYTES), ranked.counts
     # An itemset of k items has 2^k - 1 subsets, all frequent, which is known long before they are listed.
     deepest = (allowance.most + 1).bit_length() - 1

@@ -31,15 +31,20 @@ _SCATTER = 0x2545F4914F6CDD1D
 @intrinsic
 def _word_at(_: Any, address: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], ir.IntType(64).as_pointer()), align=8)
+        return builder.load(builder.inttoptr(values[0], ir.IntType(64).as_pointer()), align=1)
 
     return types.int64(_ADDRESS), generate
 
 
 @inline
 def _tail(text: int, size: int) -> Any:
-    """The last size % 8 bytes. Text is word-aligned and ends in a zero byte, so this word exists."""
-    return _word_at(text + (size & -8)) & ((1 << 8 * (size & 7)) - 1)
+    """The last size % 8 bytes. Each word read is aligned and holds text or its final zero, so it exists."""
+    start, tail = text + (size & -8), 0
+    if not start & 7:
+        return _word_at(start) & ((1 << 8 * (size & 7)) - 1)
+    for at in range(start, text + size):  # from Python 3.12, a letter such as é may lie anywhere
+        tail |= (_word_at(at & -8) >> 8 * (at & 7) & 255) << 8 * (at - start)
+    return tail
 
 
 @inline
@@ -62,8 +67,9 @@ def _is_same_text(text: int, other: int, size: int) -> Any:
 
 
 @inline
-def _number(baskets: int, is_text: bool, offsets: Array, codes: Array, slots: Array, firsts: Array) -> Any:
+def _number(objects: Any, is_text: bool, offsets: Array, codes: Array, slots: Array, firsts: Array) -> Any:
     """`slots` is a hash table of codes + 1. `firsts` holds each code's key, text, size and first entry."""
+    baskets, true, false = objects
     n_items, mask, text, size = 0, len(slots) - 1, 0, 0
     spare = len(firsts) - 1
     size_address = np.intp(firsts.ctypes.data) + 32 * spare
@@ -77,13 +83,13 @@ def _number(baskets: int, is_text: bool, offsets: Array, codes: Array, slots: Ar
                 return _MIXED
             if is_text:
                 text = _utf8(item, size_address)
-                if not text or text & 7:
+                if not text:
                     return _MIXED
                 size = firsts[spare, 0]
                 key = _text_key(text, size)
             else:
                 key = _integer(item)
-                if key == -1 and _error():
+                if item in (true, false) or (key == -1 and _error()):
                     return _MIXED
             slot = ((key ^ (key >> 31)) * _SCATTER >> 32) & mask
             while True:
@@ -108,10 +114,10 @@ def _number(baskets: int, is_text: bool, offsets: Array, codes: Array, slots: Ar
 
 @kernel
 def _number_items(
-    baskets: int, is_text: bool, offsets: Array, codes: Array, slots: Array, firsts: Array
+    objects: Any, is_text: bool, offsets: Array, codes: Array, slots: Array, firsts: Array
 ) -> Any:
     state = _lock()
-    n_items = _number(baskets, is_text, offsets, codes, slots, firsts)
+    n_items = _number(objects, is_text, offsets, codes, slots, firsts)
     _clear_error()
     _unlock(state)
     return n_items
@@ -141,9 +147,10 @@ def number_items(baskets: list[Any]) -> tuple[Array, Array, list[str]] | None:
         return None
     codes = np.empty(offsets[-1], np.int32)
     room, n_items = 1 << min((len(codes) // 32).bit_length() + 1, 16), _CROWDED
+    objects = id(baskets), id(True), id(False)
     while n_items == _CROWDED:
         slots, firsts = np.zeros(4 * room, np.int32), np.empty((room, 4), np.int64)
-        n_items = _number_items(id(baskets), isinstance(first, str), offsets, codes, slots, firsts)
+        n_items = _number_items(objects, isinstance(first, str), offsets, codes, slots, firsts)
         room *= 8
     if n_items == _MIXED:
         return None

@@ -1,6 +1,6 @@
 """Tell which shape of baskets a Python object is, or refuse where it could be two."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,12 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
 
-from gpudm.association.baskets import Baskets, columns_of, is_numeric
+from gpudm.association.baskets import Baskets, columns_of, is_numeric, tally
 from gpudm.errors import InputError
 
+PRESENT = {"1", "1.0", "1,0", "true", "t", "yes", "y", "x"}
+ABSENT = {"0", "0.0", "0,0", "false", "f", "no", "n", "?"}
+_BITS = {"1", "1.0", "true", "0", "0.0", "false"}
 _MOST_LONG_COLUMNS = 12
 
 
@@ -30,12 +33,10 @@ def as_baskets(X: Any) -> Baskets:
     if isinstance(X, Mapping):
         raise InputError("X is a dictionary. Pass its values if they are baskets, or else a data frame.")
     baskets = Baskets.from_lists(X)
-    if (
-        set(baskets.names) <= {"0", "1"}
-        and isinstance(X, list)
-        and len(set(map(len, X))) == 1 < len(X[0]) - 1
-    ):
-        raise InputError("The baskets hold only 0 and 1. For rows of flags, use Baskets.from_one_hot.")
+    if len(baskets.names) <= 2 and set(baskets.names) <= {"0", "1"}:
+        widths = {len(row) if isinstance(row, Sized) else 0 for row in X}
+        if len(widths) == 1 and min(widths) > 2:
+            raise InputError("The baskets hold only 0 and 1. For rows of flags, use Baskets.from_one_hot.")
     return baskets
 
 
@@ -47,6 +48,8 @@ def _from_frame(frame: Any) -> Baskets:
         return Baskets.from_one_hot(frame)
     if list(columns) == list(map(str, range(len(columns)))) and is_padded(columns):
         return Baskets.from_lists(zip(*(column.to_pylist() for column in columns.values()), strict=True))
+    if stray := stray_among_flags(columns):
+        raise InputError(f"X looks one-hot, but {stray}. Correct or drop that, or use Baskets.from_table(X).")
     if name := basket_column(columns):
         raise InputError(
             f"Column '{name}' may number the baskets. If each row is one item of a basket, use "
@@ -59,6 +62,29 @@ def _from_frame(frame: Any) -> Baskets:
         ):
             raise InputError(f"Column '{name}' holds measurements. Cut it into ranges, or leave it out.")
     return Baskets.from_table(frame)
+
+
+def stray_among_flags(columns: dict[str, Any]) -> str | None:
+    """What keeps a table from being one-hot, if little does. As categories, 'milk=0' would be an item."""
+    tallies = {name: tally(name, column) for name, column in columns.items()}
+
+    def mostly(flags: set[str]) -> int:
+        return sum(
+            4 * sum(n for word, n in cells.items() if word.lower() in flags) >= 3 * sum(cells.values()) > 0
+            for cells in tallies.values()
+        )
+
+    # Yes and no are usual answers beside a class, so only bits may have another column among them.
+    filled = sum(map(bool, tallies.values()))
+    if filled < 2 or (mostly(PRESENT | ABSENT) < filled and 4 * mostly(_BITS) < 3 * filled):
+        return None
+    strays = (
+        f"column '{name}' holds {word!r:.40}"
+        for name, cells in tallies.items()
+        for word in cells
+        if word.lower() not in PRESENT | ABSENT
+    )
+    return next(strays, None)
 
 
 def is_padded(columns: dict[str, Any]) -> bool:

@@ -27,7 +27,7 @@ _RANKS, _MASKS, _POSITION, _STEM, _RIGHT, _RIGHT_MASK = range(6)
 
 
 @inline
-def _child(node: int, rank: int, item: Array, first: Array) -> Any:
+def child(node: int, rank: int, item: Array, first: Array) -> Any:
     """It exists, since every subset of a frequent itemset is in the tree."""
     low = np.int64(first[np.uint64(node)])
     if node == 0:
@@ -44,7 +44,7 @@ def _child(node: int, rank: int, item: Array, first: Array) -> Any:
 def _find(node: int, mask: int, start: int, stop: int, work: Array, item: Array, first: Array) -> Any:
     for position in range(start, stop):
         if mask >> position & 1:
-            node = _child(node, work[_RANKS, np.uint64(position)], item, first)
+            node = child(node, work[_RANKS, np.uint64(position)], item, first)
     return node
 
 
@@ -113,14 +113,14 @@ def split(
             rank = work[_RANKS, position]
             work[_POSITION, depth] += 1
             if position + 1 < k:
-                work[_STEM, depth] = _child(stem, rank, item, first)
+                work[_STEM, depth] = child(stem, rank, item, first)
             if not work[_MASKS, 0] >> position & 1:
                 continue
             antecedent = _find(stem, whole, position + 1, k, work, item, first)
             if both * denominator < numerator * count[antecedent]:
                 continue
             confident += 1
-            consequent = _child(work[_RIGHT, depth], rank, item, first)
+            consequent = child(work[_RIGHT, depth], rank, item, first)
             right = work[_RIGHT_MASK, depth] | 1 << position
             left, verdict = whole ^ right, _KEPT
             if min_lift and both * count[0] / (count[antecedent] * count[consequent]) < min_lift:

@@ -5,11 +5,13 @@ from collections import Counter
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
+from gpudm.association.baskets import Baskets
+from gpudm.association.shapes import ABSENT, PRESENT
 from gpudm.data.dialect import name_key
 from gpudm.errors import InputError
 
-PRESENT = {"1", "1.0", "1,0", "true", "t", "yes", "y", "x"}
-ABSENT = {"0", "0.0", "0,0", "false", "f", "no", "n", "?"}
 _ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")
 BASKET_NAME = re.compile(r"(basket|transaction|order|invoice|receipt|bill|session|cart|txn|t)(id|no|number)?")
 ITEM_NAME = re.compile(r"(item|product|article|sku)(name|description|id)?")
@@ -24,6 +26,17 @@ def flag_words(column: Any) -> set[str]:
 def is_heading(row: list[str]) -> bool:
     """Such as Item 1, Item 2 and so on."""
     return any(row) and all(_ITEM_HEADING.fullmatch(name_key(cell)) for cell in row if cell)
+
+
+def starts_with_title(baskets: Baskets, is_set_apart: bool) -> bool:
+    """Whether the first basket is unlike the rest: it alone shares no item, or has words among numbers."""
+    first = baskets.codes[: baskets.offsets[1]]
+    is_lone = np.maximum.reduceat(baskets.counts[baskets.codes], baskets.offsets[:-1]) == 1
+    if is_lone[0] and (is_set_apart or (len(baskets) >= 20 and is_lone[1:].mean() <= 0.02)):
+        return True
+    words = [code for code, name in enumerate(baskets.names) if not name.isdigit()]
+    is_in_first = np.isin(words, first) & (baskets.counts[words] == 1)
+    return 0 < len(words) < len(baskets.names) and is_in_first.all()
 
 
 def is_table(name: str, rows: list[list[str]], header: bool | None) -> bool:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.association.baskets import Baskets
-from gpudm.association.shapes import basket_column, is_padded
+from gpudm.association.shapes import ABSENT, PRESENT, basket_column, is_padded, stray_among_flags
 from gpudm.data import basket_lines
 from gpudm.data import basket_signs as signs
 from gpudm.data.cells import as_words
@@ -116,7 +116,7 @@ class _Reader:
             raise InputError(
                 f"{self.name} starts with a Markdown fence. Delete the lines that start with ```."
             )
-        is_set_apart = [not line.strip(" \t,;|") for line in lines[:40].to_pylist()]
+        is_blank = [not line.strip(" \t,;|") for line in lines[:40].to_pylist()]
         may_be_spaces = not {".csv", ".tsv"} & set(Path(self.name.lower()).suffixes)
         if not source.delimiter:
             lines = basket_lines.unwrapped(lines)
@@ -139,18 +139,16 @@ class _Reader:
         baskets = self._of_lists(lists, "line")
         if delimiter == SPACE and not source.delimiter and not all(map(str.isdigit, baskets.names)):
             self.notes.append("Items were split at spaces; data.delimiter changes that.")
-        if source.header is None and len(baskets) > 1:
-            self._note_title(baskets, is_set_apart.count(True) == 1 and any(is_set_apart[:5]))
+        has_gap = is_blank.count(True) == 1 and any(is_blank[:5])
+        if source.header is None and len(baskets) > 2 and signs.starts_with_title(baskets, has_gap):
+            first = baskets.names[baskets.codes[0]]
+            raise InputError(
+                f"The first basket of {self.name}, from {first!r:.40} on, is unlike the rest. If it is a "
+                "title or a header, set data.skip_rows to the number of lines above the baskets. If it is a "
+                "basket, set data.header to false."
+            )
         self._settle(layout="lines")
         return baskets
-
-    def _note_title(self, baskets: Baskets, is_set_apart: bool) -> None:
-        first = baskets.codes[: baskets.offsets[1]]
-        if (baskets.counts[first] == 1).all() and (is_set_apart or len(baskets) > 20 * len(baskets.names)):
-            self.notes.append(
-                f"The first basket, with {baskets.names[first[0]]!r:.40}, shares no item. "
-                "If it is a header or a title, set data.header or data.skip_rows."
-            )
 
     def _of_lists(self, lists: Any, unit: str) -> Baskets:
         """One that names no item is a blank line or row, not a basket."""
@@ -230,7 +228,7 @@ class _Reader:
 
     def _layout_of(self, columns: dict[str, Any]) -> str:
         keys = {name: name_key(name) for name in columns}
-        if all(signs.flag_words(column) <= signs.PRESENT | signs.ABSENT for column in columns.values()):
+        if all(signs.flag_words(column) <= PRESENT | ABSENT for column in columns.values()):
             self._settle("Each column was read as an item that a row has or lacks.")
             return "one_hot"
         is_numbered = all(map(str.isdigit, keys.values()))
@@ -248,6 +246,12 @@ class _Reader:
                 item=items[0],
             )
             return "long"
+        if stray := stray_among_flags(columns):
+            raise InputError(
+                f"{self.name} looks one-hot, but {stray}. Correct that, or list the value under data.missing "
+                "or the column under data.drop. Or set data.layout: one_hot for quantities, table for "
+                "categories."
+            )
         if name := next(iter(baskets), None) or basket_column(columns):
             raise InputError(
                 f"{self.name} may be a long table in which '{name}' numbers the baskets. If so, set "
@@ -260,13 +264,13 @@ class _Reader:
     def _flags(self, name: str, column: Any) -> Any:
         """A quantity above zero counts as present."""
         words = signs.flag_words(column)
-        for word in sorted(words - signs.PRESENT - signs.ABSENT):
+        for word in sorted(words - PRESENT - ABSENT):
             if not re.fullmatch(r"\d+([.,]\d*)?", word):
                 raise InputError(
                     f"{self.name}: column '{name}' holds {word!r:.40}, so it is not one-hot. List it under "
                     "data.drop, or set data.layout to table."
                 )
-        present = [word for word in words if word in signs.PRESENT or re.search("[1-9]", word)]
+        present = [word for word in words if word in PRESENT or re.search("[1-9]", word)]
         return compute.is_in(compute.utf8_lower(column), pa.array(present, column.type))
 
     def _note_measurements(self, columns: dict[str, Any]) -> None:

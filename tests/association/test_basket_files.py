@@ -53,6 +53,7 @@ FILES = {
     "padded, with a header": ("Item 1,Item 2,Item 3\n" + lines(width=3), {}),
     "padded by pandas": (pd.DataFrame(map(pd.Series, BASKETS)).to_csv(), {}),
     "a heading": ("Items\n" + lines(), {}),
+    "a title": ("Sales in May\n\n" + lines(), {"skip_rows": 1}),
     "any header": ("bought\n" + lines(), {"header": True}),
     "one spreadsheet column": (lines(line='"{}"\n'), {}),
     "printed lists": ("".join(f"{basket}\n" for basket in BASKETS), {}),
@@ -96,6 +97,13 @@ def test_a_table_of_categories(read):
     assert "'name' differs in every row" in notes
 
 
+def test_the_remedies_for_a_doubtful_file_work(read):
+    assert read("caviar\n" + lines(), header=False)[0] == [["caviar"], *BASKETS]
+    text = "a,b,c,d,e\n" + flags("1", "0") + "1,n/a,0,0,1\n"
+    assert read(text, missing=["n/a"])[0][-1] == ["a", "e"]
+    assert "b=n/a" in read(text, layout="table")[0][-1]
+
+
 def test_parquet_and_arrays(tmp_path):
     pd.DataFrame({"id": range(20), "items": BASKETS}).to_parquet(tmp_path / "lists.parquet")
     assert contents(read_baskets(tmp_path / "lists.parquet", item="items")) == BASKETS
@@ -109,8 +117,6 @@ def test_what_was_guessed_or_looks_odd_is_noted(read, tmp_path):
     assert "1 line(s) without items" in read("a,b\n\na\n")[1]
     assert "look alike" in read("Tea,jam\ntea\n")[1]
     assert "split at spaces" in read("tea jam\ntea\n", "baskets.txt")[1]
-    assert "header or a title" in read("Sales in May\n" + lines() * 9)[1]
-    assert "header or a title" in read("Sales in May\n\n" + lines())[1]
     read("order,item\n" + long())
     expected = {"layout": "long", "basket": "order", "item": "item"}
     assert guess_layout(Source(path=str(tmp_path / "baskets.csv"))) == expected
@@ -133,6 +139,12 @@ def test_what_was_guessed_or_looks_odd_is_noted(read, tmp_path):
         ("who,what\n1,a\n", {"basket": "who", "item": "wat"}, "Did you mean 'what'"),
         ("who,what\n1,a\n", {"basket": "who"}, "both data.basket and data.item"),
         ("a,b\n1,some\n1,0\n", {"layout": "one_hot"}, "'b' holds 'some'"),
+        ("Sales in May\n" + lines(), {}, "'Sales in May' on, is unlike the rest"),
+        ("Sales in May\n\na,b\na\n", {}, "data.skip_rows"),
+        ("Week 2\n1 2 3\n2 3\n1 3\n", {}, "'Week' on, is unlike the rest"),
+        ("a,b,c,d,e\n" + flags("1", "0") + "1,n/a,0,0,1\n", {}, "column 'b' holds 'n/a'"),
+        ("a,b,c,d,e\n" + flags("yes", "no") + "no,no,yse,no,no\n", {}, "column 'c' holds 'yse'"),
+        ("shop,a,b,c,d,e\n" + flags("1", "0", "north,"), {}, "column 'shop' holds 'north'"),
         (lines(), {"target": "a"}, "consequent_only"),
     ],
 )

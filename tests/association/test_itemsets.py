@@ -38,6 +38,25 @@ def test_every_search_agrees_with_brute_force(seed):
             assert_frame_equal(other, first)
 
 
+@pytest.mark.parametrize("few", [0, 10**6])
+@pytest.mark.parametrize("max_len", [None, 2])
+def test_both_ways_to_the_closed_itemsets_of_sparse_baskets(few, max_len, monkeypatch):
+    monkeypatch.setattr(depth_first, "_FEW_ITEMSETS", few)
+    baskets = random_baskets(6, sparse=True)
+    for kind in ("closed", "maximal"):
+        found = Apriori(min_count=2, itemsets=kind, max_len=max_len).fit(baskets).itemsets_
+        assert as_counts(found) == oracles.itemsets(baskets, 2, kind, max_len)
+
+
+def test_items_that_always_go_together():
+    flags = np.random.default_rng(0).random((40, 5)) < 0.6
+    flags = np.column_stack([flags, flags[:, :2], flags[:, 2] | flags[:, 3], np.ones(40, bool)])
+    baskets = [list(map(str, np.flatnonzero(row))) for row in flags]
+    for kind in ("frequent", "closed", "maximal"):
+        found = Apriori(min_count=3, itemsets=kind).fit(flags).itemsets_
+        assert as_counts(found) == oracles.itemsets(baskets, 3, kind)
+
+
 def test_counting_on_every_engine(engine):
     flags = np.random.default_rng(0).random((70, 6)) < 0.6
     found = Apriori(min_count=9, speedup="hash").fit(engine.put(flags)).itemsets_
