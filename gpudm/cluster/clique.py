@@ -95,7 +95,7 @@ class CLIQUE(ClusterMixin, Estimator):
             require(
                 HOST, self.memory_needed(*job.rows.shape), "CLIQUE's grid", "Lower n_intervals, or raise tau."
             )
-            self._grid = Grid.over(job.rows, self.n_intervals)
+            self._grid = Grid.over(job.rows, self.n_intervals, self)
             intervals = self._grid.intervals(job.rows)
             least = int(Fraction(str(self.tau)) * len(intervals)) + 1
             counts = np.stack([np.bincount(column, minlength=self._stride) for column in intervals.T])

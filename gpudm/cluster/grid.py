@@ -9,9 +9,11 @@ from gpudm.backend import Array, placement_of, to_host
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64
 from gpudm.core import Estimator, Rows
+from gpudm.core.columns import numbered
 from gpudm.kernels.components import components
 
 OUTSIDE = -1
+_MOST_SLACK = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +23,19 @@ class Grid:
     low: Array
     high: Array
     n_intervals: int
+    slack: Array  # in intervals: how far rounding can leave a value short of the boundary that it is on
+    shift: Array  # with `scale`, undoes a run's standardising
+    scale: Array
 
     @classmethod
-    def over(cls, rows: Rows, n_intervals: int) -> Self:
-        return cls(rows.frame.low.copy(), rows.frame.high.copy(), int(n_intervals))
+    def over(cls, rows: Rows, n_intervals: int, model: Estimator) -> Self:
+        low, high = rows.frame.low.copy(), rows.frame.high.copy()
+        columns = getattr(model, "columns_", None) or numbered(len(low))
+        shift, scale = np.array([(column.shift, column.scale) for column in columns]).T
+        eps = float(rows.place.xp.finfo(next(iter(rows))[1].dtype).eps)
+        noise = 4 * eps * (np.maximum(np.abs(low), np.abs(high)) + np.abs(shift) / scale)
+        slack = np.minimum(noise / np.where(high > low, high - low, np.inf) * n_intervals, _MOST_SLACK)
+        return cls(low, high, int(n_intervals), slack, shift, scale)
 
     def intervals(self, rows: Rows) -> Array:
         """(n, d) interval numbers on the host; OUTSIDE for a value beyond its column's range."""
@@ -32,8 +43,8 @@ class Grid:
         def of_tile(tile: Array) -> Array:
             place, values = placement_of(tile), as_float64(tile)
             xp, low, high = place.xp, place.put(self.low), place.put(self.high)
-            # Multiplying first keeps whole numbers exactly on their boundaries.
             steps = (values - low) * self.n_intervals / xp.where(high > low, high - low, 1.0)
+            steps += place.put(self.slack)
             last = xp.asarray(self.n_intervals - 1.0, dtype=xp.float64, device=tile.device)
             return xp.astype(
                 xp.where((values < low) | (values > high), float(OUTSIDE), xp.minimum(steps, last)), xp.int32
@@ -42,8 +53,10 @@ class Grid:
         return to_host(rows.collect(lambda _, block: map_tiles(of_tile, block)))
 
     def edge(self, columns: Array, intervals: Array) -> Array:
-        """Where those intervals of those columns begin."""
-        return self.low[columns] + (self.high - self.low)[columns] * (intervals / self.n_intervals)
+        """Where those intervals of those columns begin, in the user's units."""
+        step = (self.high - self.low)[columns] / self.n_intervals
+        edges = self.shift[columns] + self.scale[columns] * (self.low[columns] + step * intervals)
+        return np.where(np.abs(edges) <= (self.slack * self.scale)[columns] * step, 0.0, edges)
 
 
 def cell_keys(cells: Array) -> Array:

@@ -63,7 +63,8 @@ class STING(ClusterMixin, Estimator):
     min_count : int, default=5
         Rows that make a cell dense. This replaces the paper's confidence test.
     region : list of [low, high], optional
-        One pair for each column. Only cells that touch this box are examined.
+        One pair for each column, in its units before a run standardises it. Only cells
+        that touch this box are examined.
 
     Attributes
     ----------
@@ -108,11 +109,9 @@ class STING(ClusterMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._fitting(X) as job:
-            self._grid = Grid.over(job.rows, 2 ** (self.n_levels - 1))
-            values, position = (
-                to_host(job.rows.whole()).astype(np.float64, copy=False),
-                self._grid.intervals(job.rows),
-            )
+            self._grid = Grid.over(job.rows, 2 ** (self.n_levels - 1), self)
+            values = self._grid.shift + self._grid.scale * to_host(job.rows.whole())
+            position = self._grid.intervals(job.rows)
             each_row = Cells(
                 position, np.ones(len(values), np.int64), values, np.zeros((len(values), 1)), values, values
             )

@@ -1,7 +1,7 @@
 """What a table's columns are, and text columns as the codes that methods work on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +19,9 @@ class Column:
     name: str
     kind: Kind = "interval"
     levels: tuple[str, ...] = ()
+    # A standardised cell stands for shift + scale * cell.
+    shift: float = field(default=0.0, compare=False, repr=False)
+    scale: float = field(default=1.0, compare=False, repr=False)
 
     @property
     def is_nominal(self) -> bool:

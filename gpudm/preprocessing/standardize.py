@@ -5,6 +5,7 @@ from typing import Any
 
 from gpudm.backend import Array, namespace, to_host
 from gpudm.core import Rows, register
+from gpudm.core.columns import Column
 from gpudm.core.moments import mean_and_scale, rounding_noise
 from gpudm.preprocessing.base import InvertibleStep, beside
 
@@ -41,6 +42,14 @@ class StandardScaler(InvertibleStep):
         self.mean_, self.scale_ = mean_and_scale(rows)
         self.noise_ = rounding_noise(rows)
         self._has_noise = bool(to_host(self.noise_).any())
+
+    def _made(self) -> list[Column]:
+        shifts = (to_host(self.mean_) * self.with_mean).tolist()
+        scales = (to_host(self.scale_) ** self.with_std).tolist()
+        return [
+            Column(one.name, shift=one.shift + one.scale * shift, scale=one.scale * scale)
+            for one, shift, scale in zip(self._chosen_columns, shifts, scales, strict=True)
+        ]
 
     def _change(self, tile: Array) -> Array:
         mean, tile = beside(self.mean_, tile), beside(tile, tile)

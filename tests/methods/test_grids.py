@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
+import gpudm
 from gpudm.cluster.clique import CLIQUE
 from gpudm.cluster.grid import cell_keys
 from gpudm.cluster.sting import STING
@@ -131,3 +132,25 @@ def test_elkis_clique(reference_data):
     clusters = CLIQUE(n_intervals=20, tau=0.1).fit(read_elki(reference_data / file)[0]).subspace_clusters_
     sizes = sorted(len(members) for _, members in clusters)
     assert sizes == expected(reference_data, file, "clique", "cluster_sizes").value
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_moves_no_value_off_its_boundary(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        ratings = rng.integers(11, size=(300, 1))
+        scaled = ((ratings - ratings.mean()) / ratings.std()).astype(dtype)
+        assert CLIQUE().fit(scaled).findings()["subspace_clusters"]["units"].tolist() == [10]
+        assert len(STING(n_levels=4).fit(scaled[ratings[:, 0] <= 8]).levels_[-1].count) == 8
+
+
+def test_a_run_speaks_in_the_files_own_units(tmp_path):
+    ages = np.r_[np.arange(31), np.arange(70, 81)].repeat(5)
+    pd.DataFrame({"age": ages}).to_csv(tmp_path / "people.csv", index=False)
+    models = [{"sting": {"region": [[61, 90]]}}, "clique"]
+    config = {"task": "cluster", "data": {"path": str(tmp_path / "people.csv")}, "models": models}
+    gpudm.run(config, out=tmp_path / "run")
+    cells = pd.read_csv(next(tmp_path.glob("run/tables/*dense_cells.csv")))
+    assert_allclose(cells[["count", "age minimum", "age mean"]], [[25, 70, 72], [30, 75, 77.5]])
+    boxes = pd.read_csv(next(tmp_path.glob("run/tables/*subspace_clusters.csv")))
+    assert boxes["bounds"].tolist() == ["[0, 32]", "[64, 80]"]
