@@ -28,14 +28,14 @@ _STATISTIC = (
 
 def without_remarks(table: ArrowTable) -> int:
     """The count of rows before any closing lines such as `Source: our accounts`."""
-    count = table.num_rows
+    count: int = table.num_rows
     while table.num_columns > 2 and count > max(2, table.num_rows - MOST_CLOSING_ROWS):
         first, *others = _cells_of(table, count - 1)
         if any(others) or not re.search(r"\w: |\w：|^[*©]|(\S+ +){3}\S", first):
             break
         count -= 1
     # In a table that is mostly gaps, such a row is data.
-    return count if count and sum(map(bool, _cells_of(table, count - 1))) > 1 else table.num_rows
+    return count if count and sum(map(bool, _cells_of(table, count - 1))) > 1 else len(table)
 
 
 def summary_rows(name: str, table: ArrowTable) -> Array:
