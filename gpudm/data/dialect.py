@@ -31,6 +31,7 @@ class Dialect:
     sample: list[Record]  # the first rows of data
     width: int
     notes: list[str]
+    decimal: str = "."
     quotes_all_text: bool = False  # as R does, so that a bare NA is a gap
 
 

@@ -40,6 +40,9 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
         values = _as_column(read_numbers(table, column, spelling))
     elif not (pa.types.is_float32(values.type) or pa.types.is_integer(values.type)):
         values = cast(values, pa.float64(), safe=False)
+    if table.decimal == "," and pa.types.is_floating(table[column].type):
+        spelling["decimal"] = ","
+        table.record(column, "read with decimal commas")
     if is_training and any(spelling.values()):
         layout.spellings[column] = spelling
     if marks := _numeric_marks(table):

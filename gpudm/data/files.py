@@ -126,6 +126,7 @@ def _tidied(name: str, parsed: Parsed, source: Source, wanted: Wanted) -> Table:
         set_aside(row_numbers),
         parsed.notes + notes,
         delimiter=parsed.delimiter,
+        decimal=parsed.decimal,
     )
 
 

@@ -26,7 +26,6 @@ _DIGITS = {
     ",": r"(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?",
 }
 _PLURAL = r"([a-z]{2})s$"
-_MANY_ROWS = 20_000
 _WORDS = {"inf": np.inf, "+inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SET_ASIDE = (
@@ -128,11 +127,6 @@ def _singular(unit: str) -> str:
 
 def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     """A text column. `spelling` is how the training file wrote it, and is filled in if this is that file."""
-    if len(table) > _MANY_ROWS and (plain := _plain_with_commas(table, column)) is not None:
-        spelling.setdefault("unit", "")
-        spelling.setdefault("decimal", ",")
-        table.record(column, "read with decimal commas")
-        return plain
     cells = table.cells(column)
     written = Written(cells, table.marks(NUMBER_GAPS))
     decimal = (
@@ -163,27 +157,6 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     return values
 
 
-def _plain_with_commas(table: Table, column: str) -> Array | None:
-    """If it holds only gaps and such as -12,5, which Arrow reads far sooner than `Written` does."""
-    values = table[column]
-    if not is_text(values) or table.source.missing or table.source.decimal == ".":
-        return None
-    sample = table.sample(column)
-    is_plain = matches(sample.words, r"-?\d+(,\d+)?([eE][-+]?\d+)?|NA|")
-    if not is_plain.all() or not matches(sample.words, r".*,(\d\d?|\d{4,})").any():
-        return None
-    parts = []
-    for text in values.chunks:
-        if compute.any(compute.match_substring(text, ".")).as_py():
-            return None
-        text = compute.if_else(compute.is_in(text, pa.array(["", "NA"], text.type)), None, text)
-        try:
-            parts.append(compute.replace_substring(text, ",", ".").cast(pa.float64()))
-        except pa.ArrowInvalid:
-            return None
-    return pa.chunked_array(parts).to_numpy()
-
-
 def _decimal_from_elsewhere(
     table: Table, column: str, written: Written, spelling: dict[str, Any]
 ) -> str | None:
@@ -206,7 +179,7 @@ def _decimal_from_elsewhere(
 
 def _decimal_shown(table: Table, column: str) -> str | None:
     if not is_text(table[column]):
-        return "." if table.delimiter and pa.types.is_floating(table[column].type) else None
+        return table.decimal if table.delimiter and pa.types.is_floating(table[column].type) else None
     written = Written(table.sample(column), table.marks(NUMBER_GAPS))
     return None if written.odd(written.decimal).any() else written.decimal
 

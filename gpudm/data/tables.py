@@ -26,6 +26,7 @@ class Table:
     notes: list[str]
     matrix: Array | None = None  # the columns `names`, if they came as one array
     delimiter: str = ""
+    decimal: str = "."  # in the columns of a text file that were parsed as numbers
     hints: dict[str, str] = field(default_factory=dict)  # types that the file states
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of its ordinal columns
     actions: dict[str, list[str]] = field(default_factory=dict)

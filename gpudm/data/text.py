@@ -28,6 +28,9 @@ _SAMPLE_CHARACTERS = 1 << 19
 _PLAIN = re.compile(r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _WHOLE_OR_GROUPED = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}\.\d{3})")
 _WITH_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
+_COMMA_DECIMALS = re.compile(r".*,(\d\d?|\d{4,})")
+_POINTED = re.compile(r"[^.]*\d\.(\d\d?|\d{4,})\D*")
+_SWAPPED = str.maketrans(",.", ".,")
 _NULLS = sorted({form(mark) for mark in NUMBER_GAPS for form in (str.lower, str.upper, str.title)} | {"NaN"})
 _REMEDY = (
     "Every line needs as many values as the header; check that line and data.delimiter. "
@@ -51,6 +54,7 @@ class Parsed(NamedTuple):
     arrow: ArrowTable
     notes: list[str]
     delimiter: str = ""
+    decimal: str = "."
 
 
 def open_text(path: Path | pa.Buffer, encoding: str) -> TextIO:
@@ -72,6 +76,7 @@ def read_text(path: Path, source: Source, wanted: Wanted) -> Parsed:
     with reading(path, _REMEDY):
         lines = first_lines(path, source)
         dialect = detect(path.name, lines, source, wanted.names)
+        dialect.decimal = "," if _has_only_decimal_commas(dialect, source) else "."
         plain, data = _plain_columns(dialect, source, wanted), "".join(lines[dialect.skipped :])
         dialect.quotes_all_text = dialect.names is not None and _quotes_all_text(lines[0], data)
         table = None
@@ -85,7 +90,7 @@ def read_text(path: Path, source: Source, wanted: Wanted) -> Parsed:
             rewritten = replace(dialect, delimiter=",", skipped=0, quotes_all_text=False)
             table = _parse(content, rewritten, "utf-8", plain, True)
         _refuse_open_quote(path, table)
-        return Parsed(_named(table, dialect, wanted), dialect.notes, dialect.delimiter)
+        return Parsed(_named(table, dialect, wanted), dialect.notes, dialect.delimiter, dialect.decimal)
 
 
 def read_grid(path: Path, rows: Iterable[Iterable[Any]], source: Source, wanted: Wanted) -> Parsed:
@@ -123,17 +128,33 @@ def _names(dialect: Dialect) -> list[str]:
     return dialect.names or [str(at) for at in range(dialect.width)]
 
 
-def _plain_columns(dialect: Dialect, source: Source, wanted: Wanted) -> set[int]:
-    """Those that Arrow may take for numbers, since the sample shows no other way to read them."""
-    columns = [
+def _has_only_decimal_commas(dialect: Dialect, source: Source) -> bool:
+    """Whether some column of the sample can only be read so, and no cell speaks for a decimal point."""
+    columns = _sampled_columns(dialect)
+    if source.decimal == "." or any(_POINTED.fullmatch(cell) for cells in columns for cell in cells):
+        return False
+    return any(_are_plain(cells, ",") and any(map(_COMMA_DECIMALS.fullmatch, cells)) for cells in columns)
+
+
+def _sampled_columns(dialect: Dialect) -> list[set[str]]:
+    return [
         {cell for cell in map(str.strip, cells) if cell.lower() not in NUMBER_GAPS}
         for cells in zip(*dialect.sample, strict=True)
     ]
-    plain = {at for at, cells in enumerate(columns) if all(map(_PLAIN.fullmatch, cells))}
+
+
+def _are_plain(cells: set[str], decimal: str) -> bool:
+    return all(_PLAIN.fullmatch(cell.translate(_SWAPPED) if decimal == "," else cell) for cell in cells)
+
+
+def _plain_columns(dialect: Dialect, source: Source, wanted: Wanted) -> set[int]:
+    """Those that Arrow may take for numbers, since the sample shows no other way to read them."""
+    columns = _sampled_columns(dialect)
+    plain = {at for at, cells in enumerate(columns) if _are_plain(cells, dialect.decimal)}
     pointed = {at for at in plain if not all(map(_WHOLE_OR_GROUPED.fullmatch, columns[at]))}
     has_commas = any(_WITH_COMMA.fullmatch(cell) for cells in columns for cell in cells)
     may_group = dialect.delimiter == ";" or any(map(looks_grouped, columns))
-    if source.decimal == "," or has_commas or (may_group and not pointed):
+    if dialect.decimal == "." and (source.decimal == "," or has_commas or (may_group and not pointed)):
         plain = pointed  # 1.200 may be 1200
     return {at for at in plain - wanted.text_positions(_names(dialect)) if not _may_be_code(columns[at])}
 
@@ -190,6 +211,7 @@ def _parse(content: Any, dialect: Dialect, encoding: str, plain: set[int], break
         arrow_csv.ConvertOptions(
             column_types={number: pa.string() for at, number in enumerate(numbers) if at not in plain},
             null_values=_NULLS,
+            decimal_point=dialect.decimal,
             strings_can_be_null=dialect.quotes_all_text,
             quoted_strings_can_be_null=not dialect.quotes_all_text,
         ),

@@ -27,7 +27,7 @@ def tidy(name: str, table: ArrowTable, wanted: set[str]) -> tuple[ArrowTable, Ar
         if (marked := _in_every_column(table, test)) is not None:
             table, row_numbers = taken(table, np.flatnonzero(~marked)), row_numbers[~marked]
             notes.append(f"{marked.sum()} {what} were left out.")
-    if table.num_rows > 1 and all(is_text(one) and matches(one[:1], " *--+ *")[0] for one in table.columns):
+    if table.num_rows > 1 and all(_is_ruled(column[:1]) for column in table.columns):
         table, row_numbers = table[1:], row_numbers[1:]
         notes.append("The line of dashes under the header was left out.")
     if (count := without_remarks(table)) < table.num_rows:
@@ -69,6 +69,10 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
 
 def _is_blank(name: str, column: Any) -> Array:
     return as_marks(is_blank(column))
+
+
+def _is_ruled(cell: Any) -> bool:
+    return bool((matches(cell, " *-* *") if is_text(cell) else as_marks(is_blank(cell)))[0])
 
 
 def _is_own_name(name: str, column: Any) -> Array:

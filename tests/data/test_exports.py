@@ -31,6 +31,7 @@ GROUPS = "".join(
         grand_total=(f"{HEAD}{GROUPS}Grand Total,,{SUM},\n",),
         source=(f"{HEAD}{BODY}Total,,{SUM},\n,,,\nSource: our accounts,,,\n",),
         database=(f"{HEAD}----,---,-----,----\n{BODY}\n(120 rows affected)\n",),
+        no_units=(f"{HEAD}-,,-,-\n{BODY}",),
         group_labels=(f"Place,Person,Money,\n{HEAD}{BODY}",),
         jottings=((HEAD + BODY).replace("\n", ",,\n").replace(",1,,\n", ",1,check,7\n", 1),),
         r_table=(
@@ -112,9 +113,9 @@ def test_a_rare_remark_among_numbers_is_missing_also_in_new_files(tmp_path):
 
 
 @pytest.mark.parametrize(("late", "value"), [("", np.nan), ("1,200", 1.2), ("1.200", 1200), ("7 ", 7)])
-def test_a_long_column_of_decimal_commas(late, value):
-    cells = [str(amount).replace(".", ",") for amount in SPEND] * 400
-    cells[500] = late  # between the sampled rows
-    expected = np.tile(SPEND, 400)
-    expected[500] = value
-    assert_array_equal(dataset_of({"x": cells, "y": np.tile(AGE, 400)}).features[:, 0], expected)
+def test_decimal_commas_beyond_the_first_lines(tmp_path, late, value):
+    lines = [f"{amount};{age}\n".replace(".", ",") for amount, age in zip(SPEND, AGE, strict=True)]
+    dataset = read(tmp_path, "x;y\n" + "".join(lines * 4) + f"{late};1.000\n")
+    assert_array_equal(dataset.features.T, [[*np.tile(SPEND, 4), value], [*np.tile(AGE, 4), 1000]])
+    (tmp_path / "new.csv").write_text("x;y\n1,200;3\n")
+    assert load_like(Source(path=str(tmp_path / "new.csv")), dataset.layout).features.tolist() == [[1.2, 3]]
