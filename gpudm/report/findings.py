@@ -43,6 +43,11 @@ VIEWS: dict[str, View] = {
         "Each column's share of the fall in impurity over all splits.",
         "tree:importance_plot",
     ),
+    "depth_contours": View(
+        "Depth contours",
+        "Any line through a point inside a contour has at least that many rows on each side.",
+        "contours:depth_contours",
+    ),
     "loci": View(
         "LOCI plot",
         "The strangest row is an outlier at the radii where its count falls below its neighbours' band.",
