@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,13 @@ def starts_with_title(baskets: Baskets, is_set_apart: bool) -> bool:
     words = [code for code, name in enumerate(baskets.names) if not name.isdigit()]
     is_in_first = np.isin(words, first) & (baskets.counts[words] == 1)
     return 0 < len(words) < len(baskets.names) and is_in_first.all()
+
+
+def counts_lines(rows: list[list[str]]) -> bool:
+    """Whether the first fields are consecutive numbers, which would merge with numbered items."""
+    if len(rows) < LEAST_TABLE_ROWS or not all(re.fullmatch(r"\d{1,18}", row[0]) for row in rows):
+        return False
+    return all(int(after[0]) == int(before[0]) + 1 for before, after in pairwise(rows))
 
 
 def is_table(name: str, rows: list[list[str]], header: bool | None) -> bool:

@@ -27,6 +27,8 @@ _KEYS = (
     *("path", "builtin", "layout", "basket", "item", "id", "drop", "keep", "missing"),
     *("header", "skip_rows", "delimiter", "sheet", "encoding"),
 )
+# Blank lines, comments, Excel's delimiter hint and SPMF's metadata.
+_PREAMBLE = re.compile(r"\s*$|# |#$|sep=.$|@CONVERTED_FROM_|@ITEM=")
 
 
 def read_baskets(path: str | PathLike[str], **keys: Any) -> Baskets:
@@ -110,7 +112,7 @@ class _Reader:
 
     def _text(self) -> Baskets:
         source, lines = self.source, basket_lines.read_lines(self.source)
-        while len(lines) and re.match(r"\s*$|# |#$|sep=.$", lines[0].as_py()):
+        while len(lines) and _PREAMBLE.match(lines[0].as_py()):
             lines = lines[1:]
         if len(lines) and lines[0].as_py().startswith("```"):
             raise InputError(
@@ -136,6 +138,11 @@ class _Reader:
             if str(source.id) != "0" and not (top and name_key(str(source.id)) == name_key(top[0][0])):
                 raise InputError("With one basket a line, data.id can only be the first field. Set it to 0.")
             lists = compute.list_slice(lists, 1)
+        elif not source.layout and signs.counts_lines(top[1:]):
+            raise InputError(
+                f"The first field of {self.name} counts up from line to line. Set data.id to 0 if it numbers "
+                "the baskets, or data.layout to lines if it is an item."
+            )
         baskets = self._of_lists(lists, "line")
         if delimiter == SPACE and not source.delimiter and not all(map(str.isdigit, baskets.names)):
             self.notes.append("Items were split at spaces; data.delimiter changes that.")
@@ -256,7 +263,7 @@ class _Reader:
             raise InputError(
                 f"{self.name} may be a long table in which '{name}' numbers the baskets. If so, set "
                 f"data.basket and data.item to two of its columns ({listed(list(columns))}). If each row is "
-                "a basket of attributes, set data.layout to table."
+                "a basket of attributes, set data.layout to table; if one column lists it, set data.item."
             )
         self._settle("Each cell was read as an item 'column=value'.")
         return "table"

@@ -54,6 +54,7 @@ FILES = {
     "padded by pandas": (pd.DataFrame(map(pd.Series, BASKETS)).to_csv(), {}),
     "a heading": ("Items\n" + lines(), {}),
     "a title": ("Sales in May\n\n" + lines(), {"skip_rows": 1}),
+    "SPMF's metadata": ("@CONVERTED_FROM_TEXT\n@ITEM=7=tea\n" + lines(), {}),
     "any header": ("bought\n" + lines(), {"header": True}),
     "one spreadsheet column": (lines(line='"{}"\n'), {}),
     "printed lists": ("".join(f"{basket}\n" for basket in BASKETS), {}),
@@ -145,6 +146,7 @@ def test_what_was_guessed_or_looks_odd_is_noted(read, tmp_path):
         ("a,b,c,d,e\n" + flags("1", "0") + "1,n/a,0,0,1\n", {}, "column 'b' holds 'n/a'"),
         ("a,b,c,d,e\n" + flags("yes", "no") + "no,no,yse,no,no\n", {}, "column 'c' holds 'yse'"),
         ("shop,a,b,c,d,e\n" + flags("1", "0", "north,"), {}, "column 'shop' holds 'north'"),
+        ("".join(f"{at} 3{' 5' * (at % 2)}\n" for at in range(20)), {}, "Set data.id to 0"),
         (lines(), {"target": "a"}, "consequent_only"),
     ],
 )
