@@ -92,6 +92,8 @@ class Dataset:
 
         def entry(name: str) -> dict[str, Any]:
             role = roles.get(name, "left out")
+            missing: int | None
+            distinct: int | None
             if self.is_mapped and role == "target":
                 missing, distinct = 0, len(encode(self.target, "The target").names)
             elif self.is_mapped:  # it would take a sort of each column
