@@ -216,7 +216,7 @@ def silhouette(
         if sample_size is not None and sample_size < n:
             chosen = host_generator(random_state).choice(n, sample_size, replace=False)
             labels = to_host(as_vector(labels, "labels", n))[chosen]
-        if sample_size is not None and isinstance(rows, StreamedRows):
+        if sample_size is not None and isinstance(rows, StreamedRows) and metric != "precomputed":
             sample = rows.take(rows.place.put(np.arange(n) if chosen is None else chosen))
             rows, chosen = ArrayRows(sample), None
         space = Space.fit(metric, p, rows, columns)

@@ -53,7 +53,7 @@ MIXTURE = {"gmm": {"n_components": 3, "covariance_type": "diag"}}
 JOBS = {
     "cluster": ({"models": [{"kmeans": {"n_clusters": 5}}, MIXTURE]}, "clusters"),
     "classify": (
-        {"models": ["logistic_regression", "linear_svm"], "validate": {"n_splits": 2}},
+        {"models": ["logistic_regression", "linear_svm", "gaussian_nb"], "validate": {"n_splits": 2}},
         "predictions",
     ),
     "outliers": (
