@@ -58,13 +58,20 @@ def spilled_parquet(path: Path) -> Any:
                     own = dict(zip(batch.schema.names, batch.columns, strict=True))
                     yield pa.record_batch(
                         [
-                            own[name] if name in own else pa.repeat(keys.get(name), len(batch)).cast(kind)
+                            own[name] if name in own else _repeated(keys.get(name), kind, len(batch))
                             for name, kind in zip(schema.names, schema.types, strict=True)
                         ],
                         schema=schema,
                     )
 
     return _spilled_table(schema, batches())
+
+
+def _repeated(value: Any, kind: Any, count: int) -> Any:
+    """For a column that a folder's name gives, or that a file lacks."""
+    if pa.types.is_dictionary(kind):
+        return _repeated(value, kind.value_type, count).dictionary_encode().cast(kind)
+    return pa.repeat(pa.scalar(value, kind), count)
 
 
 def _spilled_table(schema: Any, parts: Iterable[Any]) -> Any:

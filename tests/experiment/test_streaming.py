@@ -9,8 +9,10 @@ from pyarrow import csv, parquet
 
 import gpudm
 from gpudm.core.streaming import StreamedRows
+from gpudm.data import Source, load
 from gpudm.errors import InputError
 from gpudm.experiment.apply import apply
+from gpudm.experiment.tables import streaming_within
 
 ROWS, WIDTH = 1200, 40
 LIMIT = "350KB"  # less than the table
@@ -87,6 +89,17 @@ def test_a_streamed_run_and_apply_answer_as_in_memory(task, kind, files, tmp_pat
     notes = [apply(run, files[kind]["path"], run / "new.parquet").notes for run in runs]
     assert "is streamed" in notes[0].pop(0) and notes[0] == notes[1]
     assert_same_tables(*(parquet.read_table(run / "new.parquet") for run in runs))
+
+
+def test_a_folder_of_parquet_files_keeps_the_columns_in_its_names(files, tmp_path):
+    table = parquet.read_table(files["parquet"]["path"]).append_column("year", [np.arange(ROWS) % 2 + 2020])
+    parquet.write_to_dataset(table, tmp_path, partition_cols=["year"])
+    source = Source(path=str(tmp_path), target="y")
+    with streaming_within(350_000):
+        streamed = load(source)
+    usual = load(source)
+    assert streamed.layout == usual.layout and "year" in usual.feature_names
+    np.testing.assert_array_equal(streamed.features, usual.features)
 
 
 def test_resuming_looks_at_the_last_row_too(tmp_path):
