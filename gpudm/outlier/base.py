@@ -1,6 +1,7 @@
 """The contract that every detector keeps: scores, one threshold, labels 0 and 1."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import order_statistics
 from gpudm.core import Estimator, Rows
 from gpudm.core.parameters import Count
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError
 
 _USUAL_CONTAMINATION = 0.1
 
@@ -36,7 +37,8 @@ class Detector(Estimator, ABC):
     Parameters
     ----------
     contamination : float, optional
-        Flag training scores above this upper quantile. By default the method's own rule flags, else 0.1.
+        Flag training scores above this upper quantile. By default the method's own rule flags, else 0.1;
+        and should that flag nothing because the strangest rows tie, those rows, if they are under half.
     top_n : int, optional
         Flag exactly this many training rows instead; among equal scores, the first.
     threshold : float, optional
@@ -123,4 +125,20 @@ class Detector(Estimator, ABC):
             return own
         position: float = last * (1 - (self.contamination or _USUAL_CONTAMINATION))
         below, above = order_statistics(scores, [math.floor(position), math.ceil(position)])
-        return below + (above - below) * (position % 1)
+        return self._mind_the_top(scores, below + (above - below) * (position % 1))
+
+    def _mind_the_top(self, scores: Array, quantile: float) -> float:
+        """Where the strangest rows tie across the quantile, none lies above it."""
+        xp = namespace(scores)
+        if float(xp.max(scores)) > quantile or float(xp.min(scores)) == quantile:
+            return quantile
+        n_rows, n_tied = scores.shape[0], int(xp.count_nonzero(scores == quantile))
+        if self.contamination is None and 2 * n_tied < n_rows:
+            return order_statistics(scores, [n_rows - n_tied - 1])[0]
+        warnings.warn(
+            f"No row is flagged: the {n_tied:,} strangest tie, and are more than the share to flag. "
+            f"top_n={n_tied} flags them all.",
+            GpudmWarning,
+            stacklevel=4,
+        )
+        return quantile

@@ -21,6 +21,7 @@ from gpudm.neighbors import NeighborGraph
 from gpudm.neighbors.graph import check_neighbor_count
 from gpudm.neighbors.index import NeighborIndex
 from gpudm.outlier.flag_rule import SetDetector
+from gpudm.outlier.inner import AsItsDetector
 from gpudm.outlier.measurements import is_category, known_columns, numeric_positions
 from gpudm.preprocessing.base import ColumnNames, positions_of, take_columns
 
@@ -70,6 +71,9 @@ class ContextualOutlier(SetDetector):
     groups_ : dict from a tuple of category codes to its Group. The empty tuple is for all rows.
     """
 
+    why_not_new_rows = AsItsDetector()
+    scores_top_only = AsItsDetector()
+
     context: ColumnNames
     behavior: ColumnNames | None = None
     detector: Nested = "zscore"
@@ -84,9 +88,12 @@ class ContextualOutlier(SetDetector):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        self._unfitted()
+        if getattr(self._detector(), "needs_labels", False):
+            raise InputError(
+                "A detector within a context gets no labels. Use devnet on its own, or zscore here."
+            )
 
-    def _unfitted(self) -> Any:
+    def _detector(self) -> Any:
         return build(self.detector, "outliers", self.random_state)
 
     def _roles_in(self, columns: list[Column]) -> Roles:
@@ -117,7 +124,7 @@ class ContextualOutlier(SetDetector):
             self._judge_of(columns, roles).check_shape(n_rows, len(roles.behavior))
 
     def _judge_of(self, columns: list[Column], roles: Roles) -> Any:
-        return self._unfitted().with_columns([Column(columns[at].name) for at in roles.behavior])
+        return self._detector().with_columns([Column(columns[at].name) for at in roles.behavior])
 
     def _fit_scores(self, rows: Rows) -> Array:
         table, n = rows.whole(), rows.shape[0]
@@ -178,8 +185,6 @@ class ContextualOutlier(SetDetector):
         return Group(detector, graph.without_lists(), behavior + 0.0, k)
 
     def _new_scores(self, rows: Rows) -> Array:
-        if reason := self.groups_[()].detector.why_not_new_rows:
-            raise InputError(f"Its detector cannot score new rows: {reason}. Choose another, such as zscore.")
         table = rows.whole()
         scores = np.empty(rows.shape[0])
         unjudged = np.ones(rows.shape[0], bool)

@@ -12,6 +12,7 @@ from gpudm.core.registry import METHODS, name_of
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.outlier.base import Detector
+from gpudm.outlier.inner import AsItsDetector
 from gpudm.outlier.reconstruction import Reconstructor
 from gpudm.preprocessing.projection import Projection
 
@@ -59,20 +60,6 @@ def embedded(embedder: Any, rows: Rows) -> Rows:
     return as_rows(gather(codes, distinct.of_row) if repeats else codes)
 
 
-class _AsItsDetector:
-    """Reads a trait of the inner detector. The class itself has none."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, outer: "EmbeddingDetector | None", owner: type) -> Any:
-        try:
-            inner = outer and (getattr(outer, "detector_", None) or outer._detector())
-        except InputError:  # `fit` reports it
-            return None
-        return getattr(inner, self._name, None)
-
-
 @register("embedding_detector")
 @dataclass(eq=False, repr=False)
 class EmbeddingDetector(Detector):
@@ -93,9 +80,9 @@ class EmbeddingDetector(Detector):
     embedder_, detector_ : the two fitted estimators
     """
 
-    why_not_new_rows = _AsItsDetector()
-    scores_top_only = _AsItsDetector()
-    needs_labels = _AsItsDetector()
+    why_not_new_rows = AsItsDetector()
+    scores_top_only = AsItsDetector()
+    needs_labels = AsItsDetector()
 
     embedder: Nested = "autoencoder"
     detector: Nested = "lof"

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpudm.backend.threads import spans
 from gpudm.core import Rows, register
 from gpudm.core.parameters import Positive
 from gpudm.core.rows import join
+from gpudm.errors import GpudmWarning
 from gpudm.kernels.dispatch import Memo, choose_body
 from gpudm.kernels.distance_tiles import Form, distance_tile
 from gpudm.kernels.kernel_rows import KernelFunction, KernelRows
@@ -23,6 +25,9 @@ from gpudm.outlier.base import Detector
 _LEAST_TRUSTED_MEAN = 1e-11
 # In spreads of the table. A new row beyond it is kept from the kernel, whose squares it could overflow.
 _FARTHEST_SUMMED = 1e6
+# Where the other kernels add less than this to a row's own, rounding would set the order of the scores.
+_LEAST_SEEN = 1e-10
+_ORDERING_NEIGHBORS = 16
 
 
 @register("kde")
@@ -38,7 +43,8 @@ class KDE(Detector):
     Notes
     -----
     Every pair of distinct rows is summed, in float64. The score of a far row keeps growing with its
-    distance, where the density itself would underflow.
+    distance, where the density itself would underflow. Training rows that get under 1e-10 of their density
+    from other rows are ordered within that margin by the kernels of their 16 nearest.
 
     References
     ----------
@@ -54,9 +60,30 @@ class KDE(Detector):
         self._log_volume = math.log(n) + d * (math.log(self.bandwidth) + math.log(2 * math.pi) / 2)
         self._width = min(max(self.bandwidth / index.distance.unit, 1e-150), 1e150)
         self._reach = _FARTHEST_SUMMED * rows.frame.spread / index.distance.unit
-        return index.per_row(self._log_volume - rows.place.xp.log(self._sums(index.nodes)))
+        xp, sums = rows.place.xp, index.per_row(self._sums(index.nodes))
+        self._lonely_share = int(xp.count_nonzero(sums < 2)) / n
+        logs, alone = xp.log(sums), xp.nonzero(sums < 1 + _LEAST_SEEN)[0]
+        if alone.shape[0] > 1:
+            logs = scatter(logs, alone, _LEAST_SEEN * self._density_ranks(rows.take(alone)))
+        return self._log_volume - logs
+
+    def _density_ranks(self, alone: Array) -> Array:
+        """For training rows, the share of them to which the other rows give less density."""
+        xp, k = namespace(alone), min(_ORDERING_NEIGHBORS + 1, self._index.n_rows)
+        distances = self._index.nearest_rows(alone, k).distances[:, 1:]
+        with np.errstate(over="ignore"):
+            logs = _log_sums(distances / self.bandwidth, xp.ones_like(distances[0, :]))
+        return as_float64(xp.searchsorted(xp.sort(logs), logs)) / alone.shape[0]
 
     def _new_scores(self, rows: Rows) -> Array:
+        if self._lonely_share > 0.5:
+            warnings.warn(
+                f"At bandwidth {self.bandwidth:g}, {self._lonely_share:.0%} of the training rows get most of "
+                "their density from their own kernel. New rows have none, so as many ordinary ones will be "
+                "flagged. Widen the bandwidth, or use knn_distance.",
+                GpudmWarning,
+                stacklevel=3,
+            )
         return rows.collect(lambda _, block: self._score_block(self._index.distance.embed(block)))
 
     def _model_place(self) -> Placement:
@@ -82,16 +109,21 @@ class KDE(Detector):
         return self._log_volume - logs
 
     def _far_logs(self, points: Array) -> Array:
-        """Logarithms of the sums, taken relative to each row's largest term."""
-        xp, nodes, copies = namespace(points), self._index.nodes, as_float64(self._index.copies)
+        nodes, copies = self._index.nodes, as_float64(self._index.copies)
         memo: Memo = {}
 
         def logs(tile: Array) -> Array:
-            widths = distance_tile(tile, nodes, Form(), choose_body(nodes), memo) / self._width
-            exponents = xp.clip(widths * widths / 2, max=sys.float_info.max / 4)
-            least = xp.min(exponents, axis=1)
-            return xp.log(xp.vecdot(xp.exp(least[:, None] - exponents), copies)) - least
+            distances = distance_tile(tile, nodes, Form(), choose_body(nodes), memo)
+            return _log_sums(distances / self._width, copies)
 
         tiles = spans(points.shape[0], tile_rows(self._index.place, 8 * nodes.shape[0], at_least=16))
         with np.errstate(over="ignore"):
             return join([logs(points[first:last, :]) for first, last in tiles])
+
+
+def _log_sums(widths: Array, copies: Array) -> Array:
+    """Logarithms of sums of kernels so many bandwidths away, taken relative to each row's largest term."""
+    xp = namespace(widths)
+    exponents = xp.clip(widths * widths / 2, max=sys.float_info.max / 4)
+    least = xp.min(exponents, axis=1)
+    return xp.log(xp.vecdot(xp.exp(least[:, None] - exponents), copies)) - least

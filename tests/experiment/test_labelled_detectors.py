@@ -42,6 +42,13 @@ def test_random_labels_give_chance(run_text, written, text):
     assert 25 <= trial["metrics"]["n_flagged"] <= (25 if "cluster" not in text else 125)
 
 
+def test_copies_of_a_row_do_not_reveal_its_label(run_text, written):
+    write(shift=0)
+    pd.concat([pd.read_csv("t.csv")] * 3).to_csv("t.csv", index=False)
+    assert run_text(config()).code == 0
+    assert written()["trials"][0]["metrics"]["roc_auc"] == pytest.approx(0.5, abs=0.1)
+
+
 def test_real_labels_are_learnt_and_the_saved_model_saw_all_rows(run_text, written, cli):
     _, labels = write(shift=0.3)
     assert run_text(config()).code == 0
@@ -55,6 +62,7 @@ def test_real_labels_are_learnt_and_the_saved_model_saw_all_rows(run_text, writt
     [
         (config(target=""), 9, "there is no target"),
         (config("{embedding_detector: {detector: devnet}}", target=""), 9, "there is no target"),
+        (config("{contextual: {context: x0, detector: devnet}}"), 9, "gets no labels"),
         (config(), 1, "1 of the 400 training rows"),
         (config("{conv_autoencoder: {input_shape: [28, 28]}}"), 9, "holds 784 values"),
     ],
@@ -65,4 +73,4 @@ def test_check_refuses_and_names_an_alternative(run_text, text, anomalies, messa
     said = " ".join(outcome.err.split())
     assert outcome.code == 2
     assert message in said
-    assert "use autoencoder" in said
+    assert "use autoencoder" in said or "zscore" in said

@@ -222,6 +222,22 @@ def test_isolation_forest_is_scikit_learns():
         assert np.corrcoef(scores(model, moved), -theirs.score_samples(TABLE))[0, 1] > 0.999
 
 
+def test_a_tie_among_the_strangest_is_not_passed_over():
+    table = np.random.default_rng(0).normal(size=(120, 2))
+    table[50] = 30
+    model = CollectiveOutlier().fit(table)
+    assert model.labels_[50] == 1
+    assert_array_equal(model.labels_, model.decision_scores_ == model.decision_scores_.max())
+    assert_array_equal(model.labels_, model.decision_scores_ > model.threshold_)
+    with pytest.warns(GpudmWarning, match=f"No row is flagged.*top_n={model.labels_.sum()} "):
+        assert not CollectiveOutlier(contamination=0.1).fit_predict(table).any()
+
+
+def test_a_context_scores_new_rows_only_if_its_detector_does():
+    with pytest.raises(AttributeError, match="ContextualOutlier cannot score new rows"):
+        ContextualOutlier(context=0, detector="rof").predict(np.eye(2))
+
+
 def test_a_categorical_context():
     frame = pd.DataFrame({"shop": ["a", "b", "c"] * 99 + ["d"] * 3, "x": TABLE[:, 0], "y": TABLE[:, 1]})
     frame.loc[frame.shop == "b", "x"] += 50

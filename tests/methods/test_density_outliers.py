@@ -5,12 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KernelDensity
 
 from gpudm.backend import to_host
 from gpudm.core.sharing import share_work
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError
 from gpudm.neighbors.radius import RadiusSearch
 from gpudm.outlier.db_outlier import DBOutlier
 from gpudm.outlier.kde import KDE
@@ -42,6 +43,17 @@ def test_kde_far_from_the_origin_and_from_all_rows(engine, d):
     assert_allclose(
         to_host(model.decision_function(engine.put(new))), oracles.kde(table, new, 0.8), rtol=1e-9
     )
+
+
+def test_kde_keeps_the_true_order_where_rounding_would_hide_it(engine):
+    table = np.random.default_rng(0).normal(size=(300, 100))
+    exponents = -cdist(table, table, "sqeuclidean") / 2
+    np.fill_diagonal(exponents, -np.inf)
+    model = KDE().fit(engine.put(table))
+    assert_allclose(to_host(model.decision_scores_), oracles.kde(table, table, 1), rtol=1e-11)
+    assert set(np.flatnonzero(to_host(model.labels_))) == set(np.argsort(logsumexp(exponents, axis=1))[:30])
+    with pytest.warns(GpudmWarning, match="100% of the training rows.*Widen"):
+        model.predict(engine.put(table[:2] / 2))
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

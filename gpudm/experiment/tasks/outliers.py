@@ -9,13 +9,13 @@ import numpy as np
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64, gather
-from gpudm.core import Rows
+from gpudm.core import Rows, host_generator
 from gpudm.core.labels import encode, positive_code
 from gpudm.core.registry import name_of
 from gpudm.data import Dataset, Source
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.tasks.base import Task
-from gpudm.metrics.splits import cross_validation
+from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.outlier.base import Detector
 from gpudm.preprocessing.preparation import Prepared
 
@@ -50,7 +50,8 @@ class Outliers(Task):
             dataset.notes.append(
                 f"The class {names[code]!r} was taken as the outliers; data.positive changes that."
             )
-        return {"is_positive": classes.codes == code}
+        groups = {} if dataset.groups is None else {"group": encode(dataset.groups, "group").codes}
+        return {"is_positive": classes.codes == code} | groups
 
     def check_step(self, name: str, step: Any) -> None:
         super().check_step(name, step)
@@ -64,7 +65,11 @@ class Outliers(Task):
                     f"{name_of(model)} learns from labelled anomalies, and there is no target. Name their "
                     "column under data.target, or use autoencoder, which needs no labels."
                 )
-            _fold_count(to_host(truth["is_positive"]))
+            labels = to_host(truth["is_positive"])
+            if "group" in truth:
+                _folds(labels, to_host(truth["group"]), "groups", 0)
+            else:
+                _require_both(int(labels.sum()), int((~labels).sum()), len(labels), "training rows")
 
     def answer(
         self, fit: Callable[[Prepared], Any], rows: Prepared, truth: dict[str, Array]
@@ -74,7 +79,7 @@ class Outliers(Task):
         if "is_positive" in truth:
             rows = rows._replace(labels=_labels_of(rows, to_host(truth["is_positive"])))
         model = fit(rows)
-        if "is_positive" in truth and getattr(model, "scores_top_only", False):
+        if "is_positive" in truth and _is_top_only(model):
             warnings.warn(
                 "This search scores only its top rows and ties the rest, so roc_auc and average_precision "
                 "judge its flags alone. knn_distance flags the same rows and ranks all.",
@@ -83,14 +88,16 @@ class Outliers(Task):
             )
         if not _needs_labels(model):
             return super().answer(lambda _: model, rows, truth)
-        scores = _held_out_scores(fit, rows, model.random_state)
+        folds = _folds(to_host(rows.labels), *_units(rows, truth), model.random_state)
+        scores = _held_out_scores(fit, rows, folds)
         ruled = model if model._rules_given() else getattr(model, "detector_", model)
         rule = {name: getattr(ruled, name) for name in ruled._rules_given()}
         held_out = _GivenScores(**rule).fit(scores[:, None])
         return model, *super().answer(lambda _: held_out, rows, truth)[1:]
 
     def details(self, model: Any) -> dict[str, Any]:
-        return {"scores_held_out": True} if _needs_labels(model) else {}
+        marks = {"scores_held_out": _needs_labels(model), "scores_top_only": _is_top_only(model)}
+        return {name: True for name, holds in marks.items() if holds}
 
     def outputs(self, model: Any) -> dict[str, Array]:
         return {"scores": model.decision_scores_, "flags": model.labels_}
@@ -111,6 +118,10 @@ def _needs_labels(model: Any) -> bool:
     return bool(getattr(model, "needs_labels", False))
 
 
+def _is_top_only(model: Any) -> bool:
+    return bool(getattr(model, "scores_top_only", False))
+
+
 def _labels_of(rows: Prepared, is_anomaly: Array) -> Array:
     """A row that stands for several is an anomaly if it holds more than its share of them."""
     if rows.members is not None:
@@ -119,21 +130,41 @@ def _labels_of(rows: Prepared, is_anomaly: Array) -> Array:
     return is_anomaly.astype(np.int64)
 
 
-def _fold_count(labels: Array) -> int:
-    anomalies = int(labels.sum())
-    if (fewest := min(anomalies, len(labels) - anomalies)) < 2:
+def _require_both(n_anomalous: int, n_ordinary: int, total: int, noun: str) -> None:
+    if min(n_anomalous, n_ordinary) < 2:
         raise InputError(
-            f"{anomalies:,} of the {len(labels):,} training rows are labelled as anomalies. Scoring rows "
-            "that were held out takes two rows of each kind. Label more, or use autoencoder."
+            f"{n_anomalous:,} of the {total:,} {noun} are labelled as anomalies, and {n_ordinary:,} as "
+            "ordinary. Scoring rows that were held out takes two of each. Label more, or use autoencoder."
         )
-    return min(_FOLDS, fewest)
 
 
-def _held_out_scores(fit: Callable[[Prepared], Any], rows: Prepared, seed: int) -> Array:
-    """Rows that were merged are one row here, so they are held out together."""
+def _units(rows: Prepared, truth: dict[str, Array]) -> tuple[Array, str]:
+    """Which rows could reveal each other's label, as numbers, and a name for such sets."""
+    if "group" not in truth:
+        return to_host(distinct_rows(rows.features).of_row), "distinct rows"
+    if rows.members is not None:
+        raise InputError("Merged rows would mix the groups. Remove cluster_reduction, or validate.group.")
+    return to_host(truth["group"]), "groups"
+
+
+def _folds(labels: Array, units: Array, noun: str, seed: int) -> Array:
+    """Each row's fold. Whole units are dealt out kind by kind, so that every fit sees both labels."""
+    sizes, anomalies = np.bincount(units), np.bincount(units, labels)
+    has_anomaly, has_other = anomalies > 0, anomalies < sizes
+    counts = int(has_anomaly.sum()), int(has_other.sum())
+    _require_both(*counts, np.count_nonzero(sizes), noun)
+    shuffled = host_generator(seed).permutation(np.flatnonzero(sizes))
+    kinds = has_other.astype(np.int8) - has_anomaly
+    fold_of_unit = np.zeros(len(sizes), np.int64)
+    fold_of_unit[shuffled[np.argsort(kinds[shuffled], stable=True)]] = np.arange(len(shuffled))
+    return fold_of_unit[units] % min(_FOLDS, *counts)
+
+
+def _held_out_scores(fit: Callable[[Prepared], Any], rows: Prepared, folds: Array) -> Array:
     place, labels = placement_of(rows.features), to_host(rows.labels)
     scores = np.empty(len(labels))
-    for train, test in cross_validation(labels, n_splits=_fold_count(labels), random_state=seed):
+    for fold in range(folds.max() + 1):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         model = fit(Prepared(gather(rows.features, place.put(train)), labels[train], rows.columns))
         scores[test] = to_host(model.decision_function(gather(rows.features, place.put(test))))
     return place.put(scores)
