@@ -286,12 +286,16 @@ def _seeds(document: Document, given: Any) -> list[int]:
 
 def _validation(document: Document, given: Any, task: Task) -> Validation | None:
     with document.checking("validate"):
-        if not task.is_supervised:
-            if given is not None:
-                raise InputError(f"Task '{task.name}' is measured on all rows. Remove `validate`.")
+        if not task.is_supervised and given is None:
             return None
         keys = dict(given) if isinstance(given, dict) else _set_only({"method": given})
         method = str(keys.pop("method", _DEFAULT_PROTOCOL))
+        if task.name == "outliers" and method == _DEFAULT_PROTOCOL and set(keys) == {"group"}:
+            group = document.checked(("validate",), keys, SPLIT_KEYS, "There is no key")["group"]
+            return Validation(method, {}, group, None, False)  # for the folds of a detector that takes labels
+        if not task.is_supervised:
+            unless = ", or keep only its `group`, for devnet" * (task.name == "outliers")
+            raise InputError(f"Task '{task.name}' is measured on all rows. Remove `validate`{unless}.")
         if method not in PROTOCOLS:
             raise InputError(f"There is no method '{method}'. {suggest(method, PROTOCOLS)}")
         declared = protocol_parameters(method) | SPLIT_KEYS

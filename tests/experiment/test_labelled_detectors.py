@@ -49,6 +49,15 @@ def test_copies_of_a_row_do_not_reveal_its_label(run_text, written):
     assert written()["trials"][0]["metrics"]["roc_auc"] == pytest.approx(0.5, abs=0.1)
 
 
+def test_rows_of_a_group_do_not_reveal_its_label(run_text, written):
+    write(shift=0)
+    once = pd.read_csv("t.csv").copy().assign(customer=range(400))
+    pd.concat([once, once.assign(x0=once.x0 + 0.01)]).to_csv("t.csv", index=False)
+    assert run_text(config() + "validate: {group: customer}").code == 0
+    assert written()["trials"][0]["metrics"]["roc_auc"] == pytest.approx(0.5, abs=0.1)
+    assert written()["data"]["features"] == 100
+
+
 def test_real_labels_are_learnt_and_the_saved_model_saw_all_rows(run_text, written, cli):
     _, labels = write(shift=0.3)
     assert run_text(config()).code == 0
