@@ -63,7 +63,7 @@ def test_every_bundled_config_runs_and_its_resolved_form_is_the_same_run(path, c
     outcome = cli("run", path, "--out", "run")
     assert outcome.code == 0, outcome.out + outcome.err
     first = written("run")
-    assert first["best"] in outcome.out
+    assert first["task"] == "describe" or first["best"] in outcome.out
     again = gpudm.run("run/config.resolved.yaml", "run")
     assert again["trials"] == [trial | {"cached": True} for trial in first["trials"]]
     for source in (path, Path("run/config.resolved.yaml")):

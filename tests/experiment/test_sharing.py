@@ -38,7 +38,7 @@ def test_each_trial_of_a_sweep_equals_that_trial_alone(task):
         for name, method in catalogue.methods_for(task).items()
         for key in SWEPT.keys() & catalogue.config_parameters(method).keys()
         for value in SWEPT[key]
-        if name != "rock"  # it needs categories
+        if name not in ("rock", "contextual")  # these need categories or named columns
     ]
     if not models:
         pytest.skip("no such method is registered")
