@@ -1,10 +1,12 @@
 """ORCA, RBRP and the partition search against the full search."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
+import gpudm
 from gpudm.backend import to_host
 from gpudm.core.sharing import share_work
 from gpudm.outlier import KNNDistance, orca, top_search
@@ -99,3 +101,10 @@ def test_the_searches_share_their_tree():
     table, models = draw("plain"), [ORCA(3), RBRP(9), PartitionOutlier(top_n=4)]
     with share_work(models):
         assert len({id(model.fit(table)._index) for model in models}) == 1
+
+
+def test_a_search_leaves_the_mean_rank_to_those_that_rank_every_row(tmp_path):
+    config = {"task": "outliers", "data": {"builtin": "wine"}, "models": ["lof", "orca"]}
+    gpudm.run(config, out=tmp_path / "run")
+    table = pd.read_csv(tmp_path / "run" / "tables" / "outliers.csv")
+    assert table.mean_rank.equals(table.lof_rank)

@@ -30,7 +30,9 @@ def answers(done: Finished) -> Answers:
     """The best trial sets the order. Where no labels say which is best, the mean rank does."""
     run = done.run
     by_model, votes = _ranks_by_model(done)
-    mean_rank = map_tiles(lambda *ranks: np.mean(ranks, axis=0), *by_model.values())
+    # A top-n search ties all other rows at a middling rank, which would bury what other detectors find.
+    whole = dict.fromkeys(one["model"] for one in run.succeeded if not one.get("scores_top_only"))
+    mean_rank = map_tiles(lambda *ranks: np.mean(ranks, axis=0), *map(by_model.get, whole or by_model))
     is_combined = run.best is None and len(run.succeeded) > 1
     scores = set_aside(-mean_rank) if is_combined else done.output(done.shown, "scores")
     order = set_aside(np.argsort(-scores, stable=True))
