@@ -3,6 +3,7 @@
 The readers then see the same table as in memory, and so take the same decisions about it.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,11 @@ def taken(values: Any, kept: Array) -> Any:
     """Of an array, or an Arrow column or table. The positions ascend."""
     if not (is_spilling() and len(kept)):
         return values[kept] if isinstance(values, np.ndarray) else values.take(kept)
-    parts = (kept[slice(*span)] for span in spans(len(kept), block_rows(HOST, np.prod(_shape(values)[1:]))))
+    is_table = isinstance(values, np.ndarray | pa.Table)
+    parts = (
+        kept[slice(*span)]
+        for span in spans(len(kept), block_rows(HOST, math.prod(values.shape[1:]) if is_table else 1))
+    )
     if isinstance(values, np.ndarray):
         return spilled(values[part] for part in parts)
     table = values if isinstance(values, pa.Table) else pa.table([values], [""])
@@ -108,10 +113,6 @@ def taken(values: Any, kept: Array) -> Any:
         table.schema, (table[part[0] : part[-1] + 1].take(part - part[0]) for part in parts)
     )
     return table if isinstance(values, pa.Table) else table[0]
-
-
-def _shape(values: Any) -> tuple[int, ...]:
-    return (*getattr(values, "shape", (len(values),)), 1)
 
 
 def kept_aside(cells: Cells) -> Cells:

@@ -30,9 +30,12 @@ def must_stream(source: Source, n_bytes: int) -> bool:
 
 
 def streaming_note(table_bytes: int, n_bytes: int) -> str:
+    is_tight = _PROGRAM_SHARE * n_bytes < _PROGRAM_BYTES
     return (
         f"The table is streamed in blocks: it takes {size_in_words(table_bytes)}, a run in memory holds it "
         f"{_COPIES_IN_MEMORY} times over, and the budget (memory_limit) is {size_in_words(n_bytes)}."
+    ) + (
+        f" Python and its libraries may take {size_in_words(_PROGRAM_BYTES)} beyond that." if is_tight else ""
     )
 
 
