@@ -16,7 +16,7 @@ from gpudm.association.supersets import with_superset_counts
 from gpudm.association.tree import ItemsetTree
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import budget, memory_limit
-from gpudm.backend.threads import parallel_map, spans
+from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.kernels.bitset_counts import WORD_MULTIPLE
 from gpudm.kernels.bitset_counts.cpu import intersect
 from gpudm.kernels.jit import inline, kernel
@@ -24,7 +24,7 @@ from gpudm.kernels.jit import inline, kernel
 _DONE, _NOTES_FULL, _STACK_FULL, _TOO_DEEP = range(4)
 _LEVELS = 34
 _FIRST_NOTES, _MOST_NOTES = 1 << 12, 1 << 17
-_TASKS = 48
+_TASKS_PER_THREAD = 12  # the tree is the same however its branches are dealt out
 # Below this many steps for the pairs, threads start only once the first notes are full.
 _QUICK_START = 1 << 20
 # Frequent itemsets are few if they take up to this many bytes for each entry of the baskets.
@@ -258,7 +258,9 @@ def _search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool) -
     tasks = [pilot]
     if steps > _QUICK_START or pilot.advance():
         first = pilot.path[1, _STOP] = pilot.path[1, _NEXT]
-        for start, stop in spans(len(counts) - first, -(-len(counts) // _TASKS)):
+        for start, stop in spans(
+            len(counts) - first, -(-len(counts) // (_TASKS_PER_THREAD * thread_count()))
+        ):
             tasks.append(_Branches(problem, allowance, first + start, first + stop))
         parallel_map(_Branches.finish, tasks)
     return _assembled(ranked, tasks, closed)
