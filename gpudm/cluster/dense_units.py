@@ -36,7 +36,7 @@ class ItemRows:
         return cls(items, bits.view(np.uint64), n)
 
     def in_each(self, units: Array) -> Array:
-        places = np.searchsorted(self.items, units)
+        places: Array = np.searchsorted(self.items, units)
         bits = self.bits[places[:, 0]]
         for column in places.T[1:]:
             bits &= self.bits[column]
