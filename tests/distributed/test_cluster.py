@@ -205,3 +205,9 @@ def test_a_killed_worker_costs_no_results(cluster, log):
     assert len(set(processes(log, "fit 1"))) == 2
     assert steady(result) == steady(gpudm.run(config, "here"))
     assert files_of("run") == files_of("here")
+
+
+def test_a_trial_that_kills_every_worker_fails_alone(cluster, log, monkeypatch):
+    monkeypatch.setattr(cluster.client.cluster.scheduler, "allowed_failures", 0)
+    result = gpudm.run(witnesses(log, {"deaths": 99}), "run", workers=2)
+    assert "Each worker that ran it ended" in result["trials"][0]["error"]

@@ -1,11 +1,13 @@
 """Start or join a cluster, and learn what its workers are."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from distributed import Client
+from distributed.utils import silence_logging_cmgr
 
 import gpudm
 from gpudm.core.parameters import Count, check_value
@@ -84,19 +86,19 @@ def client_config(document: Document, seats: list[Seat]) -> Config:
 def cluster_for(document: Document, workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
     if workers is not None and scheduler is not None:
         raise InputError("Give either `workers`, to start a cluster here, or `scheduler`, to join one.")
-    if scheduler is not None:
-        resolve(_on_cpu(document))  # a bad config need not wait for the network
-        client = _joined(scheduler)
-        try:
+    with ExitStack() as stack:
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # Dask logs tracebacks of what we handle
+        if scheduler is not None:
+            resolve(_on_cpu(document))  # a bad config need not wait for the network
+            client = _joined(scheduler)
+            stack.callback(client.close)
             yield Cluster(client)
-        finally:
-            client.close()
-        return
-    check_value("workers", workers, Count)
-    assert workers is not None
-    may_choose_card = ":" not in str(document.values.get("device"))
-    with local_cluster(worker_settings(workers, resolve(document).place, may_choose_card)) as started:
-        yield Cluster(*started)
+        else:
+            check_value("workers", workers, Count)
+            assert workers is not None
+            may_choose_card = ":" not in str(document.values.get("device"))
+            settings = worker_settings(workers, resolve(document).place, may_choose_card)
+            yield Cluster(*stack.enter_context(local_cluster(settings)))
 
 
 def _joined(address: str) -> Client:

@@ -72,7 +72,7 @@ class ClusterRun:
             self._run_and_tidy()
         except (OSError, CancelledError) as error:
             raise InputError(
-                f"The scheduler at {self._cluster.address} was lost ({str(error) or type(error).__name__}). "
+                f"The cluster at {self._cluster.address} was lost ({error!r:.200}). "
                 "Finished trials are kept; the same command goes on from there."
             ) from None
 

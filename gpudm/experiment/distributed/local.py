@@ -1,6 +1,5 @@
 """Workers on this machine, for the length of one run."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from typing import Any
 
 import dask.config
 from distributed import Client, LocalCluster, Security
-from distributed.utils import silence_logging_cmgr
 
 from gpudm.backend import Placement
 from gpudm.backend.devices import count_gpus
@@ -58,14 +56,9 @@ class LocalWorkers:
         self.processes = [self._start(environment) for environment in self._environments]
 
     def _start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-        with self._log.open("ab") as log:  # in a session of its own, it does not hear the user's Ctrl-C
+        with self._log.open("ab") as log:
             return subprocess.Popen(
-                self._command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
+                self._command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     def refuse_the_dead(self) -> None:
@@ -91,7 +84,6 @@ def local_cluster(settings: list[dict[str, str]]) -> Iterator[tuple[Client, Loca
     """Whoever reaches a scheduler can run code, and any user of a machine reaches loopback: hence TLS."""
     security = Security.temporary()
     with ExitStack() as stack:
-        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="gpudm-", ignore_cleanup_errors=True))
         with dask.config.set({"distributed.scheduler.http.routes": []}):
             cluster = LocalCluster(
