@@ -21,7 +21,7 @@ import gpudm
 
 SWEEP = {
     "task": "cluster",
-    "models": [{"gmm": {"n_components": {"sweep": {"from": 24, "to": 35}}, "max_iter": 35, "tol": 0}}],
+    "models": [{"gmm": {"n_components": {"sweep": {"from": 24, "to": 47}}, "max_iter": 40, "tol": 0}}],
     "metrics": ["davies_bouldin"],
 }
 SEARCH = {"task": "outliers", "models": ["lof"]}
@@ -65,5 +65,5 @@ def contest(config: dict[str, Any], name: str) -> Contest:
 
 def cases() -> Iterator[Case]:
     if find_spec("distributed"):
-        yield Case("two workers, 12 mixtures, 60,000 x 16", partial(contest, SWEEP, "blobs 60000x16"), 1.7)
+        yield Case("two workers, 24 mixtures, 60,000 x 16", partial(contest, SWEEP, "blobs 60000x16"), 1.7)
         yield Case("two workers, one LOF by rows, 120,000 x 32", partial(contest, SEARCH, "blobs 120000x32"))
