@@ -35,7 +35,7 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
     xp = rows.place.xp
     draws = rows.place.put(1 - generator.random((count, 2 + int(math.log(count)), 1)))
     chunks = _chunks_of(rows)
-    nearness = (_Nearness if chunks.n_blocks == 1 else _BlockNearness)(rows, weights, chunks)
+    nearness = (_Nearness if chunks.n_blocks == 1 else _BlockNearness)(rows, weights)
     candidates, centres = random_rows(rows, 1, weights, generator), []
     for step in range(1, count + 1):
         costs = nearness.try_out(candidates)
@@ -44,7 +44,7 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
         nearness.accept(best, centres[-1])
         if step < count:
             drawn, remainders = _locate(gather(costs, best), draws[step, ...])
-            chosen = gather(chunks.starts, drawn) + _locate(nearness.odds(drawn), remainders)[0]
+            chosen = gather(chunks.starts, drawn) + _locate(nearness.odds(drawn, chunks), remainders)[0]
             candidates = as_float64(rows.take(chosen))
     return xp.concat(centres)
 
@@ -77,7 +77,7 @@ def _unreached(table: Array) -> Array:
 class _Nearness:
     """Each row's squared distance to the nearest centre so far, for a table in one block."""
 
-    def __init__(self, rows: Rows, weights: Array | None, chunks: _Chunks) -> None:
+    def __init__(self, rows: Rows, weights: Array | None) -> None:
         self._table, self._weights = rows.whole(), None if weights is None else _padded(weights)
         self._closest = _unreached(self._table)
 
@@ -89,7 +89,7 @@ class _Nearness:
     def accept(self, best: Array, centre: Array) -> None:
         self._closest = row_at(self._lowered, best)
 
-    def odds(self, chunks: Array) -> Array:
+    def odds(self, chunks: Array, _: _Chunks) -> Array:
         """The costs of these chunks' rows."""
         within = chunks[:, None] * CHUNK + arange(CHUNK, chunks)
         return gather(self._closest, within) * (
@@ -100,8 +100,8 @@ class _Nearness:
 class _BlockNearness:
     """The same without every candidate's distances, which would outweigh a block: the winner's are redone."""
 
-    def __init__(self, rows: Rows, weights: Array | None, chunks: _Chunks) -> None:
-        self._rows, self._weights, self._chunks, self._frame = rows, weights, chunks, rows.frame
+    def __init__(self, rows: Rows, weights: Array | None) -> None:
+        self._rows, self._weights, self._frame = rows, weights, rows.frame
         self._memos, self._centres = rows.memos(for_kernels=False), list[Array]()
 
     def try_out(self, candidates: Array) -> Array:
@@ -128,9 +128,9 @@ class _BlockNearness:
         centres = join(self._centres)
         return squares_to_own_centre(table, centres, nearest_centre(table, centres, self._frame))
 
-    def odds(self, chunks: Array) -> Array:
-        xp, stops = namespace(chunks), gather(self._chunks.stops, chunks)[:, None]
-        within = gather(self._chunks.starts, chunks)[:, None] + arange(CHUNK, chunks)
+    def odds(self, chunks: Array, among: _Chunks) -> Array:
+        xp, stops = namespace(chunks), gather(among.stops, chunks)[:, None]
+        within = gather(among.starts, chunks)[:, None] + arange(CHUNK, chunks)
         indices = xp.reshape(xp.minimum(within, stops - 1), (-1,))
         costs = self._squares(self._rows.take(indices))
         costs = costs if self._weights is None else costs * gather(self._weights, indices)

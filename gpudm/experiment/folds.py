@@ -229,16 +229,21 @@ class Folds:
         """Every step is fitted on the fold's training rows alone."""
         yield from list(self._kept)
         for number in range(len(self._kept), len(self)):
-            train, test = map(set_aside, self._splits[number])
-            preparation, training = prepare(
-                _rows_at(raw, train, place), set_aside(self.classes.labels[train])
-            )
-            held_out = preparation.transform(_rows_at(raw, test, place))
-            fold = Fold(self._where(number), training, held_out, self.classes.codes[test], test)
-            all_bytes = 8 * len(self) * raw.shape[0] * held_out.shape[1]
+            fold = self._fold(number, prepare, raw, place)
+            all_bytes = 8 * len(self) * raw.shape[0] * fold.test.shape[1]
             if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):
                 self._kept.append(fold)
             yield fold
+
+    def named(self, where: str, prepare: Prepare, raw: Array, place: Placement) -> Fold:
+        number = next(number for number in range(len(self)) if self._where(number) == where)
+        return self._fold(number, prepare, raw, place)
+
+    def _fold(self, number: int, prepare: Prepare, raw: Array, place: Placement) -> Fold:
+        train, test = map(set_aside, self._splits[number])
+        preparation, training = prepare(_rows_at(raw, train, place), set_aside(self.classes.labels[train]))
+        held_out = preparation.transform(_rows_at(raw, test, place))
+        return Fold(self._where(number), training, held_out, self.classes.codes[test], test)
 
     def forget(self) -> None:
         self._kept.clear()

@@ -17,7 +17,7 @@ N_ROWS = 2400
 @pytest.fixture
 def shares(cluster, monkeypatch, tmp_path):
     """Lets small tables spread, and gives the file in which workers log each share that they are sent."""
-    monkeypatch.setattr(spreading, "LEAST_CELLS", 0)
+    monkeypatch.setattr(spreading, "LEAST_CELLS", dict.fromkeys(spreading.LEAST_CELLS, 0))
     monkeypatch.setattr(spreading, "LEAST_SEARCHED", 0)
     rng = np.random.default_rng(0)
     groups = rng.integers(3, size=N_ROWS)

@@ -98,12 +98,16 @@ class ClusterRun:
                 self._keeper.finished(trial)
         stages, seats = self._plan.stages, self._order.seats
         jobs = [_Job(number, batch, True) for number, one in enumerate(stages) for batch in one.batches()]
-        has_idle_equals = len(jobs) < len(seats) and len({seat.place for seat in seats}) == 1
         for job in jobs:
-            if has_idle_equals and gains_by_rows(stages[job.stage_number], job.trials):
+            if len(jobs) < len(seats) and gains_by_rows(stages[job.stage_number], job.trials, seats):
                 self._waiting.append(job._replace(by_rows=True))
             else:
                 self._submit(job)
+        if self._waiting:  # or the helpers would read their data only after the leader has
+            self._opening = [
+                self._client.submit(session.open_ahead, self._order, workers=[worker], pure=False)
+                for worker in self._client.nthreads()
+            ]
         self._move_on()
 
     def _move_on(self) -> None:

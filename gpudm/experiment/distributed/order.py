@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
+
 from gpudm.backend import Array, Placement
+from gpudm.backend.threads import thread_count
 from gpudm.experiment.config import Config, resolve
 from gpudm.experiment.document import Document
 from gpudm.experiment.folder import TrialFiles
@@ -22,13 +25,25 @@ class Seat(NamedTuple):
     why_no_gpu: str
     budget: int  # were it alone there
     host_budget: int
+    cores: int
+    threads: int | None  # if its user has set them
 
     @classmethod
     def of(cls, config: Config) -> "Seat":
         cards = os.environ.get("CUDA_VISIBLE_DEVICES") if config.place.is_gpu else None
-        return cls(
-            socket.gethostname(), cards, config.place, config.why_no_gpu, config.budget, config.host_budget
-        )
+        # Dask sets OMP_NUM_THREADS to 1 for every worker, so that says nothing of the user's wishes.
+        threads = thread_count() if os.environ.get("GPUDM_THREADS") else None
+        sizes = config.budget, config.host_budget, joblib.cpu_count(), threads
+        return cls(socket.gethostname(), cards, config.place, config.why_no_gpu, *sizes)
+
+    def on_its_machine(self, seats: list["Seat"]) -> int:
+        return sum(other.machine == self.machine for other in seats) or 1
+
+    def on_its_device(self, seats: list["Seat"]) -> int:
+        return sum(other[:3] == self[:3] for other in seats)
+
+    def threads_among(self, seats: list["Seat"]) -> int:
+        return self.threads or max(1, self.cores // self.on_its_machine(seats))
 
 
 @dataclass(frozen=True)
@@ -53,15 +68,11 @@ class News(NamedTuple):
     outputs: dict[str, Array]  # for the metrics that are still to take
 
 
-def on_machine_of(seat: Seat, seats: list[Seat]) -> int:
-    return sum(other.machine == seat.machine for other in seats) or 1
-
-
 def divided_budgets(seats: list[Seat]) -> tuple[int, int]:
     """What every worker has to itself, on its device and on its host."""
     return (
-        min(seat.budget // seats.count(seat) for seat in seats),
-        min(seat.host_budget // on_machine_of(seat, seats) for seat in seats),
+        min(seat.budget // seat.on_its_device(seats) for seat in seats),
+        min(seat.host_budget // seat.on_its_machine(seats) for seat in seats),
     )
 
 

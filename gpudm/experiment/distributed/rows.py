@@ -1,6 +1,7 @@
 """Rows whose passes run on all workers, each over its own share of the table that it has opened."""
 
 import itertools
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -138,9 +139,10 @@ class SpreadRows(StreamedRows):
         """To the worker that has the share's memos, while it lives."""
         stretches = [self._stretch(array, share) for array in per_row]
         home = [self._homes[share]]
-        return self._client.submit(
-            _work_on_share, one, share, *stretches, workers=home, allow_other_workers=True, pure=False
-        )
+        with warnings.catch_warnings(action="ignore"):  # Dask's, that a large model is large
+            return self._client.submit(
+                _work_on_share, one, share, *stretches, workers=home, allow_other_workers=True, pure=False
+            )
 
     def _stretch(self, array: Array, share: Share) -> Future[Stretch]:
         """Dask brings it to the share's worker on first use, and keeps it there while the array lives."""

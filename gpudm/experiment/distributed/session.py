@@ -1,7 +1,6 @@
 """A worker's own plan of a run, made from the config and the files as the client's was."""
 
 import copy
-import os
 import shutil
 import tempfile
 import threading
@@ -11,19 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import joblib
 from distributed import get_worker
 
 import gpudm
 from gpudm.backend import Array
-from gpudm.backend.threads import thread_count, use_threads
+from gpudm.backend.threads import use_threads
 from gpudm.core.rows import ArrayRows, Memos, Rows
 from gpudm.errors import InputError
 from gpudm.experiment.config import resolve
-from gpudm.experiment.distributed.order import Order, Seat, on_machine_of, version_fault
+from gpudm.experiment.distributed.order import Order, Seat, version_fault
 from gpudm.experiment.execution import load
 from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.folds import Fold
 from gpudm.experiment.plan import Stage, make_plan, on_its_device, parked
 
 # A client that dies cannot say that its run is over.
@@ -49,10 +46,7 @@ class Session:
         if order.version != gpudm.__version__:
             raise InputError(f"It {version_fault(gpudm.__version__, order.version)}")
         config = resolve(copy.deepcopy(order.document), order.budgets)
-        on_machine = on_machine_of(Seat.of(config), order.seats)
-        # Dask sets OMP_NUM_THREADS to 1 for every worker, so that says nothing of the user's wishes.
-        is_set = os.environ.get("GPUDM_THREADS")
-        self._threads = thread_count() if is_set else max(1, joblib.cpu_count() // on_machine)
+        self._threads = Seat.of(config).threads_among(order.seats)
         with use_threads(self._threads):
             self.plan = make_plan(config)
         for table, digest in zip(self.plan.tables, order.digests, strict=True):
@@ -67,7 +61,7 @@ class Session:
         self.folder = RunFolder(scratch, self.plan.config) if order.has_folder else None
         self.memos: dict[str, Memos] = {}  # of the fit by rows that it helps with
         self._loaded = 0
-        self._folds: tuple[TableName, Fold, Iterator[Fold]] | None = None
+        self._fold: tuple[TableName, Rows] | None = None
 
     def stage(self, number: int, seed: int) -> Stage:
         """Ready to fit on. It stays so, with this seed's folds, until another is asked for."""
@@ -86,19 +80,13 @@ class Session:
     def rows(self, name: TableName) -> Rows:
         stage = self.stage(name.stage_number, name.seed)
         if not name.where:
-            self._folds = None
+            self._fold = None
             return rows_of(stage.training.features)
-        if self._folds is None or self._folds[0] != name:
-            goes_on = self._folds is not None and self._folds[0][:2] == name[:2]
-            coming = self._folds[2] if self._folds and goes_on else iter(())
-            self._folds = None
-            afresh = stage.folds[name.seed].prepared(stage.prepare, stage.raw, self.plan.config.place, False)
-            for folds in (coming, afresh):
-                if fold := next((one for one in folds if one.where == name.where), None):
-                    self._folds = name, fold, folds
-                    break
-        assert self._folds is not None
-        return rows_of(self._folds[1].train.features)
+        if self._fold is None or self._fold[0] != name:
+            self._fold = None  # before its successor takes as much again
+            fold = stage.folds[name.seed].named(name.where, stage.prepare, stage.raw, self.plan.config.place)
+            self._fold = name, rows_of(fold.train.features)
+        return self._fold[1]
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
@@ -116,6 +104,10 @@ def session_of(order: Order) -> Session:
             except InputError as error:
                 raise InputError(f"On the worker {get_worker().address}: {error}") from None
         return _sessions[order.name]
+
+
+def open_ahead(order: Order) -> None:
+    session_of(order)
 
 
 def forget(name: str) -> None:

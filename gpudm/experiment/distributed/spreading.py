@@ -6,7 +6,7 @@ from typing import Any
 
 from gpudm.backend import Placement
 from gpudm.core.rows import Rows, join
-from gpudm.experiment.distributed.order import Order
+from gpudm.experiment.distributed.order import Order, Seat
 from gpudm.experiment.distributed.rows import Share, SpreadRows
 from gpudm.experiment.distributed.session import TableName, rows_of
 from gpudm.experiment.plan import Stage
@@ -17,19 +17,22 @@ from gpudm.neighbors.search import Neighbors
 from gpudm.preprocessing.preparation import Prepared
 from gpudm.proximity import DistanceName
 
-# Their passes keep to what `Rows.map` asks.
-BY_PASSES = ("kmeans", "gmm", "logistic_regression")
-# Below these, a pass or a search takes less time than Dask needs to hand it out.
-LEAST_CELLS = 50_000_000
-LEAST_SEARCHED = 100_000
+# The methods whose passes keep to what `Rows.map` asks, with the cells for each of a worker's threads from
+# which a pass takes several times as long as Dask needs to hand it out.
+LEAST_CELLS = {"kmeans": 200_000_000, "gmm": 40_000_000, "logistic_regression": 400_000_000}
+LEAST_SEARCHED = 100_000  # rows
+_THREADS_IN_A_GPU = 40  # by memory bandwidth
 
 
-def gains_by_rows(stage: Stage, batch: list[Trial]) -> bool:
-    if any(folds.inner for folds in stage.folds.values()):
+def gains_by_rows(stage: Stage, batch: list[Trial], seats: list[Seat]) -> bool:
+    """By size alone, never by the clock, so that a second run gives the first one's bits."""
+    if len({seat.place for seat in seats}) > 1 or any(folds.inner for folds in stage.folds.values()):
         return False
-    n_rows, n_features = stage.shape
-    if batch[0].choice.method.name in BY_PASSES:
-        return n_rows * n_features >= LEAST_CELLS
+    (n_rows, n_features), name = stage.shape, batch[0].choice.method.name
+    if name in LEAST_CELLS:
+        is_on_gpu = seats[0].place.is_gpu and not stage.table.dataset.is_mapped
+        threads = _THREADS_IN_A_GPU if is_on_gpu else min(seat.threads_among(seats) for seat in seats)
+        return n_rows * n_features >= LEAST_CELLS[name] * threads
     search = graph_need(1, "euclidean", 2).name
     return n_rows >= LEAST_SEARCHED and any(need.name == search for need in batch[0].needs())
 
@@ -44,7 +47,7 @@ def fit_by_rows(
 ) -> Any:
     """In the place of `Trial.fit`."""
     spread = SpreadRows(rows_of(rows.features), order, name_table(), check_wanted)
-    if trial.choice.method.name in BY_PASSES:
+    if trial.choice.method.name in LEAST_CELLS:
         return Trial.fit(trial, place, rows._replace(features=spread))
     with searching_with(partial(_search, spread)):
         return Trial.fit(trial, place, rows)
