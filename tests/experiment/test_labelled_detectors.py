@@ -58,6 +58,14 @@ def test_rows_of_a_group_do_not_reveal_its_label(run_text, written):
     assert written()["data"]["features"] == 100
 
 
+def test_folds_of_a_streamed_table(run_text, written):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40_000, 50)).astype(np.float32))
+    table.add_prefix("x").assign(y=(table[0] > 2).astype(int)).to_parquet("t.parquet")
+    assert run_text(config().replace("t.csv", "t.parquet") + "memory_limit: 30MB").code == 0
+    assert "streamed" in written()["data"]["notes"][0]
+    assert written()["trials"][0]["metrics"]["roc_auc"] > 0.95
+
+
 def test_real_labels_are_learnt_and_the_saved_model_saw_all_rows(run_text, written, cli):
     _, labels = write(shift=0.3)
     assert run_text(config()).code == 0

@@ -12,6 +12,7 @@ from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows, host_generator
 from gpudm.core.labels import encode, positive_code
 from gpudm.core.registry import name_of
+from gpudm.core.streaming import in_memory
 from gpudm.data import Dataset, Source
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.tasks.base import Task
@@ -88,6 +89,7 @@ class Outliers(Task):
             )
         if not _needs_labels(model):
             return super().answer(lambda _: model, rows, truth)
+        rows = rows._replace(features=in_memory(rows.features))
         folds = _folds(to_host(rows.labels), *_units(rows, truth), model.random_state)
         scores = _held_out_scores(fit, rows, folds)
         ruled = model if model._rules_given() else getattr(model, "detector_", model)
@@ -152,7 +154,7 @@ def _folds(labels: Array, units: Array, noun: str, seed: int) -> Array:
     sizes, anomalies = np.bincount(units), np.bincount(units, labels)
     has_anomaly, has_other = anomalies > 0, anomalies < sizes
     counts = int(has_anomaly.sum()), int(has_other.sum())
-    _require_both(*counts, np.count_nonzero(sizes), noun)
+    _require_both(*counts, int(np.count_nonzero(sizes)), noun)
     shuffled = host_generator(seed).permutation(np.flatnonzero(sizes))
     kinds = has_other.astype(np.int8) - has_anomaly
     fold_of_unit = np.zeros(len(sizes), np.int64)
