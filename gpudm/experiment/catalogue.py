@@ -1,20 +1,17 @@
-"""Everything that a config can name. Importing a module registers what it declares."""
+"""Everything that a config can name."""
 
 import dataclasses
 import inspect
-import pkgutil
 from importlib import import_module
 from typing import Any
 
-from gpudm import classify, cluster, metrics, outlier, preprocessing
 from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.core.registry import METHODS, METRICS, Method, Metric
 from gpudm.errors import InputError, suggest
-from gpudm.experiment import tasks
 
-for package in (classify, cluster, metrics, outlier, preprocessing, tasks):
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        import_module(module.name)
+# A package exports all its methods, so importing it registers them.
+for package in ("classify", "cluster", "metrics", "outlier", "preprocessing", "experiment.tasks"):
+    import_module(f"gpudm.{package}")
 
 
 def methods_for(task: str) -> dict[str, Method]:

@@ -1,5 +1,8 @@
 """Run folders that earlier versions wrote keep giving their answers."""
 
+import re
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -33,3 +36,11 @@ def test_saved_trials_give_their_answers(fixture, run, tmp_path):
 def test_a_saved_run_gives_its_report(fixture, run):
     page = write_report(fixture / run).read_text(encoding="utf-8")
     assert "training.csv" in page and "The report lacks" not in page
+
+
+def test_a_new_process_knows_every_saved_class(fixture):
+    """Loading imports nothing, so a saved class must not lie in a module that is imported on demand."""
+    texts = (path.read_text(encoding="utf-8") for path in fixture.rglob("model.json"))
+    saved = {module for text in texts for module in re.findall(r'"class":"([\w.]+)\.\w+"', text)}
+    command = [sys.executable, "-c", "import sys, gpudm.experiment.apply; print(*sys.modules)"]
+    assert saved and saved <= set(subprocess.check_output(command, text=True).split())
