@@ -19,7 +19,7 @@ from gpudm.proximity import DistanceName
 
 # The methods whose passes keep to what `Rows.map` asks, with the cells for each of a worker's threads from
 # which a pass takes several times as long as Dask needs to hand it out.
-LEAST_CELLS = {"kmeans": 200_000_000, "gmm": 40_000_000, "logistic_regression": 400_000_000}
+LEAST_CELLS = {"kmeans": 400_000_000, "gmm": 40_000_000, "logistic_regression": 400_000_000}
 LEAST_SEARCHED = 100_000  # rows
 _THREADS_IN_A_GPU = 40  # by memory bandwidth
 
