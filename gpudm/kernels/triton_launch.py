@@ -16,6 +16,9 @@ from gpudm.backend import Array, Placement
 from gpudm.kernels.dispatch import CompileError
 from gpudm.kernels.frame import Frame
 
+# The last three are how Triton reports no C compiler, no libcuda.so, and a cache that it cannot write.
+_BUILD_ERRORS = (TritonError, CalledProcessError, RuntimeError, AssertionError, OSError)
+
 
 def jit(*sizes: str) -> Callable[[Callable[..., Any]], Any]:
     """triton.jit, with the named integer arguments barred from causing another compilation."""
@@ -36,12 +39,16 @@ def card(device: Any) -> Card:
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
     try:
-        kernel[grid](*arguments, **options)
-    except (TritonError, CalledProcessError, RuntimeError) as error:
-        # Triton reports a missing C compiler as a plain RuntimeError; so does CUDA a broken device.
-        if isinstance(error, RuntimeError) and "CUDA" in str(error):
+        kernel[grid](*map(_plain, arguments), **{name: _plain(value) for name, value in options.items()})
+    except _BUILD_ERRORS as error:
+        if isinstance(error, RuntimeError) and "CUDA" in str(error):  # a broken device
             raise
-        raise CompileError(str(error).strip().splitlines()[-1]) from error
+        raise CompileError(str(error).strip().rpartition("\n")[2] or type(error).__name__) from error
+
+
+def _plain(value: Any) -> Any:
+    """Parameters may be NumPy's numbers, as in a grid search, and Triton refuses those."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 @contextmanager
@@ -69,7 +76,7 @@ def empty(shape: int | tuple[int, ...], dtype: Any, like: Array) -> Array:
 
 
 def power_of_two(at_least: int, low: int = 1, high: int = 1 << 62) -> int:
-    return min(max(1 << max(at_least - 1, 0).bit_length(), low), high)
+    return min(max(1 << max(int(at_least) - 1, 0).bit_length(), low), high)
 
 
 def ceil_div(total: int, size: int) -> int:

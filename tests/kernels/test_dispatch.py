@@ -1,15 +1,18 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
 
+from gpudm.classify import KNeighborsClassifier
 from gpudm.errors import GpudmWarning
 from gpudm.kernels import dispatch, jit
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre
 from tests.support import oracles
+from tests.support.engines import INTERPRETER
 from tests.support.tables import make_table
 
 
@@ -31,20 +34,47 @@ def test_size_and_the_environment_pick_the_body(monkeypatch):
     assert dispatch.choose_body(small) == "cpu"
 
 
-def test_a_kernel_that_cannot_compile_gives_way_and_says_so(monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("Failed to find C compiler."),
+        AssertionError("libcuda.so is not in the linker's cache"),
+        PermissionError("The cache folder is read-only"),
+        AssertionError(),
+    ],
+    ids=repr,
+)
+def test_a_kernel_that_cannot_compile_gives_way_and_says_so(monkeypatch, error):
     screen = pytest.importorskip("gpudm.kernels.triton_screen")
 
     class WithoutCompiler:
         def __getitem__(self, grid):
-            raise RuntimeError("Failed to find C compiler.")
+            raise error
 
     monkeypatch.setattr(screen, "_round_rows", WithoutCompiler())
     monkeypatch.setattr(screen.triton_launch, "card", lambda _: screen.triton_launch.Card(2, 227 << 10))
     monkeypatch.setattr(dispatch, "_failed_on_card", {})
     table = make_table("plain64", 50, 3)
-    with dispatch.use_body("gpu"), pytest.warns(GpudmWarning, match="nearest_centre.*C compiler.*portable"):
+    with dispatch.use_body("gpu"), pytest.warns(GpudmWarning, match=f"nearest_centre.*{error}.*portable"):
         labels = nearest_centre(torch.tensor(table), torch.tensor(table[:4]), Frame.of(table))
     assert_array_equal(labels, oracles.distances(table, table[:4]).argmin(axis=1))
+
+
+def test_a_parameter_that_is_a_numpy_integer_reaches_triton_as_pythons(monkeypatch):
+    runtime = pytest.importorskip("triton.runtime.interpreter")
+    launch, given = runtime.GridExecutor.__call__, []
+
+    def noted(executor, *arguments, **options):
+        given.extend([*arguments, *options.values()])
+        return launch(executor, *arguments, **options)
+
+    monkeypatch.setattr(runtime.GridExecutor, "__call__", noted)
+    table, classes = make_table("plain64", 200, 3), np.arange(200) % 2
+    with INTERPRETER.running():
+        found = KNeighborsClassifier(np.int64(2)).fit(INTERPRETER.put(table), classes).kneighbors(table[:2])
+    assert_array_equal(found.indices, oracles.distances(table[:2], table).argsort(axis=1)[:, :2])
+    assert given
+    assert not any(isinstance(value, np.generic) for value in given)
 
 
 def test_changing_a_helper_changes_the_cache_folder(monkeypatch, tmp_path):
