@@ -6,7 +6,9 @@ import sys
 from functools import cache
 from importlib import import_module
 
-from gpudm.backend.arrays import HOST, Placement
+import numpy as np
+
+from gpudm.backend.arrays import HOST, Placement, to_host
 from gpudm.errors import InputError, suggest
 
 BACKENDS = ("auto", "numpy", "cupy", "torch")
@@ -33,6 +35,21 @@ def count_gpus(backend: str) -> tuple[int, str]:
     return count, "" if count else f"{_NAMES[backend]} sees no CUDA device"
 
 
+@cache
+def fault_of(place: Placement) -> str:
+    """Why a card that is counted cannot compute; empty if it can.
+
+    PyTorch counts cards without starting CUDA, so also those too old, or with a driver too old, for it.
+    """
+    try:
+        with place.activate():
+            to_host(place.put(np.ones(1)) + 1)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        return f"{_NAMES[place.backend]} cannot compute on {place.device} ({cause})"
+    return ""
+
+
 def choose_placement(device: str = "auto", backend: str = "auto") -> tuple[Placement, str]:
     """The placement to compute on, and the reason if `auto` found no GPU."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
@@ -48,8 +65,9 @@ def choose_placement(device: str = "auto", backend: str = "auto") -> tuple[Place
     reasons = []
     for candidate in GPU_BACKENDS if backend == "auto" else (backend,):
         count, reason = count_gpus(candidate)
-        if index < count:
-            return Placement(candidate, f"cuda:{index}"), ""
+        place = Placement(candidate, f"cuda:{index}")
+        if index < count and not (reason := fault_of(place)):
+            return place, ""
         reasons.append(reason or f"{_NAMES[candidate]} sees {count} CUDA device(s), numbered from 0")
     why = "; ".join(dict.fromkeys(reasons))
     if device == "auto" and backend != "cupy":

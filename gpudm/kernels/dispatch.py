@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 from gpudm.backend import HOST, Array, Placement, placement_of
-from gpudm.backend.devices import count_gpus
+from gpudm.backend.devices import count_gpus, fault_of
 from gpudm.errors import GpudmWarning, InputError
 
 Memo: TypeAlias = dict[str, Any]
@@ -44,7 +44,7 @@ def use_body(body: str) -> Iterator[None]:
 def triton_obstacle(device: str) -> str:
     """Why the Triton bodies cannot run on a CUDA device; empty if they can."""
     count, reason = count_gpus("torch")
-    if not count:
+    if not count or (reason := fault_of(Placement("torch", device))):
         return f"Triton launches through PyTorch, and {reason}"
     if find_spec("triton") is None:
         return "Triton is not installed"

@@ -4,8 +4,10 @@ import torch
 from numpy.testing import assert_array_equal
 
 from gpudm.backend import HOST, Placement, devices, placement_of, read_later, to_host
+from gpudm.backend.devices import fault_of
 from gpudm.cluster import KMeans
 from gpudm.errors import InputError
+from gpudm.kernels import dispatch
 from tests.support.tables import make_table
 
 
@@ -15,6 +17,7 @@ def cards(monkeypatch):
     monkeypatch.setattr(
         devices, "count_gpus", lambda name: (counts[name], "" if counts[name] else f"no {name}")
     )
+    monkeypatch.setattr(devices, "fault_of", lambda _: "")
     return counts
 
 
@@ -27,6 +30,26 @@ def test_auto_prefers_pytorch_then_cupy_then_says_why_not(cards):
     assert devices.choose_placement("cpu") == (HOST, "")
     with pytest.raises(InputError, match="sees 2 CUDA device"):
         devices.choose_placement("cuda:2")
+
+
+def test_a_card_that_is_counted_but_cannot_compute_is_passed_over(monkeypatch):
+    def start(place):
+        raise RuntimeError("The driver is too old.\nUpdate it.")
+
+    monkeypatch.setattr(Placement, "activate", start)
+    for module in (devices, dispatch):
+        monkeypatch.setattr(module, "count_gpus", lambda _: (1, ""))
+        monkeypatch.setattr(module, "fault_of", fault_of.__wrapped__)
+    place, why = devices.choose_placement()
+    assert place == HOST
+    assert why.startswith("PyTorch cannot compute on cuda:0 (The driver is too old.); CuPy cannot")
+    assert "driver is too old" in dispatch.triton_obstacle.__wrapped__("cuda:0")
+    with pytest.raises(InputError, match="needs a GPU, but PyTorch cannot compute"):
+        devices.choose_placement("cuda")
+
+
+def test_a_device_that_computes_has_no_fault(engine):
+    assert fault_of(engine.place) == ""
 
 
 @pytest.mark.parametrize(
