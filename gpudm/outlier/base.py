@@ -142,3 +142,15 @@ class Detector(Estimator, ABC):
             stacklevel=4,
         )
         return quantile
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LabelledDetector(Detector, ABC):
+    """While it is being fitted, and no longer, `_given_labels` holds `y`."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._given_labels = y
+        try:
+            return super().fit(X)
+        finally:
+            self.__dict__.pop("_given_labels", None)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Ge
@@ -17,7 +17,7 @@ from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Examples, Objective
 from gpudm.network import DenseNetwork, Scaling, Schedule, train
 from gpudm.network.training import memory_needed
-from gpudm.outlier.base import Detector
+from gpudm.outlier.base import LabelledDetector
 
 _REFERENCE_DRAWS = 5000
 _STEPS = 20
@@ -26,7 +26,7 @@ _PENALTY = 0.01
 
 @register("devnet")
 @dataclass(eq=False, repr=False)
-class DevNet(Detector):
+class DevNet(LabelledDetector):
     """A network that scores ordinary rows near 0, and rows like the labelled anomalies beyond a margin.
 
     `fit(X, y)` takes 1 for a known anomaly, and 0 for every other row, examined or not. Of two
@@ -75,13 +75,6 @@ class DevNet(Detector):
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return memory_needed(self._objective(n_features), self._schedule(), n_rows)
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._given_labels = y
-        try:
-            return super().fit(X)
-        finally:
-            self.__dict__.pop("_given_labels", None)
 
     def _fit_scores(self, rows: Rows) -> Array:
         (n, d), rng, scaling = rows.shape, host_generator(self.random_state), Scaling.standard(rows)

@@ -1,7 +1,7 @@
 """Any detector on a learnt embedding of the rows."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 from gpudm.backend import Array
 from gpudm.backend.ops import gather
@@ -11,7 +11,7 @@ from gpudm.core.nested import Nested, build
 from gpudm.core.registry import METHODS, name_of
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
-from gpudm.outlier.base import Detector
+from gpudm.outlier.base import LabelledDetector
 from gpudm.outlier.inner import AsItsDetector
 from gpudm.outlier.reconstruction import Reconstructor
 from gpudm.preprocessing.projection import Projection
@@ -62,7 +62,7 @@ def embedded(embedder: Any, rows: Rows) -> Rows:
 
 @register("embedding_detector")
 @dataclass(eq=False, repr=False)
-class EmbeddingDetector(Detector):
+class EmbeddingDetector(LabelledDetector):
     """Learn a few coordinates for each row, then run any detector on those.
 
     Parameters
@@ -92,7 +92,7 @@ class EmbeddingDetector(Detector):
     def check_parameters(self) -> None:
         super().check_parameters()
         build_embedder(self.embedder)
-        if not isinstance(inner := self._detector(), Detector):
+        if not isinstance(inner := self._detector(), LabelledDetector):
             raise InputError(f"detector is a {name_of(inner)}, but must be one of gpudm's, such as lof.")
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
@@ -111,13 +111,6 @@ class EmbeddingDetector(Detector):
         size = embedded_size(embedder, n_rows, n_features) or n_features
         detecting = 16 * n_rows * size + self._detector().memory_needed(n_rows, size)
         return int(max(embedder.memory_needed(n_rows, n_features), detecting))
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._given_labels = y
-        try:
-            return super().fit(X)
-        finally:
-            self.__dict__.pop("_given_labels", None)
 
     def _fit_scores(self, rows: Rows) -> Array:
         self.embedder_ = build_embedder(self.embedder, self.random_state).fit(rows)
