@@ -125,6 +125,13 @@ class Dataset:
         usual = "id" if role == "id" else "interval" if is_numeric(self.table[name]) else "text"
         return self.unused.get(name, usual)
 
+    def check_unchanged(self) -> None:
+        """Before a result is kept under this content's hash."""
+        if self.table.mapped_file:
+            self.table.mapped_file.check_unchanged()
+        if self.test:
+            self.test.check_unchanged()
+
     def take(self, positions: Array) -> "Dataset":
         """These rows only."""
         table = replace(self.table)

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.backend.memory import set_aside
+from gpudm.backend.memory import is_spilling, set_aside
 from gpudm.data import grids, readers
 from gpudm.data.cells import as_words
 from gpudm.data.readers import ArrowTable
 from gpudm.data.source import Source
-from gpudm.data.spilling import cast
+from gpudm.data.spilling import MappedFile, cast
 from gpudm.data.tables import Table, positions
 from gpudm.data.text import Parsed, Wanted, first_lines, read_text
 from gpudm.data.tidying import tidy
@@ -50,7 +50,10 @@ def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
     if suffix in _NOT_TABLES:
         raise InputError(f"{path.name} is not of a type that gpudm reads. Save its table as CSV or Parquet.")
     if suffix in _ARRAY_READERS:
-        return _of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
+        mapped_file = MappedFile(path, path.stat()) if suffix == ".npy" and is_spilling() else None
+        table = _of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
+        table.mapped_file = mapped_file
+        return table
     if suffix in _PARQUET:
         return of_arrow(path.name, readers.read_parquet(path), source, wanted)
     if suffix in _JSON_LINES:

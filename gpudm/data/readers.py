@@ -16,7 +16,7 @@ from scipy import sparse
 
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import is_spilling, require
-from gpudm.data.spilling import spilled_parquet
+from gpudm.data.spilling import parquet_files, spilled_parquet
 from gpudm.errors import InputError
 
 ArrowTable: TypeAlias = Any
@@ -115,10 +115,8 @@ def read_libsvm(path: Path, width: int | None) -> tuple[Array, Array, list[str]]
 
 def read_parquet(path: Path) -> ArrowTable:
     """A file, or a folder of them."""
-    from pyarrow import parquet
-
     with reading(path, "Give a whole Parquet file, or a folder that holds only such files."):
-        table = spilled_parquet(path) if is_spilling() else parquet.read_table(path)
+        table = spilled_parquet(path) if is_spilling() else parquet_files(path).to_table()
     # pandas stores an unnamed row index as a column.
     return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
 

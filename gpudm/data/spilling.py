@@ -4,9 +4,10 @@ The readers then see the same table as in memory, and so take the same decisions
 """
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,38 +18,66 @@ from gpudm.backend.spill import mapped, spill_file, spilled
 from gpudm.backend.threads import spans
 from gpudm.core.inputs import as_table
 from gpudm.data.cells import Cells
+from gpudm.errors import InputError
 
 _READ_BUFFER = 1 << 16  # for each column; without it, Arrow reads a row group's whole column at once
 
 
-def _fragments(path: Path) -> Any:
+class MappedFile(NamedTuple):
+    """A user's file that is read where it lies, so that a write to it would change the table."""
+
+    path: Path
+    opened: os.stat_result
+
+    def check_unchanged(self) -> None:
+        try:
+            now, then = self.path.stat(), self.opened
+        except OSError:  # the mapping outlives a file that is deleted, or replaced by another
+            return
+        if os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise InputError(
+                f"{self.path.name} was written to while it was being streamed. Run again, and leave it "
+                "unchanged until the end."
+            )
+
+
+def parquet_files(path: Path) -> Any:
+    """With the columns of all a folder's files. Arrow alone takes the first one's names and types."""
     from pyarrow import dataset
 
-    partitioning = dataset.HivePartitioning.discover(infer_dictionary=True)  # as `parquet.read_table`
-    return dataset.dataset(path, format="parquet", partitioning=partitioning)
+    if not path.is_dir():
+        return dataset.dataset(path, format="parquet")
+    partitioning = dataset.HivePartitioning.discover(infer_dictionary=True)
+    files = dataset.dataset(path, format="parquet", partitioning=partitioning)
+    schemas = [files.schema, *(one.physical_schema for one in files.get_fragments())]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    return dataset.dataset(path, schema, format="parquet", partitioning=files.partitioning)
 
 
-def decoded_bytes(path: Path) -> int | None:
-    """The size of a file's table as numbers, by its header. None if it cannot be streamed, or read."""
+class Extent(NamedTuple):
+    rows: int
+    n_bytes: int  # as numbers
+
+
+def extent_of(path: Path) -> Extent:
+    """By a file's header. Nothing if it cannot be streamed, or read."""
     try:
         if path.suffix.lower() == ".npy":
             table = np.load(path, mmap_mode="r", allow_pickle=False)
-            return int(table.size * (4 if table.dtype == np.float32 else 8))
+            return Extent(len(table), table.size * (4 if table.dtype == np.float32 else 8))
         if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
-            files = _fragments(path)
-            return int(
-                files.count_rows() * sum(4 if one == pa.float32() else 8 for one in files.schema.types)
-            )
-    except (OSError, ValueError, EOFError, AttributeError, pa.ArrowException):
+            rows = (files := parquet_files(path)).count_rows()
+            return Extent(rows, rows * sum(4 if one == pa.float32() else 8 for one in files.schema.types))
+    except (OSError, ValueError, TypeError, EOFError, AttributeError, pa.ArrowException):
         pass  # reading it words the fault
-    return None
+    return Extent(0, 0)
 
 
 def spilled_parquet(path: Path) -> Any:
     """Decoded once, a few rows at a time."""
     from pyarrow import dataset, parquet
 
-    files = _fragments(path)
+    files = parquet_files(path)
     schema, size = files.schema, block_rows(HOST, len(files.schema))
 
     def batches() -> Iterator[Any]:

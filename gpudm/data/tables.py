@@ -9,7 +9,7 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.data.cells import NUMBER_GAPS, Cells, as_words, matches
 from gpudm.data.source import Source
-from gpudm.data.spilling import kept_aside, taken
+from gpudm.data.spilling import MappedFile, kept_aside, taken
 from gpudm.errors import InputError, suggest
 
 _SAMPLE_PIECES, _PIECE_ROWS = 50, 400
@@ -25,6 +25,7 @@ class Table:
     row_numbers: Array  # among the file's data rows, from 1
     notes: list[str]
     matrix: Array | None = None  # the columns `names`, if they came as one array
+    mapped_file: MappedFile | None = None  # where `matrix` lies, if it is streamed
     delimiter: str = ""
     decimal: str = "."  # in the columns of a text file that were parsed as numbers
     hints: dict[str, str] = field(default_factory=dict)  # types that the file states

@@ -24,7 +24,7 @@ from gpudm.experiment import catalogue, sweeps
 from gpudm.experiment.choices import Choice, Grid, read_grids
 from gpudm.experiment.document import Document, listed, named
 from gpudm.experiment.measures import Measure
-from gpudm.experiment.streaming import must_stream, with_sampled_silhouette
+from gpudm.experiment.streaming import measures_for, must_stream
 from gpudm.experiment.tasks import TASKS, Task
 from gpudm.experiment.yaml_text import KeyPath
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
@@ -72,6 +72,14 @@ class Joining(NamedTuple):
         return {self.step.method.name: _set_only(self.step.params) | {"sources": sources}}
 
 
+class Budgets(NamedTuple):
+    """In bytes."""
+
+    on_device: int
+    on_host: int
+    undivided: int  # the smaller of the two, were one process to have the machine
+
+
 @dataclass(frozen=True)
 class Config:
     document: Document
@@ -86,9 +94,16 @@ class Config:
     seeds: list[int]
     place: Placement
     why_no_gpu: str
-    budget: int  # bytes
-    host_budget: int
-    streamed: frozenset[KeyPath]  # the sources that are too large for either
+    budgets: Budgets
+    streamed: frozenset[KeyPath]  # the sources that are too large for the device or the host
+
+    @property
+    def budget(self) -> int:
+        return self.budgets.on_device
+
+    @property
+    def host_budget(self) -> int:
+        return self.budgets.on_host
 
     def validation_for(self, source: Source) -> Validation | None:
         """A test file stands in for the default protocol, never for one that was asked for."""
@@ -160,8 +175,8 @@ def _set_only(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def resolve(document: Document, budgets: tuple[int, int] | None = None) -> Config:
-    """`budgets` are a cluster's for each worker, on its device and on its host."""
+def resolve(document: Document, budgets: Budgets | None = None) -> Config:
+    """`budgets` are a cluster's for each worker."""
     values = _set_only(document.values)
     document.check_keys((), document.values, _KEYS, "A config has no key")
     task = _task(document, values.get("task"))
@@ -188,11 +203,14 @@ def resolve(document: Document, budgets: tuple[int, int] | None = None) -> Confi
     limit = _memory_limit(document, values.get("memory_limit"))
     document.refuse_problems()
     assert task is not None
-    budgets = budgets or (limit or budget(place), limit or budget(HOST))
+    own = limit or budget(place), limit or budget(HOST)
+    budgets = budgets or Budgets(*own, min(own))
     may_stream = task.is_on_numbers and joining is None
     streamed = frozenset(
         path for path, one in sources.items() if may_stream and must_stream(one, min(budgets))
     )
+    # So that the number of workers has no say in which metrics are taken.
+    streamed_alone = [sources[path] for path in streamed if must_stream(sources[path], budgets.undivided)]
     return Config(
         document,
         task,
@@ -202,11 +220,11 @@ def resolve(document: Document, budgets: tuple[int, int] | None = None) -> Confi
         asks_for_steps,
         models,
         validation,
-        with_sampled_silhouette(measures) if streamed else measures,
+        measures_for(measures, streamed_alone),
         seeds,
         place,
         why_no_gpu,
-        *budgets,
+        budgets,
         streamed,
     )
 

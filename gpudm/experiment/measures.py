@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from gpudm.core.registry import Metric
 from gpudm.core.streaming import in_memory
 from gpudm.errors import GpudmWarning, UndefinedMetricError
+from gpudm.metrics.separation import STREAMED_DISTANCES
 from gpudm.proximity import wants_categories
 
 Values: TypeAlias = dict[str, float | None]
@@ -52,10 +53,11 @@ class Measure:
     @property
     def can_stream(self) -> bool:
         """Whether it does without the whole table."""
-        if wants_categories(self.params.get("metric", "euclidean")):
+        if wants_categories(proximity := self.params.get("metric", "euclidean")):
             return False
         is_on_table = not {"features", "fitted_on"}.isdisjoint(self.metric.inputs)
-        return not is_on_table or self.metric.streams or self.params.get("sample_size") is not None
+        streams = self.metric.streams and proximity in STREAMED_DISTANCES
+        return not is_on_table or streams or self.params.get("sample_size") is not None
 
     @property
     def own_input(self) -> str:
@@ -64,7 +66,7 @@ class Measure:
 
     def take_together(self, common: dict[str, Any], own: list[Any]) -> list[float]:
         assert self.metric.together is not None
-        return self.metric.together(*(in_memory(common[name]) for name in self.metric.inputs[:-1]), own)
+        return self.metric.together(*(common[name] for name in self.metric.inputs[:-1]), own)
 
     def resolved(self) -> Any:
         return {self.name: self.params} if self.params else self.name

@@ -5,10 +5,10 @@ from typing import Any
 
 from gpudm.backend import HOST, Placement
 from gpudm.backend.memory import budget, size_in_words, spilling
-from gpudm.core.registry import METHODS, name_of
+from gpudm.core.registry import METHODS, METRICS, name_of
 from gpudm.core.streaming import StreamedRows, WholeTableError
 from gpudm.data import Source
-from gpudm.data.spilling import decoded_bytes
+from gpudm.data.spilling import extent_of
 from gpudm.errors import InputError
 from gpudm.experiment.measures import Measure
 
@@ -20,13 +20,13 @@ _PROGRAM_BYTES = 300_000_000
 # Measured peaks of what is not in files: labels, bounds, scores, splits, metrics and tables of answers.
 _BYTES_PER_ROW = {"cluster": 24, "outliers": 40, "classify": 44}
 _HOLDOUT_BYTES_PER_ROW = 72
-_SILHOUETTE_ROWS = 20_000
+_MOST_ROWS_IN_PAIRS = 200_000  # for the exact silhouette by default
 
 
 def must_stream(source: Source, n_bytes: int) -> bool:
     """Whether a run on an npy or Parquet file would outgrow this budget."""
-    sizes = [decoded_bytes(Path(path)) for path in (source.path, source.test) if path is not None]
-    return _COPIES_IN_MEMORY * sum(size or 0 for size in sizes) > n_bytes
+    sizes = [extent_of(Path(path)).n_bytes for path in (source.path, source.test) if path is not None]
+    return _COPIES_IN_MEMORY * sum(sizes) > n_bytes
 
 
 def streaming_note(table_bytes: int, n_bytes: int) -> str:
@@ -39,20 +39,20 @@ def streaming_note(table_bytes: int, n_bytes: int) -> str:
     )
 
 
-def with_sampled_silhouette(measures: list[Measure]) -> list[Measure]:
-    """Unless the config asks for it, since the exact one measures every pair of rows."""
-    sampled = {"sample_size": _SILHOUETTE_ROWS, "random_state": 0}
-    return [
-        Measure(one.metric, sampled, asked=False) if one.name == "silhouette" and not one.asked else one
-        for one in measures
-    ]
+def measures_for(measures: list[Measure], streamed: list[Source]) -> list[Measure]:
+    """The default silhouette of a long streamed table is an estimate, under a name of its own."""
+    if all(extent_of(Path(str(source.path))).rows <= _MOST_ROWS_IN_PAIRS for source in streamed):
+        return measures
+    sampled = Measure(METRICS["sampled_silhouette"], {}, asked=False)
+    return [sampled if one.name == "silhouette" and not one.asked else one for one in measures]
 
 
-def measure_notes(measures: list[Measure], n_rows: int) -> list[str]:
+def measure_notes(measures: list[Measure]) -> list[str]:
     return [
-        f"The {one.name} is that of {size:,} random rows, since the exact one measures every pair of rows."
+        f"{one.name} is the silhouette of {one.metric.parameters['sample_size'].default:,} random rows. "
+        "The exact one measures every pair of rows; list `silhouette` under `metrics` to get it."
         for one in measures
-        if not one.asked and (size := one.params.get("sample_size", n_rows)) < n_rows
+        if one.name == "sampled_silhouette" and not one.asked
     ]
 
 
@@ -61,8 +61,7 @@ def check_measure(measure: Measure, rows: StreamedRows) -> None:
         if not measure.can_stream:
             rows.require_whole()
     except WholeTableError as error:
-        has_sample = "sample_size" in measure.metric.parameters
-        other = f" Or write `{measure.name}: {{sample_size: {_SILHOUETTE_ROWS}}}`." if has_sample else ""
+        other = " Or give it a `sample_size`." if "sample_size" in measure.metric.parameters else ""
         raise InputError(f"The metric {measure.name} cannot stream. {error}{other}") from None
 
 

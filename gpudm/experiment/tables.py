@@ -76,9 +76,7 @@ def read_tables(config: Config) -> list[Table]:
             dataset = config.task.read(source, usual)
             if dataset.is_mapped:
                 notes.append(streaming_note(dataset.features.nbytes, min(config.budget, config.host_budget)))
-            dataset.notes[:0] = (
-                notes + measure_notes(config.measures, len(dataset.features)) if config.streamed else notes
-            )
+            dataset.notes[:0] = notes + measure_notes(config.measures)
             truth = {} if dataset.target is None else config.task.read_target(dataset, source)
             truth = {name: set_aside(values) for name, values in truth.items()}
             taken = any(table.name == dataset.name for table in tables)

@@ -17,7 +17,14 @@ from gpudm.metrics.impurity import entropy, gain_ratio, gini, gini_split, inform
 from gpudm.metrics.likelihood import aic, bic
 from gpudm.metrics.ranking import average_precision, pr_curve, roc_auc, roc_curve
 from gpudm.metrics.resampling import stability
-from gpudm.metrics.separation import davies_bouldin, silhouette, silhouette_samples, silhouettes, sse
+from gpudm.metrics.separation import (
+    davies_bouldin,
+    sampled_silhouette,
+    silhouette,
+    silhouette_samples,
+    silhouettes,
+    sse,
+)
 from gpudm.metrics.splits import bootstrap, cross_validation, holdout, leave_one_out
 
 __all__ = [
@@ -53,6 +60,7 @@ __all__ = [
     "recall",
     "roc_auc",
     "roc_curve",
+    "sampled_silhouette",
     "silhouette",
     "silhouette_samples",
     "silhouettes",

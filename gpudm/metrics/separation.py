@@ -1,22 +1,23 @@
 """How well separated a clustering is, from the rows alone. Noise (-1) is no cluster."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpudm.backend import Array, namespace, placement_of, to_host
-from gpudm.backend.memory import map_tiles, tile_rows
+from gpudm.backend.memory import block_rows, map_tiles, tile_rows, zeros
 from gpudm.backend.ops import arange, as_float64, bincount, gather, scatter, segment_sums
 from gpudm.backend.threads import spans
 from gpudm.core import Seed, host_generator, register_metric
 from gpudm.core.inputs import as_rows, as_vector
 from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
-from gpudm.core.rows import ArrayRows, join
-from gpudm.core.streaming import StreamedRows
+from gpudm.core.rows import ArrayRows, Rows, join
+from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.errors import UndefinedMetricError
 from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
@@ -25,6 +26,7 @@ from gpudm.metrics.clustered import (
     Clustered,
     Columns,
     centres_and_squares,
+    check_count,
     group_means,
     read_rows,
     row_numbers,
@@ -34,6 +36,7 @@ from gpudm.metrics.refinement import refinements
 from gpudm.metrics.scatter import scatter_of
 from gpudm.proximity import Distance, DistanceName, MetricName, Space
 
+STREAMED_DISTANCES = ("euclidean", "manhattan", "chebyshev", "minkowski")
 _MOST_IN_ONE_PRODUCT = 64
 
 
@@ -106,6 +109,39 @@ def _minkowski_widths(clustered: Clustered, p: float) -> Array:
     return gather(_widths(points.sums, points.codes, sizes), points.of_row)
 
 
+def _streamed_mean_width(rows: StreamedRows, labels: Any, distance: Distance) -> float:
+    """Two blocks at a time are measured as one table, in which each has labels of its own."""
+    names, codes, sizes = encode(to_host(labels), "labels", rows.shape[0])
+    is_cluster = np.array([name != NOISE for name in names.tolist()])
+    check_count(int(is_cluster.sum()), 2)
+    place, k, sums = rows.place, len(names), zeros((len(codes), len(names)))
+    ranges = spans(len(codes), block_rows(place, rows.shape[1] + 2 * k))
+
+    def sums_within(*pair: tuple[int, int]) -> Array:
+        """(rows, 2 * k), on the host."""
+        table = distance.embed(join([next(rows.blocks([span])) for span in pair]))
+        cells = encode(join([codes[slice(*span)] + side * k for side, span in enumerate(pair)]), "labels")
+        points = _measure_pairs(
+            table, distinct_rows(table), place.put(cells.codes), len(cells.names), distance.p
+        )
+        found = np.zeros((table.shape[0], 2 * k))
+        found[:, cells.names] = to_host(gather(join([part for _, part in points.sums]), points.of_row))
+        return found
+
+    for span in ranges:
+        sums[slice(*span)] = sums_within(span)[:, :k]
+    for first, second in itertools.combinations(ranges, 2):
+        upper, lower = np.split(sums_within(first, second), [first[1] - first[0]])
+        sums[slice(*first)] += upper[:, k:]
+        sums[slice(*second)] += lower[:, :k]
+    total, position = 0.0, np.cumsum(is_cluster) - 1
+    for start, stop in ranges:
+        if (kept := is_cluster[own := codes[start:stop]]).any():
+            part = sums[start:stop][kept][:, is_cluster]
+            total += _widths([(0, part)], position[own[kept]], sizes[is_cluster].astype(np.float64)).sum()
+    return float(total / len(codes))
+
+
 def _mean_widths(
     table: Array, distinct: Distinct, cells: Labels, labellings: list[Labels], p: float
 ) -> Array:
@@ -150,6 +186,10 @@ def silhouettes(
         values = [math.nan] * len(given)
         defined = [at for at, (names, _, _) in enumerate(given) if len(set(names.tolist()) - {NOISE}) > 1]
         placed = [given[at]._replace(codes=rows.place.put(given[at].codes)) for at in defined]
+        if isinstance(rows, StreamedRows) and metric in STREAMED_DISTANCES:
+            for at in defined:
+                values[at] = _streamed_mean_width(rows, given[at].names[to_host(given[at].codes)], distance)
+            return values
         table = distance.embed(rows.whole())
         distinct = cache(lambda: distinct_rows(table))
         for members, cells in refinements(placed, partial(cost_of_label, table, distance.p)):
@@ -174,6 +214,12 @@ def silhouette_samples(
         return _row_widths(Space.fit(metric, p, rows, columns), labels)
 
 
+def _sample(rows: StreamedRows, chosen: Array, may_stream: bool) -> Rows:
+    if may_stream and isinstance(rows, MappedRows) and len(chosen) > block_rows(rows.place, rows.shape[1]):
+        return rows.subset(chosen).stored()
+    return ArrayRows(rows.take(rows.place.put(chosen)))
+
+
 def _row_widths(space: Space, labels: Any) -> Array:
     distance, xp = space.distance, space.place.xp
     clustered = without_noise(space.points, labels) if distance else row_numbers(space, labels)
@@ -188,7 +234,11 @@ def _row_widths(space: Space, labels: Any) -> Array:
 
 
 @register_metric(
-    "cluster", inputs=("features", "labels"), options=("metric", "columns"), together=silhouettes
+    "cluster",
+    inputs=("features", "labels"),
+    options=("metric", "columns"),
+    streams=True,
+    together=silhouettes,
 )
 def silhouette(
     X: Any,
@@ -216,12 +266,20 @@ def silhouette(
         if sample_size is not None and sample_size < n:
             chosen = host_generator(random_state).choice(n, sample_size, replace=False)
             labels = to_host(as_vector(labels, "labels", n))[chosen]
-        if sample_size is not None and isinstance(rows, StreamedRows) and metric != "precomputed":
-            sample = rows.take(rows.place.put(np.arange(n) if chosen is None else chosen))
-            rows, chosen = ArrayRows(sample), None
+        if isinstance(rows, StreamedRows) and metric != "precomputed":
+            if chosen is not None:
+                rows, chosen = _sample(rows, chosen, metric in STREAMED_DISTANCES), None
+            if isinstance(rows, StreamedRows) and metric in STREAMED_DISTANCES:
+                return _streamed_mean_width(rows, labels, Distance.fit(cast(DistanceName, metric), p, rows))
         space = Space.fit(metric, p, rows, columns)
         space = space if chosen is None else space.subset(chosen)
         return float(rows.place.xp.mean(_row_widths(space, labels)))
+
+
+@register_metric("cluster", inputs=("features", "labels"), by_default=False, streams=True)
+def sampled_silhouette(X: Any, labels: Any, *, sample_size: Count = 20_000) -> float:
+    """An estimate of `silhouette`, from the same random rows for every labelling."""
+    return silhouette(X, labels, sample_size=sample_size, random_state=0)
 
 
 @register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)

@@ -137,6 +137,16 @@ def test_workers_divide_the_memory_budget(cluster):
     assert "50 MB" in result["trials"][1]["error"]
 
 
+def test_a_divided_budget_leaves_the_metrics_as_they_are(cluster, monkeypatch):
+    monkeypatch.setattr("gpudm.experiment.streaming._MOST_ROWS_IN_PAIRS", 10)
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(500, 50)))  # 200 KB
+    config = {"task": "cluster", "data": "rows.npy", "models": ["kmeans"], "memory_limit": "1MB"}
+    alone, spread = gpudm.run(config), gpudm.run(config, workers=2)
+    assert not alone["data"]["notes"] and "is streamed" in spread["data"]["notes"][0]
+    assert spread["best_by"] == alone["best_by"]
+    assert spread["trials"][0]["metrics"] == pytest.approx(alone["trials"][0]["metrics"], rel=1e-9)
+
+
 def test_a_worker_refuses_other_data(cluster, log):
     with runner.prepared_run(Document.open(witnesses(log, {})), None, 2, None) as prepared:
         write_table(seed=1)

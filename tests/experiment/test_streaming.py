@@ -1,18 +1,24 @@
 """A streamed run gives the results of a run in memory."""
 
+import os
 import tracemalloc
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import csv, parquet
+from sklearn.metrics import silhouette_samples
 
 import gpudm
-from gpudm.core.streaming import StreamedRows
+from gpudm.cluster import KMeans
+from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.data import Source, load
 from gpudm.errors import InputError
 from gpudm.experiment.apply import apply
 from gpudm.experiment.tables import streaming_within
+from gpudm.metrics import silhouette
 
 ROWS, WIDTH = 1200, 40
 LIMIT = "350KB"  # less than the table
@@ -117,7 +123,10 @@ def test_resuming_looks_at_the_last_row_too(tmp_path):
     ("change", "words"),
     [
         ({"models": ["dbscan"]}, "dbscan needs the whole table at once.* streams: gmm, kmeans"),
-        ({"metrics": ["silhouette"]}, r"silhouette cannot stream.* 384 KB.* 350 KB.*sample_size"),
+        (
+            {"metrics": [{"silhouette": {"metric": "cosine"}}]},
+            r"silhouette cannot stream.* 384 KB.* 350 KB.*sample_size",
+        ),
         ({"prepare": ["drop_missing"]}, r"drop_missing cannot stream.* 384 KB"),
         ({"memory_limit": "30KB"}, r"would take .* bytes for each row"),
     ],
@@ -135,19 +144,65 @@ def test_a_method_that_cannot_stream_still_runs_if_one_copy_fits(files):
     assert streamed["trials"][0]["metrics"] == pytest.approx(usual["trials"][0]["metrics"])
 
 
-def test_a_run_holds_less_than_its_limit_and_samples_the_silhouette(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpudm.experiment.streaming._SILHOUETTE_ROWS", 30)
+def test_a_run_holds_less_than_its_limit(tmp_path):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(5000, 200)))  # 8 MB
     models = [{"kmeans": {"n_clusters": 2, "tol": 9}}]
     config = {"task": "cluster", "data": str(tmp_path / "x.npy"), "models": models, "memory_limit": "4MB"}
+    config["metrics"] = ["sse", {"sampled_silhouette": {"sample_size": 30}}]
     gpudm.run(config)  # so that imports are not counted
     tracemalloc.start()
     try:
-        result = gpudm.run(config)
+        gpudm.run(config)
         assert tracemalloc.get_traced_memory()[1] < 4e6
     finally:
         tracemalloc.stop()
-    assert any("silhouette is that of 30 random rows" in note for note in result["data"]["notes"])
+
+
+def test_a_silhouette_that_is_not_exact_has_another_name(files, monkeypatch):
+    monkeypatch.setattr("gpudm.experiment.streaming._MOST_ROWS_IN_PAIRS", ROWS - 1)
+    config = {"task": "cluster", "data": files["npy"], "models": ["kmeans"], "memory_limit": "1.5MB"}
+    result = gpudm.run(config)
+    assert result["best"] and result["best_by"]["metric"] == "sampled_silhouette"
+    assert "silhouette" not in result["trials"][0]["metrics"]
+    assert any("of 20,000 random rows" in note for note in result["data"]["notes"])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_the_streamed_silhouette_is_exact(metric):
+    rng = np.random.default_rng(0)
+    table, labels = rng.integers(4, size=(200, 3)) + 1e9, np.r_[np.sort(rng.integers(-1, 3, size=199)), 7]
+    with streaming_within(100_000):
+        streamed = silhouette(MappedRows(table), labels, metric=metric)
+    widths = silhouette_samples(table[labels >= 0] - 1e9, labels[labels >= 0], metric=metric)
+    assert streamed == pytest.approx(widths.sum() / 200, rel=1e-9)
+
+
+def test_a_file_that_is_written_to_during_a_run_leaves_no_result(tmp_path, monkeypatch):
+    path, fit = tmp_path / "x.npy", KMeans.fit
+    np.save(path, np.random.default_rng(0).normal(size=(600, 50)))
+    os.utime(path, (0, 0))
+
+    def fit_after_a_write(model, rows):
+        with path.open("r+b") as file:
+            file.seek(-8, os.SEEK_END)
+            file.write(bytes(8))
+        return fit(model, rows)
+
+    monkeypatch.setattr(KMeans, "fit", fit_after_a_write)
+    config = {"task": "cluster", "data": str(path), "models": ["kmeans"], "memory_limit": "800KB"}
+    with pytest.raises(InputError, match="npy was written to"):
+        gpudm.run(config, tmp_path / "run")
+    assert not list(tmp_path.glob("run/trials/*"))
+
+
+@pytest.mark.parametrize("reading", [nullcontext, partial(streaming_within, 100_000)])
+def test_a_folder_has_the_columns_and_types_of_all_its_files(reading, tmp_path):
+    parquet.write_table(pa.table({"a": [1, 2, 4], "b": [None] * 3}), tmp_path / "1.parquet")
+    parquet.write_table(pa.table({"a": [0.5, 7], "b": [3, 4], "c": [5, 6]}), tmp_path / "2.parquet")
+    with reading():
+        features = load(Source(path=str(tmp_path))).features
+    gaps = [np.nan] * 3
+    np.testing.assert_array_equal(features.T, [[1, 2, 4, 0.5, 7], [*gaps, 3, 4], [*gaps, 5, 6]])
 
 
 def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path):

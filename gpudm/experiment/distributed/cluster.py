@@ -76,8 +76,8 @@ def _on_cpu(document: Document) -> Document:
 
 def client_config(document: Document, seats: list[Seat]) -> Config:
     """The client checks the data against the workers' budgets and writes the results, all on its CPU."""
-    on_device, on_host = divided_budgets(seats)
-    budgets = on_device, min(on_host, resolve(_on_cpu(document)).host_budget)
+    budgets = divided_budgets(seats)
+    budgets = budgets._replace(on_host=min(budgets.on_host, resolve(_on_cpu(document)).host_budget))
     why_no_gpu = next((seat.why_no_gpu for seat in seats if seat.why_no_gpu), "")
     return replace(resolve(_on_cpu(document), budgets), document=document, why_no_gpu=why_no_gpu)
 

@@ -50,7 +50,7 @@ class ClusterRun:
             gpudm.__version__,
             portable(plan.config.document),
             [table.digest for table in plan.tables],
-            (plan.config.budget, plan.config.host_budget),
+            plan.config.budgets,
             keeper.folder is not None,
             seats,
         )

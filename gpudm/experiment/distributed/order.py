@@ -10,7 +10,7 @@ import joblib
 
 from gpudm.backend import Array, Placement
 from gpudm.backend.threads import thread_count
-from gpudm.experiment.config import Config, resolve
+from gpudm.experiment.config import Budgets, Config, resolve
 from gpudm.experiment.document import Document
 from gpudm.experiment.folder import TrialFiles
 from gpudm.experiment.trial import Record
@@ -54,7 +54,7 @@ class Order:
     version: str
     document: Document
     digests: list[str]  # of its tables
-    budgets: tuple[int, int]  # the same for all, since they decide what is streamed
+    budgets: Budgets  # the same for all, since they decide what is streamed
     has_folder: bool
     seats: list[Seat]  # of the workers at its start
 
@@ -68,11 +68,12 @@ class News(NamedTuple):
     outputs: dict[str, Array]  # for the metrics that are still to take
 
 
-def divided_budgets(seats: list[Seat]) -> tuple[int, int]:
-    """What every worker has to itself, on its device and on its host."""
-    return (
+def divided_budgets(seats: list[Seat]) -> Budgets:
+    """What every worker has to itself."""
+    return Budgets(
         min(seat.budget // seat.on_its_device(seats) for seat in seats),
         min(seat.host_budget // seat.on_its_machine(seats) for seat in seats),
+        min(min(seat.budget, seat.host_budget) for seat in seats),
     )
 
 
