@@ -89,7 +89,7 @@ def survey(rows: Rows, seeks_codes: bool) -> Survey:
         parts = as_float64(xp.min(lows, axis=1)), as_float64(xp.max(highs, axis=1))
         return Survey(*map(to_host, (*parts, xp.all(lows == xp.floor(lows), axis=1))))
 
-    return over_tiles(rows, of_tile, partial(reduce, Survey.merged), 2 * rows.shape[1])
+    return over_tiles(rows, of_tile, lambda parts: reduce(Survey.merged, parts), 2 * rows.shape[1])
 
 
 class Moments(NamedTuple):
@@ -123,7 +123,7 @@ def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: 
         return Moments(*map(to_host, class_moments(body, block, codes, weights, k, columns, frame)))
 
     width = 2 * len(columns) + k * (body != "cpu")
-    return over_tiles(rows, of_tile, partial(reduce, Moments.merged), width, 8 * k)
+    return over_tiles(rows, of_tile, lambda parts: reduce(Moments.merged, parts), width, 8 * k)
 
 
 def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: Survey) -> Array:

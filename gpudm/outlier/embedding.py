@@ -11,7 +11,7 @@ from gpudm.core.nested import Nested, build
 from gpudm.core.registry import METHODS, name_of
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
-from gpudm.outlier.base import LabelledDetector
+from gpudm.outlier.base import Detector, LabelledDetector
 from gpudm.outlier.inner import AsItsDetector
 from gpudm.outlier.reconstruction import Reconstructor
 from gpudm.preprocessing.projection import Projection
@@ -92,7 +92,7 @@ class EmbeddingDetector(LabelledDetector):
     def check_parameters(self) -> None:
         super().check_parameters()
         build_embedder(self.embedder)
-        if not isinstance(inner := self._detector(), LabelledDetector):
+        if not isinstance(inner := self._detector(), Detector):
             raise InputError(f"detector is a {name_of(inner)}, but must be one of gpudm's, such as lof.")
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
