@@ -8,6 +8,8 @@ import numpy as np
 
 from gpudm.backend.arrays import Array, namespace, placement_of, to_host
 
+_COUNTED_AT_ONCE = 1 << 20  # NumPy first copies narrow integers as int64
+
 
 def _numpy_style(function: Callable[..., Array], *arrays: Array) -> Array:
     """Call `function(library, *arrays)` with NumPy or its twin CuPy. Test arrays visit the host."""
@@ -71,6 +73,9 @@ def bincount(indices: Array, length: int) -> Array:
         counts = cupy.zeros(length, cupy.uint64)
         cupy.add.at(counts, indices, 1)
         return counts.view(cupy.int64)
+    if isinstance(indices, np.ndarray) and length <= _COUNTED_AT_ONCE < len(indices):
+        parts = np.array_split(indices, -(-len(indices) // _COUNTED_AT_ONCE))
+        return sum(np.bincount(part, minlength=length) for part in parts)
     return _numpy_style(lambda lib, i: lib.bincount(i, minlength=length), indices)
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,7 +19,7 @@ from gpudm.experiment.measures import Measure
 from gpudm.experiment.plan import Stage
 from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Record, Trial
-from gpudm.experiment.trial_files import findings_files, output_files, read_output
+from gpudm.experiment.trial_files import Content, findings_files, output_files, read_output
 from gpudm.experiment.yaml_text import write_yaml
 from gpudm.report.own_files import LOCK, OwnFiles, holding
 from gpudm.report.run import FORMAT, METRICS
@@ -157,7 +157,7 @@ class RunFolder:
             trial.record["warnings"].append(f"Its findings were not saved. {type(error).__name__}: {error}")
         self._write_answers(trial, contents)
 
-    def _write_answers(self, trial: Trial, contents: dict[str, bytes]) -> None:
+    def _write_answers(self, trial: Trial, contents: Mapping[str, Content]) -> None:
         for name, content in contents.items():
             self._write(self._place_of(trial.id) / name, content)
         self._kept[trial] = list(contents)
@@ -224,7 +224,7 @@ class RunFolder:
             pass
         return {}, {}, []
 
-    def _write(self, path: Path, content: bytes) -> None:
+    def _write(self, path: Path, content: Content) -> None:
         with self.wording_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:

@@ -74,6 +74,13 @@ class Classes:
     def codes_of(self, labels: Array) -> Array:
         return np.searchsorted(self.names, to_host(labels))
 
+    def counts(self, rows: Array | None = None) -> Array:
+        """Of each class, among these rows or all."""
+        return np.bincount(self.codes if rows is None else self.at(rows), minlength=len(self.names))
+
+    def at(self, rows: Array) -> Array:
+        return map_tiles(self.codes.take, rows)
+
     def name(self, code: int) -> str:
         return repr(self.names[code : code + 1].tolist()[0])
 
@@ -94,9 +101,10 @@ class Classes:
         scores[:, self.codes_of(model.classes_)] = np.stack([-own, own], axis=1) if own.ndim == 1 else own
         return scores
 
-    def guess_majority(self, training: Array, truth: Array) -> Guesses:
-        commonest = np.bincount(training).argmax()
-        return Guesses(truth, np.full(len(truth), commonest), np.zeros((len(truth), len(self.names))))
+    def guess_majority(self, counts: Array, truth: Array) -> Guesses:
+        """`counts` are the training rows' in each class."""
+        scores = np.broadcast_to(0.0, (len(truth), len(self.names)))
+        return Guesses(truth, set_aside(np.full(len(truth), counts.argmax())), scores)
 
     def confusion(self, guesses: Guesses) -> Array | None:
         """A row for each actual class. None where there are too many classes to read it."""
@@ -183,15 +191,15 @@ class Folds:
         self._kept: list[Fold] = []
         self.fewest_rows = len(classes.codes)
         self.warnings: list[str] = []
-        present = np.bincount(classes.codes, minlength=len(classes.names)) > 0
+        present = (overall := classes.counts()) > 0
         lacking = {side: np.zeros((len(self), len(present)), bool) for side in ("train", "test")}
         self.baseline: list[Values | Guesses] = []
-        for number, (train, test) in enumerate(self._splits):
+        for number in range(len(self)):
+            train, test = map(set_aside, self._splits[number])
             self.fewest_rows = min(self.fewest_rows, len(train))
-            for side, rows in (("train", train), ("test", test)):
-                lacking[side][number] = present & (
-                    np.bincount(classes.codes[rows], minlength=len(present)) == 0
-                )
+            counts = {"train": classes.counts(train), "test": classes.counts(test)}
+            for side, own in counts.items():
+                lacking[side][number] = present & (own == 0)
             if len(left := np.flatnonzero(present & ~lacking["train"][number])) < 2:
                 raise InputError(
                     f"The training rows{self._where(number)} hold only the class {classes.name(left[0])}, "
@@ -199,8 +207,8 @@ class Folds:
                     "Add rows of that class, or split another way."
                 )
             # Leaving one row out would tip equal classes against it every time.
-            known = classes.codes if self._splits.pooled else classes.codes[train]
-            self.baseline.append(self.outcome(classes.guess_majority(known, classes.codes[test])))
+            known = overall if self._splits.pooled else counts["train"]
+            self.baseline.append(self.outcome(classes.guess_majority(known, classes.at(test))))
         plain = validation._replace(nested=False)
         self.inner = (
             [Folds(table, classes, plain, seed, train) for train, _ in self._splits]
@@ -243,7 +251,7 @@ class Folds:
         train, test = map(set_aside, self._splits[number])
         preparation, training = prepare(_rows_at(raw, train, place), set_aside(self.classes.labels[train]))
         held_out = preparation.transform(_rows_at(raw, test, place))
-        return Fold(self._where(number), training, held_out, self.classes.codes[test], test)
+        return Fold(self._where(number), training, held_out, self.classes.at(test), test)
 
     def forget(self) -> None:
         self._kept.clear()

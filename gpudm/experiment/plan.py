@@ -237,11 +237,9 @@ def _memory_of(model: Any, stage: Stage, config: Config, n_rows: int, n_features
     """What a trial holds, and what to do if that is too much."""
     if isinstance(rows := stage.training.features, StreamedRows):
         validation = config.validation_for(stage.table.source)
-        n_classes, method = (
-            len(stage.classes.names) if stage.classes else 0,
-            validation.method if validation else None,
-        )
-        return memory_of(model, rows, state_per_row(config.task.name, n_classes, method))
+        n_classes = len(stage.classes.names) if stage.classes else 0
+        protocol = validation.resolved() if validation else None
+        return memory_of(model, rows, state_per_row(config.task.name, n_classes, protocol))
     with spilling(False):
         n_bytes = model.memory_needed(n_rows, n_features)
     if config.task.is_on_numbers:

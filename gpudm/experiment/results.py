@@ -108,7 +108,9 @@ def _baseline(stages: list[Stage]) -> dict[str, Any]:
             folds = next(iter(stage.folds.values()))
             baseline = folds.summary(folds.baseline)
         if test is not None:
-            guesses = stage.classes.guess_majority(stage.classes.codes, stage.classes.codes_of(test.target))
+            guesses = stage.classes.guess_majority(
+                stage.classes.counts(), stage.classes.codes_of(test.target)
+            )
             values = stage.classes.measure(guesses)
             baseline |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
     return baseline

@@ -18,8 +18,9 @@ _COPIES_IN_MEMORY = 4
 _BLOCKS_SHARE, _PROGRAM_SHARE = 0.15, 0.3
 _PROGRAM_BYTES = 300_000_000
 # Measured peaks of what is not in files: labels, bounds, scores, splits, metrics and tables of answers.
-_BYTES_PER_ROW = {"cluster": 24, "outliers": 40, "classify": 44}
-_HOLDOUT_BYTES_PER_ROW = 72
+_BYTES_PER_ROW = {"cluster": 16, "outliers": 40, "classify": 22}
+# Where scikit-learn's splitters or a sort divide the rows.
+_SPLITTER_BYTES_PER_ROW, _HOLDOUT_BYTES_PER_ROW = 44, 72
 _MOST_ROWS_IN_PAIRS = 200_000  # for the exact silhouette by default
 
 
@@ -65,9 +66,16 @@ def check_measure(measure: Measure, rows: StreamedRows) -> None:
         raise InputError(f"The metric {measure.name} cannot stream. {error}{other}") from None
 
 
-def state_per_row(task: str, n_classes: int, validation: str | None) -> int:
-    """Bytes that a run holds for each row."""
-    return max(_BYTES_PER_ROW[task], 16 + 8 * n_classes, _HOLDOUT_BYTES_PER_ROW * (validation == "holdout"))
+def state_per_row(task: str, n_classes: int, validation: dict[str, Any] | None) -> int:
+    """Bytes that a run holds for each row. `validation` is as the resolved config has it."""
+    for_splits = 0
+    if validation and validation["method"] == "holdout":
+        for_splits = _HOLDOUT_BYTES_PER_ROW
+    elif validation and not (
+        validation.get("stratify") and validation.keys().isdisjoint({"group", "time", "nested"})
+    ):
+        for_splits = _SPLITTER_BYTES_PER_ROW
+    return max(_BYTES_PER_ROW[task], 6 + 8 * n_classes, for_splits)
 
 
 def memory_of(model: Any, rows: StreamedRows, bytes_per_row: int) -> tuple[int, str]:

@@ -7,6 +7,7 @@ import numpy as np
 from annotated_types import Gt
 
 from gpudm.backend import Array, placement_of, to_host
+from gpudm.backend.memory import map_tiles
 from gpudm.core import register_metric
 from gpudm.core.labels import encode
 from gpudm.core.parameters import check_value
@@ -39,7 +40,10 @@ def contingency(truth: Any, labels: Any) -> Contingency:
     clusters = encode(labels, "labels", classes.codes.shape[0])
     place, width = placement_of(clusters.codes), len(clusters.names)
     with place.activate():
-        cells = encode(place.put(classes.codes) * width + clusters.codes, "cells")
+        pairs = map_tiles(
+            lambda rows, columns: rows * width + columns, place.put(classes.codes), clusters.codes
+        )
+        cells = encode(pairs, "cells")
     return Contingency(cells.sizes, *np.divmod(to_host(cells.names), width), classes.sizes, clusters.sizes)
 
 

@@ -1,11 +1,13 @@
 """How well predicted classes match the true ones."""
 
 import warnings
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from gpudm.backend import Array, placement_of, to_host
+from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import arange, bincount, gather
 from gpudm.core import register_metric
 from gpudm.core.labels import Labels, encode, positive_code
@@ -46,7 +48,7 @@ def _in_common_terms(truth: Any, predictions: Any) -> tuple[Labels, Array]:
     if names.dtype.kind == "f" and np.any(names != np.round(names)):
         raise InputError("truth or predictions holds fractions. Give classes here, and scores to roc_auc.")
     true_codes, predicted_codes = (
-        gather(place.put(np.searchsorted(names, side.names)), place.put(side.codes))
+        map_tiles(partial(gather, place.put(np.searchsorted(names, side.names))), place.put(side.codes))
         for side in (actual, predicted)
     )
     return Labels(names, true_codes, to_host(bincount(true_codes, len(names)))), predicted_codes
@@ -74,9 +76,9 @@ def _tallies(truth: Any, predictions: Any) -> tuple[Labels, Array, Array]:
     """The true classes, and for each the rows rightly given to it and all rows given to it."""
     with placement_of(predictions).activate():
         actual, predicted = _in_common_terms(truth, predictions)
-        k = len(actual.names)
-        wrong = placement_of(predicted).xp.astype(predicted != actual.codes, predicted.dtype)
-        hits, misses = to_host(bincount(predicted + k * wrong, 2 * k)).reshape(2, k)
+        k, xp = len(actual.names), placement_of(predicted).xp
+        cells = map_tiles(lambda own, true: xp.where(own == true, own, own + k), predicted, actual.codes)
+        hits, misses = to_host(bincount(cells, 2 * k)).reshape(2, k)
     return actual, hits, hits + misses
 
 

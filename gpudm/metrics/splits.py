@@ -108,12 +108,15 @@ def cross_validation(
         )
     if stratify:
         _warn_of_small_classes(classes, n_splits)
+    seed = _seeds(random_state, 1)[0]
+    if stratify and groups is None:
+        fold_of_row = _stratified_folds(classes, n_splits, seed)
+        return Splits(n_splits, lambda fold: _divide(fold_of_row == fold))
     splitter = {
         (False, False): model_selection.KFold,
-        (True, False): model_selection.StratifiedKFold,
         (False, True): model_selection.GroupKFold,
         (True, True): model_selection.StratifiedGroupKFold,
-    }[bool(stratify), groups is not None](n_splits, shuffle=True, random_state=_seeds(random_state, 1)[0])
+    }[bool(stratify), groups is not None](n_splits, shuffle=True, random_state=seed)
     fold_of_row, codes = np.empty(n, np.min_scalar_type(n_splits)), _narrow_codes(classes)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # ours names the class
@@ -122,6 +125,21 @@ def cross_validation(
                 raise InputError(f"The groups do not fill {n_splits} folds. Lower n_splits.")
             fold_of_row[test] = fold
     return Splits(n_splits, lambda fold: _divide(fold_of_row == fold))
+
+
+def _stratified_folds(classes: Labels, n_splits: int, seed: int) -> Array:
+    """Each row's fold, as scikit-learn's StratifiedKFold draws it, in a tenth of its memory.
+
+    The rows are dealt out to the folds in turn, class by class, and then shuffled within each class.
+    """
+    codes, folds = _narrow_codes(classes), np.arange(n_splits, dtype=np.min_scalar_type(n_splits))
+    fold_of_row, generator, dealt = np.empty(len(codes), folds.dtype), np.random.RandomState(seed), 0
+    for code in sorted(range(len(classes.names)), key=lambda code: int(np.argmax(codes == code))):
+        rounds, rest = divmod(size := int(classes.sizes[code]), n_splits)
+        own = folds.repeat(rounds + ((np.arange(n_splits) - dealt) % n_splits < rest))
+        generator.shuffle(own)
+        fold_of_row[codes == code], dealt = own, dealt + size
+    return fold_of_row
 
 
 def leave_one_out(truth: Any, *, group: Any = None, time: Any = None, random_state: Seed = None) -> Splits:
