@@ -209,7 +209,9 @@ def test_each_card_gets_one_worker_and_threads_are_divided(monkeypatch):
     assert settings(3, Placement("torch", "cuda:1"), False) == settings(3, HOST, True) == [(None, "4")] * 3
 
 
-def test_a_killed_worker_costs_no_results(cluster, log):
+def test_a_killed_worker_costs_no_results(cluster, log, monkeypatch):
+    # A slow client, so that the first trial's news still waits when its worker dies.
+    monkeypatch.setattr("gpudm.experiment.distributed.dispatch.POLL_SECONDS", 1.0)
     config = witnesses(log, {"team": 0}, {"team": 0, "deaths": 1}, {}, {})
     result = gpudm.run(config, "run", workers=2)
     assert len(set(processes(log, "fit 1"))) == 2

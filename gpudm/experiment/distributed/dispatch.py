@@ -6,7 +6,7 @@ import warnings
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from distributed import Future, KilledWorker, Queue
 
@@ -156,14 +156,10 @@ class ClusterRun:
                 self._cluster.keep_staffed()
                 heard = time.monotonic()
 
-    def _hear(self, message: Any) -> None:
-        if not isinstance(message, Future):
-            trial_id, where = message
+    def _hear(self, news: News | tuple[str, str]) -> None:
+        if not isinstance(news, News):
+            trial_id, where = news
             self._keeper.started(self._trials[trial_id], where)
-            return
-        try:
-            news: News = message.result()
-        except CancelledError:  # it was lost with its worker
             return
         trial = self._trials[news.record["id"]]
         if trial.is_finished or (trial.is_fitted and not news.is_finished):

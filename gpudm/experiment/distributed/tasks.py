@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from distributed import Queue, Reschedule, get_client, get_worker, secede
+from distributed.protocol import to_serialize
 
 from gpudm.backend import Array, to_host
 from gpudm.experiment.config import Config
@@ -68,7 +69,8 @@ class _Sender(Keeper):
     def _send(self, trial: Trial, outputs: dict[str, Array]) -> None:
         self.check_wanted()
         news = News(trial.record, trial.is_finished, self._files.pop(trial, None), outputs)
-        self._queue.put(self._queue.client.scatter([news], hash=False)[0])
+        # By value: a future whose worker dies while it waits in the queue is never answered.
+        self._queue.put(to_serialize(news))
 
 
 class _Part(StageRun):

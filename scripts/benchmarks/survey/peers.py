@@ -14,7 +14,6 @@ from gpudm.backend.threads import thread_count
 from gpudm.experiment.catalogue import METHODS, METRICS
 
 _JOBS = {"n_jobs": thread_count()}
-_MACRO = {"average": "macro"}
 
 
 def _both(path: str, **extra: Any) -> dict[str, dict[str, Any]]:
@@ -60,14 +59,14 @@ _TWINS: dict[str, dict[str, dict[str, Any]]] = {
     "ari": {"sklearn.metrics.adjusted_rand_score": {}},
     "average_precision": {"sklearn.metrics.average_precision_score": {}},
     "davies_bouldin": {"sklearn.metrics.davies_bouldin_score": {}},
-    "f1": {"sklearn.metrics.f1_score": _MACRO},
-    "fbeta": {"sklearn.metrics.fbeta_score": _MACRO | {"beta": 1}},
+    "f1": {"sklearn.metrics.f1_score": {}},
+    "fbeta": {"sklearn.metrics.fbeta_score": {"beta": 1}},
     "fowlkes_mallows": {"sklearn.metrics.fowlkes_mallows_score": {}},
     "mutual_information": {"sklearn.metrics.mutual_info_score": {}},
     "nmi": {"sklearn.metrics.normalized_mutual_info_score": {}},
-    "precision": {"sklearn.metrics.precision_score": _MACRO},
+    "precision": {"sklearn.metrics.precision_score": {}},
     "rand": {"sklearn.metrics.rand_score": {}},
-    "recall": {"sklearn.metrics.recall_score": _MACRO},
+    "recall": {"sklearn.metrics.recall_score": {}},
     "roc_auc": {"sklearn.metrics.roc_auc_score": {}},
     "silhouette": {"sklearn.metrics.silhouette_score": {}},
 }
@@ -85,7 +84,10 @@ def peer_calls(name: str, sample: Sample) -> dict[str, Callable[[], Any]]:
     for path, extra in _TWINS.get(name, {}).items():
         package, _, attribute = path.rpartition(".")
         if module := optional(package):
-            make = partial(getattr(module, attribute), **parameters(name, sample) | extra)
+            given = parameters(name, sample) | extra
+            if name == "birch":
+                del given["random_state"]
+            make = partial(getattr(module, attribute), **given)
             calls[package.partition(".")[0]] = _call(name, make, sample)
     return calls
 

@@ -67,7 +67,8 @@ def sample_for(name: str, shape: Shape) -> Sample | None:
 def parameters(name: str, sample: Sample) -> dict[str, Any]:
     entry = ENTRIES[name]
     if name in METRICS:
-        return {"n_bootstrap": 10} if name == "stability" else {}
+        is_averaged = name in ("f1", "fbeta", "precision", "recall")
+        return {"n_bootstrap": 10} if name == "stability" else {"average": "macro"} if is_averaged else {}
     chosen = (_BASKETS if entry["tasks"] == ["rules"] else {}) | _NEEDED.get(name, {})
     if "random_state" in entry["parameters"]:
         chosen["random_state"] = 0
@@ -152,7 +153,8 @@ def python_call(name: str, sample: Sample) -> Callable[[], Any]:
 
 def config_and_table(name: str, sample: Sample) -> tuple[dict[str, Any], pd.DataFrame]:
     """A run in which this entry is the only costly part. Its data is to be saved as `table.parquet`."""
-    entry, item = ENTRIES[name], {name: parameters(name, sample)}
+    entry, given = ENTRIES[name], parameters(name, sample)
+    item = {name: {key: value for key, value in given.items() if key in entry["parameters"]}}
     task, frame = entry["tasks"][0], pd.DataFrame(table_for(name, sample)).rename(columns=str)
     config: dict[str, Any] = {"data": {"path": "table.parquet"}, "device": "cpu", "models": [item]}
     if entry["kind"] == "metric":
