@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from distributed import Queue, Reschedule, get_client, get_worker, secede
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 
 from gpudm.backend import Array, to_host
 from gpudm.experiment.config import Config
