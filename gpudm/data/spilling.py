@@ -3,8 +3,10 @@
 The readers then see the same table as in memory, and so take the same decisions about it.
 """
 
+import itertools
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,18 +75,21 @@ def extent_of(path: Path) -> Extent:
     return Extent(0, 0)
 
 
-def spilled_parquet(path: Path) -> Any:
-    """Decoded once, a few rows at a time."""
+def spilled_parquet(path: Path, start: int = 0, stop: int = sys.maxsize) -> Any:
+    """Decoded once, a few rows at a time. Row groups that lie outside `start:stop` are not read."""
     from pyarrow import dataset, parquet
 
     files = parquet_files(path)
     schema, size = files.schema, block_rows(HOST, len(files.schema))
 
     def batches() -> Iterator[Any]:
+        offset = 0
         for fragment in files.get_fragments():
             keys = dataset.get_partition_keys(fragment.partition_expression)
             with parquet.ParquetFile(fragment.path, buffer_size=_READ_BUFFER, pre_buffer=False) as file:
-                for batch in file.iter_batches(size):
+                lengths = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
+                edges = list(itertools.accumulate(lengths, initial=offset))
+                for batch in _batches_within(file, [edge - start for edge in edges], stop - start, size):
                     own = dict(zip(batch.schema.names, batch.columns, strict=True))
                     yield pa.record_batch(
                         [
@@ -93,8 +98,22 @@ def spilled_parquet(path: Path) -> Any:
                         ],
                         schema=schema,
                     )
+            if (offset := edges[-1]) >= stop:
+                break
 
     return _spilled_table(schema, batches())
+
+
+def _batches_within(file: Any, edges: list[int], count: int, size: int) -> Iterator[Any]:
+    """The rows from 0 to `count`, where the file's row groups lie between the `edges`."""
+    groups = [at for at, (low, high) in enumerate(itertools.pairwise(edges)) if high > 0 and low < count]
+    if groups:
+        offset = edges[groups[0]]
+        for batch in file.iter_batches(size, groups):
+            if len(part := batch[max(0, -offset) : min(len(batch), count - offset)]):
+                yield part
+            if (offset := offset + len(batch)) >= count:
+                break
 
 
 def _repeated(value: Any, kind: Any, count: int) -> Any:

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from gpudm.backend import HOST, Array, Placement
-from gpudm.backend.memory import memory_limit, set_aside, spilling, tile_rows
-from gpudm.backend.threads import spans
+from gpudm.backend import Array, Placement
+from gpudm.backend.memory import memory_limit, set_aside, spilling
+from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import Column
 from gpudm.core.sharing import is_out_of_memory
 from gpudm.core.streaming import MappedRows
@@ -24,6 +24,8 @@ from gpudm.experiment.yaml_text import KeyPath
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
 
+_PIECE_BYTES = 1 << 20
+
 
 @dataclass(eq=False)
 class Table:
@@ -33,6 +35,7 @@ class Table:
     dataset: Dataset
     truth: dict[str, Array]  # the metric inputs that come from the target
     digest: str
+    pieces: list[bytes]  # the hashes of its features, by which a part of them can be checked
 
     def note(self, *notes: str) -> None:
         self.dataset.notes[:] = dict.fromkeys([*self.dataset.notes, *notes])
@@ -81,18 +84,28 @@ def read_tables(config: Config) -> list[Table]:
             truth = {name: set_aside(values) for name, values in truth.items()}
             taken = any(table.name == dataset.name for table in tables)
             name = f"{dataset.name} ({position})" if taken else dataset.name
-            tables.append(Table(name, path, source, dataset, truth, _digest(dataset.content())))
+            tables.append(Table(name, path, source, dataset, truth, *_digests(dataset.content())))
     config.document.refuse_problems()
     return tables
 
 
-def _digest(arrays: list[Array]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        for start, stop in spans(len(array), tile_rows(HOST, array[:1].nbytes)):
-            digest.update(np.ascontiguousarray(array[start:stop]).data)
-    return digest.hexdigest()
+def piece_rows(array: Array) -> int:
+    return max(1, _PIECE_BYTES // max(1, int(array[:1].nbytes)))
+
+
+def piece_digests(array: Array) -> list[bytes]:
+    def of_piece(span: tuple[int, int]) -> bytes:
+        return hashlib.sha256(np.ascontiguousarray(array[slice(*span)]).data).digest()
+
+    return parallel_map(of_piece, spans(len(array), piece_rows(array)))
+
+
+def _digests(arrays: list[Array]) -> tuple[str, list[bytes]]:
+    """Of them all, and of the first one's pieces."""
+    digest, pieces = hashlib.sha256(), list(map(piece_digests, arrays))
+    for array, own in zip(arrays, pieces, strict=True):
+        digest.update(f"{array.dtype}{array.shape}".encode() + b"".join(own))
+    return digest.hexdigest(), pieces[0]
 
 
 def fit_preparation(

@@ -74,5 +74,18 @@ def watch_shares(log):
     rows.unpack = unpack if log else shipping.unpack
 
 
+def watch_opening(log):
+    """Log each time that a worker opens the whole table."""
+    from gpudm.experiment import plan
+    from gpudm.experiment.distributed import session
+
+    def make_plan(config):
+        with log.open("a") as file:
+            file.write(f"{os.getpid()}\n")
+        return plan.make_plan(config)
+
+    session.make_plan = make_plan if log else plan.make_plan
+
+
 def dask_setup(_):
     METHODS.update(OFFERED)

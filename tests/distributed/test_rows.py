@@ -4,11 +4,17 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import gpudm
 from gpudm.core.rows import ArrayRows, part_of
+from gpudm.experiment.config import resolve
 from gpudm.experiment.distributed import shipping, spreading
+from gpudm.experiment.distributed.excerpts import Recipe
+from gpudm.experiment.document import Document
+from gpudm.experiment.plan import make_plan
 from tests.distributed import preload
 
 N_ROWS = 2400
@@ -24,7 +30,6 @@ def shares(cluster, monkeypatch, tmp_path):
     rows = rng.normal(size=(N_ROWS, 6)) + 2 * np.eye(6)[groups] + 1000
     rows[-300:] = rows[:300]
     np.savez("rows.npz", X=rows, y=groups)
-    np.save("rows.npy", rows)
     cluster.client.run(preload.watch_shares, log := tmp_path / "shares")
     yield log
     cluster.client.run(preload.watch_shares, None)
@@ -60,11 +65,78 @@ def test_a_spread_fit_gives_the_in_memory_result(shares, task, models, more):
     )
 
 
-def test_a_streamed_table_spreads_too(shares):
-    config = {"task": "cluster", "data": "rows.npy", "models": ["kmeans"], "metrics": ["davies_bouldin"]}
-    result = assert_same_answers(config | {"memory_limit": "800KB"}, memory_limit=None)
+@pytest.fixture
+def openings(cluster, tmp_path):
+    cluster.client.run(preload.watch_opening, log := tmp_path / "openings")
+    yield lambda: len(log.read_text().split())
+    cluster.client.run(preload.watch_opening, None)
+
+
+def write_long_tables(n_rows=12_000, width=40):
+    """Of several hashed pieces. The second half alone would be read and prepared otherwise."""
+    rng = np.random.default_rng(0)
+    groups = np.sort(rng.integers(3, size=n_rows))
+    rows = rng.normal(size=(n_rows, width)) + 3 * np.eye(width)[groups] + 1000
+    np.save("long.npy", np.column_stack([rows, groups]))
+    is_early = np.arange(n_rows) < n_rows // 4
+    columns = {f"x{at}": values for at, values in enumerate(rows.T)} | {
+        "Gaps ": pa.array(rng.integers(9, size=n_rows), mask=rng.random(n_rows) < 0.1),
+        "early": is_early * rng.random(n_rows),
+        "town": np.where(is_early, "Turku", rng.choice(["Oslo", "oslo ", "Lund"], n_rows)),
+        "day": np.datetime64("2020-01-01") + rng.integers(900, size=n_rows),
+        "y": pa.array(rng.permutation(groups), mask=np.arange(n_rows) % 97 == 5),
+    }
+    parquet.write_table(table := pa.table(columns), "long.parquet", row_group_size=1700)
+    parquet.write_to_dataset(table, "long", ["town"], row_group_size=1700)
+
+
+STREAMED = {"memory_limit": "14MB"}
+CLUSTER = STREAMED | {
+    "task": "cluster",
+    "models": [{"kmeans": {"n_clusters": 3, "max_iter": 4}}],
+    "metrics": ["sse"],
+}
+CLASSIFY = STREAMED | {"task": "classify", "models": ["logistic_regression"], "validate": {"n_splits": 2}}
+MIXTURE = {
+    "models": [{"gmm": {"n_components": 2}}],
+    "prepare": ["impute", "one_hot", "standardize", {"pca": {"n_components": 3}}],
+}
+
+
+@pytest.mark.parametrize(
+    ("job", "data"),
+    [
+        (CLUSTER | {"metrics": [{"silhouette": {"sample_size": 200}}]}, {"path": "long.npy", "target": 40}),
+        (CLUSTER | {"prepare": [], "backend": "torch"}, "long.npy"),
+        (CLUSTER | MIXTURE, {"path": "long", "target": "y"}),
+        (CLASSIFY, {"path": "long.parquet", "target": "y"}),
+    ],
+)
+def test_only_the_leader_opens_all_of_a_streamed_table(shares, openings, job, data):
+    write_long_tables()
+    result = assert_same_answers(job | {"data": data}, memory_limit=None)
     assert "streamed" in result["data"]["notes"][0]
     assert shares.exists()
+    assert openings() == 1
+
+
+def test_a_helper_refuses_a_share_with_other_values():
+    write_long_tables()
+    config = resolve(Document.open(CLUSTER | {"data": "long.npy"}))
+    (stage,) = make_plan(config).stages
+    excerpt = Recipe.of(stage.training.features, stage.table).excerpt(7000, 9000)
+    assert excerpt.span == range(6392, 9588)  # the 1 MB piece around it
+    (block,) = excerpt.read(config).blocks([(7000, 9000)])
+    np.testing.assert_array_equal(block, stage.training.features.table[7000:9000])
+    np.load("long.npy", mmap_mode="r+")[8000, 3] += 1e-9
+    assert excerpt.read(config) is None
+
+
+def test_a_killed_helpers_share_of_a_file_is_read_again(shares):
+    write_long_tables()
+    Path(f"{shares}.fatal").write_text("3")
+    assert_same_answers(CLUSTER | {"data": "long.parquet"}, memory_limit=None)
+    assert not Path(f"{shares}.fatal").exists()
 
 
 def test_a_pass_travels_without_its_rows_and_other_shares():

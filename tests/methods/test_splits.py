@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit, cross_val_score
 
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.metrics import bootstrap, cross_validation, holdout, leave_one_out
-from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
+from gpudm.metrics.splits import PROTOCOLS, _seeds, protocol_parameters
 
 TRUTH = np.repeat(["a", "b", "c"], [60, 20, 20])
 GROUP = np.random.default_rng(0).integers(25, size=100)
@@ -42,6 +42,17 @@ def test_strata_keep_the_class_shares():
     ]:
         for _, test in splits:
             assert np.unique_counts(TRUTH[test]).counts.tolist() == counts
+
+
+@pytest.mark.filterwarnings("ignore:The (class|least populated class)")
+@pytest.mark.parametrize("n_splits", [2, 3, 7, 256, 300])
+def test_stratified_folds_are_scikit_learns(n_splits):
+    for seed, n_classes in enumerate([1, 2, 5, 300]):
+        rng = np.random.default_rng(seed)
+        truth = rng.permutation(np.r_[rng.integers(n_classes, size=900), np.zeros(300, int), 999])
+        theirs = StratifiedKFold(n_splits, shuffle=True, random_state=_seeds(seed, 1)[0])
+        ours = cross_validation(truth, n_splits=n_splits, random_state=seed)
+        assert as_lists(ours) == as_lists(theirs.split(truth, truth))
 
 
 def test_folds_are_shuffled_and_test_each_row_once():

@@ -17,7 +17,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.distributed import session, tasks
 from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
 from gpudm.experiment.distributed.order import News, Order, Seat, portable
-from gpudm.experiment.distributed.spreading import gains_by_rows
+from gpudm.experiment.distributed.spreading import gains_by_rows, is_read_in_shares
 from gpudm.experiment.execution import MOST_TOGETHER
 from gpudm.experiment.keeper import FailedFastError, Keeper
 from gpudm.experiment.plan import Plan
@@ -64,6 +64,7 @@ class ClusterRun:
         ]
         self._outputs: dict[Trial, dict[str, Array]] = {}
         self._waiting: list[_Job] = []  # each needs all workers
+        self._leader: list[str] | None = None  # of those and their metrics, so that no other opens the table
         self._running: dict[Future[None], _Job] = {}
 
     def run(self) -> None:
@@ -103,7 +104,10 @@ class ClusterRun:
                 self._waiting.append(job._replace(by_rows=True))
             else:
                 self._submit(job)
-        if self._waiting:  # or the helpers would read their data only after the leader has
+        if self._waiting:
+            self._leader = sorted(self._client.nthreads())[:1] or None
+        # Helpers that need the whole table would otherwise open it only after the leader has.
+        if not all(is_read_in_shares(stages[job.stage_number], job.trials) for job in self._waiting):
             self._opening = [
                 self._client.submit(session.open_ahead, self._order, workers=[worker], pure=False)
                 for worker in self._client.nthreads()
@@ -111,19 +115,24 @@ class ClusterRun:
         self._move_on()
 
     def _move_on(self) -> None:
-        self._measure_groups()
+        if not any(job.by_rows for job in self._running.values()):  # or Dask would find a helper for them
+            self._measure_groups()
         if self._waiting and not self._running:
             self._submit(self._waiting.pop(0))
 
     def _submit(self, job: _Job) -> None:
-        where = self._order, job.stage_number
+        where, leader = (
+            (self._order, job.stage_number),
+            self._leader if job.by_rows or not job.is_fit else None,
+        )
+        submit = partial(self._client.submit, workers=leader, allow_other_workers=bool(leader), pure=False)
         if job.is_fit:
             ids = [trial.id for trial in job.trials]
-            future = self._client.submit(tasks.fit_batch, *where, ids, job.by_rows, pure=False)
+            future = submit(tasks.fit_batch, *where, ids, job.by_rows)
         else:
             group = [(trial.record, trial.is_finished, self._outputs_of(trial)) for trial in job.trials]
             with warnings.catch_warnings(action="ignore"):  # Dask's, that the labels are large
-                future = self._client.submit(partial(tasks.measure_group, *where, group), pure=False)
+                future = submit(partial(tasks.measure_group, *where, group))
         self._running[future] = job
 
     def _outputs_of(self, trial: Trial) -> dict[str, Array]:

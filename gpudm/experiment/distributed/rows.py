@@ -1,4 +1,4 @@
-"""Rows whose passes run on all workers, each over its own share of the table that it has opened."""
+"""Rows whose passes run on all workers, each over its own share of the table."""
 
 import itertools
 import warnings
@@ -16,6 +16,7 @@ from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import budget, is_spilling, memory_limit, spilling
 from gpudm.core.rows import Memos, Result, Rows
 from gpudm.core.streaming import StreamedRows
+from gpudm.experiment.distributed.excerpts import Excerpt, Recipe
 from gpudm.experiment.distributed.order import Order
 from gpudm.experiment.distributed.session import TableName, session_of
 from gpudm.experiment.distributed.shipping import NamedMemos, Stretch, pack, unpack
@@ -49,10 +50,10 @@ class _Pass(NamedTuple):
     is_spilling: bool
 
 
-def _work_on_share(one: _Pass, share: Share, *stretches: Stretch) -> tuple[str, Any]:
+def _work_on_share(one: _Pass, share: Share, excerpt: Excerpt | None, *stretches: Stretch) -> tuple[str, Any]:
     session = session_of(one.order)
     with session.at_work(), single_threaded_blas():
-        rows, kept = session.rows(one.table), session.memos
+        rows, kept = session.rows(one.table, excerpt), session.memos
         session.memos = {name: kept[name] for name in one.memos_in_use if name in kept}
         with memory_limit(one.budget), spilling(one.is_spilling):
             return get_worker().address, unpack(one.work, rows, session.memos, list(stretches))(rows, share)
@@ -62,9 +63,17 @@ class SpreadRows(StreamedRows):
     """For the worker that leads a fit. It takes the first share itself, and reads single rows from `held`.
 
     Shares are fixed at the start and merged in order, so a result does not depend on who worked on which.
+    With a `recipe`, the other workers read only their shares; without one, they open the whole table.
     """
 
-    def __init__(self, held: Rows, order: Order, table: TableName, check_wanted: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        held: Rows,
+        order: Order,
+        table: TableName,
+        check_wanted: Callable[[], None],
+        recipe: Recipe | None,
+    ) -> None:
         self.held, self.shape, self.place = held, held.shape, held.place
         self._order, self._table, self._check_wanted = order, table, check_wanted
         self.dtype = to_host(held.take(held.place.put(np.zeros(1, np.int64)))).dtype
@@ -79,6 +88,7 @@ class SpreadRows(StreamedRows):
         self._homes = dict(zip(self.shares[1:], itertools.cycle(others)))
         self._memos = weakref.WeakValueDictionary[str, NamedMemos]()
         self._sent: dict[int, dict[Share, Future[Stretch]]] = {}  # by the per-row array's id
+        self._recipe, self._excerpts = recipe, dict[Share, Future[Excerpt]]()
 
     def blocks(self, ranges: list[tuple[int, int]]) -> Iterator[Array]:
         return _blocks(self.held, ranges)
@@ -131,17 +141,21 @@ class SpreadRows(StreamedRows):
             except (CancelledError, KilledWorker):  # its stretches went with its worker, or it kills workers
                 for stretches in list(self._sent.values()):
                     stretches.pop(share, None)
+                self._excerpts.pop(share, None)
                 result = work(self.held, share)
             results.append(result)
         return results
 
     def _submit(self, one: _Pass, share: Share, per_row: list[Array]) -> Future[tuple[str, Any]]:
         """To the worker that has the share's memos, while it lives."""
-        stretches = [self._stretch(array, share) for array in per_row]
+        if self._recipe and share not in self._excerpts:
+            excerpt = self._recipe.excerpt(share.start, share.stop)
+            (self._excerpts[share],) = self._client.scatter([excerpt], hash=False)
+        sent = [self._excerpts.get(share), *(self._stretch(array, share) for array in per_row)]
         home = [self._homes[share]]
         with warnings.catch_warnings(action="ignore"):  # Dask's, that a large model is large
             return self._client.submit(
-                _work_on_share, one, share, *stretches, workers=home, allow_other_workers=True, pure=False
+                _work_on_share, one, share, *sent, workers=home, allow_other_workers=True, pure=False
             )
 
     def _stretch(self, array: Array, share: Share) -> Future[Stretch]:

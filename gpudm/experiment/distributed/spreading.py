@@ -6,9 +6,11 @@ from typing import Any
 
 from gpudm.backend import Placement
 from gpudm.core.rows import Rows, join
+from gpudm.core.streaming import StreamedRows
+from gpudm.experiment.distributed.excerpts import Recipe
 from gpudm.experiment.distributed.order import Order, Seat
 from gpudm.experiment.distributed.rows import Share, SpreadRows
-from gpudm.experiment.distributed.session import TableName, rows_of
+from gpudm.experiment.distributed.session import TableName, rows_of, session_of
 from gpudm.experiment.plan import Stage
 from gpudm.experiment.trial import Trial
 from gpudm.neighbors.graph import graph_need, searching_with
@@ -37,6 +39,10 @@ def gains_by_rows(stage: Stage, batch: list[Trial], seats: list[Seat]) -> bool:
     return n_rows >= LEAST_SEARCHED and any(need.name == search for need in batch[0].needs())
 
 
+def is_read_in_shares(stage: Stage, batch: list[Trial]) -> bool:
+    return batch[0].choice.method.name in LEAST_CELLS and isinstance(stage.training.features, StreamedRows)
+
+
 def fit_by_rows(
     trial: Trial,
     order: Order,
@@ -46,8 +52,11 @@ def fit_by_rows(
     rows: Prepared,
 ) -> Any:
     """In the place of `Trial.fit`."""
-    spread = SpreadRows(rows_of(rows.features), order, name_table(), check_wanted)
-    if trial.choice.method.name in LEAST_CELLS:
+    name, is_by_passes = name_table(), trial.choice.method.name in LEAST_CELLS
+    table = session_of(order).plan.stages[name.stage_number].table
+    recipe = Recipe.of(rows.features, table) if is_by_passes else None
+    spread = SpreadRows(rows_of(rows.features), order, name, check_wanted, recipe)
+    if is_by_passes:
         return Trial.fit(trial, place, rows._replace(features=spread))
     with searching_with(partial(_search, spread)):
         return Trial.fit(trial, place, rows)
