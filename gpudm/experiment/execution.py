@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -34,6 +35,13 @@ def load(stage: Stage, config: Config) -> None:
     features = features.stored() if isinstance(features, StreamedRows) else features
     stage.training = stage.training._replace(features=features)
     stage.raw = None if stage.raw is None else placed(stage.raw, place)
+
+
+def _seeded(measure: Measure, seed: int) -> Measure:
+    """A metric that draws rows takes the trial's seed, unless the config gives it one."""
+    if "random_state" not in measure.metric.parameters:
+        return measure
+    return replace(measure, params={"random_state": seed} | measure.params)
 
 
 class StageRun:
@@ -103,7 +111,7 @@ class StageRun:
         if reason := task.why_degenerate(outputs):
             trial.record["degenerate"] = reason
             warnings.warn(f"This result cannot be the best: {reason}.", GpudmWarning, stacklevel=1)
-        now = [measure for measure in self._config.measures if not measure.is_taken_together]
+        now = [_seeded(one, trial.seed) for one in self._config.measures if not one.is_taken_together]
         values = take_all(now, self._common_inputs | outputs | {"random_state": trial.seed}, model)
         trial.record |= {"metrics": values | figures} | task.details(model)
         for value in values.values():

@@ -106,7 +106,7 @@ MIXTURE = {
 @pytest.mark.parametrize(
     ("job", "data"),
     [
-        (CLUSTER | {"metrics": [{"silhouette": {"sample_size": 200}}]}, {"path": "long.npy", "target": 40}),
+        (CLUSTER | {"metrics": ["silhouette"]}, {"path": "long.npy", "target": 40}),
         (CLUSTER | {"prepare": [], "backend": "torch"}, "long.npy"),
         (CLUSTER | MIXTURE, {"path": "long", "target": "y"}),
         (CLASSIFY, {"path": "long.parquet", "target": "y"}),
@@ -118,6 +118,14 @@ def test_only_the_leader_opens_all_of_a_streamed_table(shares, openings, job, da
     assert "streamed" in result["data"]["notes"][0]
     assert shares.exists()
     assert openings() == 1
+
+
+def test_a_small_table_beside_a_streamed_one_stays_in_memory(shares):
+    write_long_tables()
+    np.savez("wide.npz", X=np.load("long.npy"))
+    config = CLUSTER | {"data": ["long.npy", "wide.npz"], "models": ["kmeans"], "memory_limit": "30MB"}
+    spread, here = gpudm.run(config, workers=2), gpudm.run(config | {"memory_limit": "15MB"})
+    assert [one["metrics"] for one in spread["trials"]] == [one["metrics"] for one in here["trials"]]
 
 
 def test_a_helper_refuses_a_share_with_other_values():

@@ -158,6 +158,13 @@ def test_a_run_holds_less_than_its_limit(tmp_path):
         tracemalloc.stop()
 
 
+def test_a_silhouettes_sample_follows_the_seed(files):
+    metrics = [{"silhouette": {"sample_size": 50}}]
+    config = {"task": "cluster", "data": files["npy"], "models": ["kmeans"], "metrics": metrics}
+    usual, streamed = (gpudm.run(config | {"memory_limit": one})["trials"][0] for one in (None, LIMIT))
+    assert streamed["metrics"] == pytest.approx(usual["metrics"], rel=1e-9)
+
+
 def test_a_silhouette_that_is_not_exact_has_another_name(files, monkeypatch):
     monkeypatch.setattr("gpudm.experiment.streaming._MOST_ROWS_IN_PAIRS", ROWS - 1)
     config = {"task": "cluster", "data": files["npy"], "models": ["kmeans"], "memory_limit": "1.5MB"}

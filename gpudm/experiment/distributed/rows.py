@@ -52,10 +52,10 @@ class _Pass(NamedTuple):
 
 def _work_on_share(one: _Pass, share: Share, excerpt: Excerpt | None, *stretches: Stretch) -> tuple[str, Any]:
     session = session_of(one.order)
-    with session.at_work(), single_threaded_blas():
+    with session.at_work():
         rows, kept = session.rows(one.table, excerpt), session.memos
         session.memos = {name: kept[name] for name in one.memos_in_use if name in kept}
-        with memory_limit(one.budget), spilling(one.is_spilling):
+        with memory_limit(one.budget), spilling(one.is_spilling), single_threaded_blas():
             return get_worker().address, unpack(one.work, rows, session.memos, list(stretches))(rows, share)
 
 

@@ -1,5 +1,6 @@
 """A worker's own plan of a run, made from the config and the files as the client's was."""
 
+import contextvars
 import copy
 import shutil
 import tempfile
@@ -62,18 +63,20 @@ class Session:
     def plan(self) -> Plan:
         """Made on first use, since it reads and prepares every table whole."""
         with _opening, _naming_the_worker():
-            if self._plan is None:
-                with use_threads(self._threads):
-                    plan = make_plan(self.config)
-                for table, digest in zip(plan.tables, self._digests, strict=True):
-                    if table.digest != digest:
-                        raise InputError(
-                            f"{table.source.path or table.name} holds other data there than on the client. "
-                            "Give every machine the same file at the same path, and leave it unchanged "
-                            "during the run."
-                        )
-                self._plan = plan
+            # Apart from the caller's budget and spilling, as the client's plan was made.
+            self._plan = self._plan or contextvars.Context().run(self._checked_plan)
             return self._plan
+
+    def _checked_plan(self) -> Plan:
+        with use_threads(self._threads):
+            plan = make_plan(self.config)
+        for table, digest in zip(plan.tables, self._digests, strict=True):
+            if table.digest != digest:
+                raise InputError(
+                    f"{table.source.path or table.name} holds other data there than on the client. Give "
+                    "every machine the same file at the same path, and leave it unchanged during the run."
+                )
+        return plan
 
     def stage(self, number: int, seed: int) -> Stage:
         """Ready to fit on. It stays so, with this seed's folds, until another is asked for."""

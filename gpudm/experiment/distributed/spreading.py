@@ -10,8 +10,9 @@ from gpudm.core.streaming import StreamedRows
 from gpudm.experiment.distributed.excerpts import Recipe
 from gpudm.experiment.distributed.order import Order, Seat
 from gpudm.experiment.distributed.rows import Share, SpreadRows
-from gpudm.experiment.distributed.session import TableName, rows_of, session_of
+from gpudm.experiment.distributed.session import TableName, rows_of
 from gpudm.experiment.plan import Stage
+from gpudm.experiment.tables import Table
 from gpudm.experiment.trial import Trial
 from gpudm.neighbors.graph import graph_need, searching_with
 from gpudm.neighbors.index import NeighborIndex
@@ -46,16 +47,16 @@ def is_read_in_shares(stage: Stage, batch: list[Trial]) -> bool:
 def fit_by_rows(
     trial: Trial,
     order: Order,
+    table: Table,
     name_table: Callable[[], TableName],
     check_wanted: Callable[[], None],
     place: Placement,
     rows: Prepared,
 ) -> Any:
     """In the place of `Trial.fit`."""
-    name, is_by_passes = name_table(), trial.choice.method.name in LEAST_CELLS
-    table = session_of(order).plan.stages[name.stage_number].table
+    is_by_passes = trial.choice.method.name in LEAST_CELLS
     recipe = Recipe.of(rows.features, table) if is_by_passes else None
-    spread = SpreadRows(rows_of(rows.features), order, name, check_wanted, recipe)
+    spread = SpreadRows(rows_of(rows.features), order, name_table(), check_wanted, recipe)
     if is_by_passes:
         return Trial.fit(trial, place, rows._replace(features=spread))
     with searching_with(partial(_search, spread)):

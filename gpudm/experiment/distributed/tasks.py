@@ -119,7 +119,9 @@ def fit_batch(order: Order, stage_number: int, ids: list[str], by_rows: bool) ->
         for trial in batch:
             trial.record, trial.is_fitted, trial.is_finished = copy.deepcopy(trial.record), False, False
             if by_rows:
-                vars(trial)["fit"] = partial(fit_by_rows, trial, order, table, sender.check_wanted)
+                vars(trial)["fit"] = partial(
+                    fit_by_rows, trial, order, stage.table, table, sender.check_wanted
+                )
         if by_rows:
             secede()  # should the other workers die, their shares must find a thread here
         _Part(stage, session.plan.config, sender, {}).run()
