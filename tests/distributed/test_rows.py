@@ -11,7 +11,7 @@ from pyarrow import parquet
 import gpudm
 from gpudm.core.rows import ArrayRows, part_of
 from gpudm.experiment.config import resolve
-from gpudm.experiment.distributed import shipping, spreading
+from gpudm.experiment.distributed import session, shipping, spreading
 from gpudm.experiment.distributed.excerpts import Recipe
 from gpudm.experiment.document import Document
 from gpudm.experiment.plan import make_plan
@@ -120,12 +120,15 @@ def test_only_the_leader_opens_all_of_a_streamed_table(shares, openings, job, da
     assert openings() == 1
 
 
-def test_a_small_table_beside_a_streamed_one_stays_in_memory(shares):
+def test_a_table_beside_a_streamed_one_stays_in_memory(cluster):
+    def streamed_there():
+        latest = list(session._sessions.values())[-1:]
+        return [[table.dataset.is_mapped for table in one.plan.tables] for one in latest]
+
     write_long_tables()
-    np.savez("wide.npz", X=np.load("long.npy"))
-    config = CLUSTER | {"data": ["long.npy", "wide.npz"], "models": ["kmeans"], "memory_limit": "30MB"}
-    spread, here = gpudm.run(config, workers=2), gpudm.run(config | {"memory_limit": "15MB"})
-    assert [one["metrics"] for one in spread["trials"]] == [one["metrics"] for one in here["trials"]]
+    np.save("short.npy", np.load("long.npy")[:100])
+    gpudm.run(CLUSTER | {"data": ["long.npy", "short.npy"]}, workers=2)
+    assert [[True, False]] in cluster.client.run(streamed_there).values()
 
 
 def test_a_helper_refuses_a_share_with_other_values():
