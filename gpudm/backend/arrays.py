@@ -9,15 +9,10 @@ from typing import Any, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
+from gpudm.backend.namespaces import namespace_named
+
 Array: TypeAlias = Any
 """An array of NumPy, CuPy, PyTorch or array-api-strict."""
-
-_NAMESPACES = {
-    "numpy": "numpy",
-    "cupy": "array_api_compat.cupy",
-    "torch": "array_api_compat.torch",
-    "strict": "array_api_strict",
-}
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class Placement:
 
     @property
     def xp(self) -> Any:
-        return np if self.backend == "numpy" else import_module(_NAMESPACES[self.backend])
+        return namespace_named(self.backend)
 
     @property
     def is_gpu(self) -> bool:

@@ -90,7 +90,8 @@ def smallest(values: Array, count: int) -> Array:
     """Columns of each row's `count` smallest values, in no order; ties are cut anywhere."""
     if _is_torch(values):
         return values.topk(count, dim=1, largest=False, sorted=False).indices
-    return _numpy_style(lambda lib, v: lib.argpartition(v, count - 1, axis=1)[:, :count], values)
+    last = int(count) - 1  # CuPy takes a NumPy integer for a sequence
+    return _numpy_style(lambda lib, v: lib.argpartition(v, last, axis=1)[:, :count], values)
 
 
 def order_statistics(values: Array, ranks: list[int]) -> list[float]:
