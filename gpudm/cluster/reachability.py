@@ -41,12 +41,15 @@ def order_rows(space: Space, min_samples: int, max_eps: float) -> Ordering:
     core[core > max_eps] = math.inf
     order, reach, predecessor = np.empty(space.n, np.int64), np.empty(space.n), np.full(space.n, -1)
     waiting, best = np.ones(space.n, bool), np.full(space.n, math.inf)
+    # A matrix that is one tile is read once, where single rows would each wait for a GPU.
+    whole = to_host(space.tile()) if tile_rows(space.place, 8 * space.n) >= space.n else None
     for step in range(space.n):
         row = int(best.argmin())
         order[step] = row = row if waiting[row] else int(waiting.argmax())
         reach[row], best[row], waiting[row] = best[row], math.inf, False
         if core[row] < math.inf:
-            offers = np.maximum(to_host(space.tile(slice(row, row + 1)))[0], core[row])
+            distances = to_host(space.tile(slice(row, row + 1)))[0] if whole is None else whole[row]
+            offers = np.maximum(distances, core[row])
             better = np.flatnonzero((offers < best) & waiting & (offers <= max_eps))
             best[better], predecessor[better] = offers[better], row
     return Ordering(order, core, reach, predecessor)

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from gpudm.backend import to_host
-from gpudm.kernels.working_set import solve_working_set
+from gpudm.kernels.working_set import portable, solve_working_set
 
 
 def problems(dtype):
@@ -59,3 +59,11 @@ def test_a_problem_with_one_class_takes_no_step(kernel_engine):
     moved, report = solve(kernel_engine, block, state, 1e-3, 0.0, 2)
     assert_array_equal(report[1], [2, 0])
     assert_array_equal(moved[:, 1], state[:2, 1])
+
+
+def test_a_large_batch_takes_the_same_steps_on_its_device(engine, monkeypatch):
+    block, state = problems(np.float64)
+    expected = list(solve(engine, block, state, 1e-3, 0.0, 1000))
+    monkeypatch.setattr(portable, "_MOST_ROWS_ON_HOST", 0)
+    for found, wanted in zip(solve(engine, block, state, 1e-3, 0.0, 1000), expected, strict=True):
+        assert_array_equal(found, wanted)

@@ -2,16 +2,22 @@
 
 import math
 
-from gpudm.backend import Array, namespace
+from gpudm.backend import HOST, Array, placement_of, to_host
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.kernels.working_set import FLAT
+
+# A step is some forty array operations and a wait. On so few rows NumPy takes less than their launches.
+_MOST_ROWS_ON_HOST = 1 << 15
 
 
 def solve_working_set(
     block: Array, state: Array, tolerance: float, reduction: float, limit: int
 ) -> tuple[Array, Array]:
-    xp = namespace(block)
-    problems, q, _ = block.shape
+    place, (problems, q, _) = placement_of(block), block.shape
+    if place != HOST and problems * q <= _MOST_ROWS_ON_HOST:
+        moved, report = solve_working_set(to_host(block), to_host(state), tolerance, reduction, limit)
+        return place.put(moved), place.put(report)
+    xp = place.xp
     rows, starts = xp.reshape(block, (-1, q)), q * arange(problems, block)
     diagonal = xp.astype(xp.reshape(block, (problems, -1))[:, :: q + 1], xp.float64)
     coefficients, residuals, lower, upper = xp.unstack(xp.asarray(state, copy=True))
