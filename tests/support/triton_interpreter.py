@@ -1,10 +1,15 @@
-"""Triton's interpreter, with matrix products that lose digits as tensor cores do."""
+"""Triton's interpreter, made as unforgiving as a card.
 
-from contextlib import contextmanager
+Matrix products lose digits as tensor cores do, new arrays hold rubbish, and an access outside the
+launch's arrays is an error.
+"""
+
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 
 interpreter = pytest.importorskip("triton.runtime.interpreter")
 
@@ -35,6 +40,55 @@ def _as_tensor_cores_read(operand, precision):
     return operand
 
 
+def _extents(arguments):
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _extents(argument)
+        elif isinstance(argument, torch.Tensor):
+            storage = argument.untyped_storage()
+            yield storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+
+
+@contextmanager
+def _within_bounds():
+    edges, launch = [], triton_launch.launch
+
+    def noting(kernel, grid, *arguments, **options):
+        edges[:] = np.sort(np.array([*_extents(arguments)], np.uint64), axis=0).T
+        launch(kernel, grid, *arguments, **options)
+
+    def checking(name, pointers_at, mask_at):
+        access = getattr(interpreter.InterpreterBuilder, name)
+
+        def checked(builder, *given):
+            touched = given[pointers_at].data[given[mask_at].data.astype(bool)]
+            begun, ended = (side.searchsorted(touched, side="right") for side in edges)
+            assert (begun > ended).all(), "An access is out of bounds."
+            return access(builder, *given)
+
+        return mock.patch.object(interpreter.InterpreterBuilder, name, checked)
+
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(triton_launch, "launch", noting))
+        for access in (
+            ("create_masked_load", 0, 1),
+            ("create_masked_store", 0, 2),
+            ("create_atomic_rmw", 1, 3),
+        ):
+            stack.enter_context(checking(*access))
+        yield
+
+
+def _spoiling(name):
+    allocate = getattr(torch, name)
+
+    def spoiled(*arguments, **options):
+        array = allocate(*arguments, **options)
+        return array.fill_(torch.nan if array.is_floating_point() else 77)
+
+    return mock.patch.object(torch, name, spoiled)
+
+
 @contextmanager
 def interpreting():
     exact_dot = interpreter.InterpreterBuilder.create_dot
@@ -52,6 +106,9 @@ def interpreting():
     with (
         mock.patch.object(interpreter.InterpreterBuilder, "create_dot", create_dot),
         mock.patch.object(triton_launch, "card", lambda _: triton_launch.Card(2, 227 << 10)),
+        _within_bounds(),
+        _spoiling("empty"),
+        _spoiling("empty_like"),
         np.errstate(all="ignore"),
     ):
         yield
