@@ -38,6 +38,13 @@ def reference_data():
     return folder.resolve()
 
 
+def pytest_ignore_collect(collection_path):
+    """A card's machine may lack what the other tests import."""
+    if ON_CUDA and collection_path.match("test_*.py"):
+        return "engine" not in collection_path.read_text(encoding="utf-8") or None
+    return None
+
+
 def pytest_collection_modifyitems(items):
     if ON_CUDA:
         items[:] = [item for item in items if {"engine", "kernel_engine"} & set(item.fixturenames)]

@@ -1,7 +1,7 @@
 import json
-from importlib import import_module
 from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
@@ -15,12 +15,6 @@ from tests.experiment.toys import write_table
 ROOT = Path(__file__).parents[2]
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 IRIS = {"task": "cluster", "data": {"builtin": "iris"}}
-
-
-@pytest.fixture
-def jsonschema():
-    """Imported late, since scripts/gpu_check collects this file without it."""
-    return import_module("jsonschema")
 
 
 def test_scalars_read_as_people_mean_them():
@@ -59,7 +53,7 @@ def test_set_overrides_one_place_and_paths_start_at_the_config(cli, written):
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
-def test_every_bundled_config_runs_and_its_resolved_form_is_the_same_run(path, cli, written, jsonschema):
+def test_every_bundled_config_runs_and_its_resolved_form_is_the_same_run(path, cli, written):
     outcome = cli("run", path, "--out", "run")
     assert outcome.code == 0, outcome.out + outcome.err
     first = written("run")
@@ -81,7 +75,7 @@ def test_every_bundled_config_runs_and_its_resolved_form_is_the_same_run(path, c
         {"sed": 1},
     ],
 )
-def test_the_schema_rejects_slips(slip, cli, jsonschema):
+def test_the_schema_rejects_slips(slip, cli):
     schema = json.loads(cli("schema").out)
     jsonschema.validate(IRIS | {"models": ["kmeans"]}, schema)
     assert not jsonschema.Draft7Validator(schema).is_valid(IRIS | {"models": ["kmeans"]} | slip)

@@ -1,6 +1,5 @@
 import itertools
 
-import kmedoids
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +54,7 @@ def test_pam_on_rs_gower_matrix():
 def test_pam_is_the_same_without_its_matrix_and_on_one_thread(body, metric):
     table = np.random.default_rng(0).normal(size=(1100, 17))
     start = np.arange(3)
-    oracle = kmedoids.fastpam1(cdist(table, table, metric), start.copy())
+    oracle = pytest.importorskip("kmedoids").fastpam1(cdist(table, table, metric), start.copy())
     with use_body(body):
         stored = PAM(3, init=start, metric=metric).fit(table)
         with memory_limit(8_000_000), use_threads(1):
@@ -78,7 +77,7 @@ def test_no_swap_improves_on_pam_even_beside_huge_values(seed):
 
 def test_alternation_is_the_kmedoids_packages(engine):
     start = np.array([5, 80, 17, 200, 41, 299])
-    oracle = kmedoids.alternating(cdist(POINTS, POINTS), start.copy())
+    oracle = pytest.importorskip("kmedoids").alternating(cdist(POINTS, POINTS), start.copy())
     model = KMedoids(6, init=start).fit(engine.put(POINTS))
     assert_array_equal(to_host(model.medoid_indices_), np.sort(oracle.medoids))
     assert model.inertia_ == pytest.approx(oracle.loss, rel=1e-12)

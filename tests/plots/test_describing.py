@@ -3,7 +3,6 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-import squarify
 from matplotlib.cbook import boxplot_stats
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
@@ -146,6 +145,7 @@ def test_stick_figures_stand_at_their_rows_and_turn_by_the_rest():
 
 
 def test_the_treemap_is_squarified_at_every_level():
+    squarify = pytest.importorskip("squarify")
     frame = table(gaps=0).assign(amount=np.random.default_rng(1).exponential(size=200))
     nodes = pd.DataFrame(plots.treemap.chart(frame, ["town", "street"], "amount").values).set_index("path")
     shape = ["x", "y", "width", "height"]
