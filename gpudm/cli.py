@@ -234,3 +234,6 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(BAD_INPUT)
+    except MemoryError:
+        typer.echo("error: Memory ran out. Check that the file is whole, or use fewer rows.", err=True)
+        sys.exit(BAD_INPUT)

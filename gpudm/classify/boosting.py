@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Gt, Le
+from annotated_types import Ge, Gt, Le
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.threads import thread_count
@@ -56,7 +56,7 @@ class GradientBoostingClassifier(BoostedTrees):
     n_estimators: Count = 100
     learning_rate: Positive = 0.1
     max_depth: Count | None = 3
-    min_samples_leaf: Count = 1
+    min_samples_leaf: Annotated[int, Ge(1), Le(10**9)] = 1
     subsample: Share = 1.0
 
     def _fit(self, rows: Rows, target: Target) -> None:
@@ -115,6 +115,10 @@ class XGBClassifier(BoostedTrees):
 
     def check_parameters(self) -> None:
         super().check_parameters()
+        for name, value in self.get_params().items():
+            is_size = name != "random_state" and isinstance(value, int | float)
+            if is_size and value and not 1e-30 <= value <= 1e9:
+                raise InputError(f"{name} is {value}, but XGBoost counts in 32 bits. Use 1e-30 to 1e9.")
         if find_spec("xgboost") is None:
             raise InputError(
                 "XGBoost is not installed. Install gpudm's extra `boost`, or use gradient_boosting."

@@ -200,7 +200,7 @@ class BaggingClassifier(Ensemble):
 
     estimator: Nested = "cart"
     n_estimators: Count = 10
-    max_samples: Count | Annotated[float, Gt(0), Le(1)] | None = None
+    max_samples: Annotated[int, Ge(1), Le(10**9)] | Annotated[float, Gt(0), Le(1)] | None = None
     bootstrap: bool = True
 
     def _asked(self) -> Members:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Gt, Le
 from sklearn.utils.metaestimators import available_if
 
 from gpudm.backend import Array, placement_of, to_host
@@ -104,14 +104,14 @@ class SVC(Classifier):
 
     C: Positive = 1.0
     kernel: Literal["rbf", "linear", "poly"] = "rbf"
-    gamma: Literal["spread", "scale", "auto"] | Positive = "spread"
+    gamma: Literal["spread", "scale", "auto"] | Annotated[float, Gt(0), Le(1e300)] = "spread"
     degree: Annotated[int, Ge(0)] = 3
     coef0: float = 0.0
     tol: Positive = 1e-3
     max_iter: Literal[-1] | Count = -1
     class_weight: ClassWeight = None
     probability: bool = False
-    cache_size: Positive | None = None
+    cache_size: Annotated[float, Gt(0), Le(1e9)] | None = None
     decision_function_shape: Literal["ovr", "ovo"] = "ovr"
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Le
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +21,7 @@ from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.pairwise import direct_distances
 
-Capacity = Annotated[int, Ge(2)]
+Capacity = Annotated[int, Ge(2), Le(10**6)]
 
 
 class Summary(NamedTuple):

@@ -15,6 +15,7 @@ Count = Annotated[int, annotated_types.Ge(1)]
 Positive = Annotated[float, annotated_types.Gt(0)]
 NonNegative = Annotated[float, annotated_types.Ge(0)]
 
+_LARGEST = 2**63 - 1  # what kernels and array libraries count in
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", NoneType: "null"}
 _LIMITS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
@@ -74,6 +75,14 @@ def check_value(name: str, value: Any, annotation: Any) -> None:
         hint = suggest(value, choices) if isinstance(value, str) and choices else ""
         hint = f" {hint}" if hint.startswith("Did") else ""
         raise InputError(f"{name} is {plain!r:.80}, but must be {describe(annotation)}.{hint}") from None
+    for item in plain if isinstance(plain, list | tuple) else [plain]:
+        if isinstance(item, int) and abs(item) > _LARGEST and not _may_be_any_size(name, annotation):
+            raise InputError(f"{name} holds a whole number beyond {_LARGEST:,}. Use a smaller one.")
+
+
+def _may_be_any_size(name: str, annotation: Any) -> bool:
+    """A seed, or a name that happens to be digits."""
+    return name in ("seed", "random_state") or _NOUNS[str] in describe(annotation)
 
 
 def check_parameters(instance: Any) -> None:

@@ -1,7 +1,7 @@
 """Open a source, whatever its format, as a `Table`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ _PARQUET = (".parquet", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _NOT_TABLES = (".zip", ".tar", ".xz", ".7z", ".pkl", ".pickle", ".h5", ".hdf5", ".db", ".sqlite", ".feather")
+_MOST_COLUMNS = 1_000_000  # each costs a name, a type and a line in the audit
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(\s+(\d+|qid):[-+\d.eE]+)*\s*(#.*)?")
 
 
@@ -134,9 +135,14 @@ def _tidied(name: str, parsed: Parsed, source: Source, wanted: Wanted) -> Table:
 
 
 def _of_arrays(
-    name: str, source: Source, matrix: Array, extras: dict[str, Array], names: list[str] | None = None
+    name: str, source: Source, matrix: Array, extras: dict[str, Array], names: Iterable[str] | None = None
 ) -> Table:
-    names = names or positions(matrix.shape[1])
+    if not matrix.size or matrix.shape[1] > _MOST_COLUMNS:
+        raise InputError(
+            f"{name} has {len(matrix) or 'no'} rows and {matrix.shape[1]:,} columns. It needs rows, and 1 to "
+            f"{_MOST_COLUMNS:,} columns."
+        )
+    names = list(names or positions(matrix.shape[1]))
     columns: dict[str, Any] = dict(zip(names, matrix.T, strict=True))
     for key, array in extras.items():
         if array.size == len(matrix) and array.dtype.kind in "fiubSUM":
@@ -161,8 +167,7 @@ def _of_libsvm(path: Path, source: Source, wanted: Wanted, is_new: bool) -> Tabl
     matrix, labels, notes = readers.read_libsvm(path, max(trained) + 1 if trained else None)
     first = 0 if (0 in trained if trained else matrix[:, 0].any()) else 1
     label = next((column for column in readers.LIBSVM_LABELS if column in wanted.names), "y")
-    table = _of_arrays(
-        path.name, source, matrix[:, first:], {label: labels}, positions(matrix.shape[1])[first:]
-    )
+    names = map(str, range(first, matrix.shape[1]))
+    table = _of_arrays(path.name, source, matrix[:, first:], {label: labels}, names)
     table.notes += notes
     return table

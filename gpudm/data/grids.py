@@ -12,7 +12,7 @@ from gpudm.data.source import Source
 from gpudm.data.text import Parsed, Wanted, open_text, read_grid
 from gpudm.errors import InputError, suggest
 
-_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'])*)'|"([^"]*)"|([^\s{]+))\s*(.)""", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'\\])*)'|"([^"]*)"|([^\s{]+))\s*(.)""", re.IGNORECASE)
 
 
 def read_sheet(path: Path, source: Source, wanted: Wanted) -> Parsed:

@@ -27,15 +27,16 @@ _DAMAGE = (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.er
 
 
 @contextmanager
-def reading(path: Path, remedy: str, *other_errors: type[Exception]) -> Iterator[None]:
+def reading(path: Path, remedy: str, *other_errors: type[Exception], is_text: bool = True) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
         raise
     except (*_DAMAGE, LookupError, *other_errors) as error:
-        if isinstance(error, UnicodeError) or any(
+        is_undecoded = isinstance(error, UnicodeError) or any(
             words in str(error) for words in ("invalid UTF8", "unknown encoding", "not a text encoding")
-        ):
+        )
+        if is_undecoded and is_text:
             raise InputError(
                 f"{path.name} cannot be decoded ({error}). Set data.encoding, for example to cp1252, gbk or "
                 "utf-16."
@@ -44,7 +45,7 @@ def reading(path: Path, remedy: str, *other_errors: type[Exception]) -> Iterator
 
 
 def read_numpy(path: Path) -> Arrays:
-    with reading(path, "Save it with numpy.save or numpy.savez, as plain numbers."):
+    with reading(path, "Save it with numpy.save or numpy.savez, as plain numbers.", Exception, is_text=False):
         loaded = np.load(path, mmap_mode="r" if is_spilling() else None, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return _split_arrays(path, {"X": np.asarray(loaded)})
@@ -65,7 +66,7 @@ def read_mat(path: Path) -> Arrays:
     from scipy.io import matlab
 
     remedy = "Save it from MATLAB with the option -v7."
-    with reading(path, remedy, matlab.MatReadError, NotImplementedError, TypeError):
+    with reading(path, remedy, Exception, is_text=False):
         arrays = matlab.loadmat(path)
     return _split_arrays(path, {name: array for name, array in arrays.items() if not name.startswith("__")})
 
@@ -115,10 +116,12 @@ def read_libsvm(path: Path, width: int | None) -> tuple[Array, Array, list[str]]
 
 def read_parquet(path: Path) -> ArrowTable:
     """A file, or a folder of them."""
-    with reading(path, "Give a whole Parquet file, or a folder that holds only such files."):
+    with reading(path, "Give a whole Parquet file, or a folder that holds only such files.", is_text=False):
         table = spilled_parquet(path) if is_spilling() else parquet_files(path).to_table()
-    # pandas stores an unnamed row index as a column.
-    return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+        table.validate(full=not is_spilling())  # Arrow trusts the file's text to be UTF-8
+        dict(table.schema.pandas_metadata or {})  # damage there shows only once it is asked for
+        # pandas stores an unnamed row index as a column.
+        return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
 
 
 def read_json_lines(path: Path, encoding: str) -> ArrowTable:

@@ -37,7 +37,7 @@ REQUIRED = {
     "models": "models: [kmeans]",
 }
 SEED = Annotated[int, Ge(0)]
-MEMORY_PATTERN = r"(\d+(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
+MEMORY_PATTERN = r"(\d{1,15}(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
 COLUMN_LISTS = ("drop", "keep", "missing")  # keys of `data` that also take a single name
 SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)) | {
     "nested": Parameter(bool, False)
@@ -166,7 +166,7 @@ class Config:
                 "seed": self.seeds[0] if len(self.seeds) == 1 else self.seeds,
                 "device": written.get("device") or "auto",
                 "backend": written.get("backend") or "auto",
-                "memory_limit": written.get("memory"),
+                "memory_limit": written.get("memory_limit"),
             }
         )
 
@@ -184,7 +184,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
         values.setdefault("models", list(task.default_models))
     for key, example in REQUIRED.items():
         with document.checking():
-            if values.get(key) in (None, []) and not _is_misspelt(key, document):
+            if values.get(key) in (None, [], ()) and not _is_misspelt(key, document):
                 raise InputError(f"`{key}` is missing or empty. Add a line like `{example}`.")
     sources = {
         path: _source(document, path, given, task) for path, given in listed(values.get("data", []), "data")
@@ -353,7 +353,7 @@ def _measures(document: Document, items: Any, task: Task, has_target: bool) -> l
 
 def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement, str]:
     with document.checking("backend" if device == "auto" else "device"):
-        return choose_placement(str(device), str(backend))
+        return choose_placement(f"{device!s:.80}", str(backend))
     return HOST, ""
 
 

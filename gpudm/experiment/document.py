@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from gpudm.core.parameters import Parameter, check_value
 from gpudm.errors import InputError, suggest
-from gpudm.experiment.values import as_meant
+from gpudm.experiment.values import as_meant, check_bounds
 from gpudm.experiment.yaml_text import MOST_BYTES, KeyPath, read_yaml
 
 _MOST_SHOWN = 30
@@ -30,7 +30,7 @@ class Document:
     @classmethod
     def open(cls, source: str | PathLike[str] | Mapping[str, Any]) -> Self:
         if isinstance(source, Mapping):
-            return cls(copy.deepcopy(dict(source)), None, {})
+            return cls(_copied(dict(source)), None, {})
         path = Path(source)
         try:
             with path.open(encoding="utf-8-sig") as file:
@@ -48,6 +48,7 @@ class Document:
         values, lines, repeats = read_yaml(text, path.name)
         if not isinstance(values, dict):
             raise InputError(f"{path.name} is not a config. It needs the keys task, data and models.")
+        check_bounds(values, path.name)
         return cls(values, path, lines, repeats)
 
     def locate(self, name: str | PathLike[str]) -> Path:
@@ -71,6 +72,7 @@ class Document:
     def override(self, key: str, value: Any) -> None:
         """Set a dotted key, such as data.path or models.0.lof.n_neighbors."""
         steps = key.split(".")
+        check_bounds([key, value], f"--set {key:.80}", len(steps))
         holder: Any = self.values
         path: KeyPath = ()
         for depth, step in enumerate(steps, 1):
@@ -141,6 +143,18 @@ class Document:
         return values
 
 
+def _copied(values: dict[str, Any]) -> dict[str, Any]:
+    check_bounds(values, "The config")
+    for key, value in values.items():
+        if hasattr(value, "__len__") and not isinstance(value, str | dict | list | tuple | range):
+            remedy = "Save the table, and give its path." if key == "data" else "Give plain values and lists."
+            raise InputError(f"The config's `{key}` is of type {type(value).__name__}. {remedy}")
+    try:
+        return copy.deepcopy(values)
+    except TypeError as error:
+        raise InputError(f"The config cannot be copied ({error}). Give plain values and lists.") from None
+
+
 def listed(value: Any, *path: str | int) -> list[tuple[KeyPath, Any]]:
     """A list's items with their paths. A lone value stands for a list of one."""
     if isinstance(value, list | tuple):
@@ -165,8 +179,8 @@ def named(item: Any) -> tuple[Any, dict[str, Any]]:
 def _position(holder: Sequence[Any] | dict[str, Any], step: str, key: str) -> str | int:
     if isinstance(holder, dict):
         return step
-    if not step.isdecimal() or int(step) >= len(holder):
+    if not step.isdecimal() or float(step) >= len(holder):
         raise InputError(
             f"--set {key}: '{step}' must be a position in a list of {len(holder)}, counting from 0."
         )
-    return int(step)
+    return int(float(step))

@@ -9,6 +9,7 @@ from typing import Any
 from gpudm.errors import InputError, suggest
 
 MOST_TRIALS = 10_000
+_COUNTLESS = 10**18
 HOW_TO = "To try several values, write {sweep: [2, 5]} or {sweep: {from: 2, to: 5}}."
 
 
@@ -23,7 +24,7 @@ def choices(value: Any) -> Sequence[Any]:
         return _stepped(sweep)
     if not isinstance(sweep, list | tuple | range) or not sweep:
         raise InputError(f"sweep is {sweep!r}. Give a list of values, or {{from: 2, to: 5}}.")
-    check_count(len(sweep))
+    check_count(len(sweep[:_COUNTLESS]))  # `len` fails on a longer range
     return sweep
 
 
@@ -46,9 +47,8 @@ def _stepped(bounds: dict[str, Any]) -> list[Any]:
 
 def check_count(count: int) -> None:
     if count > MOST_TRIALS:
-        raise InputError(
-            f"This makes {count:,} trials, and a run may have {MOST_TRIALS:,}. Sweep fewer values."
-        )
+        many = f"{count:,}" if count < _COUNTLESS else "countless"
+        raise InputError(f"This makes {many} trials, and a run may have {MOST_TRIALS:,}. Sweep fewer values.")
 
 
 def grid(options: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:

@@ -1,8 +1,25 @@
-"""A config's values in the type that their key takes."""
+"""A config's values: within bounds, and in the type that their key takes."""
 
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+from gpudm.errors import InputError
+
 _ANSWERS = {"yes": True, "no": False}
+_MOST_LEVELS = 50
+_MOST_DIGITS = 100
+
+
+def check_bounds(value: Any, name: str, depth: int = 0) -> None:
+    """Refuse what later code could not copy, print or turn into a float."""
+    if depth > _MOST_LEVELS:
+        raise InputError(f"{name} nests over {_MOST_LEVELS} levels deep. Flatten it.")
+    if isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS:
+        raise InputError(f"{name} holds a number of over {_MOST_DIGITS} digits. Use a smaller one.")
+    if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+        raise InputError(f"{name} holds {value!a:.80}, which is not valid Unicode. Type it again.")
+    if isinstance(value, dict | list | tuple):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            check_bounds(item, name, depth + 1)
 
 
 def as_meant(value: Any, annotation: Any) -> Any:

@@ -58,6 +58,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+def _text(loader: _Loader, node: Any) -> str:
+    """JSON writes an emoji as two escapes, which PyYAML leaves apart."""
+    return str(loader.construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+_Loader.add_constructor(_TAG + "str", _text)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
 _Dumper.add_multi_representer(object, lambda dumper, value: dumper.represent_str(str(value)))
 
@@ -69,9 +75,12 @@ def write_yaml(values: Any) -> str:
 def read_yaml(text: str, name: str) -> Parsed:
     lines: dict[KeyPath, int] = {}
     repeats: list[tuple[int, str]] = []
+    characters = 0
 
     def visit(node: yaml.Node, path: KeyPath) -> None:
-        if len(lines) + len(repeats) > MOST_VALUES:
+        nonlocal characters
+        characters += len(node.value) + sum(len(str(key)) for key in path[-1:])
+        if len(lines) + len(repeats) > MOST_VALUES or characters > 2 * MOST_BYTES:
             raise _TooManyValuesError
         children: list[tuple[Any, yaml.Node, yaml.Node]] = []
         if isinstance(node, yaml.MappingNode):
@@ -100,7 +109,8 @@ def read_yaml(text: str, name: str) -> Parsed:
         return Parsed(loader.construct_document(root), lines, repeats)
     except _TooManyValuesError:
         raise InputError(
-            f"{name} expands to more than {MOST_VALUES:,} values. Use fewer aliases and shorter lists."
+            f"{name} expands to more than {MOST_VALUES:,} values or {2 * MOST_BYTES >> 20} MB. "
+            "Use fewer aliases and shorter lists."
         ) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -112,3 +122,7 @@ def read_yaml(text: str, name: str) -> Parsed:
         raise InputError(f"{name} nests too deeply, or an alias contains itself. Flatten it.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{name} is not valid YAML: {error}") from None
+    except (TypeError, LookupError, AttributeError):
+        raise InputError(
+            f"{name} has a tag, such as !!int, that does not suit its value. Remove it."
+        ) from None

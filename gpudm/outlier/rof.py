@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Le
 
 from gpudm.backend import Array
 from gpudm.core import Rows, register
@@ -43,7 +43,7 @@ class ROF(ProximityDetector):
 
     radii: list[NonNegative] | tuple[NonNegative, ...] | np.ndarray | None = None
     _: KW_ONLY
-    n_resolutions: Annotated[int, Ge(2)] = 20
+    n_resolutions: Annotated[int, Ge(2), Le(10_000)] = 20
 
     def check_parameters(self) -> None:
         super().check_parameters()

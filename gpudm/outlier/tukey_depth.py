@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import islice
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge, Le
 
 from gpudm.backend import Array, Placement, to_host
 from gpudm.core import register
 from gpudm.core.estimator import Findings
-from gpudm.core.parameters import Count
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.outlier.depth import DepthDetector
@@ -126,7 +127,7 @@ class FDC(TukeyDetector):
     .. [1] Johnson, Kwok, Ng. "Fast Computation of 2-Dimensional Depth Contours." KDD 1998.
     """
 
-    n_contours: Count = 5
+    n_contours: Annotated[int, Ge(1), Le(10**6)] = 5
 
     def check_parameters(self) -> None:
         super().check_parameters()

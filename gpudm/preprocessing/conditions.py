@@ -51,7 +51,7 @@ class Condition:
             return self._truth(self._tree, column)
         except InputError:
             raise
-        except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(f"`where` is {self._text!r:.80}, which fails: {error!s:.200}. {_HOW}") from None
 
     def _truth(self, node: ast.expr, column: Callable[[str], Any]) -> Array:
