@@ -18,6 +18,7 @@ from gpudm.kernels.kernel_rows import KernelRows
 from gpudm.kernels.working_set import ALIGNMENT
 
 _LARGEST_BATCH = 1 << 15  # a GPU's grid is no deeper
+_MOST_DUEL_VALUES = 1 << 23
 
 
 class Duels(NamedTuple):
@@ -107,7 +108,9 @@ def duel_sums(
         halves = [factors @ kernel.rows(tile, sources[:, span])[0, ...] for span, factors in parts]
         return finish(join_halves(halves).T)
 
-    rows = tile_rows(place, 8 * (int(sizes.max()) + classes**2), at_least=1024)
+    # Long tiles repay a call for each class, until the duels' values would crowd the memory.
+    at_least = max(1, min(1024, _MOST_DUEL_VALUES // classes**2))
+    rows = tile_rows(place, 8 * (int(sizes.max()) + classes**2), at_least)
     return join([tile_values(targets[:, a:b]) for a, b in spans(queries.shape[0], rows)])
 
 

@@ -47,6 +47,23 @@ def test_any_k(kernel_engine, n, k):
     check(kernel_engine, make_table("plain64", n, 7), k)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_long_lists_on_hard_tables(kind):
+    check(Engine(HOST, "cpu"), make_table(kind, 900, 7), 150)
+
+
+@pytest.mark.parametrize("p", [2, 1])
+def test_long_lists_among_more_ties_than_a_buffer_holds(p):
+    rng = np.random.default_rng(0)
+    corners = rng.integers(2, size=(9000, 2)) * np.array([1.0, 1e-6])
+    check(Engine(HOST, "cpu"), corners, 70, p, queries=corners[:40])
+
+
+def test_long_lists_for_queries_so_far_apart_that_the_log_fills():
+    references = make_table("plain64", 40_000, 3)
+    check(Engine(HOST, "cpu"), references, 300, queries=references[:33] * 1.5)
+
+
 @pytest.mark.parametrize("kind", ["ties", "offset", "far_groups64"])
 @pytest.mark.parametrize("p", [1, np.inf])
 def test_manhattan_and_chebyshev(kernel_engine, kind, p):

@@ -10,8 +10,8 @@ from gpudm.backend.ops import gather
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
 
-# The tuned bodies spend O(k) on each insertion. Past this k, the portable body's selection wins.
-MOST_TUNED_NEIGHBORS = {"cpu": 1024, "gpu": 256}
+# Past this k, the Numba body's scratch space or the Triton body's insertions grow too large.
+MOST_TUNED_NEIGHBORS = {"cpu": 16_384, "gpu": 256}
 # Queries this many spreads away could overflow a screen that was scaled for the references.
 _FARTHEST_QUERY = 2.0**12
 

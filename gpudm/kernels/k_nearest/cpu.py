@@ -16,6 +16,7 @@ from gpudm.kernels import simd
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels.k_nearest.long_lists import search_into
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
@@ -31,6 +32,7 @@ from gpudm.kernels.panels import exact_distance, read_only, root, vectors
 from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
 
 _LOG_LENGTH = 2048
+_MOST_BY_INSERTION = 64
 
 
 class _Scratch(NamedTuple):
@@ -159,5 +161,8 @@ def k_nearest(
         scratch = _Scratch(walk, vectors(k + 1, prepared.dtype), np.empty(lists), np.empty(lists, np.int64))
         _search(tables, rows, *inputs, scratch, found)
 
-    map_panels(search, prepared, _LOG_LENGTH)
+    if k > _MOST_BY_INSERTION:
+        search_into(found, tables, inputs, prepared)
+    else:
+        map_panels(search, prepared, _LOG_LENGTH)
     return found

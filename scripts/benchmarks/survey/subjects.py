@@ -17,7 +17,19 @@ from gpudm.preprocessing import integrate
 ENTRIES = {entry["name"]: entry for entry in entries()}
 # Their time or memory grows with the square of the rows, or they are another library's slow fits.
 _ON_FEWER_ROWS = {
-    *("chameleon", "diana", "isodepth", "kmedoids", "loci", "optics", "pam", "rock", "svm"),
+    *(
+        "chameleon",
+        "clarans",
+        "cure",
+        "diana",
+        "isodepth",
+        "kmedoids",
+        "loci",
+        "optics",
+        "pam",
+        "rock",
+        "svm",
+    ),
     *("adaboost", "gradient_boosting", "stability"),
 }
 _TWO = {"columns": [0, 1]}
