@@ -193,11 +193,10 @@ def _search(
                         if filled[lane] == distances.shape[1]:
                             _keep_nearest(lists, np.int64(lane), k)
             length, due = np.int64(0), keep
-        for lane in range(len(rows)):
-            _keep_nearest(lists, lane, k)
+        for query, row in enumerate(rows):
+            _keep_nearest(lists, query, k)
             for rank in range(k):
-                found[0][rows[lane], rank] = distances[lane, rank]
-                found[1][rows[lane], rank] = indices[lane, rank]
+                found[0][row, rank], found[1][row, rank] = distances[query, rank], indices[query, rank]
 
 
 def search_into(
