@@ -184,7 +184,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
         values.setdefault("models", list(task.default_models))
     for key, example in REQUIRED.items():
         with document.checking():
-            if values.get(key) in (None, [], ()) and not _is_misspelt(key, document):
+            if not listed(values.get(key, [])) and not _is_misspelt(key, document):
                 raise InputError(f"`{key}` is missing or empty. Add a line like `{example}`.")
     sources = {
         path: _source(document, path, given, task) for path, given in listed(values.get("data", []), "data")

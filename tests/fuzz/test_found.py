@@ -58,6 +58,7 @@ def test_a_setting_is_refused(setting, words):
         ({"data": samples.frame()}, "DataFrame. Save the table"),
         ({"models": np.array(["kmeans", "gmm"])}, "ndarray. Give plain values"),
         ({"models": (name for name in ["kmeans"])}, "cannot be copied"),
+        ({"models": np.int8(2)}, "Write each item"),
         ({"models": ()}, "missing or empty"),
         ({"models": [{"kmeans": {"tol": CYCLE}}]}, "50 levels"),
         ({"seed": range(10**30)}, "countless trials"),
