@@ -1,6 +1,7 @@
 """Fitted objects as JSON and plain arrays. Loading fills in attributes; it imports and calls nothing."""
 
 import hashlib
+import json
 import math
 import re
 import sys
@@ -31,6 +32,16 @@ def _digest(array: Array) -> str:
     digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
     digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:32]
+
+
+def sealed(document: dict[str, Any]) -> dict[str, Any]:
+    """With a hash of its other keys, so that a changed digit is noticed."""
+    others = {key: value for key, value in document.items() if key != "sha256"}
+    return others | {"sha256": hashlib.sha256(json.dumps(others, default=str).encode()).hexdigest()}
+
+
+def is_intact(document: Any) -> bool:
+    return isinstance(document, dict) and document.get("sha256") == sealed(document)["sha256"]
 
 
 class Packer:
@@ -173,7 +184,7 @@ def _read_array(folder: Path, name: str) -> Array:
         array = np.load(folder / name, mmap_mode="r" if is_large else None, allow_pickle=False)
         if isinstance(array, np.ndarray) and name.startswith(_digest(array)):
             return np.asarray(array)
-    except (OSError, ValueError, EOFError, MemoryError):
+    except Exception:  # a damaged header fails in many ways
         pass
     raise InputError(
         f"{folder / name} is missing or damaged. Copy the whole run folder again, or "

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import gpudm
 from gpudm.backend import HOST, Placement
 from gpudm.core.files import replacing
-from gpudm.core.saving import Packer, unpack
+from gpudm.core.saving import Packer, is_intact, sealed, unpack
 from gpudm.data import READING_KEYS, Dataset, Layout, Source
 from gpudm.errors import InputError
 from gpudm.experiment import catalogue
@@ -50,8 +50,8 @@ def is_saved(run: Path, trial_id: str) -> bool:
     """Whether the model's files are there. Only loading checks the arrays' content."""
     try:
         text = model_path(run, trial_id).read_text(encoding="utf-8")
-        is_model = "model" in json.loads(text)
-    except (OSError, ValueError, TypeError):
+        is_model = is_intact(json.loads(text))
+    except (OSError, ValueError, RecursionError):
         return False
     return is_model and all(path.exists() for path in array_paths(run, text))
 
@@ -98,7 +98,7 @@ class ModelStore:
         path = model_path(self._run, trial_id)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
-            file.write(json.dumps(document, allow_nan=False, separators=(",", ":")).encode() + b"\n")
+            file.write(json.dumps(sealed(document), allow_nan=False, separators=(",", ":")).encode() + b"\n")
 
 
 def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
@@ -109,6 +109,8 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
             raise InputError(
                 f"{path} was saved by gpudm {document['gpudm']!s:.40}, in a newer format. Upgrade gpudm."
             )
+        if not is_intact(document):
+            raise ValueError("it has changed since it was saved")
         preparation, model = unpack([document[key] for key in ("preparation", "model")], run / _ARRAYS, place)
         methods = [method.estimator for method in catalogue.methods_for(document["task"]).values()]
         if type(model) not in methods or not isinstance(preparation, Preparation):

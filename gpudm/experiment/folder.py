@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from gpudm.backend import Array
 from gpudm.core.files import DRAFTS, replacing
+from gpudm.core.saving import is_intact, sealed
 from gpudm.errors import InputError
 from gpudm.experiment.apply_store import UNFINISHED, ModelStore, array_paths, is_saved, model_path
 from gpudm.experiment.config import Config
@@ -146,7 +147,7 @@ class RunFolder:
             | {key: earlier[key] | trial.record[key] for key in both}
             | {"cached": False},
         }
-        self._write(self._record_path(trial), _as_json(stored))
+        self._write(self._record_path(trial), _as_json(sealed(stored)))
 
     def keep_answers(self, trial: Trial, outputs: dict[str, Array], model: Any) -> None:
         """Each row's answers and the model's findings, from which a later run can write its tables."""
@@ -218,7 +219,7 @@ class RunFolder:
         """A record that is absent or damaged counts as none, and the trial runs again."""
         try:
             stored = json.loads(self._record_path(trial).read_bytes())
-            if stored["trial"]["id"] == trial.id and stored["trial"].keys() >= {"metrics", "warnings"}:
+            if is_intact(stored) and stored["trial"]["id"] == trial.id:
                 return stored["trial"], dict(stored["measured"]), list(map(str, stored["files"]))
         except (OSError, ValueError, LookupError, TypeError):
             pass

@@ -34,7 +34,7 @@ def _as_npy(array: Array) -> Content:
 def read_output(place: Path, name: str) -> Array | None:
     try:
         array = np.load(place / f"{name}.npy", mmap_mode="r" if is_spilling() else None, allow_pickle=False)
-    except (OSError, ValueError, EOFError):
+    except Exception:  # a damaged header fails in many ways
         return None
     array = np.asarray(array)
     return map_tiles(lambda tile: tile.astype(np.int64), array) if array.dtype.kind == "i" else array

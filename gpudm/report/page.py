@@ -27,6 +27,8 @@ class Drawing(NamedTuple):
 
 def write_report(folder: str | PathLike[str]) -> Path:
     """Write a run folder's report.html again, from that folder alone, and return its path."""
+    from jinja2 import TemplateError
+
     folder = Path(folder)
     if not (folder / METRICS).is_file():
         raise InputError(f"{folder} has no {METRICS}. Name a folder that `gpudm run` wrote.")
@@ -36,6 +38,8 @@ def write_report(folder: str | PathLike[str]) -> Path:
             write_page(folder, files)
     except OSError as error:
         raise InputError(f"The report cannot be written to {folder}: {error.strerror}.") from None
+    except (TemplateError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"The results in {folder} are damaged ({error!s:.200}). Repeat the run.") from None
     for note in files.notes:
         warnings.warn(note, GpudmWarning, stacklevel=2)
     return folder / PAGE

@@ -5,7 +5,7 @@ pytest.importorskip("resource")
 from tests.fuzz.capped import faults
 from tests.fuzz.targets import TARGETS
 
-SEEDS = {"method_parameters": 6, "metric_parameters": 3, "run_folder": 0}
+SEEDS = {"method_parameters": 6, "metric_parameters": 3, "run_folder": 12}
 
 
 def test_every_case_ends_in_a_result_or_a_refusal():

@@ -10,6 +10,7 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from gpudm.core.saving import sealed
 from gpudm.data import Source, load
 from gpudm.errors import InputError
 from gpudm.experiment.apply import apply
@@ -166,7 +167,8 @@ def test_a_full_disk_leaves_the_earlier_answers(folder, monkeypatch):
     ("change", "words"),
     [
         (lambda saved: json.dumps(saved | {"format": 99}), "newer format"),
-        (lambda saved: json.dumps(saved | {"model": 1}), "no model of its task"),
+        (lambda saved: json.dumps(sealed(saved | {"model": 1})), "no model of its task"),
+        (lambda saved: json.dumps(saved).replace('"threshold_": ', '"threshold_": 1'), "has changed"),
         (lambda saved: json.dumps(saved)[:-50], "not a whole gpudm model"),
         (lambda saved: "[" * 100_000, "not a whole gpudm model"),
     ],
