@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from gpudm.errors import InputError
 
 if not (find_spec("distributed") and find_spec("cryptography")):
-    raise InputError("Workers and schedulers need Dask. Install it with: pip install 'gpudm[dask]'")
+    raise InputError("Workers and schedulers need Dask. In gpudm's folder, run: pip install '.[dask]'")

@@ -7,6 +7,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 
 from benchmarks import harness
 from benchmarks.survey.measuring import Record, from_command_line, from_python
@@ -51,6 +52,7 @@ parser.add_argument("--no-runs", action="store_true", help="leave out `gpudm run
 arguments = parser.parse_args()
 shapes = [shape for shape in SHAPES if re.search(arguments.shapes, shape)]
 results: list[Record] = []
+import_module("gpudm.kernels.jit")  # once, instead of in every child
 for entry in filter(re.compile(arguments.pattern).search, ENTRIES):
     print(entry, file=sys.stderr, flush=True)
     for result in list(from_python(entry, shapes, not arguments.no_peers)):

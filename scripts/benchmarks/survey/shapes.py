@@ -80,7 +80,7 @@ class Sample:
 
     @cached_property
     def is_rare(self) -> np.ndarray:
-        return (self.group == 0).astype(np.int64)
+        return (self.group < 2).astype(np.int64)
 
     def _with_errors(self, classes: np.ndarray, share: float) -> np.ndarray:
         rng = np.random.default_rng(int(100 * share))

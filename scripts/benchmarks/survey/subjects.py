@@ -30,7 +30,7 @@ _ON_FEWER_ROWS = {
         "rock",
         "svm",
     ),
-    *("adaboost", "gradient_boosting", "stability"),
+    *("adaboost", "bagging", "gradient_boosting", "stability"),
 }
 _TWO = {"columns": [0, 1]}
 _NEEDED: dict[str, dict[str, Any]] = {
