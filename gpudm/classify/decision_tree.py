@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpudm.backend import Array
 from gpudm.classify.base import ClassWeight
+from gpudm.classify.error_pruning import pruned_by_error
 from gpudm.classify.tree_arrays import LEAF, MULTIWAY, Trees
 from gpudm.classify.tree_model import BinaryTreeModel, TreeModel
-from gpudm.classify.tree_pruning import pruned_by_cost, pruned_by_error
+from gpudm.classify.tree_pruning import pruned_by_cost
 from gpudm.classify.tree_reading import MOST_RULES, node_table, rule_table
 from gpudm.core import Findings, register
 from gpudm.core.columns import Column

@@ -3,13 +3,6 @@
 from gpudm.backend import Array, namespace
 
 
-def sigmoid(scores: Array) -> Array:
-    """1 / (1 + exp(-scores)), accurate in both tails."""
-    xp = namespace(scores)
-    small = xp.exp(-xp.abs(scores))
-    return xp.where(scores >= 0, 1.0, small) / (1 + small)
-
-
 def softmax(scores: Array) -> Array:
     """Each row of (n, n_classes) scores as probabilities."""
     xp = namespace(scores)

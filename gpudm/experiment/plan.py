@@ -18,8 +18,9 @@ from gpudm.core.sharing import Need
 from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.errors import InputError
 from gpudm.experiment.choices import Choice
+from gpudm.experiment.classes import Classes
 from gpudm.experiment.config import Config
-from gpudm.experiment.folds import Classes, Folds
+from gpudm.experiment.folds import Folds
 from gpudm.experiment.streaming import check_measure, memory_of, state_per_row
 from gpudm.experiment.tables import (
     Table,

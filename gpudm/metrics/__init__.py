@@ -17,14 +17,8 @@ from gpudm.metrics.impurity import entropy, gain_ratio, gini, gini_split, inform
 from gpudm.metrics.likelihood import aic, bic
 from gpudm.metrics.ranking import average_precision, pr_curve, roc_auc, roc_curve
 from gpudm.metrics.resampling import stability
-from gpudm.metrics.separation import (
-    davies_bouldin,
-    sampled_silhouette,
-    silhouette,
-    silhouette_samples,
-    silhouettes,
-    sse,
-)
+from gpudm.metrics.scatter import davies_bouldin, sse
+from gpudm.metrics.separation import sampled_silhouette, silhouette, silhouette_samples, silhouettes
 from gpudm.metrics.splits import bootstrap, cross_validation, holdout, leave_one_out
 
 __all__ = [

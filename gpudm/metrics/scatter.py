@@ -1,17 +1,22 @@
-"""Each cluster's mean and its rows' distances from it, in two passes over blocks of rows."""
+"""Scores from each cluster's mean and its rows' distances from it, in two passes over blocks of rows."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.backend.ops import gather
+from gpudm.backend.memory import map_tiles
+from gpudm.backend.ops import arange, gather
+from gpudm.core import register_metric
 from gpudm.core.inputs import as_rows
 from gpudm.core.labels import NOISE, encode
 from gpudm.core.rows import Rows, part_of
+from gpudm.errors import UndefinedMetricError
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import squares_to_own_centre
+from gpudm.kernels.pairwise import direct_distances
 from gpudm.metrics.clustered import check_count
 from gpudm.proximity import Distance
 
@@ -53,3 +58,40 @@ def _sums(column: Array, members: Array, k: int) -> Array:
     frame = Frame.of(column).for_sums()
     sums = grouped_sums(column, members, k, frame)
     return sums[:, 0] + float(frame.origin[0]) * sums[:, WEIGHT]
+
+
+@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
+def davies_bouldin(X: Any, labels: Any) -> float:
+    """The mean, over clusters, of the worst ratio of two clusters' spreads to the gap between them.
+
+    Lower is better. Noise is left out.
+
+    References
+    ----------
+    .. [1] Davies, Bouldin. "A Cluster Separation Measure." IEEE Transactions on Pattern Analysis and
+       Machine Intelligence, 1979.
+    """
+    rows = as_rows(X)
+    xp = rows.place.xp
+    with rows.place.activate():
+        centres, spreads, _, _ = scatter_of(rows, labels, at_least=2)
+        k = centres.shape[0]
+
+        def worst_ratios(own: Array) -> Array:
+            gaps = xp.where(
+                own[:, None] == arange(k, own), math.inf, direct_distances(gather(centres, own), centres, 2)
+            )
+            if bool(xp.any(gaps == 0)):
+                raise UndefinedMetricError("Two clusters have the same centre, so their ratio is infinite.")
+            return xp.max((gather(spreads, own)[:, None] + spreads) / gaps, axis=1)
+
+        return float(xp.mean(map_tiles(worst_ratios, arange(k, centres), bytes_per_row=8 * k)))
+
+
+@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
+def sse(X: Any, labels: Any) -> float:
+    """The summed squared distance from rows to their cluster's mean. Lower is better. Noise is left out."""
+    rows = as_rows(X)
+    with rows.place.activate():
+        _, _, squares, unit = scatter_of(rows, labels, at_least=1)
+        return float(rows.place.xp.sum(squares)) * unit * unit

@@ -1,4 +1,4 @@
-"""How well separated a clustering is, from the rows alone. Noise (-1) is no cluster."""
+"""The silhouette: how much nearer each row is to its own cluster than to the next."""
 
 import itertools
 import math
@@ -18,7 +18,6 @@ from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import ArrayRows, Rows, join
 from gpudm.core.streaming import MappedRows, StreamedRows
-from gpudm.errors import UndefinedMetricError
 from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
 from gpudm.kernels.pairwise import direct_distances
@@ -33,7 +32,6 @@ from gpudm.metrics.clustered import (
     without_noise,
 )
 from gpudm.metrics.refinement import refinements
-from gpudm.metrics.scatter import scatter_of
 from gpudm.proximity import Distance, DistanceName, MetricName, Space
 
 STREAMED_DISTANCES = ("euclidean", "manhattan", "chebyshev", "minkowski")
@@ -280,40 +278,3 @@ def silhouette(
 def sampled_silhouette(X: Any, labels: Any, *, sample_size: Count = 20_000) -> float:
     """An estimate of `silhouette`, from the same random rows for every labelling."""
     return silhouette(X, labels, sample_size=sample_size, random_state=0)
-
-
-@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
-def davies_bouldin(X: Any, labels: Any) -> float:
-    """The mean, over clusters, of the worst ratio of two clusters' spreads to the gap between them.
-
-    Lower is better. Noise is left out.
-
-    References
-    ----------
-    .. [1] Davies, Bouldin. "A Cluster Separation Measure." IEEE Transactions on Pattern Analysis and
-       Machine Intelligence, 1979.
-    """
-    rows = as_rows(X)
-    xp = rows.place.xp
-    with rows.place.activate():
-        centres, spreads, _, _ = scatter_of(rows, labels, at_least=2)
-        k = centres.shape[0]
-
-        def worst_ratios(own: Array) -> Array:
-            gaps = xp.where(
-                own[:, None] == arange(k, own), math.inf, direct_distances(gather(centres, own), centres, 2)
-            )
-            if bool(xp.any(gaps == 0)):
-                raise UndefinedMetricError("Two clusters have the same centre, so their ratio is infinite.")
-            return xp.max((gather(spreads, own)[:, None] + spreads) / gaps, axis=1)
-
-        return float(xp.mean(map_tiles(worst_ratios, arange(k, centres), bytes_per_row=8 * k)))
-
-
-@register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
-def sse(X: Any, labels: Any) -> float:
-    """The summed squared distance from rows to their cluster's mean. Lower is better. Noise is left out."""
-    rows = as_rows(X)
-    with rows.place.activate():
-        _, _, squares, unit = scatter_of(rows, labels, at_least=1)
-        return float(rows.place.xp.sum(squares)) * unit * unit

@@ -7,7 +7,7 @@ from gpudm.plots import describing
 
 # The functions of each module. No module shares a name with a function, which it would hide once imported.
 _EXPORTS: dict[str, tuple[str, ...]] = {
-    "canvas": ("to_png", "to_svg"),
+    "output": ("to_svg",),
     "contours": ("depth_contours",),
     "reachability": ("reachability_plot",),
     "merge_tree": ("dendrogram",),

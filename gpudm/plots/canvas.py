@@ -5,7 +5,6 @@ matplotlib loads with the first figure, so that a module which draws is still qu
 
 from __future__ import annotations
 
-import io
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -120,21 +119,3 @@ def legend(
         box.set_title(label(heading))
         box.get_title().set(fontsize=FONT_SIZE, color=INK)
     return box
-
-
-def to_png(figure: Figure, dpi: int = 110) -> bytes:
-    """The figure as a PNG file's bytes. Letters that no installed font has become boxes, with a warning."""
-    out = io.BytesIO()
-    figure.savefig(out, format="png", dpi=dpi, metadata={"Software": None})
-    return out.getvalue()
-
-
-def to_svg(figure: Figure, dpi: int = 110) -> str:
-    """The figure as an <svg> element for an HTML page. The same figure gives the same bytes.
-
-    Text stays text, escaped, so the browser's fonts draw any script. Crowds of marks become embedded
-    pictures at `dpi`, which bounds the size.
-    """
-    from gpudm.plots.output import inline_svg
-
-    return inline_svg(figure, dpi)

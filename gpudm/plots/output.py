@@ -35,7 +35,7 @@ class Canvas(Figure):
         super().draw(renderer)
 
     def _repr_html_(self) -> str:
-        return inline_svg(self)
+        return to_svg(self)
 
 
 @cache
@@ -44,7 +44,12 @@ def _installed_wide_fonts() -> list[str]:
     return [name for name in _WIDE_FONTS if name in installed]
 
 
-def inline_svg(figure: Figure, dpi: int = 110) -> str:
+def to_svg(figure: Figure, dpi: int = 110) -> str:
+    """The figure as an <svg> element for an HTML page. The same figure gives the same bytes.
+
+    Text stays text, escaped, so the browser's fonts draw any script. Crowds of marks become embedded
+    pictures at `dpi`, which bounds the size.
+    """
     out = io.StringIO()
     with _SVG_SETTINGS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")

@@ -8,8 +8,8 @@ from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, MinLen
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from gpudm.backend import Array, Placement, namespace, placement_of
 from gpudm.backend.memory import map_on, map_rows
@@ -153,13 +153,8 @@ class Step(TransformerMixin, Estimator, ABC):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
-        given = dict(
-            zip(
-                (one.name for one in self.columns_),
-                _check_feature_names_in(self, input_features),
-                strict=True,
-            )
-        )
+        names_in = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        given = dict(zip((one.name for one in self.columns_), names_in, strict=True))
         return np.array([given.get(column.name, column.name) for column in self.columns_out()], dtype=object)
 
     def _order(self) -> list[int]:

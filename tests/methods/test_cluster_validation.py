@@ -24,7 +24,8 @@ from gpudm.metrics.agreement import (
 )
 from gpudm.metrics.dunn_index import dunn
 from gpudm.metrics.resampling import stability
-from gpudm.metrics.separation import silhouette, silhouette_samples, sse
+from gpudm.metrics.scatter import sse
+from gpudm.metrics.separation import silhouette, silhouette_samples
 from tests.support import oracles
 from tests.support.reference import expected, read_clusters
 from tests.support.tables import make_table

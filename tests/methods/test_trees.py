@@ -6,11 +6,11 @@ from sklearn import ensemble, tree
 
 from gpudm.backend.threads import use_threads
 from gpudm.classify.decision_tree import C45Classifier, DecisionTreeClassifier, ID3Classifier
+from gpudm.classify.error_pruning import error_estimate
 from gpudm.classify.random_forest import RandomForestClassifier
 from gpudm.classify.tree_arrays import LEAF, MISSING_LEVEL, MULTIWAY, SUBSET, THRESHOLD, joined, single_tree
 from gpudm.classify.tree_loops import nursery, ranks
 from gpudm.classify.tree_loops.walk import summed_values
-from gpudm.classify.tree_pruning import error_estimate
 from gpudm.core.columns import Column
 from gpudm.errors import GpudmWarning, InputError
 from tests.support import tree_oracles as oracles

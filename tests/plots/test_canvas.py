@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from gpudm.plots import canvas
+from gpudm.plots import canvas, to_svg
 
 AWKWARD = ["$5 to $10", r"$\frac{", r"a\$b", "_hidden", "价格 (元)", "<script>&\"'", "1.23456"]
 
@@ -20,7 +20,7 @@ def test_users_text_reaches_the_page_as_typed():
     axes.set_yticks(range(len(AWKWARD)), [canvas.label(text) for text in AWKWARD])
     canvas.legend(axes, canvas.swatches(canvas.PALETTE[: len(AWKWARD)]), AWKWARD, "$a$")
     canvas.title(axes, "bell\x07 and\nbreak")
-    svg = canvas.to_svg(figure)
+    svg = to_svg(figure)
     shown = texts(svg)
     assert all(shown.count(text) == 2 for text in AWKWARD)
     assert {"$a$", "bell and break"} <= set(shown)
@@ -38,7 +38,7 @@ def test_svg_is_small_repeatable_and_leaves_settings_alone():
     def draw():
         figure, axes = canvas.new_figure()
         axes.scatter(*np.random.default_rng(0).normal(size=(2, 20_000)), s=2)
-        return canvas.to_svg(figure)
+        return to_svg(figure)
 
     before = matplotlib.rcParams["svg.fonttype"]
     svg = draw()
