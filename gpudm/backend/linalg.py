@@ -32,18 +32,17 @@ def _host_cholesky(matrices: Array) -> Array:
     return np.stack([_host_cholesky(matrix) for matrix in matrices])
 
 
-def solve_triangular(lower: Array, right: Array, transposed: bool = False) -> Array:
-    """X with lower @ X = right, or lower.mT @ X = right. Shapes: (..., d, d), (..., d, m)."""
+def solve_triangular(lower: Array, right: Array) -> Array:
+    """X with lower @ X = right. Shapes: (..., d, d), (..., d, m)."""
     place = placement_of(lower)
     if place.backend == "torch":
-        solve = import_module("torch").linalg.solve_triangular
-        return solve(lower.mT if transposed else lower, right, upper=transposed)
+        return import_module("torch").linalg.solve_triangular(lower, right, upper=False)
     if place.backend == "strict":
-        return place.put(solve_triangular(to_host(lower), to_host(right), transposed))
+        return place.put(solve_triangular(to_host(lower), to_host(right)))
     if lower.ndim > 2 and place.backend == "numpy":
-        return np.stack([solve_triangular(*pair, transposed) for pair in zip(lower, right, strict=True)])
+        return np.stack([solve_triangular(*pair) for pair in zip(lower, right, strict=True)])
     library = import_module("scipy.linalg" if place.backend == "numpy" else "cupyx.scipy.linalg")
-    return library.solve_triangular(lower, right, trans=int(transposed), lower=True, check_finite=False)
+    return library.solve_triangular(lower, right, lower=True, check_finite=False)
 
 
 def invert_lower(lower: Array) -> Array:
@@ -54,8 +53,3 @@ def invert_lower(lower: Array) -> Array:
         return np.stack([invert(matrix.T, lower=False)[0].T for matrix in lower])
     identity = place.xp.eye(lower.shape[1], dtype=lower.dtype, device=lower.device)
     return solve_triangular(lower, contiguous(place.xp.broadcast_to(identity, lower.shape)))
-
-
-def cholesky_solve(lower: Array, right: Array) -> Array:
-    """X with lower @ lower.mT @ X = right."""
-    return solve_triangular(lower, solve_triangular(lower, right), transposed=True)

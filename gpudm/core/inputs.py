@@ -28,6 +28,8 @@ def as_table(X: Any, place: Placement | None = None) -> Array:
         X = X.toarray()
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
+    if hasattr(X, "iloc") and X.ndim == 2 and all(map(_is_plain_number, X.dtypes.to_numpy())):
+        X = X.to_numpy()  # scikit-learn takes a millisecond to find as much
     source = placement_of(X)
     if source != HOST and (X.ndim != 2 or 0 in X.shape or source.xp.isdtype(X.dtype, "complex floating")):
         X, source = to_host(X), HOST  # for scikit-learn's refusal
@@ -36,6 +38,10 @@ def as_table(X: Any, place: Placement | None = None) -> Array:
     if X.dtype != source.xp.float32:
         X = as_float64(X)
     return contiguous((place or source).put(X))
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
 def as_rows(X: Any, place: Placement | None = None) -> Rows:

@@ -16,6 +16,8 @@ from gpudm.preprocessing.groups import without_gaps
 
 BinCount = Annotated[int, Ge(2), Le(1_000_000)]
 
+_MOST_COMPARED_EDGES = 24  # so few are compared in less time than a search's wrong guesses take
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BinStep(Step, ABC):
@@ -79,5 +81,8 @@ class BinStep(Step, ABC):
 
     def _bins_of(self, cells: Array, column: int) -> Array:
         """A gap gets any bin."""
-        inner = beside(self.bin_edges_[column][1:-1], cells)
-        return namespace(cells).searchsorted(inner, contiguous(as_float64(cells)), side="right")
+        xp, inner = namespace(cells), beside(self.bin_edges_[column][1:-1], cells)
+        cells = contiguous(as_float64(cells))
+        if inner.shape[0] > _MOST_COMPARED_EDGES:
+            return xp.searchsorted(inner, cells, side="right")
+        return xp.astype(xp.sum(xp.astype(inner[:, None] <= cells, xp.int8), axis=0, dtype=xp.int8), xp.int64)

@@ -66,6 +66,7 @@ class Projection(InvertibleStep, ABC):
             # BLAS threads left spinning would starve the pool in the transform that follows.
             with single_threaded_blas() if d <= _MOST_ON_ONE_THREAD else nullcontext():
                 values, vectors = _axes(products + n * shift[:, None] * shift)
+                vectors = vectors[: self._count(to_host(values)), :]
                 squares, total = xp.sum((vectors @ products) * vectors, axis=1), xp.linalg.trace(products)
         else:
             table = (as_float64(rows.whole()) - self.mean_) / unit

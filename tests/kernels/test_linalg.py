@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpudm.backend import to_host
-from gpudm.backend.linalg import cholesky, cholesky_solve, invert_lower
+from gpudm.backend.linalg import cholesky, invert_lower, solve_triangular
 
 
 def positive_definite(*stack):
@@ -16,7 +16,8 @@ def test_factors_solve_the_system(engine, stack):
     matrices, right = positive_definite(*stack), np.random.default_rng(1).normal(size=(*stack, 5, 2))
     factors = cholesky(engine.put(matrices))
     assert_allclose(to_host(factors), np.linalg.cholesky(matrices), atol=1e-12)
-    assert_allclose(to_host(cholesky_solve(factors, engine.put(right))), np.linalg.solve(matrices, right))
+    solved = to_host(solve_triangular(factors, engine.put(right)))
+    assert_allclose(solved, np.linalg.solve(np.linalg.cholesky(matrices), right))
 
 
 def test_inverses_of_factors(engine):

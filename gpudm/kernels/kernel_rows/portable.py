@@ -21,14 +21,19 @@ def _squares(sources: Array, targets: Array, tolerance: float) -> Array:
     largest = float(xp.maximum(xp.max(left_norms), xp.max(right_norms)))
     if 4 * largest * rounding.dot_error(sources.shape[1], rounding.FLOAT64) > tolerance:
         return direct_distances(sources, targets, 2) ** 2
-    return (-2 * left) @ right.T + left_norms[:, None] + right_norms[None, :]
+    squares = (-2 * left) @ right.T
+    squares += left_norms[:, None]
+    squares += right_norms[None, :]
+    return squares
 
 
 def _values(function: KernelFunction, sources: Array, targets: Array) -> Array:
     xp = namespace(sources)
     sources, targets = as_float64(sources), as_float64(targets)
     if function.name == "rbf":
-        return xp.exp(-function.gamma * _squares(sources, targets, TOLERANCE[8] / function.gamma))
+        powers = _squares(sources, targets, TOLERANCE[8] / function.gamma)
+        powers *= -function.gamma
+        return xp.exp(powers)
     base = function.gamma * sources @ targets.T + function.coef0
     return math.prod([base] * function.degree, start=xp.ones_like(base))  # far quicker than a power
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gpudm.backend import Array, namespace, placement_of
 from gpudm.backend.memory import map_tiles, tile_rows
-from gpudm.backend.ops import arange, as_float64
+from gpudm.backend.ops import arange, as_float64, contiguous
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels.linear_loss import Loss, Planes, Units
 
@@ -159,16 +159,19 @@ def linear_hessian(
 
 def softmax_hessian(block: Array, planes: Planes, weights: Array | None, units: Units) -> Array:
     place, (k, width) = placement_of(block), planes.coefficients.shape
-    xp = place.xp
+    xp, coefficients = place.xp, place.put(planes.coefficients)
+    origin, scale = (place.put(part)[:, None] for part in (planes.origin, units.scale))
 
     def products(rows: slice) -> Array:
-        """Σ (p ⊗ x)(p ⊗ x)ᵀ."""
-        design = _design(block[rows, :], units)
-        if weights is not None:
-            design = design * xp.sqrt(weights[rows])[:, None]
-        probabilities = _softmax(_scores(_centred(block[rows, :], planes.origin), planes))[0]
-        spread = xp.reshape(probabilities[:, :, None] * design[:, None, :], (-1, k * width))
-        return spread.T @ spread
+        """Σ (p ⊗ x)(p ⊗ x)ᵀ. Rows lie on their side, since array code is slow along short ones."""
+        tile = block[rows, :].toarray() if sparse.issparse(block) else block[rows, :]
+        centred = as_float64(contiguous(tile.T)) - origin
+        scores = coefficients[:, :-1] @ centred + coefficients[:, -1:]
+        odds = xp.exp(scores - xp.max(scores, axis=0))
+        odds *= (1.0 if weights is None else xp.sqrt(weights[rows])) / xp.sum(odds, axis=0)
+        design = xp.concat([centred * scale, xp.ones_like(centred[:1, :])])
+        spread = xp.reshape(odds[:, None, :] * design[None, :, :], (k * width, -1))
+        return spread @ spread.T
 
     # A class's own block is the sum of its blocks with the others. As p - p², it would cancel near p = 1.
     same = place.put(np.eye(k)[:, None, :, None])

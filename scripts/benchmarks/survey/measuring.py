@@ -55,6 +55,8 @@ def _steps(name: str, sample: Sample, with_peers: bool) -> Iterator[Record]:
 
 def _serve(pipe: Connection, name: str, shapes: list[str], with_peers: bool) -> None:
     warnings.simplefilter("ignore")
+    # Until it has freed a large block, the allocator maps each one afresh, which slows whoever runs first.
+    bytearray(30_000_000)
     for shape in shapes:
         try:
             if sample := subjects.sample_for(name, SHAPES[shape]):

@@ -17,20 +17,8 @@ from gpudm.preprocessing import integrate
 ENTRIES = {entry["name"]: entry for entry in entries()}
 # Their time or memory grows with the square of the rows, or they are another library's slow fits.
 _ON_FEWER_ROWS = {
-    *(
-        "chameleon",
-        "clarans",
-        "cure",
-        "diana",
-        "isodepth",
-        "kmedoids",
-        "loci",
-        "optics",
-        "pam",
-        "rock",
-        "svm",
-    ),
-    *("adaboost", "bagging", "gradient_boosting", "stability"),
+    *("chameleon", "clarans", "collective", "cure", "diana", "isodepth", "kmedoids", "loci", "optics"),
+    *("pam", "rock", "stability", "svm", "adaboost", "bagging", "gradient_boosting"),
 }
 _TWO = {"columns": [0, 1]}
 _NEEDED: dict[str, dict[str, Any]] = {
