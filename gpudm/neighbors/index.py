@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from gpudm.backend import HOST, Array, Placement, placement_of
-from gpudm.backend.memory import is_worth_spilling, map_tiles, set_aside
+from gpudm.backend.memory import is_worth_spilling, map_on, map_tiles, set_aside, tile_rows
 from gpudm.backend.ops import arange, as_float64, gather, scatter
+from gpudm.backend.threads import spans
 from gpudm.core.inputs import as_rows
 from gpudm.core.rows import ArrayRows, Rows, part_of
 from gpudm.core.streaming import MappedRows, StreamedRows
@@ -145,16 +146,23 @@ class NeighborIndex:
             distances, rows = closest_first(spread, xp.reshape(rows, flat), k)
             return xp.stack([distances, as_float64(rows)], axis=1)
 
-        # Lists are grouped by how many copies they could need, so that a few busy nodes cost no others time.
-        deepest = xp.clip(xp.max(gather(self.copies, nodes.indices), axis=1), max=k)
-        both = xp.empty((deepest.shape[0], 2, k), dtype=xp.float64, device=deepest.device)
-        shallower = 0
-        while shallower < k:
-            depth = min(max(1, 4 * shallower), k)
-            chosen = xp.nonzero((deepest > shallower) & (deepest <= depth))[0]
-            if chosen.shape[0]:
-                lists = (gather(part, chosen) for part in nodes)
-                tile = partial(expand, depth=depth)
-                both = scatter(both, chosen, map_tiles(tile, *lists, bytes_per_row=8 * k * depth))
-            shallower = depth
-        return Neighbors(both[:, 0, :], xp.astype(both[:, 1, :], xp.int64))
+        def fill(span: tuple[int, int]) -> None:
+            """Lists are grouped by the copies that they could need, so busy nodes cost no others time."""
+            lists = Neighbors(*(part[span[0] : span[1], :] for part in nodes))
+            deepest = xp.clip(xp.max(gather(self.copies, lists.indices), axis=1), max=k)
+            both = xp.empty((deepest.shape[0], 2, k), dtype=xp.float64, device=deepest.device)
+            shallower = 0
+            while shallower < k:
+                depth = min(max(1, 4 * shallower), k)
+                chosen = xp.nonzero((deepest > shallower) & (deepest <= depth))[0]
+                if chosen.shape[0]:
+                    parts, tile = (gather(part, chosen) for part in lists), partial(expand, depth=depth)
+                    both = scatter(both, chosen, map_tiles(tile, *parts, bytes_per_row=8 * k * depth))
+                shallower = depth
+            for side, whole in enumerate(found):
+                whole[span[0] : span[1], :] = xp.astype(both[:, side, :], whole.dtype, copy=False)
+
+        n = nodes.indices.shape[0]
+        found = Neighbors(*(xp.empty((n, k), dtype=part.dtype, device=part.device) for part in nodes))
+        map_on(self.place, fill, spans(n, tile_rows(self.place, 8 * k)))
+        return found

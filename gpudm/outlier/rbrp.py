@@ -99,6 +99,7 @@ def _reach_in_order(points: Array, k: int, p: float) -> Array:
         for step in range(1, min(k + 1, last - first)):
             between = norm(run[step:, :] - run[:-step, :], p)
             norms[step - 1, step:], norms[k + step - 1, :-step] = between, between
-        return to_host(xp.sort(norms, axis=0, stable=False)[k - 1, span[0] - first : span[1] - first])
+        own = norms[:, span[0] - first : span[1] - first]
+        return to_host(xp.sort(own, axis=0, stable=False)[k - 1, :]).copy()  # a view would keep the whole
 
     return np.concatenate(map_on(place, reach, spans(n, tile_rows(place, 8 * (d + 2 * k), at_least=k))))

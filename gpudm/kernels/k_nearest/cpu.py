@@ -1,12 +1,12 @@
 """Nearest neighbours in Numba: a panel of nearby queries walks the tree together.
 
-Each lane keeps its k best screened scores, and from them a *limit* that no true neighbour's score
-can pass. Boxes beyond every limit are skipped, and scores within one are logged. Only logged rows
-still within the final limit are measured in float64, so ties and a loose screen cost time, never
-the answer.
-"""
+From its k best screened scores each lane has a *limit* that no true neighbour's score can pass.
+Boxes beyond every limit are skipped, and scores within one are logged. Only logged rows still within
+the final limit are measured in float64, so ties and a loose screen cost time, never the answer.
 
-from typing import NamedTuple
+Of the arguments `best` and `counts`, one is None, so that only the code for few neighbours or that
+for many is compiled.
+"""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -16,7 +16,8 @@ from gpudm.kernels import simd
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.k_nearest.long_lists import search_into
+from gpudm.kernels.k_nearest.kth_score import drop_beyond, kth_by_counts, kth_by_lists
+from gpudm.kernels.k_nearest.lists import Lists, empty_lists, keep_of_few, keep_of_many
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
@@ -29,72 +30,18 @@ from gpudm.kernels.k_nearest.walk import (
     push_children,
 )
 from gpudm.kernels.panels import exact_distance, read_only, root, vectors
-from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
+from gpudm.kernels.simd import at_most, lanes, load, store
 
 _LOG_LENGTH = 2048
-_MOST_BY_INSERTION = 64
-
-
-class _Scratch(NamedTuple):
-    walk: Walk
-    best: Array  # each lane's least upper bounds, ascending
-    distances: Array  # (lanes, k) verified so far
-    indices: Array
+_FEW = 64
 
 
 @inline
-def _tighten(tree: Tree, scratch: _Scratch, first: int, last: int, keep: int) -> Vec:
-    """Sort log entries into every lane's best list at once; returns the worst that is kept."""
-    width = lanes(scratch.best)
-    for entry in range(first, last):
-        upper = load(scratch.walk.log, entry * width) + load_splat(
-            tree.margins, scratch.walk.logged[np.uint64(entry)]
-        )
-        if at_most(upper, load(scratch.best, (keep - 1) * width)):
-            previous = simd.splat(upper, 0)
-            for rank in range(keep):
-                held = load(scratch.best, rank * width)
-                store(scratch.best, rank * width, maximum(previous, minimum(held, upper)))
-                previous = held
-    return load(scratch.best, (keep - 1) * width)
-
-
-@inline
-def _verify(
-    tables: tuple[Array, Array],
-    rows: Array,
-    own: Array,
-    tree: Tree,
-    p: float | None,
-    limit: Vec,
-    scratch: _Scratch,
-    length: int,
-) -> None:
-    """Measure the logged rows that are within the limit, and sort them into the exact lists."""
-    distances, indices = scratch.distances, scratch.indices
-    last = distances.shape[1] - 1
-    for entry in range(length):
-        wanted = at_most(load(scratch.walk.log, entry * lanes(scratch.walk.log)), limit) & (
-            (1 << len(rows)) - 1
-        )
-        index = tree.rows[scratch.walk.logged[entry]] if wanted else 0
-        while wanted:
-            lane = np.uint64(trailing_zeros(wanted))
-            wanted &= wanted - 1
-            if own.size and own[rows[lane]] == index:
-                continue
-            distance = exact_distance(tables[0], rows[lane], tables[1], index, p)
-            # The spare last column counts the entries, and takes what falls off the end.
-            rank = filled = indices[lane, last]
-            while rank > 0:
-                ahead = np.uint64(rank - 1)
-                held = distances[lane, ahead]
-                if held < distance or (held == distance and indices[lane, ahead] < index):
-                    break
-                distances[lane, np.uint64(rank)], indices[lane, np.uint64(rank)] = held, indices[lane, ahead]
-                rank -= 1
-            distances[lane, np.uint64(rank)], indices[lane, np.uint64(rank)] = distance, index
-            indices[lane, last] = min(filled + 1, last)
+def _keep(lists: Lists, lane: int, k: int, best: Array | None, counts: bool | None) -> None:
+    if best is not None:
+        keep_of_few(lists, lane, k)
+    if counts is not None:
+        keep_of_many(lists, lane, k)
 
 
 @kernel
@@ -106,40 +53,65 @@ def _search(
     tree: Tree,
     p: float | None,
     bounds: Bounds,
-    scratch: _Scratch,
+    longest_log: int,
+    walk: Walk,
+    best: Array | None,
+    counts: bool | None,
+    lists: Lists,
     found: tuple[Array, Array],
 ) -> None:
-    walk = scratch.walk
     d, k, width = tables[0].shape[1], found[0].shape[1], lanes(walk.panel)
-    keep = k + (own.size > 0)
+    keep, (distances, indices, filled, _) = k + (own.size > 0), lists
     for first in range(0, len(order), width):
         rows = order[first : first + width]
-        for lane in range(width):
-            scratch.indices[lane, k] = 0
+        for query in range(width):
+            filled[query] = 0
         slack = begin(tables[0], rows, frame, p, bounds, walk)
-        limit = simd.splat(slack, bounds.no_limit)
-        for rank in range(keep):
-            store(scratch.best, rank * width, limit)
-        depth, length = np.int64(1), np.int64(0)
+        kth = limit = simd.splat(slack, bounds.no_limit)
+        if best is not None:
+            for rank in range(keep):
+                store(best, rank * width, limit)
+        depth, length, due = np.int64(1), np.int64(0), keep
         while depth:
-            depth -= 1
+            depth, before = depth - 1, length
             node = walk.pending[depth]
             if at_most(load(walk.gaps, depth * width), limit):
                 if tree.child[node]:
                     push_children(tree, tree.child[node], d, p, walk, depth)
                     depth += 2
                 else:
-                    before, length = length, log_leaf(tree, node, d, p, limit, walk, length)
-                    if length > before:
-                        kth = _tighten(tree, scratch, before, length, keep)
-                        limit = limit_of(root(kth + bounds.underflow, p), slack, bounds, p)
-            if length >= _LOG_LENGTH or depth == 0:
-                _verify(tables, rows, own, tree, p, limit, scratch, length)
-                length = np.int64(0)
-        for lane in range(len(rows)):
+                    length = log_leaf(tree, node, d, p, limit, walk, length)
+            if best is not None:  # noqa: SIM102 (Numba prunes only a bare test)
+                if length > before:
+                    kth, due = kth_by_lists(tree, walk, best, before, length, keep), length
+                    limit = limit_of(root(kth + bounds.underflow, p), slack, bounds, p)
+            if counts is not None:  # noqa: SIM102
+                if length >= (due if depth else keep):
+                    kth = kth_by_counts(tree, walk, length, keep, kth, 0.2 if depth else 0.05)
+                    limit = limit_of(root(kth + bounds.underflow, p), slack, bounds, p)
+                    length = drop_beyond(limit, walk, length)
+                    due = max(keep, length + length // 2)
+            if due <= longest_log and depth:
+                continue
+            for entry in range(length):
+                wanted = at_most(load(walk.log, entry * width), limit) & ((1 << len(rows)) - 1)
+                index = tree.rows[walk.logged[entry]] if wanted else 0
+                while wanted:
+                    lane = np.uint64(trailing_zeros(wanted))
+                    wanted &= wanted - 1
+                    if own.size == 0 or own[rows[lane]] != index:
+                        at = np.uint64(filled[lane])
+                        distances[lane, at] = exact_distance(tables[0], rows[lane], tables[1], index, p)
+                        indices[lane, at] = index
+                        filled[lane] += 1
+                        if filled[lane] == distances.shape[1]:
+                            _keep(lists, np.int64(lane), k, best, counts)
+            length, due = np.int64(0), keep
+        for query in range(len(rows)):
+            _keep(lists, query, k, best, counts)
             for rank in range(k):
-                found[0][rows[lane], rank] = scratch.distances[lane, rank]
-                found[1][rows[lane], rank] = scratch.indices[lane, rank]
+                found[0][rows[query], rank] = distances[query, rank]
+                found[1][rows[query], rank] = indices[query, rank]
 
 
 def k_nearest(
@@ -147,22 +119,20 @@ def k_nearest(
 ) -> tuple[Array, Array]:
     prepared = prepared_for(queries, references, p, frame, memo)
     tables = read_only(queries), read_only(references)
+    longest_log = _LOG_LENGTH if k <= _FEW else _LOG_LENGTH + 12 * k
     inputs = (
         read_only(np.empty(0, np.int64) if own is None else own),
         prepared.shift,
         prepared.tree,
         None if p == 2 else float(p),
         prepared.bounds,
+        longest_log,
     )
     found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
     def search(rows: Array, walk: Walk) -> None:
-        lists = (len(walk.rows), k + 1)
-        scratch = _Scratch(walk, vectors(k + 1, prepared.dtype), np.empty(lists), np.empty(lists, np.int64))
-        _search(tables, rows, *inputs, scratch, found)
+        way = (vectors(k + 1, prepared.dtype), None) if k <= _FEW else (None, True)
+        _search(tables, rows, *inputs, walk, *way, empty_lists(len(walk.rows), k), found)
 
-    if k > _MOST_BY_INSERTION:
-        search_into(found, tables, inputs, prepared)
-    else:
-        map_panels(search, prepared, _LOG_LENGTH)
+    map_panels(search, prepared, longest_log)
     return found

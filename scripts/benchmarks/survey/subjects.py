@@ -23,7 +23,7 @@ _ON_FEWER_ROWS = {
 _TWO = {"columns": [0, 1]}
 _NEEDED: dict[str, dict[str, Any]] = {
     "cluster_denoise": {"clusterer": {"kmeans": {"n_clusters": 20}}},
-    "concept_hierarchy": {"mapping": {"low": [None, 0], "high": [0, None]}},
+    "concept_hierarchy": {"mapping": {"low": [None, 0], "high": [0, None]}, "columns": [0, 1]},
     "contextual": {"context": 0},
     "discretize": {"strategy": "quantile"},
     "gmm": {"n_components": 8, "max_iter": 10, "tol": 0},
