@@ -7,7 +7,7 @@ from gpudm.backend.memory import memory_limit
 from gpudm.errors import InputError
 from gpudm.kernels import dispatch
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.k_nearest import NearestIndex, portable, walk
+from gpudm.kernels.k_nearest import NearestIndex, cpu, portable, walk
 from tests.support import oracles
 from tests.support.engines import Engine
 from tests.support.tables import KINDS, WIDTHS, make_table
@@ -19,7 +19,8 @@ def check(engine, references, k, p=2, queries=None):
     own = np.arange(len(references))[:few] if queries is None else None
     index = NearestIndex(engine.put(references), p)
     asked = index.references[:few, :] if queries is None else engine.put(queries[:few])
-    distances, indices = map(to_host, index.search(asked, k, engine.put(own)))
+    with dispatch.use_body(engine.body):  # or a small table would take the portable body
+        distances, indices = map(to_host, index.search(asked, k, engine.put(own)))
     expected_distances, expected_indices = oracles.nearest(
         oracles.distances(to_host(asked), references, p), k, own
     )
@@ -74,6 +75,18 @@ def test_manhattan_and_chebyshev(kernel_engine, kind, p):
 @pytest.mark.parametrize("p", [1.5, 3, 20])
 def test_minkowski(engine, kind, p):
     check(engine, make_table(kind, 200, 7), 6, p)
+
+
+@pytest.mark.parametrize("k", [1, 64, 70, 129])
+@pytest.mark.parametrize("p", [1.5, 3, 7])
+def test_minkowski_under_a_float64_screen(k, p):
+    """The root of a huge power errs by far more than one rounding."""
+    rng = np.random.default_rng(0)
+    table = np.concatenate([rng.normal(size=(120, 2)) * 1e-30, rng.normal(size=(10, 2))])
+    assert walk.prepare(table, Frame.of(table), p).dtype is np.float64
+    distances = cpu.k_nearest(table, table, np.arange(130), k, p, Frame.of(table), {})[0]
+    expected = np.sort(np.linalg.norm(table[:, None] - table, p, axis=2))[:, 1 : k + 1]
+    assert_allclose(distances, expected, rtol=1e-12, atol=0)
 
 
 @pytest.mark.parametrize("stretch", [1, 50, 1e3, 1e7])

@@ -160,6 +160,8 @@ def prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32)
     d = references.shape[1]
     unit = float(np.finfo(dtype).epsneg)
     bounds = Bounds(unit, rounding.dot_error(d, unit), *rounding.SCREEN_RANGES[dtype.__name__][1:])
+    if p not in (1, 2, math.inf):  # a rounded exponent errs in proportion to the logarithm of the base
+        bounds = bounds._replace(error=bounds.error + unit * math.log(bounds.no_limit))
     shift = packing(references, frame.origin, screen_scale(frame, references, p, dtype), dtype)
     points = _in_frame(references, shift, dtype)
     splits = split_rows(points, max(lane_count(dtype), 2 * QUAD))
