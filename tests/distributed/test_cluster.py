@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from gpudm.errors import InputError
 from gpudm.experiment import runner
 from gpudm.experiment.distributed import cluster as clusters
 from gpudm.experiment.distributed import local, session
+from gpudm.experiment.distributed.dispatch import ClusterRun
 from gpudm.experiment.document import Document
 from tests.experiment.toys import write_table
 
@@ -223,3 +226,20 @@ def test_a_trial_that_kills_every_worker_fails_alone(cluster, log, monkeypatch):
     monkeypatch.setattr(cluster.client.cluster.scheduler, "allowed_failures", 0)
     result = gpudm.run(witnesses(log, {"deaths": 99}), "run", workers=2)
     assert "Each worker that ran it ended" in result["trials"][0]["error"]
+
+
+def test_workers_that_die_after_their_last_news_are_not_waited_for(cluster, log, monkeypatch):
+    conclude = ClusterRun._conclude
+
+    def after_their_death(self, future, job):
+        for pid in cluster.client.run(os.getpid).values():
+            psutil.Process(pid).kill()
+        while future.done() or cluster.client.nthreads():
+            time.sleep(0.01)
+        future.result = partial(future.result, timeout=5)  # to fail instead of hanging
+        conclude(self, future, job)
+
+    monkeypatch.setattr(ClusterRun, "_conclude", after_their_death)
+    (trial,) = gpudm.run(witnesses(log, {}), "run", workers=2)["trials"]
+    assert "Number 0 was here." in trial["warnings"]
+    assert len(processes(log, "fit 0")) == 1

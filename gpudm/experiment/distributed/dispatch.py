@@ -183,7 +183,8 @@ class ClusterRun:
 
     def _conclude(self, future: Future[None], job: _Job) -> None:
         try:
-            future.result()
+            if future.status in ("error", "cancelled"):  # fetching a result would wait for a dead worker
+                future.result()
         except KilledWorker:
             left = job.unanswered
             if len(left) > 1:  # one of them is to blame
@@ -193,7 +194,7 @@ class ClusterRun:
                 left[0].fail(InputError(_FATAL))
                 self._keeper.finished(left[0])
         else:
-            if job.unanswered:  # its worker died before we had fetched its news
+            if job.unanswered:  # its worker took it for cancelled
                 self._submit(job._replace(trials=job.unanswered) if job.is_fit else job)
 
     def _cancel(self) -> None:
