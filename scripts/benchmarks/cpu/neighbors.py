@@ -17,22 +17,22 @@ K = 20
 Lists = tuple[np.ndarray, np.ndarray]
 
 
-def searches(rows: np.ndarray) -> dict[str, Callable[[], Lists]]:
-    """Each finds K + 1 neighbours, the row itself among them."""
+def searches(rows: np.ndarray, k: int = K) -> dict[str, Callable[[], Lists]]:
+    """Each finds k + 1 neighbours, the row itself among them."""
 
     def with_estimator(module: object, algorithm: str = "auto") -> Lists:
         return (
-            module.NearestNeighbors(n_neighbors=K + 1, algorithm=algorithm, n_jobs=thread_count())
+            module.NearestNeighbors(n_neighbors=k + 1, algorithm=algorithm, n_jobs=thread_count())
             .fit(rows)
             .kneighbors(rows)
         )
 
     def with_faiss() -> Lists:
-        squares, indices = faiss.knn(rows, rows, K + 1)
+        squares, indices = faiss.knn(rows, rows, k + 1)
         return np.sqrt(np.maximum(squares, 0)), indices
 
     narrow = rows.shape[1] <= 15
-    found = {"cKDTree": lambda: cKDTree(rows).query(rows, K + 1, workers=thread_count())} if narrow else {}
+    found = {"cKDTree": lambda: cKDTree(rows).query(rows, k + 1, workers=thread_count())} if narrow else {}
     if not narrow:  # on narrow tables it is a slower k-d tree than SciPy's
         found["scikit-learn"] = partial(with_estimator, sklearn.neighbors)
     if intel := optional("sklearnex.neighbors"):
@@ -42,20 +42,22 @@ def searches(rows: np.ndarray) -> dict[str, Callable[[], Lists]]:
     return found
 
 
+def scored(search: Callable[[], Lists], with_lof: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The scores, and each row's distance to its last neighbour."""
+    distances, indices = (part[:, 1:] for part in search())
+    radius = distances[:, -1].copy()
+    if not with_lof:
+        return radius, radius
+    density = 1 / (np.maximum(distances, radius[indices]).mean(axis=1) + 1e-10)
+    return density[indices].mean(axis=1) / density, radius
+
+
 def contest(name: str, dtype: str, with_lof: bool) -> Contest:
     rows = table(name, dtype)
 
     def ours() -> tuple[np.ndarray, object]:
         model = (LOF if with_lof else KNNDistance)(K).fit(rows)
         return model.decision_scores_, model.graph_
-
-    def theirs(search: Callable[[], Lists]) -> tuple[np.ndarray, np.ndarray]:
-        distances, indices = (part[:, 1:] for part in search())
-        radius = distances[:, -1].copy()
-        if not with_lof:
-            return radius, radius
-        density = 1 / (np.maximum(distances, radius[indices]).mean(axis=1) + 1e-10)
-        return density[indices].mean(axis=1) / density, radius
 
     def agree(mine: tuple[np.ndarray, object], other: tuple[np.ndarray, np.ndarray]) -> bool:
         """Peers' LOF breaks on equal rows and cuts ties elsewhere, so it is their search that must agree."""
@@ -70,7 +72,10 @@ def contest(name: str, dtype: str, with_lof: bool) -> Contest:
         return np.allclose(mine[1].row_neighbors().distances[sample, -1], expected, rtol=1e-12, atol=0)
 
     return Contest(
-        ours, {peer: partial(theirs, search) for peer, search in searches(rows).items()}, agree, verify
+        ours,
+        {peer: partial(scored, search, with_lof) for peer, search in searches(rows).items()},
+        agree,
+        verify,
     )
 
 

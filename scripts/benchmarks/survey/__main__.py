@@ -14,6 +14,8 @@ from benchmarks.survey.measuring import Record, from_command_line, from_python
 from benchmarks.survey.shapes import SHAPES, SIZES
 from benchmarks.survey.subjects import ENTRIES
 
+RUN_SECONDS = 5  # for a run's imports, tables and report
+
 
 def ratio_of(record: Record) -> float | None:
     ratios = [
@@ -30,15 +32,21 @@ def findings(results: list[Record]) -> Iterator[tuple[float, str]]:
         place = f"{name}, {shape}:"
         for key in {"error", "run_error"} & set(record):
             yield math.inf, f"{place} {record[key]}"
+        if "refused" in record:
+            yield 0, f"{place} refused. {record['refused']}"
         if seconds is None:
             continue
+        if (slowness := record.get("run_seconds", 0) / (RUN_SECONDS + 3 * seconds)) > 1:
+            yield slowness, f"{place} {record['run_seconds']:.3g} s through `gpudm run`"
         if (ratio := ratio_of(record)) and ratio < record["aim"]:
             yield (
                 record["aim"] / ratio,
                 f"{place} {seconds:.3g} s, {ratio:.2g}x its peer, aim {record['aim']}x",
             )
-        for peer in (peer for peer, its in record["peers"].items() if its.get("same_answer") is False):
-            yield 1, f"{place} {peer} gave another answer"
+        for peer, its in record["peers"].items():
+            if not its.get("same_answer"):
+                outcome = "gave another answer" if "seconds" in its else its.get("error", "was too slow")
+                yield 0, f"{place} {peer} {outcome}"
         if (excess := record["peak_mb"] / (3 * record["data_mb"] + 500)) > 1:
             yield excess, f"{place} {record['peak_mb']:.0f} MB"
         expected = {"10x rows": 15, "512 columns": 20, "k=1000": 150}.get(shape, 2)

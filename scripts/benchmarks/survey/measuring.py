@@ -23,9 +23,9 @@ Record = dict[str, Any]
 
 
 def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    """The median of the runs after the first, for 0.2 s or one run."""
+    """The median of the runs after the first: up to seven, and no more once they have taken 0.5 s."""
     times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < 0.2 and len(times) < 8):
+    while len(times) < 2 or (sum(times[1:]) < 0.5 and len(times) < 8):
         start = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - start)

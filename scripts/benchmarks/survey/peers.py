@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from benchmarks.cpu.neighbors import scored, searches
 from benchmarks.cpu_data import optional
 from benchmarks.survey.shapes import Sample
 from benchmarks.survey.subjects import answer_of, metric_inputs, parameters, table_for
@@ -17,10 +18,10 @@ _JOBS = {"n_jobs": thread_count()}
 
 
 def _both(path: str, **extra: Any) -> dict[str, dict[str, Any]]:
-    return {f"sklearn.{path}": extra, f"sklearnex.{path}": extra}
+    return {f"sklearnex.{path}": extra, f"sklearn.{path}": extra}
 
 
-# Each takes gpudm's parameters and these besides.
+# Each takes gpudm's parameters and these besides. The quicker comes first, since a slow one ends the turn.
 _TWINS: dict[str, dict[str, dict[str, Any]]] = {
     "cart": {"sklearn.tree.DecisionTreeClassifier": {}},
     "gaussian_nb": {"sklearn.naive_bayes.GaussianNB": {}},
@@ -32,8 +33,8 @@ _TWINS: dict[str, dict[str, dict[str, Any]]] = {
     "random_forest": _both("ensemble.RandomForestClassifier", **_JOBS),
     "svm": _both("svm.SVC"),
     "agnes": {
-        "sklearn.cluster.AgglomerativeClustering": {"linkage": "single"},
         "genieclust.Genie": {"gini_threshold": 1},
+        "sklearn.cluster.AgglomerativeClustering": {"linkage": "single"},
     },
     "birch": {"sklearn.cluster.Birch": {}},
     "dbscan": _both("cluster.DBSCAN", **_JOBS),
@@ -46,8 +47,6 @@ _TWINS: dict[str, dict[str, dict[str, Any]]] = {
     "cof": {"pyod.models.cof.COF": {}},
     "hbos": {"pyod.models.hbos.HBOS": {}},
     "kde": {"pyod.models.kde.KDE": {}},
-    "knn_distance": {"pyod.models.knn.KNN": _JOBS},
-    "lof": _both("neighbors.LocalOutlierFactor", **_JOBS),
     "discretize": {"sklearn.preprocessing.KBinsDiscretizer": {"encode": "ordinal", "subsample": None}},
     "impute": {"sklearn.impute.SimpleImputer": {}},
     "min_max": {"sklearn.preprocessing.MinMaxScaler": {}},
@@ -70,7 +69,7 @@ _TWINS: dict[str, dict[str, dict[str, Any]]] = {
     "roc_auc": {"sklearn.metrics.roc_auc_score": {}},
     "silhouette": {"sklearn.metrics.silhouette_score": {}},
 }
-_AIMS = {"abod": 50, "birch": 20, "cof": 50, "gmm": 10, "silhouette": 50} | dict.fromkeys(
+_AIMS = {"abod": 50, "birch": 20, "cof": 50, "gmm": 10, "optics": 20, "silhouette": 50} | dict.fromkeys(
     ("kmeans", "knn", "knn_distance", "lof", "logistic_regression"), 3
 )
 
@@ -80,14 +79,18 @@ def aim(name: str, sample: Sample) -> int:
 
 
 def peer_calls(name: str, sample: Sample) -> dict[str, Callable[[], Any]]:
-    calls = {}
+    calls, given = {}, parameters(name, sample)
+    if name in ("knn_distance", "lof"):
+        found = searches(sample.values, given["n_neighbors"]).items()
+        return {peer: lambda search=search: scored(search, name == "lof")[0] for peer, search in found}
+    if name == "dbscan" and sample.shape.columns <= 3 and (grid := optional("dbscan")):
+        calls["dbscan"] = lambda: grid.DBSCAN(sample.values.astype(np.float64), given["eps"], 5)[0]
+    if name == "birch":
+        del given["random_state"]
     for path, extra in _TWINS.get(name, {}).items():
         package, _, attribute = path.rpartition(".")
         if module := optional(package):
-            given = parameters(name, sample) | extra
-            if name == "birch":
-                del given["random_state"]
-            make = partial(getattr(module, attribute), **given)
+            make = partial(getattr(module, attribute), **given | extra)
             calls[package.partition(".")[0]] = _call(name, make, sample)
     return calls
 
@@ -96,8 +99,6 @@ def _call(name: str, make: Callable[..., Any], sample: Sample) -> Callable[[], A
     if name in METRICS:
         return partial(make, *metric_inputs(name, sample))
     table = table_for(name, sample)
-    if name == "lof":
-        return lambda: -make().fit(table).negative_outlier_factor_
     return lambda: answer_of(make(), METHODS[name].task, table, sample)
 
 
@@ -110,11 +111,11 @@ def agree(name: str, sample: Sample, ours: Any, theirs: Any) -> bool:
         truth = sample.truth[-len(ours) :]
         return bool(np.mean(ours == truth) >= np.mean(theirs == truth) - 1 / len(truth) ** 0.5)
     if name in ("birch", "gmm", "kmeans", "kmedoids", "pam"):
-        return _spread(sample.values, ours) <= 1.1 * _spread(sample.values, theirs) + 1e-6
+        return _spread(sample.values, ours) <= 1.05 * _spread(sample.values, theirs) + 1e-6
     if task == "cluster":
         return bool(adjusted_rand_score(ours, theirs) > 0.99)
     if task == "outliers":
-        return bool(np.corrcoef(ours.argsort().argsort(), theirs.argsort().argsort())[0, 1] > 0.9)
+        return bool(np.corrcoef(ours.argsort().argsort(), theirs.argsort().argsort())[0, 1] > 0.99)
     return float(np.isclose(ours, theirs, rtol=1e-2, atol=1e-2 * np.abs(theirs).mean()).mean()) > 0.99
 
 
