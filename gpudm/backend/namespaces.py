@@ -6,11 +6,16 @@ from types import SimpleNamespace
 from typing import Any
 
 
+class _Namespace(SimpleNamespace):
+    def __reduce__(self) -> tuple[Any, ...]:  # a pass that is sent to a worker may close over it
+        return namespace_named, (self.backend,)
+
+
 @cache
 def namespace_named(backend: str) -> Any:
     if backend in ("numpy", "strict"):
         return import_module("numpy" if backend == "numpy" else "array_api_strict")
-    xp = SimpleNamespace(**vars(import_module(f"array_api_compat.{backend}")))
+    xp = _Namespace(**vars(import_module(f"array_api_compat.{backend}")), backend=backend)
     xp.vecdot = _vecdot
     if backend == "cupy":
         xp.clip = partial(_clip, xp)

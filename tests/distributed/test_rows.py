@@ -38,7 +38,8 @@ def shares(cluster, monkeypatch, tmp_path):
 def assert_same_answers(config, **options):
     spread, here = gpudm.run(config, "spread", workers=2), gpudm.run(config | options, "here")
     for ours, theirs in zip(spread["trials"], here["trials"], strict=True):
-        assert (ours["status"], ours["id"], ours["warnings"]) == ("ok", theirs["id"], theirs["warnings"])
+        assert ours["status"] == "ok", ours["error"]
+        assert (ours["id"], ours["warnings"]) == (theirs["id"], theirs["warnings"])
         assert ours["metrics"] == pytest.approx(theirs["metrics"], rel=1e-9)
     answers = list(Path("here").glob("trials/*/*.npy"))
     assert answers
