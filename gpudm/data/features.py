@@ -84,7 +84,9 @@ def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
         if is_spilling():
             return mapped_columns(table.matrix, [position[name] for name in names])
         return as_table(
-            table.matrix if names == table.names else table.matrix[:, [*map(position.get, names)]]
+            table.matrix
+            if names == table.names
+            else table.matrix.take([position[name] for name in names], axis=1)
         )
     columns = [read[column] if column in read else table[column] for column in names]
     amounts = [values for name, values in zip(names, columns, strict=True) if name not in layout.categories]

@@ -80,6 +80,7 @@ class Validator:
                     work.done(trial)
                     if trial.has_failed:
                         self._keeper.finished(trial)
+            del fold, work  # before the next fold is made
 
     def fit_on_all_rows(self, trial: Trial) -> tuple[Any, dict[str, Array]]:
         """The model, and its answers for the test file."""

@@ -140,6 +140,7 @@ class Folds:
             if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):
                 self._kept.append(fold)
             yield fold
+            del fold  # before the next one is made
 
     def named(self, where: str, prepare: Prepare, raw: Array, place: Placement) -> Fold:
         number = next(number for number in range(len(self)) if self._where(number) == where)

@@ -114,9 +114,23 @@ class Step(TransformerMixin, Estimator, ABC):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        is_plain = hasattr(X, "__dlpack__") and self.device is None and not self.wants_categories()
-        X = ArrayRows(as_table(X)) if is_plain else X  # so that its cells are checked once
+        X = self.checked_once(X)
         return self.fit(X, y).transform(X)
+
+    def checked_once(self, X: Any) -> Any:
+        """X in a form that remembers its checks from one call to the next, if it has one."""
+        is_plain = hasattr(X, "__dlpack__") and self.device is None and not self.wants_categories()
+        return ArrayRows(as_table(X)) if is_plain else X
+
+    def transform_if_needed(self, X: Any) -> Array:
+        """As `transform`, but a table that would not change is handed on without a copy."""
+        if (
+            isinstance(X := self.checked_once(X), Rows)
+            and self.chosen_
+            and self._is_idle_on(self._checked(X))
+        ):
+            return X.whole()
+        return self.transform(X)
 
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:

@@ -54,7 +54,8 @@ class Preparation:
                 elif isinstance(features, StreamedRows):
                     features = step.fit(features, labels).streamed(features, is_fitted_on=True)
                 else:
-                    features = step.fit_transform(features, labels)
+                    features = step.checked_once(features)
+                    features = step.fit(features, labels).transform_if_needed(features)
             self.columns = step.columns_out()
             if not self.columns:
                 raise InputError("No column is left after preparation. Check the steps under `prepare`.")
@@ -85,7 +86,7 @@ class Preparation:
                 if isinstance(features, StreamedRows):
                     features = step.streamed(features, is_fitted_on=False)
                 else:
-                    features = step.transform(features)
+                    features = step.transform_if_needed(features)
         with _naming_cells(self.columns):
             return self._checked(features)
 

@@ -329,3 +329,11 @@ def test_a_gap_is_in_no_bin_and_adds_no_variance():
 def test_tree_selection_keeps_both_columns_of_an_exclusive_or():
     table = np.array([[0, 0, 7], [0, 1, 7], [1, 0, 7], [1, 1, 7]] * 5)
     assert steps.TreeFeatureSelector().fit(table, table.sum(axis=1) % 2).get_support().tolist() == [1, 1, 0]
+
+
+def test_a_run_copies_no_table_to_impute_nothing():
+    whole, gapped = np.array([[1.0, 2.0], [3.0, 6.0]]), np.array([[np.nan, 1.0]])
+    preparation = Preparation([SimpleImputer()])
+    assert np.shares_memory(preparation.fit(whole).features, whole)
+    assert preparation.transform(gapped).tolist() == [[2.0, 1.0]]
+    assert not np.shares_memory(SimpleImputer().fit_transform(whole), whole)
