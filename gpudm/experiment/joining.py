@@ -55,9 +55,10 @@ def _frame(source: Source, dropped: list[str]) -> Any:
     own = [str(mark).strip().lower() for mark in source.missing or ()]
     for name in table.column_names:
         cells = Cells.of(table[name])
-        written = Written(cells, [*NUMBER_GAPS, *own])
-        is_numbers = written.filled.any() and not written.odd().any()
-        is_gap = ~written.filled if is_numbers else cells.among([*ALWAYS_GAPS, *own])
+        is_gap = cells.among([*ALWAYS_GAPS, *own])
+        if (is_gap != cells.among([*NUMBER_GAPS, *own])).any():  # only then is parsing every word of use
+            written = Written(cells, [*NUMBER_GAPS, *own])
+            is_gap = ~written.filled if written.filled.any() and not written.odd().any() else is_gap
         columns[name] = cells.words.take(pa.array(cells.index, mask=is_gap[cells.index]))
     return pa.table(columns).to_pandas()
 
