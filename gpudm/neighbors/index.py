@@ -135,11 +135,12 @@ class NeighborIndex:
             if depth == 1 and indices.shape[1] == k:
                 return xp.stack([distances, as_float64(gather(members, gather(starts, indices)))], axis=1)
             # Nodes beyond the one that completes k rows cannot matter, unless they tie with it.
-            is_full = xp.cumulative_sum(gather(self.copies, indices), axis=1) >= k
+            copies = gather(self.copies, indices)
+            is_full = xp.cumulative_sum(copies, axis=1) >= k
             reach = xp.min(xp.where(is_full, distances, math.inf), axis=1, keepdims=True)
             width = int(xp.count_nonzero(xp.any(distances <= reach, axis=0)))
             distances, indices, ranks = distances[:, :width], indices[:, :width], arange(depth, indices)
-            exists = ranks < gather(self.copies, indices)[:, :, None]
+            exists = ranks < copies[:, :width, None]
             rows = gather(members, gather(starts, indices)[:, :, None] + xp.where(exists, ranks, 0))
             flat = (indices.shape[0], -1)
             spread = xp.reshape(xp.where(exists, distances[:, :, None], math.inf), flat)

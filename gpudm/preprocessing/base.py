@@ -124,11 +124,8 @@ class Step(TransformerMixin, Estimator, ABC):
 
     def transform_if_needed(self, X: Any) -> Array:
         """As `transform`, but a table that would not change is handed on without a copy."""
-        if (
-            isinstance(X := self.checked_once(X), Rows)
-            and self.chosen_
-            and self._is_idle_on(self._checked(X))
-        ):
+        if isinstance(X := self.checked_once(X), Rows) and self.chosen_ and self._is_idle_on(X):
+            self._checked(X)
             return X.whole()
         return self.transform(X)
 

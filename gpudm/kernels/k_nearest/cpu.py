@@ -15,9 +15,9 @@ from gpudm.backend import Array
 from gpudm.kernels import simd
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels.jit import kernel
 from gpudm.kernels.k_nearest.kth_score import drop_beyond, kth_by_counts, kth_by_lists
-from gpudm.kernels.k_nearest.lists import Lists, empty_lists, keep_of_few, keep_of_many
+from gpudm.kernels.k_nearest.lists import Lists, empty_lists, keep_nearest
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
@@ -34,14 +34,6 @@ from gpudm.kernels.simd import at_most, lanes, load, store
 
 _LOG_LENGTH = 2048
 _FEW = 64
-
-
-@inline
-def _keep(lists: Lists, lane: int, k: int, best: Array | None, counts: bool | None) -> None:
-    if best is not None:
-        keep_of_few(lists, lane, k)
-    if counts is not None:
-        keep_of_many(lists, lane, k)
 
 
 @kernel
@@ -105,10 +97,10 @@ def _search(
                         indices[lane, at] = index
                         filled[lane] += 1
                         if filled[lane] == distances.shape[1]:
-                            _keep(lists, np.int64(lane), k, best, counts)
+                            keep_nearest(lists, np.int64(lane), k, best, counts)
             length, due = np.int64(0), keep
         for query in range(len(rows)):
-            _keep(lists, query, k, best, counts)
+            keep_nearest(lists, query, k, best, counts)
             for rank in range(k):
                 found[0][rows[query], rank] = distances[query, rank]
                 found[1][rows[query], rank] = indices[query, rank]

@@ -103,18 +103,12 @@ def _insert(distances: Array, indices: Array) -> None:
 
 
 @inline
-def keep_of_few(lists: Lists, lane: int, k: int) -> None:
-    """Sort a lane's rows, and keep the first k."""
+def keep_nearest(lists: Lists, lane: int, k: int, if_few: object, if_many: object) -> None:
+    """Sort a lane's rows, and keep the first k. The way whose argument is None is not compiled."""
     run = lists.distances[lane, : lists.filled[lane]], lists.indices[lane, : lists.filled[lane]]
-    _order_by_ranks(run[0], run[1], lists)
-    _insert(run[0], run[1])
-    lists.filled[lane] = k
-
-
-@inline
-def keep_of_many(lists: Lists, lane: int, k: int) -> None:
-    """The same, in time linear in k."""
-    run = lists.distances[lane, : lists.filled[lane]], lists.indices[lane, : lists.filled[lane]]
-    _order_by_buckets(run[0], run[1], lists)
+    if if_few is not None:
+        _order_by_ranks(run[0], run[1], lists)
+    if if_many is not None:
+        _order_by_buckets(run[0], run[1], lists)
     _insert(run[0], run[1])
     lists.filled[lane] = k
