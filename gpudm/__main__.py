@@ -1,5 +1,5 @@
 """`python -m gpudm`."""
 
-from gpudm.cli import main
+from gpudm.cli.commands import main
 
 main()

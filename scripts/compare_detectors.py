@@ -15,7 +15,6 @@ from scipy.io import loadmat
 
 from gpudm.core.nested import build
 from gpudm.errors import GpudmWarning
-from gpudm.experiment import catalogue  # noqa: F401  (it registers the methods)
 from gpudm.metrics import roc_auc
 from gpudm.preprocessing import StandardScaler
 

@@ -3,14 +3,14 @@ import sys
 
 SCRIPT = """
 import importlib, pkgutil, sys
-import gpudm.experiment.display, gpudm.experiment.runner
+import gpudm.cli.display, gpudm.experiment.runner
 from gpudm.core.registry import METHODS, METRICS
 
 print(sorted({"distributed", "matplotlib", "numba", "torch", "xgboost"} & set(sys.modules)))
 known = {*METHODS, *METRICS}
 for name in ("classify", "cluster", "metrics", "outlier", "preprocessing"):
-    for module in pkgutil.iter_modules(getattr(gpudm, name).__path__):
-        importlib.import_module(f"gpudm.{name}.{module.name}")
+    for module in pkgutil.walk_packages(getattr(gpudm, name).__path__, f"gpudm.{name}."):
+        importlib.import_module(module.name)
 print(sorted({*METHODS, *METRICS} - known))
 """
 

@@ -12,15 +12,15 @@ import pyarrow as pa
 from annotated_types import Ge, Gt, Le, MinLen
 from sklearn.utils.validation import check_is_fitted
 
-from gpudm.association import measures, speedups
+from gpudm.association import _speedups, measures
+from gpudm.association._levelwise import Counter, grow
+from gpudm.association._limits import TooLargeError, as_fraction, attempt, least_count, settings_that_fit
+from gpudm.association._prefix_tree import ItemsetTree
+from gpudm.association._ranking import Ranked
+from gpudm.association._shapes import as_baskets
+from gpudm.association._tables import MOST_FINDINGS, as_frame, as_text, filter_table, leading
 from gpudm.association.baskets import Baskets
-from gpudm.association.levelwise import Counter, grow
-from gpudm.association.limits import TooLargeError, as_fraction, attempt, least_count, settings_that_fit
-from gpudm.association.ranking import Ranked
 from gpudm.association.rules import FILTERS, SIDES, Rules, find_rules, items_named
-from gpudm.association.shapes import as_baskets
-from gpudm.association.tables import MOST_FINDINGS, as_frame, as_text, filter_table, leading
-from gpudm.association.tree import ItemsetTree
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.core import Findings
 from gpudm.core.estimator import Estimator, Seed, host_generator
@@ -185,28 +185,28 @@ class Apriori(Estimator):
             return _depth_first(ranked, min_count, max_len, closed)
         with place.activate():
             if self.speedup == "reduction":
-                reduction = speedups.Reduction(ranked, place)
+                reduction = _speedups.Reduction(ranked, place)
                 return grow(ranked, reduction, min_count, max_len, closed, reduction.drop_baskets)
             longest = max_len and max_len + closed  # closure looks one item further
             return grow(
                 ranked,
-                self._counter(speedups.Scan(ranked, place), min_count, longest),
+                self._counter(_speedups.Scan(ranked, place), min_count, longest),
                 min_count,
                 max_len,
                 closed,
             )
 
-    def _counter(self, scan: speedups.Scan, min_count: int, max_len: int | None) -> Counter:
+    def _counter(self, scan: _speedups.Scan, min_count: int, max_len: int | None) -> Counter:
         if self.speedup == "hash":
-            return speedups.hashing(scan, min_count, self.n_buckets)
+            return _speedups.hashing(scan, min_count, self.n_buckets)
         if self.speedup == "partition":
-            return speedups.partitioning(scan, min_count, max_len, self.n_partitions)
+            return _speedups.partitioning(scan, min_count, max_len, self.n_partitions)
         if self.speedup == "sampling":
             n = len(scan.ranked.baskets)
             drawn = host_generator(self.random_state).choice(
                 n, math.ceil(self.sample_fraction * n), replace=False
             )
-            return speedups.sampling(scan, min_count, max_len, np.sort(drawn), self.lowering, self.exact)
+            return _speedups.sampling(scan, min_count, max_len, np.sort(drawn), self.lowering, self.exact)
         return scan
 
     def _advice(
@@ -282,7 +282,7 @@ class Apriori(Estimator):
 
 
 def _depth_first(ranked: Ranked, min_count: int, max_len: int | None, closed: bool) -> ItemsetTree:
-    from gpudm.association.depth_first import search
+    from gpudm.association._eclat import search
 
     return search(ranked, min_count, max_len and int(max_len), closed)
 

@@ -58,7 +58,7 @@ class Baskets:
     @classmethod
     def from_codes(cls, offsets: Array, codes: Array, names: list[str]) -> Self:
         """The arrays are taken over and changed, not copied."""
-        from gpudm.association.entries import drop_repeats
+        from gpudm.association._entries import drop_repeats
 
         offsets, codes = np.require(offsets, np.int64, ["C", "W"]), np.require(codes, np.int32, ["C", "W"])
         if len(offsets) > 2**31:
@@ -70,7 +70,7 @@ class Baskets:
     @classmethod
     def from_lists(cls, baskets: Iterable[Iterable[Any]]) -> Self:
         """One collection of items for each basket. None, NaN and '' are padding, not items."""
-        from gpudm.association.python_lists import number_items
+        from gpudm.association._python_lists import number_items
 
         if isinstance(baskets, pa.Array | pa.ChunkedArray):
             lists: Any = baskets

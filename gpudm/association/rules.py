@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.association import measures
-from gpudm.association.limits import RULE_BYTES, Allowance, as_fraction
-from gpudm.association.tree import ItemsetTree
+from gpudm.association._limits import RULE_BYTES, Allowance, as_fraction
+from gpudm.association._prefix_tree import ItemsetTree
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.errors import InputError, suggest
@@ -90,7 +90,7 @@ def _task_size(tree: ItemsetTree) -> int:
 
 def find_rules(tree: ItemsetTree, filters: dict[str, Any]) -> Rules:
     """`filters` has a value for each of FILTERS, with items as `items_named` gives them."""
-    from gpudm.association.splitting import split
+    from gpudm.association._splitting import split
 
     roles = np.full(len(tree.spelling), (1 << len(SIDES)) - 1)
     for bit, side in enumerate(SIDES):

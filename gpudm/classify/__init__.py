@@ -1,20 +1,20 @@
 """Classifiers."""
 
-from gpudm.classify.boosting import GradientBoostingClassifier, XGBClassifier
-from gpudm.classify.decision_tree import C45Classifier, DecisionTreeClassifier, ID3Classifier
-from gpudm.classify.ensembles import (
+from gpudm.classify.bayes.naive_bayes import CategoricalNB, GaussianNB
+from gpudm.classify.ensembles.estimators import (
     AdaBoostClassifier,
     BaggingClassifier,
     StackingClassifier,
     VotingClassifier,
 )
+from gpudm.classify.kernel_svm.svm import SVC
 from gpudm.classify.knn import KNeighborsClassifier
-from gpudm.classify.linear_svm import LinearSVC
-from gpudm.classify.logistic_regression import LogisticRegression
+from gpudm.classify.linear.linear_svm import LinearSVC
+from gpudm.classify.linear.logistic_regression import LogisticRegression
 from gpudm.classify.mlp import MLPClassifier
-from gpudm.classify.naive_bayes import CategoricalNB, GaussianNB
-from gpudm.classify.random_forest import RandomForestClassifier
-from gpudm.classify.svm import SVC
+from gpudm.classify.trees.boosting import GradientBoostingClassifier, XGBClassifier
+from gpudm.classify.trees.decision_tree import C45Classifier, DecisionTreeClassifier, ID3Classifier
+from gpudm.classify.trees.random_forest import RandomForestClassifier
 
 __all__ = [
     "SVC",

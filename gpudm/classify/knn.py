@@ -7,7 +7,7 @@ from gpudm.backend import Array, Placement
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import arange, as_float64, gather
 from gpudm.classify.base import Classifier, Target
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.parameters import Count
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
@@ -17,6 +17,7 @@ from gpudm.proximity import DistanceName, Exponent
 
 
 @register("knn")
+@saved(codes="_codes", index="_index")
 @dataclass(eq=False, repr=False)
 class KNeighborsClassifier(Classifier):
     """A vote among the k nearest training rows. Every copy of a row votes; a draw goes to the first class.

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.ops import gather
+from gpudm.classify._probability import softmax
 from gpudm.classify.base import Classifier, ClassWeight, Target
-from gpudm.classify.probability import softmax
 from gpudm.core import ArrayRows, Rows, Seed, host_generator, register
 from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import GpudmWarning, InputError

@@ -3,6 +3,7 @@
 from gpudm.core.estimator import Estimator, Findings, Seed, host_generator
 from gpudm.core.registry import register, register_metric
 from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.saved_fields import saved
 
 __all__ = [
     "ArrayRows",
@@ -13,4 +14,5 @@ __all__ = [
     "host_generator",
     "register",
     "register_metric",
+    "saved",
 ]

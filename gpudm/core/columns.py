@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gpudm.core.saved_fields import saved
 from gpudm.errors import InputError
 
 Kind = Literal["nominal", "symmetric_binary", "asymmetric_binary", "ordinal", "interval", "ratio"]
 UNSEEN = -1
 
 
+@saved("column")
 @dataclass(frozen=True)
 class Column:
     """With `levels`, cells hold positions in them: NaN where missing, `UNSEEN` for any other value."""

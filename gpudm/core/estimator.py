@@ -17,6 +17,7 @@ from gpudm.core.columns import Column, code_categories
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
+from gpudm.core.saved_fields import saved
 from gpudm.core.sharing import Need
 from gpudm.errors import InputError
 
@@ -41,6 +42,7 @@ class Job(NamedTuple):
         return self.home.put(array)
 
 
+@saved(columns_are_declared="_columns_are_declared")
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):
     """Subclasses are dataclasses whose annotated fields are their parameters.

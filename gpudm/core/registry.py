@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
 from gpudm.core.parameters import Parameter
+from gpudm.core.saved_fields import SAVED_CLASSES
 
 Declared = TypeVar("Declared", bound=Callable[..., Any])
 
@@ -58,10 +59,11 @@ def name_of(estimator: Any) -> str:
 
 
 def register(name: str) -> Callable[[Declared], Declared]:
-    """Offer an estimator class to configs, under the task that its base class names."""
+    """Offer an estimator class to configs, under the task that its base class names, and to saved models."""
 
     def add(estimator: Any) -> Any:
         METHODS[name] = Method(name, estimator.task, estimator)
+        SAVED_CLASSES[name] = estimator
         return estimator
 
     return add

@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import re
-import sys
 import weakref
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,9 @@ from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.memory import is_worth_spilling
 from gpudm.core.estimator import Estimator
 from gpudm.core.files import replacing
+from gpudm.core.saved_fields import SAVED_CLASSES, rebuilt, state_of
 from gpudm.errors import InputError
 
-# Only classes defined under these names are saved or rebuilt.
-_SAVED_MODULES = re.compile(
-    r"gpudm\.(association|classify|cluster|neighbors|network|outlier|preprocessing|proximity)\.\w+"
-    r"|gpudm\.(core\.columns|core\.rows|kernels\.frame|kernels\.k_nearest)"
-)
 # Smaller arrays stand in the JSON, which spares a file each.
 _LEAST_FILED = 512
 _PLAIN_KINDS = "biufU"
@@ -47,7 +42,7 @@ def is_intact(document: Any) -> bool:
 class Packer:
     """Turns objects into JSON values. Large arrays go to `folder`, named by their content, once each.
 
-    An array that is packed twice must not change in between. An attribute named `_memo` is saved empty.
+    An array that is packed twice must not change in between.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -78,12 +73,10 @@ class Packer:
         return self._object(value)
 
     def _object(self, value: Any) -> dict[str, Any]:
-        name = f"{type(value).__module__}.{type(value).__qualname__}"
-        if _listed_class(name) is not type(value):
-            raise TypeError(f"A {name} cannot be saved.")
-        state = value._asdict() if hasattr(value, "_asdict") else dict(vars(value))
-        if "_memo" in state:
-            state["_memo"] = {}
+        name = next((name for name, kind in SAVED_CLASSES.items() if kind is type(value)), None)
+        if name is None:
+            raise TypeError(f"A {type(value).__module__}.{type(value).__qualname__} cannot be saved.")
+        state = state_of(value)
         if isinstance(value, Estimator):  # it must load where there is no GPU
             state["device"] = None
             state.pop("_given_columns", None)  # `columns_` repeats them
@@ -124,14 +117,6 @@ class Packer:
         return True
 
 
-def _listed_class(name: str) -> type | None:
-    module, _, short = name.rpartition(".")
-    if not _SAVED_MODULES.fullmatch(module) or module not in sys.modules:
-        return None
-    found = vars(sys.modules[module]).get(short)
-    return found if isinstance(found, type) and found.__module__ == module else None
-
-
 def unpack(packed: Any, folder: Path, place: Placement = HOST) -> Any:
     """What `Packer.pack` was given. Arrays that were not NumPy's go to `place`.
 
@@ -154,7 +139,9 @@ def unpack(packed: Any, folder: Path, place: Placement = HOST) -> Any:
                 rows.check_format()
                 return rows
             case {"class": str(name), "state": dict(state)}:
-                return _rebuilt(name, {key: build(item) for key, item in state.items()})
+                if name not in SAVED_CLASSES:
+                    raise ValueError(f"{name!r:.80} is not a class that gpudm saves")
+                return rebuilt(SAVED_CLASSES[name], {key: build(item) for key, item in state.items()})
             case {"file": str()}:
                 if (key := str(value)) not in arrays:
                     arrays[key] = as_saved(_read_array(folder, value["file"]), value)
@@ -190,17 +177,3 @@ def _read_array(folder: Path, name: str) -> Array:
         f"{folder / name} is missing or damaged. Copy the whole run folder again, or "
         "repeat the run with --force."
     )
-
-
-def _rebuilt(name: str, state: dict[str, Any]) -> Any:
-    kind: Any = _listed_class(name)
-    if kind is None:
-        raise ValueError(f"{name!r:.80} is not a class that gpudm saves")
-    if issubclass(kind, tuple):
-        return tuple.__new__(kind, [state[field] for field in kind._fields])
-    instance = object.__new__(kind)
-    for key, value in state.items():
-        if key.startswith("__") or callable(getattr(kind, key, None)):
-            raise ValueError(f"{key!r:.60} is not data of {name}")
-        vars(instance)[key] = value
-    return instance

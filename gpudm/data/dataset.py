@@ -13,13 +13,13 @@ from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
 from gpudm.core.labels import encode
-from gpudm.data.cells import WORD_GAPS, as_words, is_numeric
+from gpudm.data.io.cells import WORD_GAPS, as_words, is_numeric
+from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.spilling import by_chunk, gap_counts
+from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
-from gpudm.data.readers import ArrowTable
 from gpudm.data.roles import read_role
 from gpudm.data.source import ColumnName as ColumnName
-from gpudm.data.spilling import by_chunk, gap_counts
-from gpudm.data.tables import Table
 from gpudm.errors import CellError, InputError
 
 

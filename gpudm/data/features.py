@@ -11,13 +11,13 @@ from gpudm.backend.memory import is_spilling, require, set_aside, zeros
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
 from gpudm.core.inputs import as_table
-from gpudm.data.categories import word_codes
-from gpudm.data.cells import is_numeric
-from gpudm.data.dates import read_days
+from gpudm.data.infer.categories import word_codes
+from gpudm.data.infer.dates import read_days
+from gpudm.data.infer.numbers import read_numbers
+from gpudm.data.io.cells import is_numeric
+from gpudm.data.io.spilling import cast, mapped_columns
+from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
-from gpudm.data.numbers import read_numbers
-from gpudm.data.spilling import cast, mapped_columns
-from gpudm.data.tables import Table
 
 _TILE_CELLS = 1 << 17  # a tile is turned from columns into rows within the cache
 

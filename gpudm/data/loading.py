@@ -11,18 +11,19 @@ import pyarrow as pa
 
 from gpudm.backend.memory import is_spilling, set_aside
 from gpudm.backend.threads import parallel_map
-from gpudm.data import features, files
-from gpudm.data.categories import MOST_CATEGORIES, spelt_as_in
-from gpudm.data.cells import as_words
+from gpudm.data import features
 from gpudm.data.dataset import Dataset
-from gpudm.data.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
+from gpudm.data.infer.categories import MOST_CATEGORIES, spelt_as_in
+from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
+from gpudm.data.io import files
+from gpudm.data.io.cells import as_words
+from gpudm.data.io.readers import ArrowTable, as_arrow_column
+from gpudm.data.io.spilling import are_equal
+from gpudm.data.io.tables import Table, listed, positions
+from gpudm.data.io.text import Wanted
 from gpudm.data.layout import Layout
-from gpudm.data.readers import ArrowTable, as_arrow_column
 from gpudm.data.roles import drop_unlabelled, read_role
 from gpudm.data.source import CODED_TYPES, ColumnName, Source
-from gpudm.data.spilling import are_equal
-from gpudm.data.tables import Table, listed, positions
-from gpudm.data.text import Wanted
 from gpudm.errors import InputError, suggest
 
 _THREADED_ROWS = 50_000

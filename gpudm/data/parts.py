@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.data import features, files, readers
+from gpudm.data import features
+from gpudm.data.io import files, readers
+from gpudm.data.io.spilling import MappedFile, spilled_parquet
+from gpudm.data.io.tables import Table
+from gpudm.data.io.text import Wanted
 from gpudm.data.layout import Layout
 from gpudm.data.source import Source
-from gpudm.data.spilling import MappedFile, spilled_parquet
-from gpudm.data.tables import Table
-from gpudm.data.text import Wanted
 
 
 def read_part(

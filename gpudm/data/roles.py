@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.data import categories
-from gpudm.data.cells import (
+from gpudm.data.infer import categories
+from gpudm.data.infer.dates import looks_like_dates, read_dates
+from gpudm.data.infer.numbers import Written, read_numbers
+from gpudm.data.io.cells import (
     ALWAYS_GAPS,
     NUMBER_GAPS,
     WORD_GAPS,
@@ -17,9 +19,7 @@ from gpudm.data.cells import (
     is_numeric,
     matches,
 )
-from gpudm.data.dates import looks_like_dates, read_dates
-from gpudm.data.numbers import Written, read_numbers
-from gpudm.data.tables import Table, some_rows
+from gpudm.data.io.tables import Table, some_rows
 from gpudm.errors import InputError
 
 _GAP_OR_CLASS = [mark for mark in (*WORD_GAPS, "na") if mark not in ALWAYS_GAPS]

@@ -13,13 +13,13 @@ from gpudm.backend.threads import spans
 from gpudm.core.sharing import SharedWork, share_work
 from gpudm.core.streaming import StreamedRows, placed
 from gpudm.errors import GpudmWarning
-from gpudm.experiment.classifying import Validator
-from gpudm.experiment.config import Config
-from gpudm.experiment.keeper import FailedFastError, Keeper
+from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.measures import Detailed, Measure, take_all
-from gpudm.experiment.plan import Stage
+from gpudm.experiment.metric_inputs import common_inputs
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.store.recorder import FailedFastError, Keeper
+from gpudm.experiment.tasks.classify.trials import Validator
 from gpudm.experiment.trial import Trial
-from gpudm.experiment.yardstick import common_inputs
 
 MOST_TOGETHER = 32
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from gpudm.errors import GpudmWarning
 from gpudm.experiment.answers.publish import publish
-from gpudm.experiment.config import Config, resolve
-from gpudm.experiment.document import Document
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import Config, resolve
 from gpudm.experiment.execution import StageRun
-from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.keeper import FailedFastError, Keeper, Progress
-from gpudm.experiment.plan import Plan, make_plan, on_its_device
-from gpudm.experiment.results import results_of
+from gpudm.experiment.plan.stages import Plan, make_plan, on_its_device
+from gpudm.experiment.store.folder import RunFolder
+from gpudm.experiment.store.recorder import FailedFastError, Keeper, Progress
+from gpudm.experiment.store.results import results_of
 
 # Carries out a plan's unfinished trials.
 Engine = Callable[[Plan, Keeper], None]

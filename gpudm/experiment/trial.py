@@ -17,7 +17,7 @@ from gpudm.backend.memory import budget, memory_limit, spilling
 from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
 from gpudm.core.streaming import StreamedRows, in_memory
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.experiment.choices import Choice
+from gpudm.experiment.config.choices import Choice
 from gpudm.preprocessing.preparation import Prepared
 
 Record: TypeAlias = dict[str, Any]

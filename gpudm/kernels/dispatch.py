@@ -81,7 +81,7 @@ def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:
         key = (kernel, place.device)
         if key not in _failed_on_card:
             try:
-                with import_module("gpudm.kernels.triton_launch").on_stream_of(place):
+                with import_module("gpudm.kernels._triton.launcher").on_stream_of(place):
                     tensors = Placement("torch", place.device)
                     return _call(_load(kernel, body, function), arguments, place, tensors)
             except CompileError as error:

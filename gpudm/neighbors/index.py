@@ -9,6 +9,7 @@ from gpudm.backend import HOST, Array, Placement, placement_of
 from gpudm.backend.memory import is_worth_spilling, map_on, map_tiles, set_aside, tile_rows
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.backend.threads import spans
+from gpudm.core import saved
 from gpudm.core.inputs import as_rows
 from gpudm.core.rows import ArrayRows, Rows, part_of
 from gpudm.core.streaming import MappedRows, StreamedRows
@@ -24,6 +25,15 @@ def metric_settings(metric: DistanceName, p: float) -> tuple[str | float, ...]:
     return (metric, p) if metric == "minkowski" else (metric,)
 
 
+@saved(
+    "neighbor_index",
+    cache="_memo",
+    copies="copies",
+    distance="distance",
+    n_features="n_features",
+    node_of_row="node_of_row",
+    nodes="nodes",
+)
 class NeighborIndex:
     """Equal rows share one node. Nodes are numbered in order of first appearance.
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.ops import arange
-from gpudm.kernels.jit import kernel
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.union_find import find, unite
 from gpudm.kernels.k_nearest import NearestIndex
 from gpudm.kernels.nearest_partner import PartnerIndex
-from gpudm.kernels.union_find import find, unite
 from gpudm.neighbors.search import Neighbors
 
 _LISTED = 10

@@ -10,7 +10,7 @@ import numpy as np
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64
-from gpudm.core import Rows
+from gpudm.core import Rows, saved
 from gpudm.core.moments import column_ranges, mean_and_scale
 from gpudm.kernels.dense_steps import Loss, Objective
 from gpudm.kernels.dense_steps.gradient import code_of, outputs_of
@@ -20,6 +20,7 @@ from gpudm.kernels.dense_steps.maps import maps_of
 _FURTHEST = 1e100
 
 
+@saved("network_scaling")
 class Scaling(NamedTuple):
     """Inputs are (value - shift) / scale, taken in float64. A constant column has the scale 1."""
 
@@ -44,6 +45,7 @@ class Scaling(NamedTuple):
         return rows.collect(lambda _, block: map_tiles(of_tile, block))
 
 
+@saved("dense_network")
 @dataclass(frozen=True, eq=False)
 class DenseNetwork:
     """Trained in float32 and applied in float64, so that a row's answer does not depend on its batch."""

@@ -1,36 +1,36 @@
 """Outlier detectors. A higher score is always stranger."""
 
-from gpudm.outlier.abod import ABOD
-from gpudm.outlier.autoencoder import VAE, Autoencoder, SparseAutoencoder
-from gpudm.outlier.cof import COF
-from gpudm.outlier.collective import CollectiveOutlier
-from gpudm.outlier.compression import CompressionOutlier
-from gpudm.outlier.contextual import ContextualOutlier
-from gpudm.outlier.conv_autoencoder import ConvAutoencoder
-from gpudm.outlier.db_outlier import DBOutlier
-from gpudm.outlier.deviation import DeviationOutlier
-from gpudm.outlier.devnet import DevNet
-from gpudm.outlier.embedding import EmbeddingDetector
-from gpudm.outlier.grubbs import Grubbs
-from gpudm.outlier.hbos import HBOS
-from gpudm.outlier.hull_depth import HullDepth
-from gpudm.outlier.inflo import INFLO
+from gpudm.outlier.depths.hull_depth import HullDepth
+from gpudm.outlier.depths.tukey_depth import FDC, IsoDepth
+from gpudm.outlier.distance.collective import CollectiveOutlier
+from gpudm.outlier.distance.db_outlier import DBOutlier
+from gpudm.outlier.distance.loci import LOCI
+from gpudm.outlier.distance.orca import ORCA
+from gpudm.outlier.distance.partition_outlier import PartitionOutlier
+from gpudm.outlier.distance.rbrp import RBRP
+from gpudm.outlier.distance.rof import ROF
 from gpudm.outlier.isolation_forest import IsolationForest
-from gpudm.outlier.kde import KDE
-from gpudm.outlier.knn_distance import KNNDistance
-from gpudm.outlier.loci import LOCI
-from gpudm.outlier.lof import LOF
-from gpudm.outlier.mahalanobis import Mahalanobis
-from gpudm.outlier.mixture import MixtureOutlier
-from gpudm.outlier.oc_nn import OCNN
-from gpudm.outlier.odin import ODIN
-from gpudm.outlier.orca import ORCA
-from gpudm.outlier.partition_outlier import PartitionOutlier
-from gpudm.outlier.pca_outlier import PCAOutlier
-from gpudm.outlier.rbrp import RBRP
-from gpudm.outlier.rof import ROF
-from gpudm.outlier.tukey_depth import FDC, IsoDepth
-from gpudm.outlier.zscore import ZScore
+from gpudm.outlier.neighbors.abod import ABOD
+from gpudm.outlier.neighbors.cof import COF
+from gpudm.outlier.neighbors.inflo import INFLO
+from gpudm.outlier.neighbors.knn_distance import KNNDistance
+from gpudm.outlier.neighbors.lof import LOF
+from gpudm.outlier.neighbors.odin import ODIN
+from gpudm.outlier.neural.autoencoder import VAE, Autoencoder, SparseAutoencoder
+from gpudm.outlier.neural.conv_autoencoder import ConvAutoencoder
+from gpudm.outlier.neural.devnet import DevNet
+from gpudm.outlier.neural.embedding import EmbeddingDetector
+from gpudm.outlier.neural.oc_nn import OCNN
+from gpudm.outlier.statistical.compression import CompressionOutlier
+from gpudm.outlier.statistical.contextual import ContextualOutlier
+from gpudm.outlier.statistical.deviation import DeviationOutlier
+from gpudm.outlier.statistical.grubbs import Grubbs
+from gpudm.outlier.statistical.hbos import HBOS
+from gpudm.outlier.statistical.kde import KDE
+from gpudm.outlier.statistical.mahalanobis import Mahalanobis
+from gpudm.outlier.statistical.mixture import MixtureOutlier
+from gpudm.outlier.statistical.pca_outlier import PCAOutlier
+from gpudm.outlier.statistical.zscore import ZScore
 
 __all__ = [
     "ABOD",

@@ -8,10 +8,10 @@ from annotated_types import Ge
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import map_tiles
-from gpudm.classify.adopted import small_seed
-from gpudm.classify.foreign_trees import Float32Units, exported
-from gpudm.classify.tree_arrays import Trees, joined
-from gpudm.core import Rows, Seed, register
+from gpudm.classify._adopted import small_seed
+from gpudm.classify.trees._arrays import Trees, joined
+from gpudm.classify.trees._conversion import Float32Units, exported
+from gpudm.core import Rows, Seed, register, saved
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
 from gpudm.kernels.dispatch import choose_body
@@ -19,6 +19,7 @@ from gpudm.outlier.base import Detector
 
 
 @register("isolation_forest")
+@saved(units="_units")
 @dataclass(eq=False, repr=False, kw_only=True)
 class IsolationForest(Detector):
     """How few random cuts isolate a row: near 1 is strange, and under 0.5 ordinary.
@@ -69,7 +70,7 @@ class IsolationForest(Detector):
         )
 
     def _walked(self, rounded: Array) -> Array:
-        from gpudm.classify.tree_loops.walk import summed_values
+        from gpudm.classify.trees._loops.walk import summed_values
 
         paths: Array = summed_values(self.trees_, rounded)
         return np.exp2(-paths[:, 0])

@@ -8,9 +8,9 @@ import numpy as np
 from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows, register
+from gpudm.preprocessing._bins import BinCount, BinStep
+from gpudm.preprocessing._groups import without_gaps
 from gpudm.preprocessing.base import beside, map_columns
-from gpudm.preprocessing.bins import BinCount, BinStep
-from gpudm.preprocessing.groups import without_gaps
 
 
 @register("bin_smoothing")

@@ -5,12 +5,12 @@ from typing import Any
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64, gather
-from gpudm.cluster.kmeans import KMeans
+from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.core import Rows, Seed, register
 from gpudm.core.moments import known_means
 from gpudm.core.parameters import Count
+from gpudm.preprocessing._groups import group_means
 from gpudm.preprocessing.base import Step, beside
-from gpudm.preprocessing.groups import group_means
 
 
 @register("cluster_impute")

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64, contiguous, gather
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column, decoded
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError, suggest
@@ -18,6 +18,7 @@ from gpudm.preprocessing.base import Step, beside, positions_of
 
 
 @register("concept_hierarchy")
+@saved(codes="_codes", edges="_edges", rolled="_rolled")
 @dataclass(eq=False, repr=False, kw_only=True)
 class ConceptHierarchy(Step):
     """Roll a table up to a broader level, along an order of its columns or a mapping of their values.

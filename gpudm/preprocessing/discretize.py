@@ -8,7 +8,7 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import arange
 from gpudm.core import register
 from gpudm.core.columns import Column
-from gpudm.preprocessing.bins import BinCount, BinStep
+from gpudm.preprocessing._bins import BinCount, BinStep
 
 
 @register("discretize")

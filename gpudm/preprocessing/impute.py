@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.columns import UNSEEN, Column
 from gpudm.core.moments import known_means
 from gpudm.errors import InputError
@@ -14,6 +14,7 @@ from gpudm.preprocessing.base import Step, beside, map_columns
 
 
 @register("impute")
+@saved(gets_level="_gets_level")
 @dataclass(eq=False, repr=False, kw_only=True)
 class SimpleImputer(Step):
     """Fill each column's gaps with one value. A column with no values is kept, as zeros.

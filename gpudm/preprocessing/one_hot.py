@@ -8,7 +8,7 @@ import numpy as np
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.parameters import Count
 from gpudm.core.streaming import StreamedRows
@@ -16,6 +16,7 @@ from gpudm.preprocessing.base import Step, beside, map_columns
 
 
 @register("one_hot")
+@saved(sources="_sources", values="_values")
 @dataclass(eq=False, repr=False, kw_only=True)
 class OneHotEncoder(Step):
     """Replace a column of categories by one column of 0 and 1 for each.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.core import ArrayRows
+from gpudm.core import ArrayRows, saved
 from gpudm.core.columns import Column, numbered
 from gpudm.core.inputs import as_rows, refuse_infinity
 from gpudm.core.registry import name_of
@@ -29,6 +29,7 @@ class Prepared(NamedTuple):
     members: Array | None = None  # the row that stands for each kept one, if any were merged
 
 
+@saved("preparation")
 @dataclass(eq=False)
 class Preparation:
     """`columns` describe the table that goes in, and once fitted the one that comes out."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64, scatter
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.moments import mean_and_scale
 from gpudm.core.parameters import NonNegative
@@ -24,6 +24,7 @@ from gpudm.preprocessing.base import (
 )
 
 
+@saved(centre="_centre", level="_level", others="_others", fitted_target="_target")
 @dataclass(eq=False, repr=False, kw_only=True)
 class RegressionStep(Step, ABC):
     """

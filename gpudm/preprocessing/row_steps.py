@@ -8,7 +8,7 @@ import numpy as np
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import gather
-from gpudm.cluster.kmeans import KMeans
+from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.core import Rows, Seed, host_generator, register
 from gpudm.core.columns import Column
 from gpudm.core.inputs import as_vector
@@ -16,8 +16,8 @@ from gpudm.core.labels import NOISE, encode
 from gpudm.core.nested import Nested, build
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
+from gpudm.preprocessing._groups import group_means
 from gpudm.preprocessing.base import ColumnNames, Step, positions_of
-from gpudm.preprocessing.groups import group_means
 from gpudm.preprocessing.impute import SimpleImputer
 
 DROPPED = -1

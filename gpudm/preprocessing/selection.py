@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array, placement_of, to_host
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column, decoded, numbered
 from gpudm.errors import InputError, suggest
+from gpudm.preprocessing._conditions import Condition
 from gpudm.preprocessing.base import ColumnNames, positions_of, take_columns
-from gpudm.preprocessing.conditions import Condition
 from gpudm.preprocessing.row_steps import RowStep
 
 
 @register("select")
+@saved(kept="_kept")
 @dataclass(eq=False, repr=False, kw_only=True)
 class Select(RowStep):
     """Keep only `columns`, and of the training rows only those that meet `where`.

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.core import ArrayRows, Rows, register
+from gpudm.core import ArrayRows, Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.moments import is_constant, mean_and_scale
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.errors import InputError
+from gpudm.preprocessing._groups import without_gaps
 from gpudm.preprocessing.base import Step, map_columns, take_columns
-from gpudm.preprocessing.groups import without_gaps
 
 
+@saved(kept="_kept")
 @dataclass(eq=False, repr=False, kw_only=True)
 class Selector(Step, ABC):
     @abstractmethod
@@ -95,7 +96,7 @@ class TreeFeatureSelector(Selector):
     max_depth: Count | None = None
 
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
-        from gpudm.classify.decision_tree import DecisionTreeClassifier
+        from gpudm.classify.trees.decision_tree import DecisionTreeClassifier
 
         tree = DecisionTreeClassifier(max_depth=self.max_depth).with_columns(self._chosen_columns)
         nodes = tree.fit(rows.whole(), y).trees_

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpudm.backend import Array, namespace, to_host
-from gpudm.core import Rows, register
+from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.moments import mean_and_scale, rounding_noise
 from gpudm.preprocessing.base import InvertibleStep, beside
 
 
 @register("standardize")
+@saved(has_noise="_has_noise")
 @dataclass(eq=False, repr=False, kw_only=True)
 class StandardScaler(InvertibleStep):
     """Give each column mean 0 and variance 1, in any units. A constant column becomes 0.

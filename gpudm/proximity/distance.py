@@ -8,6 +8,7 @@ from annotated_types import Ge
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64
+from gpudm.core import saved
 from gpudm.core.parameters import check_value
 from gpudm.core.rows import Rows
 
@@ -17,6 +18,7 @@ Exponent = Annotated[float, Ge(1)]
 _NORMS = {"euclidean": 2.0, "cosine": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 
 
+@saved("distance")
 @dataclass(frozen=True)
 class Distance:
     """Cosine distance is half the squared Euclidean distance between rows of length 1.

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import require
+from gpudm.core import saved
 from gpudm.core.columns import UNSEEN, Column
 from gpudm.errors import InputError
 
@@ -15,6 +16,7 @@ _MISSING_CODE = -2
 _TRUTH_LEVELS = (("0", "1"), ("false", "true"))
 
 
+@saved("column_encoding")
 @dataclass(frozen=True, eq=False)
 class Reading:
     """One column's part in a proximity."""
@@ -151,6 +153,7 @@ READERS: dict[str, Callable[[Array, Column], Reading]] = {
 }
 
 
+@saved("proximity_encoding")
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """The readings of a training table's columns. It works on the host: its cost is linear in the rows."""

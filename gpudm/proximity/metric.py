@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64
+from gpudm.core import saved
 from gpudm.core.columns import Column, numbered
 from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.parameters import check_value
@@ -52,6 +53,7 @@ def refuse_text(metric: str, columns: Sequence[Column]) -> None:
         )
 
 
+@saved("proximity")
 @dataclass(frozen=True, eq=False)
 class Metric:
     """Small and plain enough to save. With neither part, rows already are distances to the training rows."""

@@ -8,6 +8,7 @@ from gpudm.backend import Array, Placement, namespace, placement_of, to_host
 from gpudm.backend.memory import map_on, require, tile_rows
 from gpudm.backend.ops import arange, as_float64, contiguous, gather
 from gpudm.backend.threads import spans
+from gpudm.core import saved
 from gpudm.core.columns import Column
 from gpudm.core.rows import Rows, join
 from gpudm.errors import InputError
@@ -28,6 +29,7 @@ def matrix_bytes(n_rows: int, condensed: bool = False) -> int:
     return 4 * n_rows * (n_rows - 1) if condensed else 8 * n_rows * n_rows
 
 
+@saved("reference_rows")
 @dataclass(frozen=True, eq=False)
 class Anchors:
     """Some training rows, such as medoids, kept so that new rows can be measured against them."""

@@ -16,7 +16,7 @@ from gpudm.errors import InputError
 METRICS = "metrics.json"
 FACTS = "report.json"
 FINDINGS = "findings.npz"  # in a trial's folder; each array is named table/column
-FORMAT = 1
+FORMAT = 2
 
 Record = dict[str, Any]
 

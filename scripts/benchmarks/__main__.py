@@ -7,7 +7,7 @@ from importlib import metadata
 from benchmarks import harness
 
 from gpudm.backend.threads import thread_count
-from gpudm.kernels.simd import REGISTER_BYTES
+from gpudm.kernels._numba.simd import REGISTER_BYTES
 
 PACKAGES = ("gpudm", "numpy", "numba", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "pyod")
 

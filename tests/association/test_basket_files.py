@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gpudm.data import Source
-from gpudm.data.baskets import baskets_of, guess_layout, read_baskets
+from gpudm.data.baskets.reading import baskets_of, guess_layout, read_baskets
 from gpudm.errors import GpudmWarning, InputError
 from tests.support.basket_oracles import contents
 

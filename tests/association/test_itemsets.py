@@ -7,8 +7,8 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from gpudm.association import Apriori, Baskets, closed_itemsets, depth_first, maximal_itemsets, speedups
-from gpudm.association.ranking import Ranked
+from gpudm.association import Apriori, Baskets, _eclat, _speedups, closed_itemsets, maximal_itemsets
+from gpudm.association._ranking import Ranked
 from gpudm.backend.memory import memory_limit
 from gpudm.backend.threads import use_threads
 from gpudm.core.sharing import share_work
@@ -41,7 +41,7 @@ def test_every_search_agrees_with_brute_force(seed):
 @pytest.mark.parametrize("few", [0, 10**6])
 @pytest.mark.parametrize("max_len", [None, 2])
 def test_both_ways_to_the_closed_itemsets_of_sparse_baskets(few, max_len, monkeypatch):
-    monkeypatch.setattr(depth_first, "_FEW_ITEMSETS", few)
+    monkeypatch.setattr(_eclat, "_FEW_ITEMSETS", few)
     baskets = random_baskets(6, sparse=True)
     for kind in ("closed", "maximal"):
         found = Apriori(min_count=2, itemsets=kind, max_len=max_len).fit(baskets).itemsets_
@@ -80,13 +80,13 @@ def test_each_speedup_spares_the_scan_some_work(speedup, monkeypatch):
     rng = np.random.default_rng(0)
     baskets = [[int(item), int(item) ^ 1, 40 + item // 8] for item in rng.integers(40, size=600).tolist()]
     baskets += [[item] for item in rng.integers(40, size=600).tolist()]
-    scans, scan = [], speedups.Scan.__call__
+    scans, scan = [], _speedups.Scan.__call__
 
     def record(self, ranks):
         scans.extend([(len(self.ranked.baskets), *ranks.shape)] if len(ranks) else [])
         return scan(self, ranks)
 
-    monkeypatch.setattr(speedups.Scan, "__call__", record)
+    monkeypatch.setattr(_speedups.Scan, "__call__", record)
     Apriori(min_count=12, speedup=speedup, sample_fraction=0.5, lowering=0.3, random_state=0).fit(baskets)
     if speedup == "reduction":
         assert scans[-1][::2] == (600, 3)
@@ -171,10 +171,10 @@ def test_closed_itemsets_are_found_where_the_frequent_ones_could_not_be_listed()
 
 @pytest.mark.parametrize("kind", ["frequent", "maximal"])
 def test_a_sweep_searches_once(kind, monkeypatch):
-    baskets, calls, search = random_baskets(6, sparse=True), [], depth_first.search
+    baskets, calls, search = random_baskets(6, sparse=True), [], _eclat.search
     models = [Apriori(min_support=share, itemsets=kind) for share in (0.05, 0.005, 0.02)]
     alone = [clone(model).fit(baskets) for model in models]
-    monkeypatch.setattr(depth_first, "search", lambda *given: calls.append(1) or search(*given))
+    monkeypatch.setattr(_eclat, "search", lambda *given: calls.append(1) or search(*given))
     with share_work(models):
         for model in models:
             model.fit(baskets)

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from gpudm.association import Apriori
-from gpudm.data.baskets import read_baskets
+from gpudm.data.baskets.reading import read_baskets
 
 KINDS = {"frequent_itemsets": "frequent", "closed_itemsets": "closed", "maximal_itemsets": "maximal"}
 

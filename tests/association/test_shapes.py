@@ -7,13 +7,13 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from gpudm.association import Baskets, python_lists
-from gpudm.association.shapes import as_baskets
+from gpudm.association import Baskets, _python_lists
+from gpudm.association._shapes import as_baskets
 from gpudm.errors import InputError
 from tests.support.basket_oracles import contents
 
 _tail = numba.njit(lambda text, size: _read_tail(text, size))
-_read_tail = python_lists._tail
+_read_tail = _python_lists._tail
 
 LISTS = [["0", "2"], ["1"], ["0", "1", "2"], ["2"]]
 FLAGS = np.array([[1, 0, 1], [0, 1, 0], [1, 1, 1], [0, 0, 1]])

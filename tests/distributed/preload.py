@@ -76,15 +76,15 @@ def watch_shares(log):
 
 def watch_opening(log):
     """Log each time that a worker opens the whole table."""
-    from gpudm.experiment import plan
     from gpudm.experiment.distributed import session
+    from gpudm.experiment.plan import stages
 
     def make_plan(config):
         with log.open("a") as file:
             file.write(f"{os.getpid()}\n")
-        return plan.make_plan(config)
+        return stages.make_plan(config)
 
-    session.make_plan = make_plan if log else plan.make_plan
+    session.make_plan = make_plan if log else stages.make_plan
 
 
 def dask_setup(_):

@@ -10,11 +10,11 @@ from pyarrow import parquet
 
 import gpudm
 from gpudm.core.rows import ArrayRows, part_of
-from gpudm.experiment.config import resolve
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import resolve
 from gpudm.experiment.distributed import session, shipping, spreading
-from gpudm.experiment.distributed.excerpts import Recipe
-from gpudm.experiment.document import Document
-from gpudm.experiment.plan import make_plan
+from gpudm.experiment.distributed.shards import Recipe
+from gpudm.experiment.plan.stages import make_plan
 from tests.distributed import preload
 
 N_ROWS = 2400

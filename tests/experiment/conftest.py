@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gpudm.cli import main
+from gpudm.cli.commands import main
 from gpudm.core.registry import METHODS, Method
 from tests.experiment import toys
 

@@ -23,7 +23,7 @@ def test_a_cluster_run_gives_the_peers_metrics_in_the_documented_shape(written):
     config = {"task": "cluster", "data": {"builtin": "wine", "target": "target"}, "models": models, "seed": 4}
     result = gpudm.run(config | {"device": "cpu"}, "run")
     assert result == written("run")
-    assert (result["format"], result["data"]["rows"], result["data"]["features"]) == (1, 178, 13)
+    assert (result["format"], result["data"]["rows"], result["data"]["features"]) == (2, 178, 13)
     wine = load_wine()
     table = scale(wine.data)
     for trial in result["trials"]:
@@ -63,7 +63,7 @@ def test_a_run_gives_the_same_metrics_on_every_backend(run_text, written, monkey
     job = f"task: {task}\ndata: {data}\nmodels:\n- {model}: {{sweep: [3, 4]}}}}"
     with use_body("portable"):
         run_text(job, "--device", "cpu", "--out", "host")
-    monkeypatch.setattr("gpudm.experiment.config.choose_placement", lambda *_: (engine.place, ""))
+    monkeypatch.setattr("gpudm.experiment.config.resolve.choose_placement", lambda *_: (engine.place, ""))
     outcome = run_text(job)
     assert outcome.code == 0, outcome.out
     for trial, on_host in zip(written()["trials"], written("host")["trials"], strict=True):

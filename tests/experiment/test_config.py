@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 import gpudm
-from gpudm.experiment.config import resolve
-from gpudm.experiment.document import Document
-from gpudm.experiment.schema import config_schema
-from gpudm.experiment.yaml_text import read_yaml, write_yaml
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import resolve
+from gpudm.experiment.config.schema import config_schema
+from gpudm.experiment.config.yaml_text import read_yaml, write_yaml
 from tests.experiment.toys import write_table
 
 ROOT = Path(__file__).parents[2]

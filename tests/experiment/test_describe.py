@@ -6,7 +6,7 @@ import pytest
 
 import gpudm
 from gpudm.errors import InputError
-from gpudm.experiment.catalogue import entries
+from gpudm.experiment.config.catalogue import entries
 from gpudm.plots.describing import PLOTS
 
 

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import gpudm
+from gpudm.cli.draft import draft_config
 from gpudm.data import attribute_types
 from gpudm.errors import InputError
-from gpudm.experiment.draft import draft_config
-from gpudm.experiment.yaml_text import read_yaml
+from gpudm.experiment.config.yaml_text import read_yaml
 
 AWKWARD = [
     "no",

@@ -99,7 +99,7 @@ def test_fits_that_wait_for_their_silhouette_are_kept_and_get_the_same_bits(monk
 def test_ctrl_c_ends_work_that_does_not_listen():
     program = """
 import os, signal, time
-from gpudm.experiment.interrupts import stopping_promptly
+from gpudm.cli.interrupts import stopping_promptly
 with stopping_promptly():
     try:
         os.kill(os.getpid(), signal.SIGINT)

@@ -6,7 +6,7 @@ import pytest
 
 import gpudm
 from gpudm.errors import InputError
-from gpudm.experiment.apply import apply
+from gpudm.experiment.apply.answering import apply
 
 
 def run(models, **keys):

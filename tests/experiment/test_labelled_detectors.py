@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from gpudm.outlier.devnet import DevNet
+from gpudm.outlier.neural.devnet import DevNet
 
 DEVNET = "{devnet: {epochs: 8, batch_size: 64, lr: 0.02, top_n: 25}}"
 

@@ -9,7 +9,7 @@ import pytest
 
 import gpudm
 from gpudm.errors import InputError
-from gpudm.experiment.apply import apply
+from gpudm.experiment.apply.answering import apply
 from gpudm.experiment.execution import StageRun
 from tests.experiment.toys import write_table
 

@@ -6,7 +6,7 @@ import pytest
 from pyarrow import parquet
 
 import gpudm
-from gpudm.association import depth_first
+from gpudm.association import _eclat
 from tests.support import basket_oracles as oracles
 
 BASKETS = [["<b>tea</b>", "=1+1", "jam, red"]] * 6 + [["<b>tea</b>", "=1+1"]] * 2 + [["jam, red"], ["soap"]]
@@ -20,8 +20,8 @@ def basket_file(in_own_folder):
 
 
 def test_a_sweep_mines_once_and_writes_its_tables_and_page(run_text, written, cli, monkeypatch):
-    calls, search = [], depth_first.search
-    monkeypatch.setattr(depth_first, "search", lambda *given: calls.append(1) or search(*given))
+    calls, search = [], _eclat.search
+    monkeypatch.setattr(_eclat, "search", lambda *given: calls.append(1) or search(*given))
     job = (
         JOB
         + "models: [{apriori: {min_support: {sweep: [0.8, 0.1, 0.9]}, min_lift: 1.1, prune_redundant: true}}]"

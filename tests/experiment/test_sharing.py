@@ -8,7 +8,8 @@ import gpudm
 from gpudm.core import ArrayRows
 from gpudm.core.sharing import Need, is_awaited, share_work, shared
 from gpudm.errors import InputError
-from gpudm.experiment import catalogue, plan, tables
+from gpudm.experiment.config import catalogue
+from gpudm.experiment.plan import stages, tables
 from gpudm.neighbors import NeighborGraph
 from gpudm.outlier import LOF, KNNDistance
 from tests.experiment.toys import NearestMean, write_table
@@ -53,7 +54,7 @@ def test_each_trial_of_a_sweep_equals_that_trial_alone(task):
 def test_a_run_reads_prepares_and_searches_once(searches, monkeypatch):
     write_table()
     done = []
-    for module, name in ((tables, "load"), (plan, "fit_preparation")):
+    for module, name in ((tables, "load"), (stages, "fit_preparation")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, real=real, **k: done.append(real) or real(*a, **k))
     sweep = {"n_neighbors": {"sweep": [5, 30, 10]}}

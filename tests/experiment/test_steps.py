@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 
 import gpudm
 from gpudm.errors import InputError
-from gpudm.experiment.apply import apply
+from gpudm.experiment.apply.answering import apply
 from gpudm.metrics import cross_validation
 
 DATA = {"path": "table.csv", "id": "id", "target": "kind"}

@@ -16,8 +16,8 @@ from gpudm.cluster import KMeans
 from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.data import Source, load
 from gpudm.errors import InputError
-from gpudm.experiment.apply import apply
-from gpudm.experiment.tables import streaming_within
+from gpudm.experiment.apply.answering import apply
+from gpudm.experiment.plan.tables import streaming_within
 from gpudm.metrics import silhouette
 
 ROWS, WIDTH = 1200, 40
@@ -166,7 +166,7 @@ def test_a_silhouettes_sample_follows_the_seed(files):
 
 
 def test_a_silhouette_that_is_not_exact_has_another_name(files, monkeypatch):
-    monkeypatch.setattr("gpudm.experiment.streaming._MOST_ROWS_IN_PAIRS", ROWS - 1)
+    monkeypatch.setattr("gpudm.experiment.plan.streaming._MOST_ROWS_IN_PAIRS", ROWS - 1)
     config = {"task": "cluster", "data": files["npy"], "models": ["kmeans"], "memory_limit": "1.5MB"}
     result = gpudm.run(config)
     assert result["best"] and result["best_by"]["metric"] == "sampled_silhouette"

@@ -9,15 +9,15 @@ from typing import get_args
 import numpy as np
 
 import gpudm
-from gpudm.cli import BAD_INPUT, main
+from gpudm.cli.commands import BAD_INPUT, main
 from gpudm.core.parameters import check_value
 from gpudm.core.registry import METHODS, METRICS
 from gpudm.errors import InputError
-from gpudm.experiment import catalogue
-from gpudm.experiment.config import resolve
-from gpudm.experiment.document import Document
+from gpudm.experiment.config import catalogue
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import resolve
+from gpudm.experiment.config.yaml_text import write_yaml
 from gpudm.experiment.runner import plan_for
-from gpudm.experiment.yaml_text import write_yaml
 from tests.fuzz import samples
 from tests.fuzz.mutations import HUGE, NUMBERS, ODD, OTHERS, damaged_bytes, damaged_text, damaged_tree
 

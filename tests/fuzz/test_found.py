@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import gpudm
-from gpudm.cli import BAD_INPUT, main
+from gpudm.cli.commands import BAD_INPUT, main
 from gpudm.data import Source, load
 from gpudm.errors import InputError
-from gpudm.experiment.config import resolve
-from gpudm.experiment.document import Document
-from gpudm.experiment.yaml_text import read_yaml
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import resolve
+from gpudm.experiment.config.yaml_text import read_yaml
 from tests.fuzz import samples
 
 JOB = {"task": "cluster", "data": {"builtin": "iris", "target": "target"}, "models": ["kmeans"]}

@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 
 from gpudm.classify import KNeighborsClassifier
 from gpudm.errors import GpudmWarning
-from gpudm.kernels import dispatch, jit
+from gpudm.kernels import dispatch
+from gpudm.kernels._numba import jit
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre
 from tests.support import oracles
@@ -45,7 +46,7 @@ def test_size_and_the_environment_pick_the_body(monkeypatch):
     ids=repr,
 )
 def test_a_kernel_that_cannot_compile_gives_way_and_says_so(monkeypatch, error):
-    screen = pytest.importorskip("gpudm.kernels.triton_screen")
+    screen = pytest.importorskip("gpudm.kernels._triton.screening")
 
     class WithoutCompiler:
         def __getitem__(self, grid):
@@ -94,4 +95,4 @@ def test_changing_a_helper_changes_the_cache_folder(monkeypatch, tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("GPUDM_CACHE", str(tmp_path / "file" / "cache"))
-    assert jit.cache_folder.__wrapped__("gpudm.kernels.panels") is None
+    assert jit.cache_folder.__wrapped__("gpudm.kernels._numba.panels") is None

@@ -8,14 +8,15 @@ import torch
 from numpy.testing import assert_array_equal
 from torch.overrides import TorchFunctionMode
 
-from gpudm.classify import SVC, LogisticRegression, svm_dual
-from gpudm.classify.linear_objective import Objective
+from gpudm.classify import SVC, LogisticRegression
+from gpudm.classify.kernel_svm import _dual
+from gpudm.classify.linear._objective import Objective
 from gpudm.cluster import OPTICS, GaussianMixture, KMeans
 from gpudm.outlier import Autoencoder
 from tests.support.engines import INTERPRETER, Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpudm.errors.GpudmWarning")
-triton_launch = pytest.importorskip("gpudm.kernels.triton_launch")
+triton_launch = pytest.importorskip("gpudm.kernels._triton.launcher")
 
 TABLE = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
 CLASSES = TABLE[:, 0] + TABLE[:, 1] ** 3 > 0
@@ -91,9 +92,9 @@ def test_logistic_regression_reads_and_uploads_once_for_each_pass(transfers_of, 
 
 
 def test_a_round_of_the_svm_reads_only_its_report(transfers_of, monkeypatch):
-    rounds, solve = [], svm_dual.solve_working_set
-    monkeypatch.setattr(svm_dual, "working_set_size", lambda *_: 32)
-    monkeypatch.setattr(svm_dual, "solve_working_set", lambda *given: rounds.append(0) or solve(*given))
+    rounds, solve = [], _dual.solve_working_set
+    monkeypatch.setattr(_dual, "working_set_size", lambda *_: 32)
+    monkeypatch.setattr(_dual, "solve_working_set", lambda *given: rounds.append(0) or solve(*given))
     short, at_first = transfers_of(SVC(tol=1.0), CLASSES), len(rounds)
     longer = transfers_of(SVC(tol=0.1), CLASSES)
     added = len(rounds) - 2 * at_first

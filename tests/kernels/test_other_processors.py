@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpudm.kernels.simd import REGISTER_BYTES
+from gpudm.kernels._numba.simd import REGISTER_BYTES
 
 # Without AVX, registers are 128 bits wide, as NEON's are.
 PROCESSORS = {32: ("haswell", "+avx,+avx2,+fma,+bmi"), 16: ("nehalem", "+sse4.2")}

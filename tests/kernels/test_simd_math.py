@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gpudm.kernels.simd import lanes, load, store
-from gpudm.kernels.simd_math import exp, log, log1p
+from gpudm.kernels._numba.simd import lanes, load, store
+from gpudm.kernels._numba.simd_math import exp, log, log1p
 
 
 @numba.njit

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from gpudm.classify.decision_tree import DecisionTreeClassifier, ID3Classifier
+from gpudm.classify.trees.decision_tree import DecisionTreeClassifier, ID3Classifier
 from gpudm.plots import importance_plot, to_svg, tree_plot
 
 

@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from gpudm.core.saving import sealed
 from gpudm.data import Source, load
 from gpudm.errors import InputError
-from gpudm.experiment.apply import apply
-from gpudm.experiment.apply_store import ModelStore, model_path
-from gpudm.experiment.catalogue import METHODS
+from gpudm.experiment.apply.answering import apply
+from gpudm.experiment.config.catalogue import METHODS
+from gpudm.experiment.store.models import ModelStore, model_path
 from gpudm.preprocessing import DEFAULT_STEPS, Preparation
 
 

@@ -1,5 +1,6 @@
 """Run folders that earlier versions wrote keep giving their answers."""
 
+import hashlib
 import re
 import subprocess
 import sys
@@ -9,15 +10,17 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from gpudm.experiment.apply import apply
-from gpudm.experiment.apply_store import FORMAT
+import gpudm
+from gpudm.experiment.apply.answering import apply
 from gpudm.report import write_report
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+@pytest.fixture(
+    scope="module", params=sorted(Path(__file__).parent.glob("format_*.tar.xz")), ids=lambda path: path.name
+)
 def fixture(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.xz")) as archive:
+    with tarfile.open(request.param) as archive:
         archive.extractall(folder, filter="data")
     return folder
 
@@ -38,9 +41,18 @@ def test_a_saved_run_gives_its_report(fixture, run):
     assert "training.csv" in page and "The report lacks" not in page
 
 
-def test_a_new_process_knows_every_saved_class(fixture):
+def test_a_new_process_knows_every_saved_class():
     """Loading imports nothing, so a saved class must not lie in a module that is imported on demand."""
-    texts = (path.read_text(encoding="utf-8") for path in fixture.rglob("model.json"))
-    saved = {module for text in texts for module in re.findall(r'"class":"([\w.]+)\.\w+"', text)}
-    command = [sys.executable, "-c", "import sys, gpudm.experiment.apply; print(*sys.modules)"]
-    assert saved and saved <= set(subprocess.check_output(command, text=True).split())
+    root = Path(gpudm.__file__).parent
+    declaring = {
+        ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
+        for path in root.rglob("*.py")
+        if re.search(r'^@saved\(\s*"', path.read_text(encoding="utf-8"), re.MULTILINE)
+    }
+    command = [sys.executable, "-c", "import sys, gpudm.experiment.apply.answering; print(*sys.modules)"]
+    assert declaring and declaring <= set(subprocess.check_output(command, text=True).split())
+
+
+def test_format_1_is_as_it_was_released():
+    archive = Path(__file__).with_name("format_1.tar.xz").read_bytes()
+    assert hashlib.sha256(archive).hexdigest().startswith("3b53ec7ad7010ac6bb9845267b53f429")

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import sys
 
 import numpy as np
@@ -8,11 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gpudm.backend import HOST, placement_of, to_host
+from gpudm.core.saved_fields import SAVED_CLASSES, fields_of, saved
 from gpudm.core.saving import Packer, unpack
 from gpudm.errors import InputError
 from gpudm.kernels.dispatch import use_body
 from gpudm.outlier import LOF
-from tests.methods.test_contract import NAMES, apply, build, sample
+from tests.contracts.test_contract import NAMES, apply, build, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpudm.errors.GpudmWarning")
 
@@ -32,6 +34,31 @@ def test_every_method_loads_where_it_was_fitted_and_on_a_cpu(engine, name, tmp_p
         on_host = apply(through_json(model, tmp_path), table[200:])
     assert placement_of(on_host) == HOST
     assert_allclose(on_host, expected, rtol=1e-4, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_stored_field_is_public_or_declared(name, tmp_path):
+    text = json.dumps(Packer(tmp_path).pack(build(name).fit(*sample(name))))
+    assert not re.findall(r'"(_\w+)": ', text)
+
+
+def test_no_declared_field_hides_a_parameter_or_another_field():
+    for kind in SAVED_CLASSES.values():
+        fields = fields_of(kind)
+        assert len(set(fields.values())) == len(fields), kind
+        assert not {field for field in fields if field != fields[field]} & set(
+            getattr(kind, "__dataclass_fields__", ())
+        ), kind
+
+
+def test_a_model_loads_after_its_class_has_moved_and_renamed_an_attribute(tmp_path, monkeypatch):
+    monkeypatch.setitem(SAVED_CLASSES, "counter", None)
+    before = saved("counter", total="_sum", cache="_memo")(type("Before", (), {}))()
+    before._sum, before._memo = 3, {"unsaved": len}
+    packed = Packer(tmp_path).pack(before)
+    assert packed == {"class": "counter", "state": {"total": 3}}
+    saved("counter", total="_total", cache="_cache")(type("After", (), {}))
+    assert vars(unpack(packed, tmp_path)) == {"_total": 3, "_cache": {}}
 
 
 def test_a_model_that_asked_for_a_card_loads_without_one(tmp_path):
@@ -91,11 +118,9 @@ def test_what_is_not_data_is_not_saved(value, tmp_path):
     [
         {"class": "pathlib.Path", "state": {}},
         {"class": "wave.Wave_read", "state": {}},
-        {"class": "gpudm.outlier.lof.Rows", "state": {}},
-        {"class": "gpudm.outlier.lof.gather", "state": {}},
         {"class": "gpudm.core.saving.Packer", "state": {}},
-        {"class": "gpudm.outlier.lof.LOF", "state": {"predict": 1}},
-        {"class": "gpudm.outlier.lof.LOF", "state": {"__class__": 1}},
+        {"class": "lof", "state": {"predict": 1}},
+        {"class": "lof", "state": {"__class__": 1}},
         {"file": "../other.npy", "dtype": "<f8", "shape": [1], "on_device": False},
         {"unknown": 1},
     ],

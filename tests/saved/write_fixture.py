@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 import gpudm
-from gpudm.experiment.apply import apply
-from gpudm.experiment.apply_store import FORMAT, why_not_applicable
-from gpudm.experiment.catalogue import METHODS, config_parameters, methods_for
+from gpudm.experiment.apply.answering import apply
+from gpudm.experiment.config.catalogue import METHODS, config_parameters, methods_for
+from gpudm.experiment.store.models import FORMAT, why_not_applicable
 from gpudm.experiment.tasks import TASKS
 
 SMALL = {

@@ -13,7 +13,7 @@ import torch
 
 interpreter = pytest.importorskip("triton.runtime.interpreter")
 
-from gpudm.kernels import triton_launch  # noqa: E402
+from gpudm.kernels._triton import launcher  # noqa: E402
 
 _PRODUCTS_PER_STEP = 8
 
@@ -51,7 +51,7 @@ def _extents(arguments):
 
 @contextmanager
 def _within_bounds():
-    edges, launch = [], triton_launch.launch
+    edges, launch = [], launcher.launch
 
     def noting(kernel, grid, *arguments, **options):
         edges[:] = np.sort(np.array([*_extents(arguments)], np.uint64), axis=0).T
@@ -69,7 +69,7 @@ def _within_bounds():
         return mock.patch.object(interpreter.InterpreterBuilder, name, checked)
 
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.object(triton_launch, "launch", noting))
+        stack.enter_context(mock.patch.object(launcher, "launch", noting))
         for access in (
             ("create_masked_load", 0, 1),
             ("create_masked_store", 0, 2),
@@ -105,7 +105,7 @@ def interpreting():
 
     with (
         mock.patch.object(interpreter.InterpreterBuilder, "create_dot", create_dot),
-        mock.patch.object(triton_launch, "card", lambda _: triton_launch.Card(2, 227 << 10)),
+        mock.patch.object(launcher, "card", lambda _: launcher.Card(2, 227 << 10)),
         _within_bounds(),
         _spoiling("empty"),
         _spoiling("empty_like"),

@@ -13,7 +13,7 @@ from unittest import mock
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
 from gpudm.kernels.dispatch import use_body
 
 # Shared memory that one program may use, by compute capability.
@@ -69,8 +69,8 @@ def compiling_for(capability):
 
     with (
         mock.patch.object(triton.runtime.driver, "_active", _AbsentCard(capability)),
-        mock.patch.object(triton_launch, "launch", compile_only),
-        mock.patch.object(triton_launch, "card", lambda _: triton_launch.Card(4, SHARED_MEMORY[capability])),
+        mock.patch.object(launcher, "launch", compile_only),
+        mock.patch.object(launcher, "card", lambda _: launcher.Card(4, SHARED_MEMORY[capability])),
         use_body("gpu"),
     ):
         yield compiled

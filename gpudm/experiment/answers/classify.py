@@ -9,7 +9,7 @@ from gpudm.backend import Array
 from gpudm.backend.memory import map_tiles, set_aside
 from gpudm.experiment.answers.curves import MOST_CURVES, curves_of
 from gpudm.experiment.answers.finished import Answers, Finished
-from gpudm.experiment.classes import Classes
+from gpudm.experiment.tasks.classify.classes import Classes
 
 _MOST_CLASS_CURVES = 10
 _MOST_SCORE_COLUMNS = 20

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from gpudm.backend import Array
 from gpudm.data import Dataset
-from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.plan import Stage
-from gpudm.experiment.tables import Table
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.tables import Table
+from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.trial import Trial
 from gpudm.report.run import Record, Run
 

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.experiment.answers.finished import MOST_CELLS, Finished
-from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.plan import Plan
-from gpudm.experiment.results import label_of
+from gpudm.experiment.plan.stages import Plan
+from gpudm.experiment.store.folder import RunFolder
+from gpudm.experiment.store.results import label_of
 from gpudm.report.leaderboard import columns_of
 from gpudm.report.own_files import Writer
 from gpudm.report.page import write_page

@@ -12,10 +12,10 @@ from distributed.utils import silence_logging_cmgr
 import gpudm
 from gpudm.core.parameters import Count, check_value
 from gpudm.errors import InputError
-from gpudm.experiment.config import Config, resolve
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import Config, resolve
 from gpudm.experiment.distributed.local import LocalWorkers, local_cluster, worker_settings
-from gpudm.experiment.distributed.order import Seat, divided_budgets, portable, seat_for, version_fault
-from gpudm.experiment.document import Document
+from gpudm.experiment.distributed.messages import Seat, divided_budgets, portable, seat_for, version_fault
 
 CONNECT_SECONDS = 8.0
 WAIT_SECONDS = 120.0  # for a first worker, which a batch queue may take a while to grant

@@ -16,11 +16,11 @@ from gpudm.backend.threads import spans
 from gpudm.errors import InputError
 from gpudm.experiment.distributed import session, tasks
 from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
-from gpudm.experiment.distributed.order import News, Order, Seat, portable
+from gpudm.experiment.distributed.messages import News, Order, Seat, portable
 from gpudm.experiment.distributed.spreading import gains_by_rows, is_read_in_shares
 from gpudm.experiment.execution import MOST_TOGETHER
-from gpudm.experiment.keeper import FailedFastError, Keeper
-from gpudm.experiment.plan import Plan
+from gpudm.experiment.plan.stages import Plan
+from gpudm.experiment.store.recorder import FailedFastError, Keeper
 from gpudm.experiment.trial import Trial
 
 _QUIET_SECONDS = 1.0  # without news, before the client looks whether any worker is left

@@ -16,9 +16,9 @@ from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import budget, is_spilling, memory_limit, spilling
 from gpudm.core.rows import Memos, Result, Rows
 from gpudm.core.streaming import StreamedRows
-from gpudm.experiment.distributed.excerpts import Excerpt, Recipe
-from gpudm.experiment.distributed.order import Order
+from gpudm.experiment.distributed.messages import Order
 from gpudm.experiment.distributed.session import TableName, session_of
+from gpudm.experiment.distributed.shards import Excerpt, Recipe
 from gpudm.experiment.distributed.shipping import NamedMemos, Stretch, pack, unpack
 from gpudm.kernels.frame import Frame
 

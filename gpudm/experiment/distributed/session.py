@@ -18,12 +18,12 @@ from gpudm.backend import Array
 from gpudm.backend.threads import use_threads
 from gpudm.core.rows import ArrayRows, Memos, Rows
 from gpudm.errors import InputError
-from gpudm.experiment.config import resolve
-from gpudm.experiment.distributed.excerpts import Excerpt, ExcerptRows
-from gpudm.experiment.distributed.order import Order, Seat, version_fault
+from gpudm.experiment.config.resolve import resolve
+from gpudm.experiment.distributed.messages import Order, Seat, version_fault
+from gpudm.experiment.distributed.shards import Excerpt, ExcerptRows
 from gpudm.experiment.execution import load
-from gpudm.experiment.folder import RunFolder
-from gpudm.experiment.plan import Plan, Stage, make_plan, on_its_device, parked
+from gpudm.experiment.plan.stages import Plan, Stage, make_plan, on_its_device, parked
+from gpudm.experiment.store.folder import RunFolder
 
 # A client that dies cannot say that its run is over.
 _MOST_SESSIONS = 2

@@ -7,12 +7,12 @@ from typing import Any
 from gpudm.backend import Placement
 from gpudm.core.rows import Rows, join
 from gpudm.core.streaming import StreamedRows
-from gpudm.experiment.distributed.excerpts import Recipe
-from gpudm.experiment.distributed.order import Order, Seat
+from gpudm.experiment.distributed.messages import Order, Seat
 from gpudm.experiment.distributed.rows import Share, SpreadRows
 from gpudm.experiment.distributed.session import TableName, rows_of
-from gpudm.experiment.plan import Stage
-from gpudm.experiment.tables import Table
+from gpudm.experiment.distributed.shards import Recipe
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.tables import Table
 from gpudm.experiment.trial import Trial
 from gpudm.neighbors.graph import graph_need, searching_with
 from gpudm.neighbors.index import NeighborIndex

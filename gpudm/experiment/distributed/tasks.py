@@ -13,14 +13,14 @@ from distributed import Queue, Reschedule, get_client, get_worker, secede
 from distributed.protocol.serialize import to_serialize
 
 from gpudm.backend import Array, to_host
-from gpudm.experiment.config import Config
-from gpudm.experiment.distributed.order import News, Order
+from gpudm.experiment.config.resolve import Config
+from gpudm.experiment.distributed.messages import News, Order
 from gpudm.experiment.distributed.session import Session, TableName, session_of
 from gpudm.experiment.distributed.spreading import fit_by_rows
 from gpudm.experiment.execution import StageRun
-from gpudm.experiment.folder import TrialFiles
-from gpudm.experiment.keeper import Keeper
-from gpudm.experiment.plan import Stage
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.store.folder import TrialFiles
+from gpudm.experiment.store.recorder import Keeper
 from gpudm.experiment.trial import Record, Trial
 
 _SECONDS_BETWEEN_FOLDS = 0.5  # in telling the client of them

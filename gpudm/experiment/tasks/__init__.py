@@ -1,11 +1,11 @@
-"""The values of `task:`, one module each."""
+"""The values of `task:`, one folder each."""
 
 import pkgutil
 from importlib import import_module
 
-from gpudm.experiment.tasks.base import TASKS, Task
+from gpudm.experiment.task import TASKS, Task
 
-for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    import_module(module.name)
+for folder in pkgutil.iter_modules(__path__, f"{__name__}."):
+    import_module(f"{folder.name}.task")
 
 __all__ = ["TASKS", "Task"]

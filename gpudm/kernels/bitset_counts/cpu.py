@@ -7,8 +7,8 @@ from numba import types
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.simd import call_llvm, intrinsic, lanes, load, splat, store, suffix
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.simd import call_llvm, intrinsic, lanes, load, splat, store, suffix
 
 _TASK_WORDS = 1 << 22
 # Bitsets are counted in stretches that stay in the cache while many itemsets read them.

@@ -4,8 +4,8 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
-from gpudm.kernels.triton_launch import ceil_div, jit
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, jit
 
 _SETS = 16
 _WORDS = 128
@@ -48,7 +48,7 @@ def bitset_counts(bits: Array, itemsets: Array) -> Array:
     halves = bits.contiguous().view(torch.int32)
     (count, length), words = itemsets.shape, halves.shape[1]
     counts = torch.zeros(count, dtype=torch.int64, device=bits.device)
-    triton_launch.launch(
+    launcher.launch(
         _count_bits,
         (ceil_div(count, _SETS), ceil_div(words, _STRETCH)),
         *(halves, itemsets.contiguous(), counts, count, length, words),

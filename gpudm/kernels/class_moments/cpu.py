@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.panels import read_only
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import read_only
 
 
 @kernel

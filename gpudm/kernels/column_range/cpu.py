@@ -4,8 +4,8 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.panels import read_only
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import read_only
 
 _TASK_CELLS = 1 << 21
 _TASK_ROWS = 64

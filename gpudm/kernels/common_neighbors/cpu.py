@@ -6,8 +6,8 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.simd import intrinsic
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.simd import intrinsic
 
 _ROWS, _COLUMNS = 256, 512
 

@@ -13,7 +13,10 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd, simd_math
+from gpudm.kernels._numba import simd, simd_math
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, pack, read_only
+from gpudm.kernels._numba.simd import Vec, fma, load, load_splat, store, where_less
 from gpudm.kernels.dense_steps import EPSILON, MEAN_DECAY, NUDGE, SQUARE_DECAY, Objective
 from gpudm.kernels.dense_steps.cpu_code import draw_code, pull_code, undraw_code
 from gpudm.kernels.dense_steps.cpu_convolution import convolution_steps
@@ -27,9 +30,6 @@ from gpudm.kernels.dense_steps.cpu_parts import (
     aligned_zeros,
     error_and_slope,
 )
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import QUAD, pack, read_only
-from gpudm.kernels.simd import Vec, fma, load, load_splat, store, where_less
 
 _CHUNK = 64
 _CALL_WORK = 1 << 28  # the forward pass's multiply-adds that Ctrl-C waits for

@@ -3,11 +3,11 @@
 import math
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline
+from gpudm.kernels._numba.simd import load, store, where_less
 from gpudm.kernels.dense_steps import LOG_VARIANCE_LIMIT
 from gpudm.kernels.dense_steps.cpu_parts import LANES
-from gpudm.kernels.jit import inline
-from gpudm.kernels.simd import load, store, where_less
 
 
 @inline

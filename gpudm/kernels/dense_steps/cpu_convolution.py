@@ -11,14 +11,14 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, read_only
+from gpudm.kernels._numba.simd import Vec, fma, load, load_splat, store, where_less
 from gpudm.kernels.dense_steps import Objective
 from gpudm.kernels.dense_steps.cpu_parts import LANES, LOSSES, TASK_WORK, aligned_zeros, error_and_slope
 from gpudm.kernels.dense_steps.maps import links_of
 from gpudm.kernels.dense_steps.portable import adam
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import QUAD, read_only
-from gpudm.kernels.simd import Vec, fma, load, load_splat, store, where_less
 
 _MOST_TASKS = 8
 # A row of the layout describes one level and the layer that reads it. The last three say where that

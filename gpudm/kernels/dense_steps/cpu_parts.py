@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels import simd, simd_math
-from gpudm.kernels.jit import inline
-from gpudm.kernels.panels import lane_count, vectors
-from gpudm.kernels.simd import Vec
+from gpudm.kernels._numba import simd, simd_math
+from gpudm.kernels._numba.jit import inline
+from gpudm.kernels._numba.panels import lane_count, vectors
+from gpudm.kernels._numba.simd import Vec
 
 LANES = lane_count(np.float32)
 TASK_WORK = 1 << 22  # the forward pass's multiply-adds that are worth a thread's while

@@ -11,10 +11,10 @@ import triton.language as tl
 
 from gpudm.backend import Array, placement_of
 from gpudm.backend.replay import replay
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit
 from gpudm.kernels.dense_steps import EPSILON, LOG_VARIANCE_LIMIT, MEAN_DECAY, SQUARE_DECAY, Objective
 from gpudm.kernels.dense_steps.gpu_code import through_code
-from gpudm.kernels.triton_launch import ceil_div, empty, jit
 
 _ROWS = 16
 _PRODUCT = {"ROWS": 32, "UNITS": 32, "DEPTH": 32, "num_stages": 3}
@@ -265,7 +265,7 @@ def dense_steps(
         layer = layers[level]
         is_back = kind in ("backward", "ungated")
         depth, width = (layer.fan_out, layer.fan_in) if is_back else (layer.fan_in, layer.fan_out)
-        triton_launch.launch(
+        launcher.launch(
             _through_layer,
             (ceil_div(size, _PRODUCT["ROWS"]), ceil_div(width, _PRODUCT["UNITS"])),
             *(source, state, target, gates, picks, size, stride, layer.start, depth, width),
@@ -276,7 +276,7 @@ def dense_steps(
 
     def at_code(kind: str, draws: Array | None) -> None:
         lines = 1 if normals is None else len(normals)
-        triton_launch.launch(
+        launcher.launch(
             through_code,
             (row_blocks,),
             *(levels[middle], level_slopes[middle], draws, normals, weights, batches, cursor, code_losses),
@@ -289,7 +289,7 @@ def dense_steps(
         )
 
     def step() -> None:
-        triton_launch.launch(
+        launcher.launch(
             _take_batch,
             (row_blocks, ceil_div(widths[0], 64)),
             *(
@@ -318,7 +318,7 @@ def dense_steps(
                 through(
                     level, "hidden" if masks is None else "dropout", levels[read], levels[level + 1], masks
                 )
-        triton_launch.launch(
+        launcher.launch(
             _take_loss,
             (row_blocks,),
             *(
@@ -343,7 +343,7 @@ def dense_steps(
                 through(level, "backward", level_slopes[level + 1], level_slopes[level], levels[level])
             if level == middle and objective.sparsity:
                 at_code("pull", None)
-        triton_launch.launch(
+        launcher.launch(
             _update,
             (len(tiles),),
             *(

@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from gpudm.kernels.triton_launch import jit
+from gpudm.kernels._triton.launcher import jit
 
 
 @jit("size", "width", "normal_count", "done")

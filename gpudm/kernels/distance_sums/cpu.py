@@ -13,12 +13,9 @@ import numpy as np
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import parallel_map, spans, thread_count
-from gpudm.kernels import simd
-from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.distance_sums import needs_float64
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import (
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import (
     QUAD,
     lane_count,
     pack,
@@ -31,7 +28,10 @@ from gpudm.kernels.panels import (
     to_quads,
     vectors,
 )
-from gpudm.kernels.simd import fma, lanes, load, load_splat, store
+from gpudm.kernels._numba.simd import fma, lanes, load, load_splat, store
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.distance_sums import needs_float64
+from gpudm.kernels.frame import Frame
 
 # Running sums move to float64 this often, which bounds their rounding.
 _FLUSH_QUADS = 32

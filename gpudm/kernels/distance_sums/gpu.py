@@ -10,14 +10,15 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import rounding, triton_launch
+from gpudm.kernels import rounding
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels._triton.screening import accumulate, p_code
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.distance_sums import needs_float64
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import COUNT
 from gpudm.kernels.grouped_sums.gpu import grouped_sums
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
-from gpudm.kernels.triton_screen import accumulate, p_code
 
 # With fewer columns direct differences are as fast; with more, the bound would refuse most blocks.
 _PRODUCT_COLUMNS = range(5, 65)
@@ -191,7 +192,7 @@ def _split_by_label(
     columns = empty((tiles, 2, _TILE), torch.float32, table)
     layout = _on_device(np.repeat(names, tile_counts), table), _on_device(edges, table), tile_edges
     arguments = (table, weights, means, *layout, halves, columns, d, scale)
-    triton_launch.launch(_split_references, (tiles,), *arguments, TILE=_TILE, DEPTH=depth)
+    launcher.launch(_split_references, (tiles,), *arguments, TILE=_TILE, DEPTH=depth)
     return means, tile_edges, halves, columns
 
 
@@ -206,7 +207,7 @@ def distance_sums(
         scale = frame.scale_to(rounding.FLOAT16_TOP_EXPONENT)
         if "halves" not in memo:
             memo["halves"] = _split_by_label(table, weights, edges, frame, scale)
-        triton_launch.launch(
+        launcher.launch(
             _product_sums,
             (ceil_div(count, _PRODUCT_ROWS) * n_labels,),
             *(table, *memo["halves"], sums, start, count, n_labels, d, scale),
@@ -222,7 +223,7 @@ def distance_sums(
         varying = (table - _on_device(frame.constants, table).to(table.dtype)).to(dtype)
         layout = _on_device(edges, table), _on_device(np.array([scale]), table)
         memo["columns"] = (varying * scale).T.contiguous(), weights.to(dtype), *layout
-    triton_launch.launch(
+    launcher.launch(
         _direct_sums,
         (ceil_div(count, _DIRECT_ROWS) * n_labels,),
         *(*memo["columns"], sums, start, count, n_labels, n, d),

@@ -7,12 +7,12 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, lane_count, quad_differences, to_quads, vectors
+from gpudm.kernels._numba.simd import Vec, lanes, load, load_splat, store, where_less
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.distance_tiles import Form, pairs_before
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import QUAD, lane_count, quad_differences, to_quads, vectors
-from gpudm.kernels.simd import Vec, lanes, load, load_splat, store, where_less
 
 _TASK_CELLS = 1 << 21
 _TASK_ROWS = 64

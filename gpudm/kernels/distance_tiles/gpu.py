@@ -6,10 +6,10 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.distance_tiles import Form
-from gpudm.kernels.triton_launch import ceil_div, empty, jit
 
 ROWS, COLUMNS = 16, 128
 _NORMS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
@@ -98,7 +98,7 @@ def by_column(references: Array, memo: Memo) -> Array:
 def _launch(queries: Array, columns: Array, form: Form, out: Array) -> Array:
     (m, d), n = queries.shape, columns.shape[1]
     if out.numel():
-        triton_launch.launch(
+        launcher.launch(
             _fill,
             (ceil_div(m, ROWS) * ceil_div(n, COLUMNS),),
             *(queries.contiguous(), columns, out, m, n, d, -1 if form.cosine else form.flags or 0),

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.panels import read_only
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import read_only
 
 _TASK_CELLS = 1 << 19
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

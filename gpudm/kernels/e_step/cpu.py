@@ -10,13 +10,13 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, lane_count, pack, packing, panel_length, read_only, vectors
+from gpudm.kernels._numba.simd import Vec, fma, lanes, load, load_splat, splat, store, where_less
+from gpudm.kernels._numba.simd_math import exp, log
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import Settings, rounded
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import QUAD, lane_count, pack, packing, panel_length, read_only, vectors
-from gpudm.kernels.simd import Vec, fma, lanes, load, load_splat, splat, store, where_less
-from gpudm.kernels.simd_math import exp, log
 
 _PANELS = 32  # in a tile
 _STRIDE = _PANELS + 1  # odd, so that the rows of a buffer do not share cache sets

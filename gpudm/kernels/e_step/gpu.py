@@ -14,11 +14,11 @@ import triton.language as tl
 
 from gpudm.backend import Array
 from gpudm.backend.threads import spans
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import FLOAT32_RANGE, Settings, portable, rounded
 from gpudm.kernels.e_step.gpu_products import Products
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 # Wider rows do not fit a program's registers, and the portable body's matrix products suit them.
 _WIDEST_FULL_BYTES, _WIDEST_DIAGONAL = 256, 128
@@ -204,16 +204,16 @@ def _sweep(
     found = tuple(empty(positions, kind, table) for kind in (dtype, dtype, torch.int32))
     found += (empty(positions * k if full else 1, dtype, table),)
     arguments = (table, order, parameters, guesses, candidates, marks, found, *answers, *sizes, cutoff)
-    triton_launch.launch(_direct_scores, (tiles,), *arguments, **shape)
+    launcher.launch(_direct_scores, (tiles,), *arguments, **shape)
     if anchors is None:
         return 0
-    parts = min(tiles, ceil_div(_PROGRAMS_PER_PROCESSOR * triton_launch.card(table.device).processors, k))
+    parts = min(tiles, ceil_div(_PROGRAMS_PER_PROCESSOR * launcher.card(table.device).processors, k))
     sums = empty((parts, k, 2 + (shape["DEPTH"] if full else 1), shape["DEPTH"]), torch.float64, table)
     inputs = (table, order, parameters, anchors.to(dtype).contiguous(), marks, found, sums, *sizes)
     step = {"STEP": shape["ROWS"]}
     if full:  # warps divide the small product's result among them, and each holds all of its operands' rows
         step = {"STEP": 16, "num_warps": {16: 1, 32: 4, 64: 8}[shape["DEPTH"]]}
-    triton_launch.launch(_direct_moments, (k, parts), *inputs, **shape | step)
+    launcher.launch(_direct_moments, (k, parts), *inputs, **shape | step)
     return sums.sum(0)
 
 

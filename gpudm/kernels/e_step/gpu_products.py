@@ -13,11 +13,12 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array, to_host
-from gpudm.kernels import rounding, triton_launch
+from gpudm.kernels import rounding
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import Settings
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _TOP = 2.0**rounding.FLOAT16_TOP_EXPONENT  # bounds every feature; the length of each row of coefficients
 _SHARE_SCALE = tl.constexpr(_TOP)
@@ -237,12 +238,12 @@ def _split_table(table: Array, frame: Frame, spherical: bool) -> _Features:
     padded, depth = ceil_div(n, _PADDING) * _PADDING, power_of_two(len(units), low=32)
     halves, norms = empty((padded, 2, depth), torch.float16, table), empty(padded, torch.float32, table)
     arguments = (table, origin, gains, halves, norms, n, d, len(units))
-    triton_launch.launch(_split_rows, (padded // 16,), *arguments, ROWS=16, DEPTH=depth)
+    launcher.launch(_split_rows, (padded // 16,), *arguments, ROWS=16, DEPTH=depth)
     return _Features(origin, units, halves, norms)
 
 
 def launch_shape(kernel: str, depth: int, like: Array) -> dict[str, int]:
-    roomy = triton_launch.card(like.device).shared_memory >= 227 << 10
+    roomy = launcher.card(like.device).shared_memory >= 227 << 10
     shape = {"COMPONENTS": 64, "num_warps": 4, "num_stages": 2 if depth <= 64 or roomy else 1, "maxnreg": 255}
     if kernel == "scores":
         return shape | {"ROWS": 128, "COMPONENTS": 64 if roomy else 32, "num_warps": 8}
@@ -288,7 +289,7 @@ class Products:
         was_sparse = float(self._memo.pop("share screened in", 1)) < _SPARSE
         split = self._settings.in_float32 and self._depth <= _DEEPEST_SPLIT and not was_sparse
         shape = launch_shape("scores", self._depth, labels)
-        triton_launch.launch(
+        launcher.launch(
             _product_scores,
             (len(self._floors) // shape["ROWS"],),
             *(*self._operands, densities, labels, self._settled, self._floors, n, self._padded),
@@ -305,11 +306,11 @@ class Products:
         shape = launch_shape("moments", self._depth, anchors)
         tiles, blocks = len(self._settled) // shape["ROWS"], self._padded // shape["COMPONENTS"]
         # Enough programs to fill the card evenly, and no float32 sum of more than 1,024 tiles.
-        wanted = max(8 * triton_launch.card(anchors.device).processors // blocks, ceil_div(tiles, 1024))
+        wanted = max(8 * launcher.card(anchors.device).processors // blocks, ceil_div(tiles, 1024))
         parts = min(tiles, wanted)
         sums = empty((parts, self._padded, self._depth + 2), torch.float64, anchors)
         arguments = (*self._operands, self._settled, sums, tiles, self._padded)
-        triton_launch.launch(_product_moments, (blocks, parts), *arguments, DEPTH=self._depth, **shape)
+        launcher.launch(_product_moments, (blocks, parts), *arguments, DEPTH=self._depth, **shape)
         sums = sums[:, : self._k].sum(0) / _TOP
         d, shifts = anchors.shape[1], anchors - self._origin
         counts, totals = sums[:, -2], sums[:, : len(self._units)] * self._units
@@ -320,7 +321,7 @@ class Products:
     def screen(self, order: Array, tile_rows: int) -> Array:
         """(tiles, k) flags for the components that may matter to each tile of the rows in `order`."""
         candidates = empty((ceil_div(len(order), tile_rows), self._k), torch.int8, order)
-        triton_launch.launch(
+        launcher.launch(
             _screen_tiles,
             (len(candidates),),
             *(*self._operands, order, self._floors, candidates, len(order), self._padded, self._k),

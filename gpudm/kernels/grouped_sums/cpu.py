@@ -6,11 +6,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import read_only
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import read_only
 
 _BLOCK_CELLS = 1 << 19
 _STRIDE = 1024

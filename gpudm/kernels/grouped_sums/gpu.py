@@ -11,10 +11,10 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _LIMBS = tl.constexpr(5)
 _ROWS = 32
@@ -128,7 +128,7 @@ def grouped_sums(
     columns = power_of_two(d + 2, low=32, high=64)
     inputs = (None if array is None else array.contiguous() for array in (table, labels, previous, weights))
     grid = (ceil_div(n, _ROWS), ceil_div(d + 2, columns))
-    triton_launch.launch(
+    launcher.launch(
         _add_rows,
         grid,
         *inputs,
@@ -143,7 +143,7 @@ def grouped_sums(
         num_warps=1,
     )
     sums = empty((n_groups, d + 2), torch.float64, table)
-    triton_launch.launch(
+    launcher.launch(
         _join_limbs, (ceil_div(cells, 128),), limbs, layout, sums, cells, copies, d + 2, CELLS=128
     )
     memo[key] = layout, limbs

@@ -12,10 +12,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import exact_distance, read_only, root, vectors
+from gpudm.kernels._numba.simd import at_most, lanes, load, store
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import kernel
 from gpudm.kernels.k_nearest.kth_score import drop_beyond, kth_by_counts, kth_by_lists
 from gpudm.kernels.k_nearest.lists import Lists, empty_lists, keep_nearest
 from gpudm.kernels.k_nearest.tree import Tree
@@ -29,8 +31,6 @@ from gpudm.kernels.k_nearest.walk import (
     prepared_for,
     push_children,
 )
-from gpudm.kernels.panels import exact_distance, read_only, root, vectors
-from gpudm.kernels.simd import at_most, lanes, load, store
 
 _LOG_LENGTH = 2048
 _FEW = 64

@@ -14,11 +14,9 @@ import triton.language as tl
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import spans
-from gpudm.kernels import triton_launch, triton_screen
-from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
-from gpudm.kernels.triton_screen import (
+from gpudm.kernels._triton import launcher, screening
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels._triton.screening import (
     FAR,
     GROUPS,
     LANES,
@@ -30,6 +28,8 @@ from gpudm.kernels.triton_screen import (
     scan_differences,
     scan_products,
 )
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
 
 _DIRECT_ROWS = 256
 _NEVER_GIVE_UP = 1 << 30
@@ -250,11 +250,11 @@ def search(
     half = references.rounded.values.dtype == torch.float16
     tiles = len(references.rounded.norms) // (GROUPS.value * buckets)
     direct_shape = {"ROWS": _DIRECT_ROWS, "DEPTH": 1, "RESIDENT": False, "num_warps": 4}
-    scan_shape = triton_screen.product_shape(d, table) if half else direct_shape
+    scan_shape = screening.product_shape(d, table) if half else direct_shape
     counted = jobs.length is None
     if not counted:
         scan_shape["maxnreg"] = 255
-    splits, width = (buckets // LANES.value, triton_screen.padded_width(d)) if half else (buckets, d)
+    splits, width = (buckets // LANES.value, screening.padded_width(d)) if half else (buckets, d)
     columns = power_of_two(d, low=4, high=256)
     search_shape = {"BUCKETS": buckets, "SLOTS": power_of_two(k, low=32), "COLUMNS": columns}
     search_shape |= {
@@ -263,14 +263,14 @@ def search(
         "num_stages": 1,
         "maxnreg": 168 if buckets <= 512 and k <= 32 else 255,
     }
-    constants = {"HALF": half, "P": triton_screen.p_code(p)}
-    processors = triton_launch.card(table.device).processors
+    constants = {"HALF": half, "P": screening.p_code(p)}
+    processors = launcher.card(table.device).processors
 
     capacity = min(tile_rows(placement_of(table), 12 * buckets), len(jobs.rows))
     minima = empty((capacity, 3, buckets), torch.int32, table)
     for first_job, stop in spans(len(jobs.rows), capacity):
         blocks = ceil_div(stop - first_job, scan_shape["ROWS"])
-        triton_launch.launch(
+        launcher.launch(
             _bucket_minima,
             (blocks if counted else min(blocks, processors), splits),
             *(queries.rounded.values, *references.rounded[:3], *jobs, minima),
@@ -279,7 +279,7 @@ def search(
             **scan_shape,
             ONE_BLOCK=counted,
         )
-        triton_launch.launch(
+        launcher.launch(
             _search_buckets,
             (min(stop - first_job, 128 * processors),),
             *(
@@ -290,7 +290,7 @@ def search(
                 references.rounded.extremes,
             ),
             *(frame, own, *jobs, minima, *found, first_job, stop - first_job, n, k, patience, d),
-            *triton_screen.bound(d, half),
+            *screening.bound(d, half),
             **constants,
             **search_shape,
         )
@@ -307,7 +307,7 @@ def k_nearest(
     def screen(rows: Array, half: bool, patience: int) -> None:
         key = f"rounded {half} {buckets}"
         if key not in memo:
-            shift = triton_screen.frame_for(frame, references, half)
+            shift = screening.frame_for(frame, references, half)
             memo[key] = shift, round_rows(references, shift, GROUPS.value * buckets, half)
         shift, rounded = memo[key]
         same = queries.data_ptr() == references.data_ptr() and m <= len(references)

@@ -3,11 +3,21 @@
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
-from gpudm.kernels.jit import inline
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline
+from gpudm.kernels._numba.simd import (
+    Vec,
+    at_most,
+    lanes,
+    load,
+    load_splat,
+    maximum,
+    minimum,
+    store,
+    where_less,
+)
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import Walk
-from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store, where_less
 
 _MOST_PASSES = 8
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
-from gpudm.kernels.jit import inline
-from gpudm.kernels.panels import lane_count
-from gpudm.kernels.simd import lanes, load, load_splat, store, where_less
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline
+from gpudm.kernels._numba.panels import lane_count
+from gpudm.kernels._numba.simd import lanes, load, load_splat, store, where_less
 
 _SHORT_RUN = 16  # left to insertion
 

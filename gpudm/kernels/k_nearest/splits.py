@@ -6,8 +6,8 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
-from gpudm.kernels.jit import inline, inline_sum, kernel
-from gpudm.kernels.panels import QUAD
+from gpudm.kernels._numba.jit import inline, inline_sum, kernel
+from gpudm.kernels._numba.panels import QUAD
 
 # Past this many columns a cut along one of them parts groups badly, unless the column is a flag.
 WIDE = 16

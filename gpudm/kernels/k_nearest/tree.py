@@ -7,9 +7,9 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels.jit import kernel
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import QUAD
 from gpudm.kernels.k_nearest.splits import Splits
-from gpudm.kernels.panels import QUAD
 
 _TASK_CELLS = 1 << 18
 

@@ -9,13 +9,10 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.threads import parallel_map, spans, thread_count
-from gpudm.kernels import rounding, simd
-from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline
-from gpudm.kernels.k_nearest.splits import WIDE, Splits, split_rows
-from gpudm.kernels.k_nearest.tree import Tree, build_tree
-from gpudm.kernels.panels import (
+from gpudm.kernels import rounding
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline
+from gpudm.kernels._numba.panels import (
     QUAD,
     accumulate,
     lane_count,
@@ -29,8 +26,12 @@ from gpudm.kernels.panels import (
     screen_scale,
     vectors,
 )
+from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.k_nearest.splits import WIDE, Splits, split_rows
+from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.rounding import FLOAT32
-from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
 
 _TASK_WORK = 1 << 33
 

@@ -4,12 +4,9 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd, simd_math
-from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.kernel_rows import KernelFunction, product_reach
-from gpudm.kernels.kernel_rows.cache import SHELF
-from gpudm.kernels.panels import (
+from gpudm.kernels._numba import simd, simd_math
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import (
     QUAD,
     lane_count,
     pack,
@@ -21,7 +18,10 @@ from gpudm.kernels.panels import (
     read_only,
     vectors,
 )
-from gpudm.kernels.simd import Vec, lanes, load, load_splat, store
+from gpudm.kernels._numba.simd import Vec, lanes, load, load_splat, store
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.kernel_rows import KernelFunction, product_reach
+from gpudm.kernels.kernel_rows.cache import SHELF
 
 # Sources that are summed in the tables' dtype before the sum moves to float64.
 _RUN = 64

@@ -10,10 +10,11 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import rounding, triton_launch
+from gpudm.kernels import rounding
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.kernel_rows import KernelFunction, product_reach
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _LEAST_PRODUCT_COLUMNS = 5
 _RESIDENT_COLUMNS = 128
@@ -225,7 +226,7 @@ class _Prepared:
             reach = product_reach(error, 4) * math.log2(math.e)
             self.product = (halves, norms, *theirs, parts * depth, reach)
             self.product_shape = _PRODUCT_SHAPE | {"DEPTH": depth, "RESIDENT": resident}
-            if triton_launch.card(halves.device).shared_memory < _ROOMY_CARD:
+            if launcher.card(halves.device).shared_memory < _ROOMY_CARD:
                 self.product_shape["TILE"] //= 2
         their_columns = source_table.T.contiguous()
         columns = their_columns if same else target_table.T.contiguous(), their_columns
@@ -243,7 +244,7 @@ class _Prepared:
         passes = [(_product_rows, self.product, self.product_shape)] if self.product else []
         for kernel, tables, shape in [*passes, (_direct_rows, self.direct, self.direct_shape)]:
             grid = ceil_div(m, shape["ROWS"]), ceil_div(q, span or q), problems
-            triton_launch.launch(kernel, grid, *tables, *arguments, SPAN=span, **shape)
+            launcher.launch(kernel, grid, *tables, *arguments, SPAN=span, **shape)
 
 
 def _prepared(tables: tuple[Array, Array], function: KernelFunction, memo: Memo) -> _Prepared:
@@ -288,5 +289,5 @@ def sums(
     prepared.launch(targets, missing, n_missing, missing_slots, cache)
     (problems, m), q = targets.shape, sources.shape[1]
     arguments = cache, slots.contiguous(), counts, weights.contiguous(), out, m, q, cache.shape[1]
-    triton_launch.launch(_cached_sums, (ceil_div(m, 64), problems), *arguments, ROWS=64, TILE=32)
+    launcher.launch(_cached_sums, (ceil_div(m, 64), problems), *arguments, ROWS=64, TILE=32)
     return out

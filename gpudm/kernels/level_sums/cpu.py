@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.panels import read_only
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import read_only
 
 _PADDING = simd.VECTOR_BYTES // 8
 

@@ -14,11 +14,9 @@ from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.linear_loss import Loss, Planes, Units
-from gpudm.kernels.linear_loss.portable import add_tiles, curvatures, gram
-from gpudm.kernels.panels import (
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import (
     QUAD,
     lane_count,
     pack,
@@ -29,8 +27,10 @@ from gpudm.kernels.panels import (
     to_quads,
     vectors,
 )
-from gpudm.kernels.simd import Vec, fma, load, load_splat, splat, store, where_less
-from gpudm.kernels.simd_math import exp, log, log1p
+from gpudm.kernels._numba.simd import Vec, fma, load, load_splat, splat, store, where_less
+from gpudm.kernels._numba.simd_math import exp, log, log1p
+from gpudm.kernels.linear_loss import Loss, Planes, Units
+from gpudm.kernels.linear_loss.portable import add_tiles, curvatures, gram
 
 _LANES = lane_count(np.float64)
 _CHUNK = 32

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.simd import prefetch
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.simd import prefetch
 
 _AHEAD = 4
 

@@ -10,9 +10,9 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.linear_loss import Loss, Planes, Units, gpu_softmax, portable
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _WIDEST = 4096
 # A thread holds this many values of its row, so that few threads repeat the row's exponential.
@@ -125,7 +125,7 @@ def _shape(table: Array) -> dict[str, int]:
 
 
 def _programs(table: Array) -> int:
-    most = triton_launch.card(table.device).processors * _PROGRAMS_PER_PROCESSOR
+    most = launcher.card(table.device).processors * _PROGRAMS_PER_PROCESSOR
     return min(most, ceil_div(len(table), _shape(table)["ROWS"]))
 
 
@@ -133,7 +133,7 @@ def _launch(
     mode: Any, out: Array, table: Array, planes: Planes, targets: tuple[Any, Any], loss: Loss, scale: Array
 ) -> Array:
     model = torch.from_numpy(np.concatenate([planes.origin, scale, planes.coefficients[0], loss]))
-    triton_launch.launch(
+    launcher.launch(
         _pass,
         (_programs(table),),
         *(table.contiguous(), model.to(table.device, non_blocking=True), *targets, out, *table.shape),

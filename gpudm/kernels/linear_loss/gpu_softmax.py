@@ -5,10 +5,10 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels.linear_loss import Planes
 from gpudm.kernels.linear_loss.portable import add_tiles
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
 
 _MOST_CLASSES = 64
 _SLOPE_SHAPE = {"ROWS": 64, "DEPTH": 16, "num_stages": 3}
@@ -111,26 +111,26 @@ def scores(block: Array, planes: Planes) -> Array:
     out = empty((len(block), k), torch.float64, block)
     arguments = (block.contiguous(), model, None, None, out, None, *block.shape, k)
     grid = (ceil_div(len(block), _SLOPE_SHAPE["ROWS"]),)
-    triton_launch.launch(_slopes, grid, *arguments, **_by_classes(classes), **_SLOPE_SHAPE)
+    launcher.launch(_slopes, grid, *arguments, **_by_classes(classes), **_SLOPE_SHAPE)
     return out
 
 
 def loss(block: Array, planes: Planes, codes: Array, weights: Array | None) -> Array:
     (model, classes), k, d = _model(planes, block), len(planes.coefficients), block.shape[1]
     slabs = ceil_div(d, _PRODUCT_SHAPE["DEPTH"])
-    shares = ceil_div(triton_launch.card(block.device).processors * _PROGRAMS_PER_PROCESSOR, slabs)
+    shares = ceil_div(launcher.card(block.device).processors * _PROGRAMS_PER_PROCESSOR, slabs)
 
     def part(rows: slice) -> Array:
         table, n = block[rows].contiguous(), rows.stop - rows.start
         slopes = empty((n, classes), torch.float64, block)
         tile_sums = empty((ceil_div(n, _SLOPE_SHAPE["ROWS"]), classes + 1), torch.float64, block)
         arguments = (codes[rows], None if weights is None else weights[rows], slopes, tile_sums, n, d, k)
-        triton_launch.launch(
+        launcher.launch(
             _slopes, (len(tile_sums),), table, model, *arguments, **_by_classes(classes), **_SLOPE_SHAPE
         )
         products = empty((shares, classes, d), torch.float64, block)
         operands = (table, model, slopes, products, n, d)
-        triton_launch.launch(_products, (slabs, shares), *operands, **_by_classes(classes), **_PRODUCT_SHAPE)
+        launcher.launch(_products, (slabs, shares), *operands, **_by_classes(classes), **_PRODUCT_SHAPE)
         sums = tile_sums.sum(0)
         return torch.cat([torch.cat([products.sum(0)[:k], sums[:k, None]], 1).ravel(), sums[-1:]])
 

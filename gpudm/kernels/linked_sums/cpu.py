@@ -4,7 +4,7 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import spans
-from gpudm.kernels.jit import kernel
+from gpudm.kernels._numba.jit import kernel
 
 _TASK_LINKS = 1 << 22
 # The two ends of a link measure it alike to within this share.

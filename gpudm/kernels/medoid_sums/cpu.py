@@ -7,14 +7,14 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, lane_count, read_only, vectors
+from gpudm.kernels._numba.simd import Vec, lanes, load, load_splat, minimum, store, where_less
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.distance_tiles import Form
 from gpudm.kernels.distance_tiles.cpu import form_arguments, panels_of, quad_distances, quads_of
-from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.medoid_sums import Terms
-from gpudm.kernels.panels import QUAD, lane_count, read_only, vectors
-from gpudm.kernels.simd import Vec, lanes, load, load_splat, minimum, store, where_less
 
 _TASK_CELLS = 1 << 22
 _CACHED_CELLS = 1 << 15  # of quads, which stay in the second cache while the panels go by

@@ -5,9 +5,9 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit
 from gpudm.kernels.medoid_sums import Terms
-from gpudm.kernels.triton_launch import ceil_div, empty, jit
 
 _ROWS, _COLUMNS, _PIECE = 16, 128, 512
 
@@ -52,7 +52,7 @@ def sums_of_matrix(matrix: Array, terms: Terms) -> Array:
     pieces = empty((len(starts), n), torch.float64, matrix)
     if len(starts):
         grid = (ceil_div(n, _COLUMNS), len(starts))
-        triton_launch.launch(
+        launcher.launch(
             _sum_pieces, grid, matrix.contiguous(), *entries, pieces, n, ROWS=_ROWS, COLUMNS=_COLUMNS
         )
     return weights @ pieces

@@ -13,12 +13,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans, thread_count
-from gpudm.kernels import rounding, simd
-from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline, inline_sum, kernel
-from gpudm.kernels.nearest_centre.gaps import SKIP_FACTOR, find_clearance, measure_gaps, sort_by_centre
-from gpudm.kernels.panels import (
+from gpudm.kernels import rounding
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, inline_sum, kernel
+from gpudm.kernels._numba.panels import (
     QUAD,
     lane_count,
     pack,
@@ -31,8 +29,11 @@ from gpudm.kernels.panels import (
     screen_scale,
     vectors,
 )
+from gpudm.kernels._numba.simd import Vec, lanes, maximum, minimum, store
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.nearest_centre.gaps import SKIP_FACTOR, find_clearance, measure_gaps, sort_by_centre
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
-from gpudm.kernels.simd import Vec, lanes, maximum, minimum, store
 
 _STRIDE = 8192
 # Skipping centres pays when they are many and wide, and their k x k gaps are small beside the table.

@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.panels import QUAD, exact_distance
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, exact_distance
+from gpudm.kernels._numba.simd import lanes, load, store
 from gpudm.kernels.rounding import FLOAT32
-from gpudm.kernels.simd import lanes, load, store
 
 # A little over 2, so that a skipped quad still leaves the row a useful lead.
 SKIP_FACTOR = 2.125

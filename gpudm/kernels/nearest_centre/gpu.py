@@ -8,12 +8,9 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch, triton_screen
-from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.k_nearest.gpu import Jobs, Side, bucket_count, search
-from gpudm.kernels.triton_launch import ceil_div, empty, jit, power_of_two
-from gpudm.kernels.triton_screen import (
+from gpudm.kernels._triton import launcher, screening
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels._triton.screening import (
     GROUPS,
     LANES,
     TILE,
@@ -22,6 +19,9 @@ from gpudm.kernels.triton_screen import (
     round_rows,
     scan_products,
 )
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.k_nearest.gpu import Jobs, Side, bucket_count, search
 
 
 @jit("n", "tiles")
@@ -79,16 +79,16 @@ def _label_rows(
 def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
     table, centres = table.contiguous(), centres.contiguous()
     (n, d), k = table.shape, len(centres)
-    shape = triton_screen.product_shape(d, table)
+    shape = screening.product_shape(d, table)
     if "rounded" not in memo:
-        shift = triton_screen.frame_for(frame, table)
+        shift = screening.frame_for(frame, table)
         memo["rounded"] = shift, round_rows(table, shift, shape["ROWS"])
     shift, rows = memo["rounded"]
     buckets = bucket_count(k, 1)
     rounded = round_rows(centres, shift, GROUPS.value * buckets)
     labels, close_rows = empty(n, torch.int32, table), empty(n, torch.int32, table)
-    unit, product_error, _ = triton_screen.bound(d, half=True)
-    triton_launch.launch(
+    unit, product_error, _ = screening.bound(d, half=True)
+    launcher.launch(
         _label_rows,
         (ceil_div(n, shape["ROWS"]),),
         *(rows.values, rows.norms, rows.residuals, rounded.values, rounded.pieces, rounded.extremes),
@@ -129,5 +129,5 @@ def squares_to_own_centre(table: Array, centres: Array, labels: Array) -> Array:
     columns = power_of_two(d, low=4, high=128)
     rows = 1024 // columns
     arguments = (table.contiguous(), centres.contiguous(), labels.contiguous(), squares, n, d)
-    triton_launch.launch(_own_squares, (ceil_div(n, rows),), *arguments, ROWS=rows, COLUMNS=columns)
+    launcher.launch(_own_squares, (ceil_div(n, rows),), *arguments, ROWS=rows, COLUMNS=columns)
     return squares

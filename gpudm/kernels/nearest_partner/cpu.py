@@ -7,15 +7,15 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans, thread_count
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, accumulate, lane_count, quad_differences, root, vectors
+from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, minimum, store, where_less
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.k_nearest.splits import split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.k_nearest.walk import box_gap
-from gpudm.kernels.panels import QUAD, accumulate, lane_count, quad_differences, root, vectors
-from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, minimum, store, where_less
 
 _TASK_WORK = 1 << 31
 _FAR = 1e308  # finite, so that padding, which scores infinity, never passes it

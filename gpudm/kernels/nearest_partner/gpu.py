@@ -8,15 +8,15 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch, triton_screen
+from gpudm.kernels._triton import launcher, screening
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit
+from gpudm.kernels._triton.screening import reach
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import closest_first
 from gpudm.kernels.k_nearest.gpu import measure
 from gpudm.kernels.pairwise import direct_distances
 from gpudm.kernels.radius_search.gpu import LARGEST_RADIUS, SIDE, Scanner, tile_scores
-from gpudm.kernels.triton_launch import ceil_div, empty, jit
-from gpudm.kernels.triton_screen import reach
 
 _SAMPLED_ROWS = 7
 
@@ -112,17 +112,17 @@ def nearest_partner(
     (n, d), m = table.shape, len(asking)
     jobs, asked_at = torch.sort(place_of[asking])
     blocks = ceil_div(m, SIDE.value)
-    shares = max(1, min(2 * triton_launch.card(table.device).processors // blocks, n // (2 * SIDE.value)))
+    shares = max(1, min(2 * launcher.card(table.device).processors // blocks, n // (2 * SIDE.value)))
     found = empty((m, shares), torch.float64, table), empty((m, shares), torch.int64, table)
-    triton_launch.launch(
+    launcher.launch(
         _search,
         (blocks, shares),
         *(ordered, rounded.values, rounded.norms, rounded.residuals, rounded.extremes, scanner.shift),
         *(keys, order, groups[order].int(), lightness[order], lightness.amax(0, keepdim=True)),
         *(jobs, limits[asked_at], *found, m, n, len(rounded.norms)),
-        *(d, triton_screen.padded_width(d) if scanner.half else d, *triton_screen.bound(d, scanner.half)),
+        *(d, screening.padded_width(d) if scanner.half else d, *screening.bound(d, scanner.half)),
         HALF=scanner.half,
-        P=triton_screen.p_code(p),
+        P=screening.p_code(p),
         num_warps=8,
         num_stages=2,
         maxnreg=255,

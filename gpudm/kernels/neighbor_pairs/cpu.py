@@ -8,11 +8,20 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
-from gpudm.kernels.jit import inline, kernel
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import (
+    accumulate,
+    lane_count,
+    pack,
+    packing,
+    panel_length,
+    read_only,
+    root,
+    vectors,
+)
+from gpudm.kernels._numba.simd import Vec, fma, lanes, load, minimum, splat, store, where_less
 from gpudm.kernels.neighbor_pairs import NO_PAIR, TIE
-from gpudm.kernels.panels import accumulate, lane_count, pack, packing, panel_length, read_only, root, vectors
-from gpudm.kernels.simd import Vec, fma, lanes, load, minimum, splat, store, where_less
 
 _TASK_WORK = 1 << 24
 _MOST_PANELS = 64

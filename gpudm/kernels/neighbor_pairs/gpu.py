@@ -6,10 +6,10 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import empty, jit, power_of_two
+from gpudm.kernels._triton.screening import accumulate, p_code
 from gpudm.kernels.neighbor_pairs import NO_PAIR, TIE
-from gpudm.kernels.triton_launch import empty, jit, power_of_two
-from gpudm.kernels.triton_screen import accumulate, p_code
 
 _CELLS_PER_WARP = 256
 _NO_PAIR = tl.constexpr(NO_PAIR)
@@ -138,7 +138,7 @@ def _reduce(
     (m, k), d = indices.shape, queries.shape[1]
     indices = indices if indices.stride(1) == 1 else indices.contiguous()
     found = empty(m, torch.float64, queries)
-    triton_launch.launch(
+    launcher.launch(
         reduction,
         (m,),
         *(queries.contiguous(), references.contiguous(), indices, found, indices.stride(0), k, d, *settings),

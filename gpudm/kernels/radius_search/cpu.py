@@ -12,10 +12,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import Array
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.panels import QUAD, accumulate, exact_distance, read_only, vectors
+from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
+from gpudm.kernels._numba.union_find import find, unite
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.jit import inline, kernel
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
@@ -29,10 +32,7 @@ from gpudm.kernels.k_nearest.walk import (
     push_children,
 )
 from gpudm.kernels.pairwise import norm
-from gpudm.kernels.panels import QUAD, accumulate, exact_distance, read_only, vectors
 from gpudm.kernels.radius_search.lanes import add_where, holding
-from gpudm.kernels.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
-from gpudm.kernels.union_find import find, unite
 
 # What `_link` knows of a node, unless it is a place that all of the node's members are linked to.
 _UNKNOWN, _NO_MEMBERS = -1, -2

@@ -13,12 +13,13 @@ import triton.language as tl
 
 from gpudm.backend import Array, to_host
 from gpudm.kernels import components as edges
-from gpudm.kernels import rounding, triton_launch, triton_screen
+from gpudm.kernels import rounding
+from gpudm.kernels._triton import launcher, screening
+from gpudm.kernels._triton.launcher import ceil_div, empty, jit
+from gpudm.kernels._triton.screening import TILE, Rounded, accumulate, reach, round_rows
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.gpu import measure
-from gpudm.kernels.triton_launch import ceil_div, empty, jit
-from gpudm.kernels.triton_screen import TILE, Rounded, accumulate, reach, round_rows
 
 SIDE = tl.constexpr(64)
 _NARROW = 16
@@ -151,7 +152,7 @@ class Scanner:
         blur = rounding.FLOAT16 * math.sqrt(d) * max(frame.typical_spread, frame.spread * 2.0**-14)
         self.half = p == 2 and d > _NARROW and 16 * blur < min(radii)
         self._radii, self._p = radii, p
-        self.shift = triton_screen.frame_for(frame, references, self.half)
+        self.shift = screening.frame_for(frame, references, self.half)
         sample = to_host(references[:: 1 + len(references) // 1024]).astype(np.float64)
         self._column = int(np.argmax(np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0)))
         self.references = self._sort(references)
@@ -172,7 +173,7 @@ class Scanner:
         first = torch.searchsorted(references.keys, low - widened) // side * side
         bands = torch.stack([first, torch.searchsorted(references.keys, high + widened, right=True)], 2)
         results = empty((m, len(self._radii)), torch.float64, jobs)
-        triton_launch.launch(
+        launcher.launch(
             _scan,
             (ceil_div(m, side), len(self._radii)),
             *(queries.table, queries.rounded.values, queries.rounded.norms, queries.rounded.residuals),
@@ -188,9 +189,9 @@ class Scanner:
                 len(references.rounded.norms),
                 1 if weights is None else weights.shape[1],
             ),
-            *(d, triton_screen.padded_width(d) if self.half else d, *triton_screen.bound(d, self.half)),
+            *(d, screening.padded_width(d) if self.half else d, *screening.bound(d, self.half)),
             HALF=self.half,
-            P=triton_screen.p_code(self._p),
+            P=screening.p_code(self._p),
             num_warps=8,
             num_stages=2,
             maxnreg=255,

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gpudm.kernels import simd
+from gpudm.kernels._numba import simd
 
 
 def _run_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any, panel: Any) -> Any:

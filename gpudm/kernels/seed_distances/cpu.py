@@ -4,9 +4,9 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
-from gpudm.kernels import simd
-from gpudm.kernels.jit import kernel
-from gpudm.kernels.panels import (
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.panels import (
     QUAD,
     pack,
     packing,
@@ -16,8 +16,8 @@ from gpudm.kernels.panels import (
     to_quads,
     vectors,
 )
+from gpudm.kernels._numba.simd import lanes, load, store
 from gpudm.kernels.seed_distances import CHUNK
-from gpudm.kernels.simd import lanes, load, store
 
 _TASK_CELLS = 1 << 19
 

@@ -4,9 +4,9 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import empty, jit, power_of_two
 from gpudm.kernels.seed_distances import CHUNK
-from gpudm.kernels.triton_launch import empty, jit, power_of_two
 
 _ROWS = 128
 
@@ -55,9 +55,9 @@ def seed_distances(
     (n, d), count, padded = table.shape, len(candidates), len(closest)
     lowered = empty((count, padded), torch.float64, table)
     at_once = power_of_two(count, low=4, high=8)
-    triton_launch.launch(
+    launcher.launch(
         _lower_rows,
-        (padded // _ROWS, triton_launch.ceil_div(count, at_once)),
+        (padded // _ROWS, launcher.ceil_div(count, at_once)),
         *(table.contiguous(), candidates.contiguous(), closest, lowered, n, padded, count, d),
         ROWS=_ROWS,
         CANDIDATES=at_once,

@@ -9,9 +9,9 @@ from numba import types
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
-from gpudm.kernels import simd
-from gpudm.kernels.jit import inline, kernel
-from gpudm.kernels.simd import Vec, lanes, load, store, where_less
+from gpudm.kernels._numba import simd
+from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.simd import Vec, lanes, load, store, where_less
 from gpudm.kernels.working_set import FLAT
 
 

@@ -4,8 +4,8 @@ import torch
 import triton.language as tl
 
 from gpudm.backend import Array
-from gpudm.kernels import triton_launch
-from gpudm.kernels.triton_launch import empty, jit, power_of_two
+from gpudm.kernels._triton import launcher
+from gpudm.kernels._triton.launcher import empty, jit, power_of_two
 from gpudm.kernels.working_set import FLAT
 
 _FLAT = tl.constexpr(FLAT)
@@ -84,5 +84,5 @@ def solve_working_set(
     settings = tolerance * (1 - 2**-23), reduction  # Triton rounds them to float32, perhaps upwards
     arguments = block.contiguous(), state.contiguous(), moved, report, *settings, q, limit
     size = power_of_two(q, low=512)
-    triton_launch.launch(_solve, (problems,), *arguments, Q=size, num_warps=_WARPS)
+    launcher.launch(_solve, (problems,), *arguments, Q=size, num_warps=_WARPS)
     return moved, report

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.data.describe_input import MISSING, ColumnNames, NoSuchColumnsError, Variable, Variables
+from gpudm.data.describing.columns import MISSING, ColumnNames, NoSuchColumnsError, Variable, Variables
 from gpudm.data.source import ColumnName
 from gpudm.errors import InputError
 from gpudm.plots import canvas

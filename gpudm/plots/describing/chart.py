@@ -12,8 +12,8 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.core import Findings
 from gpudm.core.parameters import Parameter, check_value
-from gpudm.data.describe_input import ColumnNames, NoSuchColumnsError, Variable, Variables
-from gpudm.data.describe_statistics import Table
+from gpudm.data.describing.columns import ColumnNames, NoSuchColumnsError, Variable, Variables
+from gpudm.data.describing.statistics import Table
 from gpudm.errors import InputError
 from gpudm.plots import canvas
 

@@ -9,7 +9,7 @@ from gpudm.backend import HOST, Array
 from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.threads import spans
 from gpudm.core.parameters import Positive
-from gpudm.data.describe_input import ColumnNames, Variable, Variables
+from gpudm.data.describing.columns import ColumnNames, Variable, Variables
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.plots import canvas
 from gpudm.plots.describing.chart import Chart, colour_bar, drawn_by, new_space, notes, numeric

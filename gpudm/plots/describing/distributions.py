@@ -7,8 +7,8 @@ from annotated_types import Ge, Le
 
 from gpudm.backend.threads import parallel_map
 from gpudm.core.parameters import NonNegative
-from gpudm.data.describe_input import ColumnNames, Variable, Variables
-from gpudm.data.describe_statistics import Grouping, Table
+from gpudm.data.describing.columns import ColumnNames, Variable, Variables
+from gpudm.data.describing.statistics import Grouping, Table
 from gpudm.data.source import ColumnName
 from gpudm.plots import canvas
 from gpudm.plots.describing.chart import (

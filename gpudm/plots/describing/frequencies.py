@@ -7,7 +7,7 @@ from annotated_types import Ge, Le
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.describe_input import ColumnNames, NoSuchColumnsError, Variable, Variables
+from gpudm.data.describing.columns import ColumnNames, NoSuchColumnsError, Variable, Variables
 from gpudm.data.source import ColumnName
 from gpudm.errors import InputError
 from gpudm.plots import canvas

@@ -7,7 +7,7 @@ from annotated_types import Ge, Le
 
 from gpudm.backend import Array
 from gpudm.core import Seed
-from gpudm.data.describe_input import ColumnNames, Variables
+from gpudm.data.describing.columns import ColumnNames, Variables
 from gpudm.data.source import ColumnName
 from gpudm.plots import canvas
 from gpudm.plots.describing.chart import Chart, drawn_by, name_axis, numeric

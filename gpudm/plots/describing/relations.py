@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gpudm.core import Seed
-from gpudm.data.describe_input import ColumnNames, Variables, as_dates
+from gpudm.data.describing.columns import ColumnNames, Variables, as_dates
 from gpudm.data.source import ColumnName
 from gpudm.errors import InputError
 from gpudm.plots import canvas

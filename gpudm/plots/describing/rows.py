@@ -7,8 +7,8 @@ from annotated_types import Ge, Le
 
 from gpudm.backend import Array
 from gpudm.core import Seed, host_generator
-from gpudm.data.describe_input import Variable, Variables
-from gpudm.data.describe_statistics import Table
+from gpudm.data.describing.columns import Variable, Variables
+from gpudm.data.describing.statistics import Table
 from gpudm.data.source import ColumnName
 from gpudm.errors import InputError
 from gpudm.plots import canvas

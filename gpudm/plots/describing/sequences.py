@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.data.describe_input import ColumnNames, Variables
+from gpudm.data.describing.columns import ColumnNames, Variables
 from gpudm.data.source import ColumnName
 from gpudm.plots import canvas
 from gpudm.plots.describing.chart import Chart, dates_among, drawn_by, name_axis, notes, numeric, stacked

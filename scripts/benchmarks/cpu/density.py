@@ -15,9 +15,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from gpudm.backend.threads import thread_count
-from gpudm.cluster.clique import CLIQUE
-from gpudm.cluster.dbscan import DBSCAN
-from gpudm.cluster.optics import OPTICS
+from gpudm.cluster.density.dbscan import DBSCAN
+from gpudm.cluster.density.optics import OPTICS
+from gpudm.cluster.grids.clique import CLIQUE
 
 MIN_SAMPLES = 10
 BIRCH = Path(os.environ.get("GPUDM_DATA", "unset"), "clusters/birch1.data.gz")

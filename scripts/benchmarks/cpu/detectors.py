@@ -13,15 +13,15 @@ from sklearn import covariance, decomposition, ensemble, neighbors
 
 from gpudm.backend.threads import thread_count
 from gpudm.outlier.base import Detector
-from gpudm.outlier.collective import CollectiveOutlier
-from gpudm.outlier.grubbs import Grubbs
-from gpudm.outlier.hbos import HBOS
-from gpudm.outlier.hull_depth import HullDepth
+from gpudm.outlier.depths.hull_depth import HullDepth
+from gpudm.outlier.depths.tukey_depth import FDC, IsoDepth
+from gpudm.outlier.distance.collective import CollectiveOutlier
 from gpudm.outlier.isolation_forest import IsolationForest
-from gpudm.outlier.mahalanobis import Mahalanobis
-from gpudm.outlier.pca_outlier import PCAOutlier
-from gpudm.outlier.tukey_depth import FDC, IsoDepth
-from gpudm.outlier.zscore import ZScore
+from gpudm.outlier.statistical.grubbs import Grubbs
+from gpudm.outlier.statistical.hbos import HBOS
+from gpudm.outlier.statistical.mahalanobis import Mahalanobis
+from gpudm.outlier.statistical.pca_outlier import PCAOutlier
+from gpudm.outlier.statistical.zscore import ZScore
 
 TABLES = [
     ("blobs 2000x16", "float64"),

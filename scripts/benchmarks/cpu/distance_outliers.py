@@ -13,13 +13,13 @@ from sklearn.neighbors import KernelDensity, NearestNeighbors
 
 from gpudm.backend.threads import thread_count
 from gpudm.outlier import KNNDistance
-from gpudm.outlier.db_outlier import DBOutlier
-from gpudm.outlier.kde import KDE
-from gpudm.outlier.loci import LOCI
-from gpudm.outlier.orca import ORCA
-from gpudm.outlier.partition_outlier import PartitionOutlier
-from gpudm.outlier.rbrp import RBRP
-from gpudm.outlier.rof import ROF
+from gpudm.outlier.distance.db_outlier import DBOutlier
+from gpudm.outlier.distance.loci import LOCI
+from gpudm.outlier.distance.orca import ORCA
+from gpudm.outlier.distance.partition_outlier import PartitionOutlier
+from gpudm.outlier.distance.rbrp import RBRP
+from gpudm.outlier.distance.rof import ROF
+from gpudm.outlier.statistical.kde import KDE
 
 K, TOP = 5, 30
 

@@ -11,7 +11,7 @@ from benchmarks.cpu_data import available, table
 from benchmarks.harness import Case, Contest
 
 from gpudm.cluster import GaussianMixture
-from gpudm.cluster.covariance import public_shape
+from gpudm.cluster.mixture._covariance import public_shape
 
 ITERATIONS = 20
 

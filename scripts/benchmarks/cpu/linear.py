@@ -13,8 +13,8 @@ from scipy import sparse, special
 from scipy.io import arff
 from sklearn import datasets, linear_model, preprocessing, svm
 
-from gpudm.classify.linear_svm import LinearSVC
-from gpudm.classify.logistic_regression import LogisticRegression
+from gpudm.classify.linear.linear_svm import LinearSVC
+from gpudm.classify.linear.logistic_regression import LogisticRegression
 
 SAME_OBJECTIVE = 1e-4
 FILES = {"a9a": "a9a.gz", "letter": "letter.arff"}

@@ -12,11 +12,11 @@ from benchmarks.r_session import HAS_R, evaluate, send
 from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 
-from gpudm.cluster.clara import CLARA
-from gpudm.cluster.clarans import CLARANS
-from gpudm.cluster.kmedoids import KMedoids
-from gpudm.cluster.pam import PAM
-from gpudm.cluster.rock import ROCK
+from gpudm.cluster.hierarchical.rock import ROCK
+from gpudm.cluster.medoids.clara import CLARA
+from gpudm.cluster.medoids.clarans import CLARANS
+from gpudm.cluster.medoids.kmedoids import KMedoids
+from gpudm.cluster.medoids.pam import PAM
 from gpudm.proximity import dissimilarity_matrix
 
 SCIPY_NAMES = {"manhattan": "cityblock", "matching": "hamming"}

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from gpudm.classify.mlp import MLPClassifier
-from gpudm.outlier.autoencoder import Autoencoder
+from gpudm.outlier.neural.autoencoder import Autoencoder
 
 PYODS_SCHEDULE = {"batch_size": 32, "epoch_num": 10}
 

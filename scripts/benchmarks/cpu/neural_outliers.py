@@ -24,10 +24,10 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
 
-from gpudm.outlier.autoencoder import VAE, SparseAutoencoder
-from gpudm.outlier.conv_autoencoder import ConvAutoencoder
-from gpudm.outlier.devnet import DevNet
-from gpudm.outlier.oc_nn import OCNN
+from gpudm.outlier.neural.autoencoder import VAE, SparseAutoencoder
+from gpudm.outlier.neural.conv_autoencoder import ConvAutoencoder
+from gpudm.outlier.neural.devnet import DevNet
+from gpudm.outlier.neural.oc_nn import OCNN
 
 
 def labelled(name: str) -> tuple[np.ndarray, np.ndarray]:

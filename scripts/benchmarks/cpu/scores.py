@@ -21,10 +21,10 @@ from gpudm.classify.knn import KNeighborsClassifier
 from gpudm.core.sharing import share_work
 from gpudm.neighbors import NeighborGraph
 from gpudm.outlier import LOF, KNNDistance
-from gpudm.outlier.abod import ABOD
-from gpudm.outlier.cof import COF
-from gpudm.outlier.inflo import INFLO
-from gpudm.outlier.odin import ODIN
+from gpudm.outlier.neighbors.abod import ABOD
+from gpudm.outlier.neighbors.cof import COF
+from gpudm.outlier.neighbors.inflo import INFLO
+from gpudm.outlier.neighbors.odin import ODIN
 
 SWEEP = [5, 10, 20, 50]
 LIST_SCORES = [KNNDistance, LOF, INFLO, ODIN]

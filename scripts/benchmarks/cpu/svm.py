@@ -13,7 +13,7 @@ from sklearn import svm
 from sklearn.datasets import load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 
-from gpudm.classify.svm import SVC
+from gpudm.classify.kernel_svm.svm import SVC
 from gpudm.core.sharing import share_work
 
 A9A = Path(os.environ.get("GPUDM_DATA", "unset"), "classes", "a9a.gz")

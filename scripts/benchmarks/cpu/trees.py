@@ -14,9 +14,9 @@ from scipy.io import arff
 from sklearn import ensemble, naive_bayes, tree
 
 from gpudm.backend.threads import thread_count
-from gpudm.classify.decision_tree import DecisionTreeClassifier
-from gpudm.classify.naive_bayes import CategoricalNB, GaussianNB
-from gpudm.classify.random_forest import RandomForestClassifier
+from gpudm.classify.bayes.naive_bayes import CategoricalNB, GaussianNB
+from gpudm.classify.trees.decision_tree import DecisionTreeClassifier
+from gpudm.classify.trees.random_forest import RandomForestClassifier
 from gpudm.core.columns import Column
 
 DATA = Path(os.environ.get("GPUDM_DATA", "unset"))

@@ -7,7 +7,7 @@ import torch
 from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 
-from gpudm.cluster.dbscan import DBSCAN
+from gpudm.cluster.density.dbscan import DBSCAN
 from gpudm.kernels.radius_search import RadiusIndex
 
 MIN_SAMPLES = 10

@@ -8,7 +8,7 @@ from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from gpudm.classify.logistic_regression import LogisticRegression
+from gpudm.classify.linear.logistic_regression import LogisticRegression
 
 Fit = tuple[torch.Tensor, torch.Tensor]
 

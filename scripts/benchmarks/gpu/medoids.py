@@ -7,7 +7,7 @@ import torch
 from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 
-from gpudm.cluster.pam import PAM
+from gpudm.cluster.medoids.pam import PAM
 from gpudm.proximity import euclidean
 
 

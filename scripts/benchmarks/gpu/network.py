@@ -12,7 +12,7 @@ from torch import nn
 
 from gpudm.classify.mlp import MLPClassifier
 from gpudm.metrics import roc_auc
-from gpudm.outlier.autoencoder import Autoencoder
+from gpudm.outlier.neural.autoencoder import Autoencoder
 
 
 def plain_pytorch(

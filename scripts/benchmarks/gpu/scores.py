@@ -9,8 +9,8 @@ from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 
 from gpudm.classify.knn import KNeighborsClassifier
-from gpudm.outlier.abod import ABOD
-from gpudm.outlier.cof import COF
+from gpudm.outlier.neighbors.abod import ABOD
+from gpudm.outlier.neighbors.cof import COF
 
 
 def mostly_equal(ours: torch.Tensor, theirs: torch.Tensor) -> bool:

@@ -7,7 +7,7 @@ import torch
 from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 
-from gpudm.classify.svm import SVC
+from gpudm.classify.kernel_svm.svm import SVC
 
 TOLERANCE = 1e-3
 

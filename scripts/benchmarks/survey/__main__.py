@@ -60,7 +60,7 @@ parser.add_argument("--no-runs", action="store_true", help="leave out `gpudm run
 arguments = parser.parse_args()
 shapes = [shape for shape in SHAPES if re.search(arguments.shapes, shape)]
 results: list[Record] = []
-import_module("gpudm.kernels.jit")  # once, instead of in every child
+import_module("gpudm.kernels._numba.jit")  # once, instead of in every child
 for entry in filter(re.compile(arguments.pattern).search, ENTRIES):
     print(entry, file=sys.stderr, flush=True)
     for result in list(from_python(entry, shapes, not arguments.no_peers)):

@@ -12,7 +12,7 @@ from benchmarks.survey.subjects import answer_of, metric_inputs, parameters, tab
 from sklearn.metrics import adjusted_rand_score
 
 from gpudm.backend.threads import thread_count
-from gpudm.experiment.catalogue import METHODS, METRICS
+from gpudm.experiment.config.catalogue import METHODS, METRICS
 
 _JOBS = {"n_jobs": thread_count()}
 

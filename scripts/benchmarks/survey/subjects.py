@@ -11,7 +11,7 @@ from benchmarks.survey.shapes import Sample, Shape
 
 from gpudm.association import Apriori
 from gpudm.cluster import GaussianMixture, KMeans
-from gpudm.experiment.catalogue import METHODS, METRICS, entries
+from gpudm.experiment.config.catalogue import METHODS, METRICS, entries
 from gpudm.preprocessing import integrate
 
 ENTRIES = {entry["name"]: entry for entry in entries()}

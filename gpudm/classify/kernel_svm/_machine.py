@@ -1,0 +1,121 @@
+"""A fitted SVM apart from its support vectors, and the coordinates in which its kernel is computed."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array, namespace, placement_of
+from gpudm.backend.memory import map_tiles
+from gpudm.classify.kernel_svm._one_vs_one import Duels, by_class, duel_sums, join_halves
+from gpudm.core import Rows, saved
+from gpudm.errors import InputError
+from gpudm.kernels import rounding
+from gpudm.kernels.kernel_rows import KernelFunction, KernelRows
+
+# How far rounding may move a decision value, whose margin is 1.
+ROUNDING_ALLOWED = 1e-3
+# Values are held within these, by their dtype's bits, so that squares stay finite.
+_LARGEST = {32: 1e15, 64: 1e100}
+
+
+@saved("svm_space")
+class Space(NamedTuple):
+    """Rows enter as (row - origin) * scale, which changes no decision value.
+
+    The RBF kernel loses its constant columns and takes a power of two that brings gamma near 1, both
+    exactly. The linear kernel is centred. A polynomial kernel depends on the origin, and is left alone.
+    """
+
+    function: tuple[Any, ...]  # a `KernelFunction`, as plain values
+    origin: Array
+    scale: float
+    single: bool  # whether float32 is precise enough
+
+    @classmethod
+    def of(cls, function: KernelFunction, rows: Rows, costs: Array) -> "Space":
+        frame = rows.frame
+        if function.name == "linear":
+            return cls(tuple(KernelFunction("linear")), frame.origin, 1.0, False)
+        if function.name == "poly":
+            return cls(tuple(function), np.zeros_like(frame.origin), 1.0, False)
+        scale = math.ldexp(1.0, math.frexp(function.gamma)[1] // 2)
+        # Kernel values err independently, each times a coefficient that is at most its cost.
+        precise = rounding.FLOAT32 * math.sqrt(np.sum(costs * costs)) < ROUNDING_ALLOWED
+        in_range = 1e-37 < scale < 1e37 and frame.spread * scale < 1e-8 * _LARGEST[32]
+        single = bool(precise and in_range and rows.whole().dtype == rows.place.xp.float32)
+        return cls(tuple(KernelFunction("rbf", function.gamma / scale**2)), frame.constants, scale, single)
+
+    def enter(self, table: Array, single: bool = True) -> Array:
+        place = placement_of(table)
+        dtype = place.xp.float32 if single and self.single else place.xp.float64
+        origin = place.xp.astype(place.put(self.origin), dtype)
+        largest = _LARGEST[place.xp.finfo(dtype).bits]
+
+        def convert(tile: Array) -> Array:
+            with np.errstate(over="ignore"):
+                moved = (place.xp.astype(tile, dtype, copy=False) - origin) * self.scale
+            return place.xp.clip(moved, -largest, largest)
+
+        return map_tiles(convert, table)
+
+    def kernel(self, targets: Array, sources: Array) -> KernelRows:
+        return KernelRows(KernelFunction(*self.function), targets, sources)
+
+    def largest_value(self, entered: Array, limit: float) -> float:
+        """A bound on kernel values among these rows. One past `limit` is refused."""
+        name, gamma, degree, coef0 = self.function
+        if name == "rbf":
+            return 1.0
+        xp = namespace(entered)
+        base = gamma * float(xp.max(xp.vecdot(entered, entered))) + abs(coef0)
+        if base > limit ** (1 / max(degree, 1)):
+            raise InputError(
+                f"The {name} kernel's values would pass {limit:g}. Standardize the columns, or lower the "
+                "degree or gamma."
+            )
+        return float(base**degree)
+
+
+@saved("svm_machine")
+class Machine(NamedTuple):
+    """Host arrays, over support vectors that are sorted by class."""
+
+    space: Space
+    coefficients: Array  # as in `Duels`
+    intercepts: Array
+    sizes: Array  # support vectors of each class
+
+    @classmethod
+    def of(cls, space: Space, duels: Duels, codes: Array) -> tuple[Array, "Machine"]:
+        """Which points are support vectors (one at least, so that no table is empty), and their machine."""
+        used = duels.coefficients.any(axis=0)
+        support = np.flatnonzero(used) if used.any() else np.zeros(1, np.int64)
+        sizes = np.bincount(codes[support], minlength=len(duels.coefficients) + 1)
+        return support, cls(space, duels.coefficients.take(support, axis=1), duels.intercepts, sizes)
+
+    def normals(self, support_vectors: Array) -> Array:
+        """The (duels, d) weights of a linear kernel."""
+        place = placement_of(support_vectors)
+        entered, weights = self.space.enter(support_vectors), place.put(self.coefficients)
+        halves = [factors @ entered[span, :] for span, factors in by_class(weights, self.sizes)]
+        return join_halves(halves)
+
+    def apply(self, support_vectors: Array, table: Array, finish: Callable[[Array, int], Array]) -> Array:
+        """`finish(decision values, classes)`, for the rows of `table`."""
+        place, space = placement_of(table), self.space
+        single = table.dtype == place.xp.float32
+        queries, intercepts = space.enter(table, single), place.put(self.intercepts)
+        space.largest_value(queries, 1e150)
+
+        def finished(sums: Array) -> Array:
+            return finish(sums + intercepts, len(self.sizes))
+
+        if space.function[0] == "linear":
+            normals = self.normals(support_vectors).T
+            return map_tiles(
+                lambda tile: finished(tile @ normals), queries, bytes_per_row=8 * len(self.sizes) ** 2
+            )
+        kernel = space.kernel(queries, space.enter(support_vectors, single))
+        return duel_sums(kernel, place.put(self.coefficients), self.sizes, finished)

@@ -1,0 +1,99 @@
+"""Random forests."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpudm.backend import Array
+from gpudm.backend.threads import parallel_map
+from gpudm.classify.trees._arrays import Trees, joined
+from gpudm.classify.trees._base import BinaryTreeModel, MaxFeatures, Share, count_of
+from gpudm.core import register
+from gpudm.core.estimator import host_generator
+from gpudm.core.parameters import Count
+from gpudm.errors import InputError
+
+if TYPE_CHECKING:
+    from gpudm.classify.trees._loops.builder import Nursery
+    from gpudm.classify.trees._loops.ranks import Ranked
+
+
+@register("random_forest")
+@dataclass(eq=False, repr=False, kw_only=True)
+class RandomForestClassifier(BinaryTreeModel):
+    """The mean of many CART trees, each grown on a bootstrap sample with columns drawn for every node.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+    max_features : int, float, 'sqrt', 'log2' or None, default='sqrt'
+    bootstrap : bool, default=True
+        Sample and class weights are then the rows' chances of being drawn.
+    max_samples : int or float, optional
+        Draws for each tree, or their share of the rows.
+    oob_score : bool, default=False
+        Score each training row by the trees that did not draw it.
+    criterion : {'gini', 'entropy', 'log_loss'}, default='gini'
+    max_depth : int, optional
+    min_samples_split : int or float, default=2
+    min_samples_leaf : int or float, default=1
+    min_weight_fraction_leaf : float, default=0.0
+    min_impurity_decrease : float, default=0.0
+    max_leaf_nodes : int, optional
+    class_weight : 'balanced' or dict, optional
+    random_state : int or generator, optional
+
+    Attributes
+    ----------
+    oob_decision_function_ : (n, n_classes) float64 array
+        NaN for a row that every tree drew.
+    oob_score_ : float
+        The accuracy of the other rows.
+
+    Notes
+    -----
+    There is no `n_jobs`: trees grow on all of gpudm's threads, and are the same on any number.
+
+    References
+    ----------
+    .. [1] Breiman. "Random Forests." Machine Learning, 2001.
+    """
+
+    n_estimators: Count = 100
+    max_features: MaxFeatures = "sqrt"
+    bootstrap: bool = True
+    max_samples: Count | Share | None = None
+    oob_score: bool = False
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if not self.bootstrap and (self.oob_score or self.max_samples):
+            name = "oob_score" if self.oob_score else "max_samples"
+            raise InputError(f"{name} is set, but bootstrap is false. Leave one of them out.")
+
+    def _grow(self, cells: Array, table: "Ranked", labels: Array, weights: Array | None) -> Trees:
+        from gpudm.classify.trees._loops.builder import Nursery
+
+        n_draws = count_of(self.max_samples or 1.0, len(cells), round) if self.bootstrap else None
+        nursery = Nursery(table, labels, len(self.classes_), weights, self._settings(*cells.shape), n_draws)
+        seeds = host_generator(self.random_state).integers(2**63, size=self.n_estimators).tolist()
+        forest = joined(parallel_map(lambda seed: self._limited(nursery.tree(seed)), seeds))
+        if self.oob_score:
+            self._score_out_of_bag(forest, nursery, seeds, cells, labels)
+        return forest
+
+    def _score_out_of_bag(
+        self, forest: Trees, nursery: "Nursery", seeds: list[int], cells: Array, labels: Array
+    ) -> None:
+        from gpudm.classify.trees._loops.walk import summed_values
+
+        votes, drawn = np.zeros((len(cells), forest.n_outputs)), np.empty(len(cells), np.int64)
+        for tree, seed in enumerate(seeds):
+            nursery.sample(np.array([seed], np.uint64), drawn)
+            if len(left_out := np.flatnonzero(drawn == 0)):
+                votes[left_out] += np.asarray(summed_values(forest.only(tree), cells[left_out]))
+        totals = votes.sum(axis=1, keepdims=True)
+        scored = totals[:, 0] > 0
+        self.oob_decision_function_ = votes / np.where(totals > 0, totals, np.nan)
+        self.oob_score_ = float(np.mean((votes.argmax(axis=1) == labels)[scored])) if scored.any() else np.nan

@@ -1,0 +1,1 @@
+"""The `gpudm` command, and all that it shows in a terminal."""

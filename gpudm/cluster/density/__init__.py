@@ -1,0 +1,1 @@
+"""Clusters as dense regions, with noise between them."""

@@ -1,0 +1,1 @@
+"""Clusters as dense cells of a grid."""

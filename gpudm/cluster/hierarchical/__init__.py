@@ -1,0 +1,1 @@
+"""Clusterings that merge or split groups, and so build a tree."""

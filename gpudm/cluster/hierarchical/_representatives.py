@@ -1,0 +1,33 @@
+"""Label rows by the nearest of some points, as BIRCH and CURE do."""
+
+import numpy as np
+
+from gpudm.backend import HOST, Array
+from gpudm.backend.ops import as_float64
+from gpudm.core import Rows
+from gpudm.core.rows import ArrayRows
+from gpudm.kernels.dispatch import SMALL_ROWS
+from gpudm.kernels.frame import Frame
+from gpudm.neighbors.search import Search
+
+# Up to here a plain scan beats the portable search, and compiles in a moment.
+_SCANNED_CELLS = 1 << 27
+
+
+def in_safe_units(rows: Rows, points: Array) -> tuple[Rows, Array, float]:
+    """The rows and the host's `points` beside them, both divided by the unit that is returned."""
+    unit = rows.frame.covering(Frame.of(points)).unit
+    scaled = rows if unit == 1 else rows.transformed(lambda block: as_float64(block) / unit)
+    return scaled, rows.place.put(points / unit), unit
+
+
+def nearest_point(rows: Rows, points: Array) -> Array:
+    """For each row, where it lives, the index of the nearest of the host's `points`."""
+    rows, points, _ = in_safe_units(rows, points)
+    if rows.place == HOST and rows.shape[0] <= SMALL_ROWS and rows.shape[0] * points.size <= _SCANNED_CELLS:
+        from gpudm.cluster.hierarchical._scans import nearest_columns, padded
+
+        nearest = np.empty(rows.shape[0], np.int64)
+        nearest_columns(np.array(rows.whole(), np.float64), padded(points.T), nearest)
+        return nearest
+    return Search(ArrayRows(points), 2.0).nearest(rows, 1).indices[:, 0]

@@ -1,0 +1,1 @@
+"""Clusters around rows of the table: PAM and its relatives."""

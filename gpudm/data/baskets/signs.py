@@ -1,0 +1,101 @@
+"""Signs of how a file holds its baskets."""
+
+import re
+from collections import Counter
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+
+from gpudm.association._shapes import ABSENT, PRESENT
+from gpudm.association.baskets import Baskets
+from gpudm.data.io.dialect import name_key
+from gpudm.errors import InputError
+
+_ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")
+BASKET_NAME = re.compile(r"(basket|transaction|order|invoice|receipt|bill|session|cart|txn|t)(id|no|number)?")
+ITEM_NAME = re.compile(r"(item|product|article|sku)(name|description|id)?")
+_MOST_TITLE_LINES = 10
+LEAST_TABLE_ROWS = 12
+
+
+def flag_words(column: Any) -> set[str]:
+    return {word.lower() for word in column.drop_null().unique().to_pylist()}
+
+
+def is_heading(row: list[str]) -> bool:
+    """Such as Item 1, Item 2 and so on."""
+    return any(row) and all(_ITEM_HEADING.fullmatch(name_key(cell)) for cell in row if cell)
+
+
+def starts_with_title(baskets: Baskets, is_set_apart: bool) -> bool:
+    """Whether the first basket is unlike the rest: it alone shares no item, or has words among numbers."""
+    first = baskets.codes[: baskets.offsets[1]]
+    is_lone = np.maximum.reduceat(baskets.counts[baskets.codes], baskets.offsets[:-1]) == 1
+    if is_lone[0] and (is_set_apart or (len(baskets) >= 20 and is_lone[1:].mean() <= 0.02)):
+        return True
+    words = [code for code, name in enumerate(baskets.names) if not name.isdigit()]
+    is_in_first = np.isin(words, first) & (baskets.counts[words] == 1)
+    return 0 < len(words) < len(baskets.names) and is_in_first.all()
+
+
+def counts_lines(rows: list[list[str]]) -> bool:
+    """Whether the first fields are consecutive numbers, which would merge with numbered items."""
+    if len(rows) < LEAST_TABLE_ROWS or not all(re.fullmatch(r"\d{1,18}", row[0]) for row in rows):
+        return False
+    return all(int(after[0]) == int(before[0]) + 1 for before, after in pairwise(rows))
+
+
+def is_table(name: str, rows: list[list[str]], header: bool | None) -> bool:
+    """Whether the first lines are those of a table, whose columns mean something, and not lists of items."""
+    if len(rows) < 2:
+        return False
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    filled = [sum(map(bool, row)) for row in rows]
+    widest = max(count for row, count in zip(rows, filled, strict=True) if len(row) == width)
+    top = next(at for at, row in enumerate(rows) if len(row) == width and filled[at] >= widest - (not row[0]))
+    names, body = rows[top], [row for row in rows[top + 1 :] if row != rows[top]]
+    if width == 1 or len(body) < 2 or sum(len(row) != width for row in body) > len(body) // 100:
+        return False
+    cells, has_top = {cell for row in body for cell in row} - {""}, top <= _MOST_TITLE_LINES
+    if header or ({cell.lower() for cell in cells} <= PRESENT | ABSENT - {"?"} and cells & {"0", "1"}):
+        return True
+    is_counting = [cell for cell in names if cell] == list(map(str, range(filled[top])))
+    if is_counting and not names[0] and header is None:  # as pandas saves a frame with its index
+        return True
+    is_apart = cells.isdisjoint(names) and (is_counting or not any(map(str.isdigit, names)))
+    is_named = any(kind.fullmatch(name_key(cell)) for cell in names for kind in (BASKET_NAME, _ITEM_HEADING))
+    if header is None and has_top and is_apart:
+        # Baskets of one size whose first shares nothing look the same, if items seldom repeat anyway.
+        if is_named or (len(body) >= LEAST_TABLE_ROWS and _shares_items(body[:20], body)):
+            return True
+        if _shares_items(body[:20], body):
+            raise InputError(
+                f"The first line of {name}, from {names[0]!r:.40} on, could be a basket or the names of "
+                "columns. Set data.header to false if it is a basket, or to true if it is names."
+            )
+    repeats = sum(len(set(row) - {""}) < sum(map(bool, row)) for row in body)
+    if len(body) >= LEAST_TABLE_ROWS and (
+        (width == 2 and _starts_with_ids(body)) or (2 * repeats > len(body) and min(filled) == width)
+    ):
+        raise InputError(
+            f"{name} looks like a table without a header. Set data.layout to lines if each line is a "
+            "basket, or to table if its cells are attributes. If each row is one item, set data.basket "
+            "and data.item to the numbers of their columns, from 0."
+        )
+    return False
+
+
+def _starts_with_ids(rows: list[list[str]]) -> bool:
+    """Whether the first fields are numbers that come in runs, or that never stand last."""
+    firsts = [row[0] for row in rows]
+    runs = [first for first, _ in groupby(firsts)]
+    is_grouped = 2 < len(runs) == len(set(runs)) < len(rows)
+    is_numbered = all(re.fullmatch(r"\D{0,3}\d+", first) for first in runs)
+    return is_numbered and (is_grouped or set(runs).isdisjoint(row[-1] for row in rows))
+
+
+def _shares_items(some: list[list[str]], rows: list[list[str]]) -> bool:
+    """Whether each of `some` has an item that another row has too."""
+    counts = Counter(cell for row in rows for cell in set(row) if cell)
+    return 10 * sum(any(counts[cell] > 1 for cell in row) for row in some) >= 7 * len(some)

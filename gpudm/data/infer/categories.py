@@ -1,0 +1,131 @@
+"""Which spellings name one category, and a column as positions among its categories."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gpudm.backend import Array
+from gpudm.core.columns import UNSEEN
+from gpudm.data.io.cells import WORD_GAPS, matches
+from gpudm.data.io.tables import Table
+
+MOST_CATEGORIES = 100
+_ANSWERS = dict.fromkeys(("y", "yes", "true"), "yes") | dict.fromkeys(("n", "no", "false"), "no")
+_TYPESET = str.maketrans("‘’“”–—", "''\"\"--")
+
+# Gives the same text for spellings that name one thing.
+Meaning = Callable[[str], str]
+
+
+def without_point(word: str) -> str:
+    """A column of whole numbers is saved as 1.0 once it has a gap."""
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", word)
+
+
+def word_meaning(word: str) -> str:
+    """The same for spellings that differ by case, spacing, Unicode form, a full stop or `.0`.
+
+    Short codes, such as the genotypes AA and Aa, keep their case.
+    """
+    plain = without_point(" ".join(unicodedata.normalize("NFKC", word).translate(_TYPESET).split()))
+    plain = plain.removesuffix(".") or plain
+    return plain.casefold() if len(plain) > 2 or plain.lower() == "no" else plain
+
+
+def caseless_meaning(word: str) -> str:
+    return word_meaning(word).casefold()
+
+
+def inferred_meaning(table: Table, column: str) -> Meaning:
+    """Short codes keep their case only if it looks deliberate: common, or mixed as in the genotype Aa."""
+    cells = table.cells(column)
+    short = matches(cells.words, r"\pL.?|.\pL")
+    counts = dict(zip(cells.words.filter(short).to_pylist(), cells.counts[short].tolist(), strict=True))
+    usual = {word.casefold(): word for word in sorted(counts, key=counts.__getitem__)}
+    rarer = [word for word in counts if word not in usual.values() and word.lower() != "no"]
+    twins = {*rarer, *(usual[word.casefold()] for word in rarer)}
+    is_mixed = any(counts[word] > 1 and word not in (word.lower(), word.upper()) for word in twins)
+    if not is_mixed and 5 * sum(map(counts.__getitem__, rarer)) <= len(table):
+        return caseless_meaning
+    pair = f"{usual[rarer[0].casefold()]!r} and {rarer[0]!r}"
+    table.record(column, f"short codes that differ in case, such as {pair}, were kept apart")
+    return word_meaning
+
+
+def class_meaning(word: str) -> str:
+    plain = re.sub(r"^0+(?=\d+$)", "", word_meaning(word))
+    return _ANSWERS.get(plain.casefold(), plain)
+
+
+def group_meaning(word: str) -> str:
+    """Loose, since joining two groups is harmless and splitting one is a leak."""
+    return re.sub(r"^\+?0*(\d+)(\.0+)?$", r"\1", caseless_meaning(word))
+
+
+def case_twins(words: Sequence[str]) -> tuple[str, str] | None:
+    """Two words that differ only in letter case."""
+    seen: dict[str, str] = {}
+    for word in words:
+        if (first := seen.setdefault(word.casefold(), word)) != word:
+            return first, word
+    return None
+
+
+def by_frequency(words: Sequence[str], counts: Sequence[int]) -> list[str]:
+    total: Counter[str] = Counter()
+    for word, count in zip(words, counts, strict=True):
+        total[word] += count
+    return sorted(total, key=lambda word: (-total[word], word))
+
+
+def respelt(table: Table, column: str, meaning: Meaning) -> list[str]:
+    """Each of the column's distinct words in its commonest spelling."""
+    cells, usual = table.cells(column), dict[str, str]()
+    words = cells.words.to_pylist()
+    spellings = {
+        word: usual.setdefault(meaning(word), word) for word in by_frequency(words, cells.counts.tolist())
+    }
+    if changed := [word for word, spelling in spellings.items() if word != spelling]:
+        table.record(
+            column,
+            f"{len(changed)} rarer spelling(s) were read as the usual one, "
+            f"such as {changed[0]!r:.40} as {spellings[changed[0]]!r:.40}",
+        )
+    return [spellings[word] for word in words]
+
+
+def categories_of(table: Table, column: str, meaning: Meaning) -> list[str]:
+    """The commonest first. A gap is none."""
+    cells = table.cells(column)
+    filled = np.flatnonzero(~cells.among(table.marks(WORD_GAPS)))
+    words = respelt(table, column, meaning)
+    return by_frequency([words[at] for at in filled], cells.counts[filled].tolist())
+
+
+def positions_in(words: Sequence[str], levels: Sequence[str], meaning: Meaning) -> Array:
+    exact = {word: code for code, word in enumerate(levels)}
+    loose = {meaning(word): code for word, code in exact.items()}
+    # A spreadsheet drops the zeros of 007.
+    loose = {word.lstrip("0"): code for word, code in exact.items() if word.isdigit()} | loose
+    return np.array(
+        [exact[word] if word in exact else loose.get(meaning(word), UNSEEN) for word in words], int
+    )
+
+
+def spelt_as_in(labels: Array, known: Array) -> Array:
+    """Text labels in the spelling that the `known` ones use."""
+    names, (words, index) = np.unique(known), np.unique(labels, return_inverse=True)
+    found = positions_in(words.tolist(), names.tolist(), class_meaning)
+    return np.where(found == UNSEEN, words, names[found])[index]
+
+
+def word_codes(table: Table, column: str, levels: Sequence[str]) -> Array:
+    """For each distinct word: its position in `levels`, NaN for a gap, else `UNSEEN`."""
+    cells = table.cells(column)
+    meaning = word_meaning if case_twins(levels) else caseless_meaning
+    codes = positions_in(cells.words.to_pylist(), levels, meaning).astype(np.float64)
+    codes[(codes == UNSEEN) & cells.among(table.marks(WORD_GAPS))] = np.nan
+    return codes

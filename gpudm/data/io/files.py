@@ -1,0 +1,173 @@
+"""Open a source, whatever its format, as a `Table`."""
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend import Array
+from gpudm.backend.memory import is_spilling, set_aside
+from gpudm.data.io import readers, spreadsheets
+from gpudm.data.io.cells import as_words
+from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.spilling import MappedFile, cast
+from gpudm.data.io.tables import Table, positions
+from gpudm.data.io.text import Parsed, Wanted, first_lines, read_text
+from gpudm.data.io.tidying import tidy
+from gpudm.data.source import Source
+from gpudm.errors import InputError, suggest
+
+_ARRAY_READERS = {".npy": readers.read_numpy, ".npz": readers.read_numpy, ".mat": readers.read_mat}
+_PARQUET = (".parquet", ".pq")
+_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+_NOT_TABLES = (".zip", ".tar", ".xz", ".7z", ".pkl", ".pickle", ".h5", ".hdf5", ".db", ".sqlite", ".feather")
+_MOST_COLUMNS = 1_000_000  # each costs a name, a type and a line in the audit
+_LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(\s+(\d+|qid):[-+\d.eE]+)*\s*(#.*)?")
+
+
+def _suffix(path: Path) -> str:
+    return ".parquet" if path.is_dir() else Path(re.sub(r"\.(gz|bz2|zst)$", "", path.name.lower())).suffix
+
+
+def is_text_file(path: Path) -> bool:
+    known = (*_ARRAY_READERS, *_PARQUET, *_SHEETS, *_JSON_LINES, *_NOT_TABLES, ".arff")
+    return _suffix(path) not in known
+
+
+def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
+    """If the file `is_new` to a model, the wanted names are all the training file's."""
+    if source.builtin:
+        import sklearn.datasets  # slow to import
+
+        bundled = getattr(sklearn.datasets, f"load_{source.builtin}")()
+        target = {"target": np.asarray(bundled.target_names)[bundled.target]}
+        return _of_arrays(source.builtin, source, bundled.data, target, list(map(str, bundled.feature_names)))
+    path = existing(source)
+    suffix, nominal = _suffix(path), set[str]()
+    if suffix in _NOT_TABLES:
+        raise InputError(f"{path.name} is not of a type that gpudm reads. Save its table as CSV or Parquet.")
+    if suffix in _ARRAY_READERS:
+        mapped_file = MappedFile(path, path.stat()) if suffix == ".npy" and is_spilling() else None
+        table = _of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
+        table.mapped_file = mapped_file
+        return table
+    if suffix in _PARQUET:
+        return of_arrow(path.name, readers.read_parquet(path), source, wanted)
+    if suffix in _JSON_LINES:
+        return of_arrow(path.name, readers.read_json_lines(path, source.encoding), source, wanted)
+    if suffix in _SHEETS:
+        parsed = spreadsheets.read_sheet(path, source, wanted)
+    elif suffix == ".arff":
+        parsed, nominal = spreadsheets.read_arff(path, source, wanted)
+    elif _is_libsvm(path, source):
+        return _of_libsvm(path, source, wanted, is_new)
+    else:
+        parsed = read_text(path, source, wanted)
+    table = _tidied(path.name, parsed, source, wanted)
+    table.hints = dict.fromkeys(nominal, "nominal")
+    return table
+
+
+def existing(source: Source) -> Path:
+    path = Path(str(source.path))
+    if not path.exists():
+        siblings = [entry.name for entry in path.parent.glob("*")] if path.parent.is_dir() else []
+        hint = suggest(path.name, siblings) if siblings else ""
+        hint = hint if hint.startswith("Did") else "Paths in a config are relative to its file."
+        raise InputError(f"There is no file {path}. {hint}")
+    return path
+
+
+def read_table(source: Source, wanted: Collection[str] = (), as_text: bool = False) -> ArrowTable:
+    """A file's tidied columns, before any is given a role. It must have the `wanted` ones.
+
+    Those, or with `as_text` all, come as trimmed text, in which a null is empty.
+    """
+    table = open_table(source, Wanted(set(wanted), set(wanted), as_text))
+    table.require([("data", column) for column in wanted])
+    return pa.table(
+        {
+            name: as_words(table.place(name), table[name]) if as_text or name in wanted else table[name]
+            for name in table.columns
+        }
+    )
+
+
+def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Wanted) -> Table:
+    """A table whose columns came with types."""
+    index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
+    while any(pa.types.is_struct(column.type) for column in arrow.schema):
+        arrow = arrow.flatten()
+    hints, levels = {}, {}
+    for at, column in enumerate(arrow.schema):
+        if column.name in index and pa.types.is_integer(column.type):
+            hints[column.name] = "id"
+        if pa.types.is_dictionary(column.type):
+            if column.type.ordered and arrow.num_rows:
+                order = arrow[at].combine_chunks().dictionary
+                levels[column.name] = tuple(order.cast(pa.string()).to_pylist())
+            hints[column.name] = "ordinal" if column.name in levels else "nominal"
+            arrow = arrow.set_column(at, column.name, cast(arrow[at], column.type.value_type))
+        elif column.type == pa.string_view():
+            arrow = arrow.set_column(at, column.name, cast(arrow[at], pa.large_string()))
+    table = _tidied(name, Parsed(arrow, []), source, wanted)
+    table.hints, table.orders = hints, levels
+    return table
+
+
+def _tidied(name: str, parsed: Parsed, source: Source, wanted: Wanted) -> Table:
+    arrow, row_numbers, notes = tidy(name, parsed.arrow, wanted.names)
+    columns = dict(zip(arrow.column_names, arrow.columns, strict=True))
+    return Table(
+        name,
+        source,
+        columns,
+        list(columns),
+        set_aside(row_numbers),
+        parsed.notes + notes,
+        delimiter=parsed.delimiter,
+        decimal=parsed.decimal,
+    )
+
+
+def _of_arrays(
+    name: str, source: Source, matrix: Array, extras: dict[str, Array], names: Iterable[str] | None = None
+) -> Table:
+    if not matrix.size or matrix.shape[1] > _MOST_COLUMNS:
+        raise InputError(
+            f"{name} has {len(matrix) or 'no'} rows and {matrix.shape[1]:,} columns. It needs rows, and 1 to "
+            f"{_MOST_COLUMNS:,} columns."
+        )
+    names = list(names or positions(matrix.shape[1]))
+    columns: dict[str, Any] = dict(zip(names, matrix.T, strict=True))
+    for key, array in extras.items():
+        if array.size == len(matrix) and array.dtype.kind in "fiubSUM":
+            columns[key] = array.ravel()
+        elif key in (str(source.target), str(source.id)):
+            raise InputError(
+                f"'{key}' in {name} holds {array.dtype} of shape {array.shape}. Give a number or a word for "
+                f"each of the {len(matrix)} rows."
+            )
+    return Table(name, source, columns, names, set_aside(np.arange(1, len(matrix) + 1)), [], matrix=matrix)
+
+
+def _is_libsvm(path: Path, source: Source) -> bool:
+    with readers.reading(path, "Check that the file is whole."):
+        lines = [line.strip() for line in first_lines(path, source)[:50] if not line.startswith("#")]
+    lines = list(filter(None, lines))
+    return source.delimiter is None and ":" in "".join(lines) and all(map(_LIBSVM_LINE.fullmatch, lines))
+
+
+def _of_libsvm(path: Path, source: Source, wanted: Wanted, is_new: bool) -> Table:
+    trained = [int(column) for column in wanted.names if column.isdecimal()] if is_new else []
+    matrix, labels, notes = readers.read_libsvm(path, max(trained) + 1 if trained else None)
+    first = 0 if (0 in trained if trained else matrix[:, 0].any()) else 1
+    label = next((column for column in readers.LIBSVM_LABELS if column in wanted.names), "y")
+    names = map(str, range(first, matrix.shape[1]))
+    table = _of_arrays(path.name, source, matrix[:, first:], {label: labels}, names)
+    table.notes += notes
+    return table

@@ -1,0 +1,91 @@
+"""Remove what surrounds a table's data: padding, empty rows, repeated headers, totals and remarks."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pyarrow import compute
+
+from gpudm.backend import Array
+from gpudm.data.io.cells import as_marks, is_blank, is_text, matches
+from gpudm.data.io.dialect import name_key
+from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.spilling import taken
+from gpudm.data.io.summaries import summary_rows, without_remarks
+from gpudm.data.io.tables import some_rows
+from gpudm.errors import InputError
+
+
+def tidy(name: str, table: ArrowTable, wanted: set[str]) -> tuple[ArrowTable, Array, list[str]]:
+    """The table, its rows' numbers, and a note of each row left out."""
+    table = _with_clean_names(name, table, wanted)
+    row_numbers, notes = np.arange(1, table.num_rows + 1), list[str]()
+    if not table.num_columns:
+        return table, row_numbers, notes
+    for what, test in (("empty row(s)", _is_blank), ("repeat(s) of the header", _is_own_name)):
+        if (marked := _in_every_column(table, test)) is not None:
+            table, row_numbers = taken(table, np.flatnonzero(~marked)), row_numbers[~marked]
+            notes.append(f"{marked.sum()} {what} were left out.")
+    if table.num_rows > 1 and all(_is_ruled(column[:1]) for column in table.columns):
+        table, row_numbers = table[1:], row_numbers[1:]
+        notes.append("The line of dashes under the header was left out.")
+    if (count := without_remarks(table)) < table.num_rows:
+        notes.append(f"Remarks below the table were left out, from {table[0][count].as_py()!r:.40} on.")
+        table, row_numbers = table[:count], row_numbers[:count]
+    if len(rows := summary_rows(name, table)):
+        notes.append(f"Totals or averages of the other rows were left out: {some_rows(row_numbers[rows])}.")
+        kept = np.delete(np.arange(table.num_rows), rows)
+        table, row_numbers = taken(table, kept), row_numbers[kept]
+    return table, row_numbers, notes
+
+
+def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTable:
+    """A `wanted` name is found in any letter case and spacing."""
+    names = [column.strip() for column in table.column_names]
+    absent = {name_key(column): column for column in sorted(wanted - set(names))}
+    names = [column if column in wanted else absent.get(name_key(column), column) for column in names]
+    # In a file without a header, too, a delimiter can end every line.
+    may_be_padding = [not column for column in names]
+    if names and names[-1] == str(len(names) - 1) and names[-1] not in wanted:
+        may_be_padding[-1] = True
+    kept = [at for at, may in enumerate(may_be_padding) if not (may and as_marks(is_blank(table[at])).all())]
+    if sum(not names[at] for at in kept) > 1:  # jottings beside the table
+        names = [
+            column or (f"Unnamed: {at}" if as_marks(is_blank(table[at])).mean() > 0.5 else "")
+            for at, column in enumerate(names)
+        ]
+    table = table.rename_columns(names).select(kept)
+    for column, count in Counter(table.column_names).items():
+        if count > 1 and not column:
+            raise InputError(
+                f"{name} has {count} columns with no name. Name them or, if a title stands above the "
+                "header, set data.skip_rows."
+            )
+        if count > 1:
+            raise InputError(f"{name} has {count} columns named '{column}'. Give each its own name.")
+    return table
+
+
+def _is_blank(name: str, column: Any) -> Array:
+    return as_marks(is_blank(column))
+
+
+def _is_ruled(cell: Any) -> bool:
+    return bool((matches(cell, " *-* *") if is_text(cell) else as_marks(is_blank(cell)))[0])
+
+
+def _is_own_name(name: str, column: Any) -> Array:
+    if not is_text(column) or name.isdecimal():
+        return np.zeros(len(column), bool)
+    return as_marks(compute.equal(compute.utf8_lower(compute.utf8_trim_whitespace(column)), name.lower()))
+
+
+def _in_every_column(table: ArrowTable, test: Callable[[str, Any], Array]) -> Array | None:
+    """The rows that pass the `test` throughout, if any do. Columns of numbers rule them out soonest."""
+    marked = np.ones(table.num_rows, bool)
+    for name in sorted(table.column_names, key=lambda name: is_text(table[name])):
+        marked &= test(name, table[name])
+        if not marked.any():
+            return None
+    return marked

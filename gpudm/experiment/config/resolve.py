@@ -1,0 +1,373 @@
+"""Check a config, reporting all of its problems at once, and fill in its defaults."""
+
+import dataclasses
+import itertools
+import math
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from annotated_types import Ge
+from sklearn.utils import get_tags
+
+from gpudm.backend import HOST, Placement
+from gpudm.backend.devices import choose_placement
+from gpudm.backend.memory import budget
+from gpudm.core.parameters import Parameter, check_value, parameters_of
+from gpudm.core.registry import Metric
+from gpudm.data import ColumnName, Source, load
+from gpudm.data.infer.categories import MOST_CATEGORIES
+from gpudm.errors import InputError, suggest
+from gpudm.experiment.config import catalogue, sweeps
+from gpudm.experiment.config.choices import Choice, Grid, read_grids
+from gpudm.experiment.config.document import Document, listed, named
+from gpudm.experiment.config.yaml_text import KeyPath
+from gpudm.experiment.measures import Measure
+from gpudm.experiment.plan.streaming import measures_for, must_stream
+from gpudm.experiment.tasks import TASKS, Task
+from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
+from gpudm.preprocessing import DEFAULT_STEPS
+from gpudm.preprocessing.integration import Integration
+
+REQUIRED = {
+    "task": "task: cluster",
+    "data": "data: {path: table.csv}",
+    "models": "models: [kmeans]",
+}
+SEED = Annotated[int, Ge(0)]
+MEMORY_PATTERN = r"(\d{1,15}(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
+COLUMN_LISTS = ("drop", "keep", "missing")  # keys of `data` that also take a single name
+SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)) | {
+    "nested": Parameter(bool, False)
+}
+
+_KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory_limit")
+_DEFAULT_PROTOCOL = "cross_validation"
+
+
+class Validation(NamedTuple):
+    """The keys of `validate:`."""
+
+    method: str
+    params: dict[str, Any]
+    group: ColumnName | None
+    time: ColumnName | None
+    nested: bool
+
+    def resolved(self) -> dict[str, Any]:
+        others = {"group": self.group, "time": self.time, "nested": self.nested or None}
+        return _set_only({"method": self.method, **self.params, **others})
+
+
+class Joining(NamedTuple):
+    """The step `integrate`, and the files that it names."""
+
+    step: Choice
+    sources: list[Source]
+
+    def resolved(self) -> dict[str, Any]:
+        sources = [_set_only(dataclasses.asdict(source)) for source in self.sources]
+        return {self.step.method.name: _set_only(self.step.params) | {"sources": sources}}
+
+
+class Budgets(NamedTuple):
+    """In bytes."""
+
+    on_device: int
+    on_host: int
+    undivided: int  # the smaller of the two, were one process to have the machine
+
+
+@dataclass(frozen=True)
+class Config:
+    document: Document
+    task: Task
+    sources: dict[KeyPath, Source]
+    joining: Joining | None
+    prepare: list[Grid]
+    asks_for_steps: bool
+    models: list[Grid]
+    validation: Validation | None
+    measures: list[Measure]
+    seeds: list[int]
+    place: Placement
+    why_no_gpu: str
+    budgets: Budgets
+    streamed: frozenset[KeyPath]  # the sources that are too large for the device or the host
+
+    @property
+    def budget(self) -> int:
+        return self.budgets.on_device
+
+    @property
+    def host_budget(self) -> int:
+        return self.budgets.on_host
+
+    def validation_for(self, source: Source) -> Validation | None:
+        """A test file stands in for the default protocol, never for one that was asked for."""
+        asked = self.document.values.get("validate") is not None
+        return self.validation if asked or source.test is None else None
+
+    def preparations(self, seed: int) -> list[list[Choice]]:
+        """Every combination of the steps' swept values."""
+        options = ([choice.seeded(seed) for choice in grid.choices()] for grid in self.prepare)
+        return [list(steps) for steps in itertools.product(*options)]
+
+    def steps_for(self, model: Any, steps: list[Choice]) -> list[Choice]:
+        """Unless the config lists steps, a model gets only those that it cannot do without."""
+        if self.asks_for_steps or not steps:
+            return steps
+        if get_tags(model).input_tags.pairwise:
+            return []
+        if model.wants_categories():
+            return [step for step in steps if step.method.name == "impute" and not model.allows_missing]
+        return steps
+
+    def steps_to_numbers(self) -> list[Choice]:
+        """What metrics need after steps that leave categories."""
+        return [
+            grid.choices()[0]
+            for grid in read_grids(self.document, "prepare", ["impute", "one_hot"], "prepare")
+        ]
+
+    def swept_in(self, steps: list[Choice]) -> dict[str, Any]:
+        """The values that tell these steps from the other preparations, as `step.parameter`."""
+        return {
+            f"{step.method.name}.{name}": step.params[name]
+            for step, grid in zip(steps, self.prepare, strict=False)
+            for name, values in grid.options.items()
+            if len(values) > 1
+        }
+
+    @property
+    def most_categories(self) -> int:
+        limits = (
+            max(step.options["max_categories"]) for step in self.prepare if step.method.name == "one_hot"
+        )
+        return int(next(limits, MOST_CATEGORIES))
+
+    def resolved(self) -> dict[str, Any]:
+        """A config that repeats this run from any folder."""
+        written = self.document.values
+        sources = [_set_only(dataclasses.asdict(source)) for source in self.sources.values()]
+        listed_steps = [self.joining, *(self.prepare if self.asks_for_steps else ())]
+        steps = [step.resolved() for step in listed_steps if step is not None]
+        everywhere = all(self.validation_for(source) for source in self.sources.values())
+        return _set_only(
+            {
+                "task": self.task.name,
+                "data": sources[0] if len(sources) == 1 else sources,
+                "prepare": steps if steps or self.asks_for_steps else None,
+                "models": [model.resolved() for model in self.models],
+                "validate": self.validation.resolved() if self.validation and everywhere else None,
+                "metrics": [measure.resolved() for measure in self.measures if measure.asked] or None,
+                "seed": self.seeds[0] if len(self.seeds) == 1 else self.seeds,
+                "device": written.get("device") or "auto",
+                "backend": written.get("backend") or "auto",
+                "memory_limit": written.get("memory_limit"),
+            }
+        )
+
+
+def _set_only(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def resolve(document: Document, budgets: Budgets | None = None) -> Config:
+    """`budgets` are a cluster's for each worker."""
+    values = _set_only(document.values)
+    document.check_keys((), document.values, _KEYS, "A config has no key")
+    task = _task(document, values.get("task"))
+    if task and task.default_models:
+        values.setdefault("models", list(task.default_models))
+    for key, example in REQUIRED.items():
+        with document.checking():
+            if not listed(values.get(key, [])) and not _is_misspelt(key, document):
+                raise InputError(f"`{key}` is missing or empty. Add a line like `{example}`.")
+    sources = {
+        path: _source(document, path, given, task) for path, given in listed(values.get("data", []), "data")
+    }
+    joining, steps = _without_joining(document, _steps(document, values.get("prepare"), task))
+    asks_for_steps = bool(steps) if joining else "prepare" in values
+    steps = _steps(document, None, task) if joining and not steps else steps
+    models = read_grids(document, "models", values.get("models", []), task.name if task else None)
+    seeds = _seeds(document, values.get("seed", 0))
+    with document.checking("models"):
+        sweeps.check_count(sum(map(len, models)) * math.prod(map(len, steps)) * len(seeds) * len(sources))
+    validation = _validation(document, values.get("validate"), task) if task else None
+    has_target = all(source.target is not None for source in sources.values())
+    measures = _measures(document, values.get("metrics"), task, has_target) if task else []
+    place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
+    limit = _memory_limit(document, values.get("memory_limit"))
+    document.refuse_problems()
+    assert task is not None
+    own = limit or budget(place), limit or budget(HOST)
+    budgets = budgets or Budgets(*own, min(own))
+    may_stream = task.is_on_numbers and joining is None
+    streamed = frozenset(
+        path for path, one in sources.items() if may_stream and must_stream(one, min(budgets))
+    )
+    # So that the number of workers has no say in which metrics are taken.
+    streamed_alone = [sources[path] for path in streamed if must_stream(sources[path], budgets.undivided)]
+    return Config(
+        document,
+        task,
+        sources,
+        joining,
+        steps,
+        asks_for_steps,
+        models,
+        validation,
+        measures_for(measures, streamed_alone),
+        seeds,
+        place,
+        why_no_gpu,
+        budgets,
+        streamed,
+    )
+
+
+def _is_misspelt(key: str, document: Document) -> bool:
+    """One slip makes one message."""
+    return any(suggest(other, _KEYS).endswith(f"'{key}'?") for other in document.values if other not in _KEYS)
+
+
+def _task(document: Document, name: Any) -> Task | None:
+    with document.checking("task"):
+        if name is not None and str(name) not in TASKS:
+            raise InputError(f"There is no task '{name}'. {suggest(name, TASKS)}")
+    return TASKS.get(str(name))
+
+
+def _source(document: Document, path: KeyPath, given: Any, task: Task | None) -> Source:
+    given = dict(given) if isinstance(given, dict) else {"path": given}
+    known_problems = len(document.problems)
+    for key in ("path", "test"):
+        if isinstance(given.get(key), str | PathLike):
+            with document.checking(*path, key):
+                given[key] = str(document.locate(given.pop(key)))
+    for key in COLUMN_LISTS:
+        if given.get(key) is not None:
+            given[key] = [column for _, column in listed(given[key])]
+    source = Source(**document.checked(path, given, parameters_of(Source), "`data` has no key"))
+    with document.checking(*path):
+        if source.path is not None and not Path(source.path).exists():
+            load(source)  # it words the refusal
+    with document.checking(*path):
+        if task and task.is_supervised and source.target is None and len(document.problems) == known_problems:
+            raise InputError(f"Task '{task.name}' needs classes. Name their column under data.target.")
+    with document.checking(*path, "test"):
+        if task and not task.is_supervised and source.test is not None:
+            raise InputError("A test file is for task 'classify'. Score new rows with `gpudm apply`.")
+    return source
+
+
+def _steps(document: Document, given: Any, task: Task | None) -> list[Grid]:
+    if task is None or task.is_on_numbers:
+        steps = read_grids(document, "prepare", list(DEFAULT_STEPS) if given is None else given, "prepare")
+        for grid in steps:
+            with document.checking(*grid.path):
+                if task:
+                    task.check_step(grid.method.name, grid.method.estimator)
+        return steps
+    with document.checking("prepare"):
+        if given:
+            raise InputError(f"Task '{task.name}' works on the values as they are. Remove `prepare`.")
+    return []
+
+
+def _without_joining(document: Document, steps: list[Grid]) -> tuple[Joining | None, list[Grid]]:
+    joining = None
+    for position, grid in enumerate(steps):
+        if grid.method.estimator is Integration:
+            with document.checking(*grid.path):
+                if position or len(grid) > 1:
+                    raise InputError(
+                        "integrate works on the files, so it must come first, and without a sweep."
+                    )
+                (step,) = grid.choices()
+                items = listed(step.params["sources"], *grid.path, grid.method.name, "sources")
+                joining = Joining(step, [_source(document, path, given, None) for path, given in items])
+    return joining, [grid for grid in steps if grid.method.estimator is not Integration]
+
+
+def _seeds(document: Document, given: Any) -> list[int]:
+    with document.checking("seed"):
+        seeds = sweeps.choices({"sweep": given} if isinstance(given, list | tuple | range) else given)
+        for seed in seeds:
+            check_value("seed", seed, SEED)
+        return list(dict.fromkeys(map(int, seeds)))
+    return [0]
+
+
+def _validation(document: Document, given: Any, task: Task) -> Validation | None:
+    with document.checking("validate"):
+        if not task.is_supervised and given is None:
+            return None
+        keys = dict(given) if isinstance(given, dict) else _set_only({"method": given})
+        method = str(keys.pop("method", _DEFAULT_PROTOCOL))
+        if task.name == "outliers" and method == _DEFAULT_PROTOCOL and set(keys) == {"group"}:
+            group = document.checked(("validate",), keys, SPLIT_KEYS, "There is no key")["group"]
+            return Validation(method, {}, group, None, False)  # for the folds of a detector that takes labels
+        if not task.is_supervised:
+            unless = ", or keep only its `group`, for devnet" * (task.name == "outliers")
+            raise InputError(f"Task '{task.name}' is measured on all rows. Remove `validate`{unless}.")
+        if method not in PROTOCOLS:
+            raise InputError(f"There is no method '{method}'. {suggest(method, PROTOCOLS)}")
+        declared = protocol_parameters(method) | SPLIT_KEYS
+        params = document.checked(("validate",), keys, declared, f"{method} has no key")
+        group, time, nested = map(params.pop, SPLIT_KEYS)
+        if nested and method not in ("cross_validation", "holdout"):
+            raise InputError(f"{method} cannot be nested. Use cross_validation or holdout.")
+        return Validation(method, params, group, time, nested)
+    return None
+
+
+def _measures(document: Document, items: Any, task: Task, has_target: bool) -> list[Measure]:
+    offered = catalogue.metrics_for(task.name)
+
+    def is_usable(metric: Metric) -> bool:
+        return has_target or task.is_supervised or not task.needs_target(metric)
+
+    if items is None:
+        usual = [metric for metric in offered.values() if metric.by_default and is_usable(metric)]
+        usual.sort(key=lambda metric: (metric.name != task.main_metric, metric.name))
+        return [Measure(metric, {}, asked=False) for metric in usual]
+    measures: dict[str, Measure] = {}
+    for path, item in listed(items, "metrics"):
+        with document.checking(*path):
+            name, given = named(item)
+            if name not in offered:
+                raise InputError(f"Task '{task.name}' has no metric '{name}'. {suggest(name, offered)}")
+            if not is_usable(metric := offered[name]):
+                raise InputError(f"{name} compares with known labels. Name their column under data.target.")
+            params = document.checked((*path, name), given, metric.parameters, f"{name} has no parameter")
+            params = {key: value for key, value in params.items() if value != metric.parameters[key].default}
+            if name in measures and measures[name].params != params:
+                raise InputError(f"{name} is listed twice, with different parameters. Keep one.")
+            measures[name] = Measure(metric, params, asked=True)
+    return list(measures.values())
+
+
+def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement, str]:
+    with document.checking("backend" if device == "auto" else "device"):
+        return choose_placement(f"{device!s:.80}", str(backend))
+    return HOST, ""
+
+
+def _memory_limit(document: Document, given: Any) -> int | None:
+    with document.checking("memory_limit"):
+        return None if given is None else bytes_in(given)
+    return None
+
+
+def bytes_in(size: Any) -> int:
+    match = re.fullmatch(MEMORY_PATTERN, str(size).strip())
+    if not match or float(match[1]) < 1e-3:
+        raise InputError(
+            f"memory_limit is {size!r}. Give a size above 0 with its unit, such as 8GB or 500MB."
+        )
+    unit: int = (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
+    return int(float(match[1]) * unit)

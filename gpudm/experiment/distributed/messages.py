@@ -1,0 +1,91 @@
+"""What a client and its workers tell each other. A config travels as it was written, never as objects."""
+
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+
+from gpudm.backend import Array, Placement
+from gpudm.backend.threads import thread_count
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import Budgets, Config, resolve
+from gpudm.experiment.store.folder import TrialFiles
+from gpudm.experiment.trial import Record
+
+
+class Seat(NamedTuple):
+    """Where a worker computes."""
+
+    machine: str
+    cards: str | None  # those that it sees
+    place: Placement
+    why_no_gpu: str
+    budget: int  # were it alone there
+    host_budget: int
+    cores: int
+    threads: int | None  # if its user has set them
+
+    @classmethod
+    def of(cls, config: Config) -> "Seat":
+        cards = os.environ.get("CUDA_VISIBLE_DEVICES") if config.place.is_gpu else None
+        # Dask sets OMP_NUM_THREADS to 1 for every worker, so that says nothing of the user's wishes.
+        threads = thread_count() if os.environ.get("GPUDM_THREADS") else None
+        sizes = config.budget, config.host_budget, joblib.cpu_count(), threads
+        return cls(socket.gethostname(), cards, config.place, config.why_no_gpu, *sizes)
+
+    def on_its_machine(self, seats: list["Seat"]) -> int:
+        return sum(other.machine == self.machine for other in seats) or 1
+
+    def on_its_device(self, seats: list["Seat"]) -> int:
+        return sum(other[:3] == self[:3] for other in seats)
+
+    def threads_among(self, seats: list["Seat"]) -> int:
+        return self.threads or max(1, self.cores // self.on_its_machine(seats))
+
+
+@dataclass(frozen=True)
+class Order:
+    """One run."""
+
+    name: str  # unique; also that of the queue for its news
+    version: str
+    document: Document
+    digests: list[str]  # of its tables
+    budgets: Budgets  # the same for all, since they decide what is streamed
+    has_folder: bool
+    seats: list[Seat]  # of the workers at its start
+
+
+class News(NamedTuple):
+    """Of a trial that has been fitted, or has finished, or both."""
+
+    record: Record
+    is_finished: bool
+    files: TrialFiles | None
+    outputs: dict[str, Array]  # for the metrics that are still to take
+
+
+def divided_budgets(seats: list[Seat]) -> Budgets:
+    """What every worker has to itself."""
+    return Budgets(
+        min(seat.budget // seat.on_its_device(seats) for seat in seats),
+        min(seat.host_budget // seat.on_its_machine(seats) for seat in seats),
+        min(min(seat.budget, seat.host_budget) for seat in seats),
+    )
+
+
+def portable(document: Document) -> Document:
+    """Its paths lead to the same files from any working folder."""
+    return Document(document.values, (document.path or Path("config")).absolute(), document.lines)
+
+
+def seat_for(document: Document) -> Seat:
+    return Seat.of(resolve(document))
+
+
+def version_fault(found: str | None, wanted: str) -> str:
+    has = f"has gpudm {found}" if found else "has no gpudm"
+    return f"{has}, and the client has {wanted}. Install that version on every worker."

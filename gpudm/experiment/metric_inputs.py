@@ -1,0 +1,35 @@
+"""What the metrics of a stage's trials have in common."""
+
+from typing import Any
+
+from sklearn.utils import get_tags
+
+from gpudm.experiment.config.resolve import Config
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.tables import fit_preparation, raw_features
+
+
+def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
+    """Trials fitted on fewer steps or on merged rows are measured on the config's preparation of all."""
+    dataset, place = stage.table.dataset, config.place
+    inputs: dict[str, Any] = dict(stage.table.truth)
+    if not any({"features", "fitted_on"} & set(measure.metric.inputs) for measure in config.measures):
+        return inputs
+    features = stage.training.features
+    if stage.training.members is not None:
+        features = stage.preparation.transform(raw_features(dataset, place))
+    inputs |= {
+        "features": features,
+        "fitted_on": features,
+        # For a proximity that reads categories and original units itself.
+        "uncoded": lambda: {"features": place.put(dataset.features), "columns": dataset.columns},
+    }
+    if get_tags(stage.trials[0].choice.build()).input_tags.pairwise:
+        return inputs | {"metric": "precomputed"}
+    usual = config.preparations(stage.trials[0].seed)[0]
+    if not config.asks_for_steps and len(usual) != len(stage.steps):
+        inputs["features"] = fit_preparation(usual, dataset.columns, raw_features(dataset, place))[1].features
+    elif stage.gaps_may_stay or any(column.is_nominal for column in stage.preparation.columns):
+        steps = config.steps_to_numbers()
+        inputs["features"] = fit_preparation(steps, stage.preparation.columns, features)[1].features
+    return inputs

@@ -1,0 +1,1 @@
+"""From a config to the tables and trials of a run."""

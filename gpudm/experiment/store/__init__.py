@@ -1,0 +1,1 @@
+"""The run folder. Only this package knows its files."""

@@ -1,0 +1,241 @@
+"""The run folder. Every file appears whole or not at all, and one run at a time may write."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpudm.backend import Array
+from gpudm.core.files import DRAFTS, replacing
+from gpudm.core.saving import is_intact, sealed
+from gpudm.errors import InputError
+from gpudm.experiment.config.resolve import Config
+from gpudm.experiment.config.yaml_text import write_yaml
+from gpudm.experiment.measures import Measure
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.tables import Table
+from gpudm.experiment.store.models import UNFINISHED, ModelStore, array_paths, is_saved, model_path
+from gpudm.experiment.store.trial_files import Content, findings_files, output_files, read_output
+from gpudm.experiment.trial import Record, Trial
+from gpudm.report.own_files import LOCK, OwnFiles, holding
+from gpudm.report.run import FORMAT, METRICS
+
+_CONFIG = "config.resolved.yaml"
+# What a file manager leaves in a folder that its user sees as empty.
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
+_NOT_SAVED = "The model was not saved, so it cannot be applied."
+_PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "inner_by_fold", "test_metrics")
+
+
+def _as_json(values: Any) -> bytes:
+    return json.dumps(values, indent=2, allow_nan=False, default=str).encode() + b"\n"
+
+
+def _how(measure: Measure) -> str:
+    return json.dumps(measure.params, sort_keys=True, default=str)
+
+
+class TrialFiles(NamedTuple):
+    """A trial's files on their way from one run folder to another."""
+
+    model: dict[str, bytes]  # by their path in the run folder, arrays first
+    answers: dict[str, bytes]  # by name
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    config: Config
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage of the run, for the report
+    _models: dict[Table, ModelStore] = field(default_factory=dict)
+    _kept: dict[Trial, list[str]] = field(default_factory=dict)  # the files of its answers and findings
+
+    @cached_property
+    def files(self) -> OwnFiles:
+        return OwnFiles(self.path)
+
+    def check_usable(self) -> None:
+        """Refuse, before any work, a folder that cannot be written or that holds someone else's files."""
+        with self.wording_errors():
+            absolute = self.path.absolute()
+            nearest = next(path for path in (absolute, *absolute.parents) if path.exists())
+            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+                raise InputError(
+                    f"Results cannot be written under {nearest}. Choose another folder with --out."
+                )
+            foreign = [
+                entry
+                for entry in self.path.glob("*")
+                if entry.name not in _LITTER and not entry.match(DRAFTS)
+            ]
+            if foreign and not (self.path / _CONFIG).is_file():
+                raise InputError(
+                    f"{self.path} holds files and is not a gpudm run. Choose a new or empty one with --out."
+                )
+            for source in self.config.sources.values():
+                for path in filter(None, (source.path, source.test)):
+                    if self.files.includes(Path(path)):
+                        raise InputError(
+                            f"{path} is a result in {self.path}, which this run would replace. "
+                            "Copy it elsewhere, or choose another folder with --out."
+                        )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with ExitStack() as held:
+            with self.wording_errors():
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(holding(self.path))
+                for depth in ("", "*/", "trials/*/", "tables/*/"):
+                    for draft in self.path.glob(depth + DRAFTS):
+                        draft.unlink()
+                if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
+                    self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+                (self.path / UNFINISHED).touch()  # empty, so that it fits on a full disk
+            yield
+
+    def restore(self, trials: list[Trial]) -> None:
+        """Take over the records of earlier runs that have the metrics now asked for, or the means to them."""
+        measures = self.config.measures
+        for trial in trials:
+            record, measured, files = self._read(trial)
+            lacking = [one for one in measures if measured.get(one.name) != _how(one)]
+            if (
+                record
+                and self._has_model(trial, record)
+                and all((self._place_of(trial.id) / name).exists() for name in files)
+                and all(
+                    one.is_taken_together and self.output(trial, one.own_input) is not None for one in lacking
+                )
+            ):
+                for key in filter(record.__contains__, _PER_METRIC):
+                    figures = (name for name in record[key] if name not in measured)
+                    names = [*(one.name for one in measures), *figures]
+                    record[key] = {name: record[key][name] for name in names if name in record[key]}
+                trial.record = record | {"cached": True, "data": trial.record["data"]}
+                trial.is_fitted, trial.is_finished = True, not lacking
+                self._kept[trial] = files
+
+    def _has_model(self, trial: Trial, record: Record) -> bool:
+        """Or never had one, so that fitting again would gain nothing."""
+        is_unsaved = not self.config.task.is_on_numbers or any(
+            _NOT_SAVED in text for text in record["warnings"]
+        )
+        return is_unsaved or is_saved(self.path, trial.id)
+
+    def refresh_models(self, stage: Stage) -> None:
+        with self.wording_errors():
+            for trial in stage.trials:
+                if trial.record["cached"] and is_saved(self.path, trial.id):
+                    self._store(stage.table).refresh(trial.id)
+
+    def keep(self, trial: Trial, is_whole: bool = True) -> None:
+        """Metrics that an earlier run took of the same trial stay."""
+        taken = [one for one in self.config.measures if is_whole or not one.is_taken_together]
+        earlier, measured, _ = self._read(trial)
+        both = (key for key in _PER_METRIC if key in earlier and key in trial.record)
+        stored = {
+            "format": FORMAT,
+            "measured": measured | {one.name: _how(one) for one in taken},
+            "files": self._kept.get(trial, []),
+            "trial": trial.record
+            | {key: earlier[key] | trial.record[key] for key in both}
+            | {"cached": False},
+        }
+        self._write(self._record_path(trial), _as_json(sealed(stored)))
+
+    def keep_answers(self, trial: Trial, outputs: dict[str, Array], model: Any) -> None:
+        """Each row's answers and the model's findings, from which a later run can write its tables."""
+        contents = output_files(outputs)
+        try:
+            contents |= findings_files(model)
+        except Exception as error:  # the trial's answers and metrics stand without them
+            trial.record["warnings"].append(f"Its findings were not saved. {type(error).__name__}: {error}")
+        self._write_answers(trial, contents)
+
+    def _write_answers(self, trial: Trial, contents: Mapping[str, Content]) -> None:
+        for name, content in contents.items():
+            self._write(self._place_of(trial.id) / name, content)
+        self._kept[trial] = list(contents)
+
+    def take_files(self, trial: Trial, taken: set[str]) -> TrialFiles:
+        """Remove a trial. Trials share arrays, so those in `taken` are left out, and the others join it."""
+        place, model = self._place_of(trial.id), model_path(self.path, trial.id)
+        paths = [*array_paths(self.path, model.read_text("utf-8")), model] if model.exists() else []
+        names = [name for path in paths if (name := path.relative_to(self.path).as_posix()) not in taken]
+        taken.update(names)
+        files = TrialFiles(
+            {name: (self.path / name).read_bytes() for name in names},
+            {name: (place / name).read_bytes() for name in self._kept.pop(trial)},
+        )
+        shutil.rmtree(place, ignore_errors=True)
+        return files
+
+    def keep_files(self, trial: Trial, files: TrialFiles) -> None:
+        for name, content in files.model.items():
+            self._write(self.path / name, content)
+        self._write_answers(trial, files.answers)
+
+    def output(self, trial: Trial, name: str) -> Array | None:
+        return read_output(self._place_of(trial.id), name)
+
+    def whole_findings(self, trial_id: str) -> list[Path]:
+        return sorted(self._place_of(trial_id).glob("*.parquet"))
+
+    def _store(self, table: Table) -> ModelStore:
+        if table not in self._models:
+            self._models[table] = ModelStore(self.path, self.config.task.name, table.dataset, table.source)
+        return self._models[table]
+
+    def keep_model(self, trial: Trial, stage: Stage, model: Any) -> None:
+        with self.wording_errors():
+            try:
+                self._store(stage.table).save(trial.id, stage.preparation, model)
+            except TypeError as error:
+                trial.record["warnings"].append(f"{_NOT_SAVED} {error}")
+
+    def write_results(self, result: dict[str, Any]) -> None:
+        """Both files have found room before anything of an earlier run is replaced or removed."""
+        with self.wording_errors(), replacing(self.path / METRICS) as file:
+            file.write(_as_json(result))
+            file.flush()
+            self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+            self.files.clear()
+        if result["complete"]:
+            (self.path / UNFINISHED).unlink(missing_ok=True)
+
+    def _place_of(self, trial_id: str) -> Path:
+        return self.path / "trials" / trial_id
+
+    def _record_path(self, trial: Trial) -> Path:
+        return self._place_of(trial.id) / "trial.json"
+
+    def _read(self, trial: Trial) -> tuple[Record, dict[str, str], list[str]]:
+        """A record that is absent or damaged counts as none, and the trial runs again."""
+        try:
+            stored = json.loads(self._record_path(trial).read_bytes())
+            if is_intact(stored) and stored["trial"]["id"] == trial.id:
+                return stored["trial"], dict(stored["measured"]), list(map(str, stored["files"]))
+        except (OSError, ValueError, LookupError, TypeError):
+            pass
+        return {}, {}, []
+
+    def _write(self, path: Path, content: Content) -> None:
+        with self.wording_errors():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write(content)
+
+    @contextmanager
+    def wording_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"Results cannot be written to {self.path}: {error.strerror}. Free space there, or use --out."
+            ) from None

@@ -1,0 +1,133 @@
+"""A trial's preparation and model in the run folder. docs/saved-models.md gives the format."""
+
+import json
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gpudm
+from gpudm.backend import HOST, Placement
+from gpudm.core.files import replacing
+from gpudm.core.saving import Packer, is_intact, sealed, unpack
+from gpudm.data import READING_KEYS, Dataset, Layout, Source
+from gpudm.errors import InputError
+from gpudm.experiment.apply.drift import Profile
+from gpudm.experiment.config import catalogue
+from gpudm.experiment.store import format_1
+from gpudm.preprocessing import Preparation
+from gpudm.report.run import FORMAT
+
+# In the run folder from the start of a run until all its trials are in metrics.json.
+UNFINISHED = ".unfinished"
+_ARRAYS = "arrays"
+
+
+class SavedModel(NamedTuple):
+    task: str
+    source: Source  # how to read a file; it names none
+    layout: Layout
+    profile: Profile
+    preparation: Preparation
+    model: Any
+
+
+def why_not_applicable(task: str, model: Any) -> str | None:
+    if hasattr(model, "decision_function" if task == "outliers" else "predict"):
+        return None
+    verb = "scores" if task == "outliers" else "labels"
+    return f"it {verb} only the rows that it is fitted on, and cannot take new rows"
+
+
+def model_path(run: Path, trial_id: str) -> Path:
+    return run / "trials" / trial_id / "model.json"
+
+
+def array_paths(run: Path, model_text: str) -> list[Path]:
+    return [run / _ARRAYS / name for name in re.findall(r'"file":"([^"]+)"', model_text)]
+
+
+def is_saved(run: Path, trial_id: str) -> bool:
+    """Whether the model's files are there. Only loading checks the arrays' content."""
+    try:
+        text = model_path(run, trial_id).read_text(encoding="utf-8")
+        is_model = is_intact(json.loads(text))
+    except (OSError, ValueError, RecursionError):
+        return False
+    return is_model and all(path.exists() for path in array_paths(run, text))
+
+
+class ModelStore:
+    """Saves the models fitted on one data set."""
+
+    def __init__(self, run: Path, task: str, dataset: Dataset, source: Source) -> None:
+        self._run, self._task, self._dataset, self._source = run, task, dataset, source
+        self._packer = Packer(run / _ARRAYS)
+
+    @property
+    def _about_file(self) -> dict[str, Any]:
+        """These are no part of a trial's id, so they can change under a cached trial."""
+        return {
+            "reading": {key: getattr(self._source, key) for key in READING_KEYS},
+            "layout": self._dataset.layout.to_json(),
+        }
+
+    @cached_property
+    def _about_data(self) -> dict[str, Any]:
+        profile = Profile.of(self._dataset.features)._asdict()
+        return self._about_file | {
+            "profile": {key: self._packer.pack(value) for key, value in profile.items()}
+        }
+
+    def refresh(self, trial_id: str) -> None:
+        """Make a cached trial's model read files as this run does."""
+        document = json.loads(model_path(self._run, trial_id).read_bytes())
+        if any(document.get(key) != value for key, value in self._about_file.items()):
+            self._write(trial_id, document | self._about_file)
+
+    def save(self, trial_id: str, preparation: Preparation, model: Any) -> None:
+        """The arrays are on disk before the file that names them."""
+        fitted = {"preparation": preparation, "model": model}
+        document = (
+            {"format": FORMAT, "gpudm": gpudm.__version__, "task": self._task}
+            | self._about_data
+            | {key: self._packer.pack(value) for key, value in fitted.items()}
+        )
+        self._write(trial_id, document)
+
+    def _write(self, trial_id: str, document: dict[str, Any]) -> None:
+        path = model_path(self._run, trial_id)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(json.dumps(sealed(document), allow_nan=False, separators=(",", ":")).encode() + b"\n")
+
+
+def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
+    path = model_path(run, trial_id)
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(
+                f"{path} was saved by gpudm {document['gpudm']!s:.40}, in a newer format. Upgrade gpudm."
+            )
+        if not is_intact(document):
+            raise ValueError("it has changed since it was saved")
+        if document["format"] == 1:
+            document = format_1.migrated(document)
+        preparation, model = unpack([document[key] for key in ("preparation", "model")], run / _ARRAYS, place)
+        methods = [method.estimator for method in catalogue.methods_for(document["task"]).values()]
+        if type(model) not in methods or not isinstance(preparation, Preparation):
+            raise ValueError("it holds no model of its task")
+        profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
+        source = Source(**{key: value for key, value in document["reading"].items() if key in READING_KEYS})
+        layout = Layout.from_json(document["layout"])
+        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the run folder.") from None
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a whole gpudm model ({error!s:.200}). Copy the run folder again, or repeat the "
+            "run with --force."
+        ) from None

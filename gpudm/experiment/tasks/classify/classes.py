@@ -1,0 +1,116 @@
+"""A classifier's target as codes, and its guesses measured against them."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpudm.backend import Array, to_host
+from gpudm.backend.memory import map_tiles, set_aside
+from gpudm.core.labels import encode, positive_code
+from gpudm.core.streaming import answers_by_block
+from gpudm.errors import InputError
+from gpudm.experiment.measures import Measure, Values, take_all
+from gpudm.experiment.plan.tables import Table
+from gpudm.metrics.classification import trial_inputs
+
+_MOST_CLASSES = 10_000
+MOST_IN_MATRIX = 100
+
+
+class Guesses(NamedTuple):
+    """On the host, in class codes."""
+
+    truth: Array
+    predictions: Array
+    scores: Array | None  # (rows, classes)
+
+
+class Classes:
+    """The target as codes, which are the same in every fold and in the test file."""
+
+    def __init__(self, table: Table, measures: list[Measure]) -> None:
+        dataset, self._measures = table.dataset, measures
+        known = encode(dataset.target, what := f"The target '{table.source.target}'")
+        _check_classes(known.names, what)
+        self.labels: Array = dataset.target
+        self.names = known.names
+        if dataset.test is not None:
+            self.names = np.union1d(known.names, self._test_classes(table, dataset.test.target))
+        self.codes = map_tiles(self.codes_of(known.names).take, known.codes)
+        positive = known.names[positive_code(known, table.source.positive)]
+        self.positive = int(self.codes_of(positive))
+        if len(self.names) > 2 and table.source.positive is not None:
+            table.note(f"data.positive is not used: metrics average over all {len(self.names)} classes.")
+        elif len(self.names) == 2 and table.source.positive is None and positive != 1:
+            table.note(
+                f"The class {self.name(self.positive)} is the positive one; data.positive changes that."
+            )
+
+    def _test_classes(self, table: Table, target: Array) -> Array:
+        names, known = encode(target, "The test file's target").names, self.names.tolist()
+        unseen = [name for name in names.tolist() if name not in known]
+        if len(unseen) == len(names):
+            raise InputError(
+                f"The test file's classes {unseen[:8]} are not among the training classes {known[:8]}. "
+                "Spell them alike."
+            )
+        if unseen:
+            table.note(f"Only the test file has the class(es) {unseen[:8]}, so those rows count as wrong.")
+        return names
+
+    def codes_of(self, labels: Array) -> Array:
+        return np.searchsorted(self.names, to_host(labels))
+
+    def counts(self, rows: Array | None = None) -> Array:
+        """Of each class, among these rows or all."""
+        return np.bincount(self.codes if rows is None else self.at(rows), minlength=len(self.names))
+
+    def at(self, rows: Array) -> Array:
+        return map_tiles(self.codes.take, rows)
+
+    def name(self, code: int) -> str:
+        return repr(self.names[code : code + 1].tolist()[0])
+
+    def guess(self, model: Any, features: Array, truth: Array) -> Guesses:
+        wanted = any("scores" in measure.metric.inputs for measure in self._measures)
+        has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+        scores = answers_by_block(partial(self._scores, model), features) if wanted and has_scores else None
+        return Guesses(
+            truth, answers_by_block(lambda rows: self.codes_of(model.predict(rows)), features), scores
+        )
+
+    def _scores(self, model: Any, features: Array) -> Array:
+        if hasattr(model, "predict_proba"):
+            own, lowest = to_host(model.predict_proba(features)), 0.0
+        else:
+            own, lowest = to_host(model.decision_function(features)), -np.inf
+        scores = np.full((len(own), len(self.names)), lowest)  # a class that it never saw ranks last
+        scores[:, self.codes_of(model.classes_)] = np.stack([-own, own], axis=1) if own.ndim == 1 else own
+        return scores
+
+    def guess_majority(self, counts: Array, truth: Array) -> Guesses:
+        """`counts` are the training rows' in each class."""
+        scores = np.broadcast_to(0.0, (len(truth), len(self.names)))
+        return Guesses(truth, set_aside(np.full(len(truth), counts.argmax())), scores)
+
+    def confusion(self, guesses: Guesses) -> Array | None:
+        """A row for each actual class. None where there are too many classes to read it."""
+        if (k := len(self.names)) > MOST_IN_MATRIX:
+            return None
+        return np.bincount(guesses.truth * k + guesses.predictions, minlength=k * k).reshape(k, k)
+
+    def measure(self, guesses: Guesses, where: str = "") -> Values:
+        return take_all(self._measures, trial_inputs(*guesses, len(self.names), self.positive), where=where)
+
+
+def _check_classes(names: Array, what: str) -> None:
+    if len(names) < 2:
+        raise InputError(f"{what} has only one class, {names.tolist()[0]!r}. A classifier needs two or more.")
+    if names.dtype.kind == "f" and np.any(names != np.round(names)):
+        raise InputError(f"{what} holds fractions, not classes. Name a column of classes under data.target.")
+    if len(names) > _MOST_CLASSES:
+        raise InputError(
+            f"{what} has {len(names):,} different values, and may have {_MOST_CLASSES:,}. "
+            "Name a column of classes under data.target."
+        )

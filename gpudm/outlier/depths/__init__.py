@@ -1,0 +1,1 @@
+"""Outliers as the table's outer layers."""

@@ -1,0 +1,1 @@
+"""Outliers by distances and radii, and searches for the top few."""

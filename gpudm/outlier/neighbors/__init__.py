@@ -1,0 +1,1 @@
+"""Scores from each row's nearest neighbours."""

@@ -1,0 +1,1 @@
+"""Outliers as rows that a model of the distribution finds unlikely."""
