@@ -1,5 +1,6 @@
 """The memory budget, from which every tile takes its size."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,10 +10,11 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-import psutil
 
 from gpudm.backend.arrays import HOST, Array, Placement, placement_of
 from gpudm.backend.blas import single_threaded_blas
+from gpudm.backend.memory_guard import host_capacity, room
+from gpudm.backend.progress import tracked
 from gpudm.backend.spill import spilled, spilled_zeros
 from gpudm.backend.threads import Result, Task, parallel_map, spans, thread_count
 from gpudm.errors import InputError
@@ -41,7 +43,7 @@ def memory_limit(n_bytes: int) -> Iterator[None]:
 
 @contextmanager
 def spilling(is_on: bool = True) -> Iterator[None]:
-    """Inside, the host arrays of `zeros`, `set_aside` and `map_rows` lie in files if they outgrow a block."""
+    """Inside, long host arrays that this module makes lie in files even while there is room for them."""
     token = _spilling.set(is_on)
     try:
         yield
@@ -54,7 +56,8 @@ def is_spilling() -> bool:
 
 
 def is_worth_spilling(n_bytes: int) -> bool:
-    return _spilling.get() and n_bytes > budget(HOST) // _BLOCKS_IN_BUDGET
+    """Whether a new array belongs in a file: it outgrows a block, and the table streams or room is short."""
+    return n_bytes > budget(HOST) // _BLOCKS_IN_BUDGET and (_spilling.get() or 2 * n_bytes > room())
 
 
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
@@ -62,11 +65,20 @@ def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     return spilled_zeros(shape, dtype) if is_large else np.zeros(shape, dtype)
 
 
-def set_aside(array: Array) -> Array:
+def spill_if_large(array: Array) -> Array:
     """For an array that will be kept for long."""
-    is_plain = isinstance(array, np.ndarray) and array.dtype.kind not in "OT"
-    if not (is_plain and is_worth_spilling(array.nbytes)):
-        return array
+    return spill(array) if _is_plain(array) and is_worth_spilling(array.nbytes) else array
+
+
+set_aside = spill_if_large
+
+
+def _is_plain(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind not in "OT"
+
+
+def spill(array: Array) -> Array:
+    """A copy of a host array that is not empty, in a temporary file."""
     return spilled(array[slice(*tile)] for tile in spans(len(array), tile_rows(HOST, array[:1].nbytes)))
 
 
@@ -74,7 +86,7 @@ def set_aside(array: Array) -> Array:
 def capacity(place: Placement) -> int:
     """Total memory of the device. Free memory would make tiles, and so bits, vary between runs."""
     if not place.is_gpu:
-        return int(psutil.virtual_memory().total)
+        return host_capacity()
     cuda = import_module(place.backend).cuda
     if place.backend == "cupy":
         return int(cuda.Device(place.index).mem_info[1])
@@ -105,19 +117,24 @@ def size_in_words(n_bytes: int) -> str:
     return f"{rounded / 1000**power:,.12g} {('bytes', 'KB', 'MB', 'GB', 'TB')[power]}"
 
 
-def require(place: Placement, n_bytes: int, what: str, remedy: str) -> None:
-    """Refuse, before starting, work that cannot fit."""
+def require(place: Placement, n_bytes: int, what: str, remedy: str, held: int = 0) -> None:
+    """Refuse, before starting, work that cannot fit. Of its `n_bytes`, so many are `held` already."""
     if n_bytes > budget(place):
         raise InputError(
             f"{what} would take {size_in_words(n_bytes)}, and the memory budget on {place.device} is "
             f"{size_in_words(budget(place))}. {remedy}"
+        )
+    if not place.is_gpu and n_bytes - held > _CPU_TILE_BYTES and n_bytes - held > (free := room()):
+        raise InputError(
+            f"{what} would take {size_in_words(n_bytes - held)} more, and {size_in_words(max(free, 0))} of "
+            f"the memory budget is free. {remedy}"
         )
 
 
 def map_on(place: Placement, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Array code for each task: on our threads for NumPy, in turn for libraries that have their own."""
     if place.backend != "numpy" or len(tasks) < 2:
-        return [function(task) for task in tasks]
+        return [function(task) for task in tracked(tasks)]
     with single_threaded_blas():
         return parallel_map(function, tasks)
 
@@ -130,7 +147,7 @@ def map_rows(function: Callable[[Array], Array], table: Array, bytes_per_row: in
         return function(table)
     first = function(table[:1, :])
     shape = (table.shape[0], *first.shape[1:])
-    if place == HOST and is_worth_spilling(first.nbytes * shape[0]):
+    if _is_plain(first) and is_worth_spilling(first.nbytes * shape[0]):
         whole = spilled_zeros(shape, first.dtype)
     else:
         whole = place.xp.empty(shape, dtype=first.dtype, device=first.device)
@@ -154,7 +171,10 @@ def map_tiles(function: Callable[..., Array], *arrays: Array, bytes_per_row: int
     def apply(tile: tuple[int, int]) -> Array:
         return function(*(array[tile[0] : tile[1], ...] for array in arrays))
 
-    if place == HOST and is_worth_spilling(8 * arrays[0].shape[0]):
-        rounds = (tiles[slice(*some)] for some in spans(len(tiles), thread_count()))
-        return spilled(part for some in rounds for part in map_on(place, apply, some))
-    return place.xp.concat(map_on(place, apply, tiles), axis=0)
+    if not (place == HOST and is_worth_spilling(2 * bytes_per_row * arrays[0].shape[0])):
+        return place.xp.concat(map_on(place, apply, tiles), axis=0)
+    first, others = apply(tiles[0]), tiles[1:]
+    if not (_is_plain(first) and is_worth_spilling(2 * first.nbytes * len(tiles))):  # the parts, and joined
+        return np.concatenate([first, *map_on(place, apply, others)])
+    rounds = (map_on(place, apply, others[slice(*some)]) for some in spans(len(others), 2 * thread_count()))
+    return spilled(itertools.chain([first], itertools.chain.from_iterable(rounds)))

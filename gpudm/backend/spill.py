@@ -3,6 +3,7 @@
 A file has no name from the start, so that it is gone when the process ends, however it ends.
 """
 
+import errno
 import math
 import mmap
 import os
@@ -27,6 +28,8 @@ def spill_file() -> Iterator[IO[bytes]]:
     except OSError as error:
         if error.errno is None:  # a reader's own error
             raise
+        if error.errno == errno.ENOMEM:
+            raise MemoryError("A temporary file cannot be mapped. `ulimit -v` counts those too.") from None
         raise InputError(
             f"Streaming cannot write its temporary file in {folder or tempfile.gettempdir()}: "
             f"{error.strerror}. Free space there, or set TMPDIR to a folder on a larger disk."

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import joblib
 
+from gpudm.backend.memory_guard import stop_if_over
+from gpudm.backend.progress import Progress
 from gpudm.errors import InputError
 
 Task = TypeVar("Task")
@@ -55,9 +57,20 @@ def use_threads(count: int) -> Iterator[None]:
         _limit.reset(token)
 
 
+class _Spans(list[tuple[int, int]]):
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return self._counted() if len(self) > 1 else super().__iter__()
+
+    def _counted(self) -> Iterator[tuple[int, int]]:
+        with Progress(len(self)) as progress:
+            for span in super().__iter__():
+                yield span
+                progress.advance()
+
+
 def spans(total: int, size: int) -> list[tuple[int, int]]:
-    """Consecutive (start, stop) pairs that cover range(total)."""
-    return [(start, min(start + size, total)) for start in range(0, total, size)]
+    """Consecutive (start, stop) pairs that cover range(total). A loop over them reports its progress."""
+    return _Spans([(start, min(start + size, total)) for start in range(0, total, size)])
 
 
 def parallel_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -66,9 +79,10 @@ def parallel_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> l
     The caller works too and never waits for a helper that has not started, so calls may nest or
     come from many threads. An error or Ctrl-C stops the rest after the tasks in hand.
     """
-    helpers = min(thread_count(), len(tasks)) - 1
-    if helpers < 1:
+    stop_if_over()
+    if len(tasks) < 2:
         return [function(task) for task in tasks]
+    helpers, progress = min(thread_count(), len(tasks)) - 1, Progress(len(tasks))
     results: list[Any] = [None] * len(tasks)
     tickets = itertools.count()
     stopped = False
@@ -78,14 +92,16 @@ def parallel_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> l
         try:
             while not stopped and (index := next(tickets)) < len(tasks):
                 results[index] = function(tasks[index])
+                progress.advance()
         finally:
             stopped = True
 
     futures = [_pool().submit(copy_context().run, work) for _ in range(helpers)]
-    try:
-        work()
-    finally:
-        for future in futures:
-            if not future.cancel():
-                future.result()
+    with progress:
+        try:
+            work()
+        finally:
+            for future in futures:
+                if not future.cancel():
+                    future.result()
     return results

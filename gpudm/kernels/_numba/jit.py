@@ -13,6 +13,8 @@ import numba
 import platformdirs
 from numba.core import event
 
+from gpudm.backend.memory_guard import pause_counting, resume_counting
+
 _SOURCE_ROOT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^from (gpudm[\w.]*) import (\w+(?:, \w+)*)?", re.MULTILINE)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -74,12 +76,13 @@ class _CompileNotice(event.Listener):
     given = False
 
     def on_start(self, started: Any) -> None:
+        pause_counting()
         if not self.given and started.data["dispatcher"] in _entry_points:
             self.given = True
             logging.getLogger("gpudm").warning("Compiling kernels for this machine; later runs reuse them.")
 
     def on_end(self, ended: Any) -> None:
-        """Nothing to say."""
+        resume_counting()
 
 
 _entry_points: set[Any] = set()
