@@ -12,7 +12,7 @@ from gpudm.backend import Placement, to_host
 from gpudm.backend.devices import GPU_BACKENDS, choose_placement, count_gpus
 from gpudm.backend.memory import budget
 from gpudm.backend.threads import thread_count
-from gpudm.kernels._numba import jit, simd
+from gpudm.kernels._numba import cache, simd
 from gpudm.kernels.dispatch import SMALL_ROWS
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre
@@ -28,11 +28,7 @@ def findings() -> Iterator[tuple[str, str]]:
         ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "numba", "scikit-learn")),
     )
     yield "cpu", f"{thread_count()} thread(s), {8 * simd.REGISTER_BYTES}-bit vectors"
-    writable = jit.cache_folder(jit.__name__) is not None
-    yield (
-        "kernel cache",
-        f"{jit.cache_root()}{'' if writable else ' cannot be written; set GPUDM_CACHE to a folder that can'}",
-    )
+    yield "kernel cache", cache.write_obstacle(cache.cache_root()) or str(cache.cache_root())
     for backend in GPU_BACKENDS:
         count, reason = count_gpus(backend)
         if not count:

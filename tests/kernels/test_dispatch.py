@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from gpudm.classify import KNeighborsClassifier
 from gpudm.errors import GpudmWarning
 from gpudm.kernels import dispatch
-from gpudm.kernels._numba import jit
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre
 from tests.support import oracles
@@ -76,23 +75,3 @@ def test_a_parameter_that_is_a_numpy_integer_reaches_triton_as_pythons(monkeypat
     assert_array_equal(found.indices, oracles.distances(table[:2], table).argsort(axis=1)[:, :2])
     assert given
     assert not any(isinstance(value, np.generic) for value in given)
-
-
-def test_changing_a_helper_changes_the_cache_folder(monkeypatch, tmp_path):
-    package = tmp_path / "gpudm"
-    package.mkdir()
-    (package / "kernel.py").write_text("from gpudm.middle import step\n")
-    (package / "middle.py").write_text("from gpudm import helper\n")
-    monkeypatch.setattr(jit, "_SOURCE_ROOT", tmp_path)
-    monkeypatch.setenv("GPUDM_CACHE", str(tmp_path / "cache"))
-    folders = []
-    for text in ("x = 1", "x = 2", "x = 1"):
-        (package / "helper.py").write_text(text)
-        folders.append(jit.cache_folder.__wrapped__("gpudm.kernel"))
-    assert folders[0] == folders[2] != folders[1]
-
-
-def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch, tmp_path):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("GPUDM_CACHE", str(tmp_path / "file" / "cache"))
-    assert jit.cache_folder.__wrapped__("gpudm.kernels._numba.panels") is None
