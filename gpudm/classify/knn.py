@@ -12,14 +12,15 @@ from gpudm.core.parameters import Count
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.neighbors import Neighbors
-from gpudm.neighbors.index import NeighborIndex, metric_settings
-from gpudm.proximity import DistanceName, Exponent
+from gpudm.neighbors.index import NeighborIndex, NeighborMetric, metric_settings
+from gpudm.proximity import Exponent
+from gpudm.proximity.precomputed import PrecomputedMixin
 
 
 @register("knn")
 @saved(codes="_codes", index="_index")
 @dataclass(eq=False, repr=False)
-class KNeighborsClassifier(Classifier):
+class KNeighborsClassifier(Classifier, PrecomputedMixin):
     """A vote among the k nearest training rows. Every copy of a row votes; a draw goes to the first class.
 
     Parameters
@@ -29,6 +30,7 @@ class KNeighborsClassifier(Classifier):
     weights : {'uniform', 'distance'}, default='uniform'
         With 'distance' a vote counts 1 / distance, and rows at distance 0 decide alone.
     metric : str, default='euclidean'
+        'cosine', a Minkowski distance, or 'precomputed'.
     p : float, default=2
         The exponent, where `metric` is 'minkowski'.
 
@@ -38,12 +40,15 @@ class KNeighborsClassifier(Classifier):
        Theory, 1967.
     """
 
+    takes_distance_graph = True
+
     n_neighbors: Count = 5
     weights: Literal["uniform", "distance"] = field(default="uniform", kw_only=True)
-    metric: DistanceName = field(default="euclidean", kw_only=True)
+    metric: NeighborMetric = field(default="euclidean", kw_only=True)
     p: Exponent = field(default=2, kw_only=True)
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
+        super().check_shape(n_rows, n_features)
         if self.n_neighbors > n_rows:
             raise InputError(
                 f"n_neighbors is {self.n_neighbors}, but there are only {n_rows} sample(s) to train on. "

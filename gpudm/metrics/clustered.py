@@ -23,6 +23,7 @@ from gpudm.proximity import (
     allows_missing,
     wants_categories,
 )
+from gpudm.proximity.precomputed import with_every_pair
 
 Columns: TypeAlias = Sequence[Column] | None
 
@@ -40,6 +41,8 @@ def read_rows(X: Any, metric: MetricName, p: float, columns: Columns) -> tuple[R
     """X as the metric takes it: with its text coded and its gaps kept, where it can use them."""
     check_value("metric", metric, MetricName)
     check_value("p", p, Exponent)
+    if metric == "precomputed":
+        X = with_every_pair(X, "This metric")
     if wants_categories(metric) and not isinstance(X, Rows):
         X, columns = code_categories(X, columns)
     keeps_gaps = allows_missing(metric) and not isinstance(X, Rows)

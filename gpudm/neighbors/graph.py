@@ -7,17 +7,16 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from gpudm.backend.ops import arange, as_float64
-from gpudm.core.inputs import as_rows
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import Rows
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
-from gpudm.neighbors.index import NeighborIndex, metric_settings
+from gpudm.neighbors._precomputed import nearest_columns
+from gpudm.neighbors.index import NeighborIndex, NeighborMetric, index_rows, metric_settings
 from gpudm.neighbors.search import Neighbors
-from gpudm.proximity import DistanceName
 
 # Given an index, the rows, metric and p that it was made of, and k, it returns the index's `nearest_others`.
-OwnSearch = Callable[[NeighborIndex, Rows, DistanceName, float, int], Neighbors]
+OwnSearch = Callable[[NeighborIndex, Rows, NeighborMetric, float, int], Neighbors]
 _own_search: ContextVar[OwnSearch | None] = ContextVar("own_search", default=None)
 
 
@@ -53,21 +52,25 @@ class NeighborGraph(NeighborIndex):
     """
 
     def __init__(
-        self, X: Any, n_neighbors: int = 5, *, metric: DistanceName = "euclidean", p: float = 2
+        self, X: Any, n_neighbors: int = 5, *, metric: NeighborMetric = "euclidean", p: float = 2
     ) -> None:
         check_value("n_neighbors", n_neighbors, Count)
-        rows = as_rows(X)
+        rows = index_rows(X, metric == "precomputed")
         check_neighbor_count(n_neighbors, rows.shape[0])
         super().__init__(rows, metric, p)
         self.n_neighbors = int(n_neighbors)
         with self.place.activate():
-            if k := min(self.n_neighbors, self.n_nodes - 1):
-                search = _own_search.get()
-                lists = search(self, rows, metric, p, k) if search else self.nearest_others(k)
-                self.indices, self.distances = lists.indices, lists.distances
+            given = self._merge_duplicates(rows) if self.is_precomputed else None
+            if not (k := min(self.n_neighbors, self.n_nodes - 1)):
+                none = self.copies[:, None][:, :0]
+                lists = Neighbors(as_float64(none), none)
+            elif given is not None:
+                lists = nearest_columns(given, k, exclude_self=True)
+            elif search := _own_search.get():
+                lists = search(self, rows, metric, p, k)
             else:
-                self.indices = self.copies[:, None][:, :0]
-                self.distances = as_float64(self.indices)
+                lists = self.nearest_others(k)
+            self.indices, self.distances = lists.indices, lists.distances
 
     def truncated(self, n_neighbors: int) -> Self:
         """The graph for a smaller k, without another search."""
@@ -116,11 +119,11 @@ class NeighborGraph(NeighborIndex):
             )
 
 
-def graph_need(n_neighbors: int, metric: DistanceName, p: float) -> Need:
+def graph_need(n_neighbors: int, metric: NeighborMetric, p: float) -> Need:
     return Need("neighbour search", metric_settings(metric, p), n_neighbors)
 
 
-def shared_graph(rows: Rows, n_neighbors: int, metric: DistanceName, p: float) -> NeighborGraph:
+def shared_graph(rows: Rows, n_neighbors: int, metric: NeighborMetric, p: float) -> NeighborGraph:
     """The graph of `rows`, cut from a larger one where work is being shared."""
     check_neighbor_count(n_neighbors, rows.shape[0])
 

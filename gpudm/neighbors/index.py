@@ -3,26 +3,37 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of
 from gpudm.backend.memory import is_worth_spilling, map_on, map_tiles, set_aside, tile_rows
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.backend.threads import spans
 from gpudm.core import saved
-from gpudm.core.inputs import as_rows
+from gpudm.core.inputs import as_rows, as_sparse_rows
 from gpudm.core.rows import ArrayRows, Rows, part_of
 from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.k_nearest import closest_first
+from gpudm.neighbors._precomputed import lowest_duplicates, nearest_columns, to_nodes
 from gpudm.neighbors.search import Neighbors, Search
-from gpudm.proximity import Distance, DistanceName
+from gpudm.proximity import Distance, DistanceName, Space
+from gpudm.proximity.precomputed import check_not_negative, graph_of, rows_of
+
+NeighborMetric: TypeAlias = Literal[DistanceName, "precomputed"]
 
 
-def metric_settings(metric: DistanceName, p: float) -> tuple[str | float, ...]:
+def metric_settings(metric: NeighborMetric, p: float) -> tuple[str | float, ...]:
     """What two models must agree on to share a search."""
     return (metric, p) if metric == "minkowski" else (metric,)
+
+
+def index_rows(X: Any, is_precomputed: bool, place: Placement | None = None) -> Rows:
+    return as_sparse_rows(X) if is_precomputed and sparse.issparse(X) else as_rows(X, place)
 
 
 @saved(
@@ -41,15 +52,19 @@ class NeighborIndex:
     ----------
     nodes : (nodes, columns) array
         The distinct rows, as `distance` embeds them. Those of a streamed table stay in a file on the host.
+        Under precomputed distances, just their row numbers.
     copies : (nodes,) array
         How many rows each node stands for.
     node_of_row : (rows,) array
     """
 
-    def __init__(self, rows: Rows, metric: DistanceName, p: float) -> None:
+    def __init__(self, rows: Rows, metric: NeighborMetric, p: float) -> None:
         with rows.place.activate():
-            self.distance = Distance.fit(metric, p, rows)
-            if isinstance(rows, StreamedRows):
+            self.distance = Distance(2.0) if metric == "precomputed" else Distance.fit(metric, p, rows)
+            if metric == "precomputed":
+                check_not_negative(rows.whole())
+                self._set_nodes(np.arange(rows.shape[0]), rows.place)
+            elif isinstance(rows, StreamedRows):
                 embedded = rows.transformed(self.distance.embed).stored()
                 first_rows, *per_row = map(set_aside, distinct_rows(embedded.table))
                 self.node_of_row, self.copies = map(rows.place.put, per_row)
@@ -62,6 +77,28 @@ class NeighborIndex:
                 self.nodes = gather(table, first_rows)
         self.n_features = rows.shape[1]
         self._memo: dict[str, Search] = {}
+
+    def _set_nodes(self, lowest_duplicate: Array, place: Placement) -> None:
+        found = np.unique(lowest_duplicate, return_inverse=True, return_counts=True)
+        self.nodes, self.node_of_row, self.copies = map(place.put, found)
+
+    def _merge_duplicates(self, rows: Rows) -> Array:
+        """Join the rows at a precomputed distance of 0, and give the distances between the nodes."""
+        space = Space.fit("precomputed", 2, rows)
+        self._set_nodes(lowest_duplicates(space.points), rows.place)
+        if sparse.issparse(space.points):
+            nodes = self.node_of_row[rows_of(space.points)], self.node_of_row[space.points.indices]
+            return graph_of(*nodes, space.points.data, (self.n_nodes, self.n_nodes))
+        return space.tile(self.nodes, self.nodes) if self.has_copies else space.points
+
+    @property
+    def is_precomputed(self) -> bool:
+        return bool(self.nodes.ndim == 1)
+
+    def precomputed_to_nodes(self, block: Array) -> Array:
+        """New rows' distances to the nodes, from those to the training rows."""
+        check_not_negative(block)
+        return to_nodes(block, self.nodes, self.node_of_row)
 
     @property
     def place(self) -> Placement:
@@ -116,11 +153,14 @@ class NeighborIndex:
     def nearest_nodes(self, X: Any, k: int) -> Neighbors:
         """For new rows; all nodes, if there are under k. A row that equals a node finds it, at distance 0."""
         with self.place.activate():
-            rows = as_rows(X, self.place)
+            rows = index_rows(X, self.is_precomputed, self.place)
             if rows.shape[1] != self.n_features:
                 raise InputError(
                     f"X has {rows.shape[1]} columns, but the graph was built on {self.n_features}."
                 )
+            if self.is_precomputed:
+                lists = nearest_columns(self.precomputed_to_nodes(rows.whole()), min(k, self.n_nodes))
+                return Neighbors(*map(self.place.put, lists))
             embedded = rows.transformed(self.distance.embed)
             distances, indices = self._search.nearest(embedded, min(k, self.n_nodes))
             if not bool(self.place.xp.all(distances[:, -1] < math.inf)):

@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from gpudm.backend import Array, placement_of
+import numpy as np
+from scipy import sparse
+
+from gpudm.backend import Array, placement_of, to_host
 from gpudm.backend.memory import tile_rows
-from gpudm.backend.ops import arange, as_float64, gather
+from gpudm.backend.ops import as_float64, gather
 from gpudm.backend.threads import spans
+from gpudm.kernels.components import components
 from gpudm.kernels.dispatch import Memo, choose_body
 from gpudm.kernels.distance_tiles import distance_tile
 from gpudm.kernels.radius_search import RadiusIndex
 from gpudm.kernels.radius_search.portable import link, tally
+from gpudm.neighbors._precomputed import by_distance, within
 from gpudm.proximity import Distance, Metric, Space
 
 
@@ -30,7 +35,8 @@ def kernel_radius(distance: Distance, radius: float) -> float:
 class RadiusSearch:
     """The searches of `RadiusIndex`, in true distances. Queries are points, as `metric.embed` gives them.
 
-    For a precomputed metric the `references` are the numbers of the queries' columns that count.
+    For a precomputed metric the `references` are the numbers of the queries' columns that count, and
+    the queries may be sparse.
     """
 
     def __init__(self, metric: Metric, references: Array) -> None:
@@ -41,9 +47,7 @@ class RadiusSearch:
     @classmethod
     def of(cls, space: Space) -> Self:
         """A search among all of a space's rows, which `space.points` are the queries for."""
-        return cls(
-            space.metric, arange(space.n, space.points) if space.metric.is_precomputed else space.points
-        )
+        return cls(space.metric, space.row_numbers if space.metric.is_precomputed else space.points)
 
     def counts(
         self, queries: Array, radii: Sequence[float], weights: Array | None = None, enough: float = math.inf
@@ -52,7 +56,12 @@ class RadiusSearch:
             return index.counts(queries, [self._norm(radius) for radius in radii], weights, enough)
         xp = placement_of(queries).xp
         columns = None if weights is None else xp.reshape(as_float64(weights), (weights.shape[0], -1))
-        sums = self._by_tiles(lambda tile: tally((tile <= radius for radius in radii), columns), queries)
+        if sparse.issparse(queries):
+            graph = self._stored(queries)
+            summed = np.ones((graph.shape[1], 1)) if columns is None else columns
+            sums = np.hstack([within(graph, radius) @ summed for radius in radii])
+        else:
+            sums = self._by_tiles(lambda tile: tally((tile <= radius for radius in radii), columns), queries)
         sums = xp.clip(sums, max=float(enough))
         return xp.astype(sums, xp.int64) if weights is None or xp.isdtype(weights.dtype, "integral") else sums
 
@@ -60,6 +69,10 @@ class RadiusSearch:
         """`points` are the references as queries."""
         if self._index:
             return self._index.components(self._norm(radius), members)
+        if sparse.issparse(points):
+            first, second = within(points, radius).nonzero()
+            is_link = members[first] & members[second]
+            return np.where(members, components(len(members), first[is_link], second[is_link]), -1)
         place = placement_of(points)
         among = type(self)(self._metric, gather(self._references, place.xp.nonzero(members)[0]))
         return link(place, members, lambda rows: among._distances(gather(points, rows)) <= radius)
@@ -67,6 +80,13 @@ class RadiusSearch:
     def nearest_member(self, queries: Array, radius: float, members: Array) -> Array:
         if index := self._index_for(queries):
             return index.nearest_member(queries, self._norm(radius), members)
+        if sparse.issparse(queries):
+            chosen = np.flatnonzero(members)
+            graph, found = self._stored(queries)[:, chosen], np.full(queries.shape[0], -1)
+            rows = np.flatnonzero(np.diff(graph.indptr))
+            best = by_distance(graph)[graph.indptr[rows]]
+            found[rows] = np.where(graph.data[best] <= radius, chosen[graph.indices[best]], -1)
+            return found
         xp = placement_of(queries).xp
 
         def nearest(tile: Array) -> Array:
@@ -74,6 +94,9 @@ class RadiusSearch:
             return xp.where(xp.min(distances, axis=1) <= radius, xp.argmin(distances, axis=1), -1)
 
         return self._by_tiles(nearest, queries)
+
+    def _stored(self, queries: Array) -> Array:
+        return queries[:, to_host(self._references)]
 
     def _index_for(self, queries: Array) -> RadiusIndex | None:
         """No norm gives the cosine distance of a new row of zeros."""

@@ -10,6 +10,7 @@ from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.k_nearest import NearestIndex
 from gpudm.kernels.linked_sums.portable import sums_over_links
 from gpudm.kernels.pairwise import norm
+from gpudm.neighbors._precomputed import within
 from gpudm.neighbors.index import NeighborIndex
 
 # A new row loses a tie with the end of a list, however two searches round the same distance.
@@ -24,6 +25,12 @@ def reverse_sums(
 
     The nodes in a row's list in `also` count too, and none counts twice.
     """
+    if index.is_precomputed:
+        rows, nodes = within(index.precomputed_to_nodes(block), radii * _INSIDE).nonzero()
+        links = [index.place.put(rows.astype("int64") * index.n_nodes + nodes)]
+        if also is not None:
+            links.append(arange(block.shape[0], also)[:, None] * index.n_nodes + also)
+        return sums_over_links(links, values, block.shape[0])
     queries, nodes = index.beside_nodes(block)
     first_rows, of_row, _ = distinct_rows(queries)
     links = _links(index, k, radii * _INSIDE, gather(queries, first_rows), nodes)

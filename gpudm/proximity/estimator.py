@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gpudm.core import Estimator, Rows
+from gpudm.core import Rows
 from gpudm.core.columns import code_categories
 from gpudm.proximity.distance import Exponent
 from gpudm.proximity.metric import MetricName, allows_missing, refuse_text, wants_categories
-from gpudm.proximity.space import Space, check_square
+from gpudm.proximity.precomputed import PrecomputedMixin
+from gpudm.proximity.space import Space
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ProximityEstimator(Estimator):
+class ProximityEstimator(PrecomputedMixin):
     """Parameters
     ----------
     metric : str, default='euclidean'
@@ -30,10 +31,6 @@ class ProximityEstimator(Estimator):
     def wants_categories(self) -> bool:
         return wants_categories(self.metric)
 
-    def check_shape(self, n_rows: int, n_features: int) -> None:
-        if self.metric == "precomputed":
-            check_square(n_rows, n_features)
-
     def _fitting(self, X: Any) -> Any:
         if hasattr(X, "columns") and not self.wants_categories():
             refuse_text(self.metric, code_categories(X)[1] or ())
@@ -43,8 +40,3 @@ class ProximityEstimator(Estimator):
         """The training rows under this metric. Call it inside `_fitting`."""
         columns = self.columns_ if self.wants_categories() else None
         return Space.fit(self.metric, self.p, rows, columns)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags

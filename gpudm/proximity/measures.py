@@ -17,6 +17,7 @@ from gpudm.core.parameters import check_value
 from gpudm.errors import InputError
 from gpudm.proximity.metric import Metric, MetricName
 from gpudm.proximity.operands import Kinds, Levels, Operands
+from gpudm.proximity.precomputed import with_every_pair
 from gpudm.proximity.space import Space
 
 _REMEDY = "Measure a part of the rows at a time."
@@ -40,6 +41,7 @@ def dissimilarity_matrix(
     levels: Levels = None,
 ) -> Array:
     """The symmetric matrix of any distance, or with `condensed` its pairs i < j in SciPy's order."""
+    X = with_every_pair(X, "A matrix") if metric == "precomputed" else X
     given = Operands(X, None, kinds, levels)
     with given.place.activate():
         space = Space.fit(metric, p, given.rows(metric), given.columns)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
-from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend import Array, placement_of, to_host
 from gpudm.backend.ops import as_float64
 from gpudm.core import saved
 from gpudm.core.columns import Column, numbered
@@ -16,6 +16,7 @@ from gpudm.errors import InputError
 from gpudm.kernels.distance_tiles import Form
 from gpudm.proximity.distance import Distance, DistanceName, Exponent
 from gpudm.proximity.encoding import Encoding
+from gpudm.proximity.precomputed import check_not_negative
 
 MetricName = Literal[
     "euclidean",
@@ -97,12 +98,7 @@ class Metric:
             return placement_of(block).put(self.encoding.encode(_on_host(block), self.distance is None))
         if self.distance is not None:
             return self.distance.embed(block)
-        if bool(namespace(block).min(block) < 0):
-            row, column = (int(places[0]) for places in namespace(block).nonzero(block < 0))
-            raise InputError(
-                f"Negative values in data: X holds {float(block[row, column]):g} at row {row}, column "
-                f"{column} (counting from 0). With metric 'precomputed' it must hold distances."
-            )
+        check_not_negative(block)
         return block
 
     def restore(self, distances: Array, points: Array) -> Array:

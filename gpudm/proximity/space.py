@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
+from scipy import sparse
+
 from gpudm.backend import Array, Placement, namespace, placement_of, to_host
 from gpudm.backend.memory import map_on, require, tile_rows
 from gpudm.backend.ops import arange, as_float64, contiguous, gather
@@ -11,18 +13,22 @@ from gpudm.backend.threads import spans
 from gpudm.core import saved
 from gpudm.core.columns import Column
 from gpudm.core.rows import Rows, join
-from gpudm.errors import InputError
 from gpudm.kernels.dispatch import Memo, choose_body
 from gpudm.kernels.distance_tiles import Form, condensed_distances, distance_tile
 from gpudm.kernels.distance_tiles.portable import condense
 from gpudm.proximity.distance import Distance
 from gpudm.proximity.metric import Metric, MetricName
+from gpudm.proximity.precomputed import (
+    ROUNDING,
+    asymmetry_error,
+    check_square,
+    checked_graph,
+    diagonal_error,
+    filled,
+)
 
 Selection: TypeAlias = slice | Array | None
 """Some training rows: a slice, row numbers on any device, or None for all."""
-
-# A precomputed matrix may be this far from symmetric, relative to its largest entry: float32 rounding.
-_ROUNDING = 1e-6
 
 
 def matrix_bytes(n_rows: int, condensed: bool = False) -> int:
@@ -49,7 +55,7 @@ class Anchors:
 
         def measure(part: Array) -> Array:
             if self.metric.is_precomputed:
-                return as_float64(place.xp.take(part, references, axis=1))
+                return as_float64(place.xp.take(filled(part), references, axis=1))
             found = distance_tile(part, references, self.metric.form, choose_body(queries, references), memo)
             return self.metric.restore(found, part)
 
@@ -71,7 +77,19 @@ class Space:
     def fit(cls, metric: MetricName, p: float, rows: Rows, columns: Sequence[Column] | None = None) -> Self:
         fitted = Metric.fit(metric, p, rows, columns)
         points = fitted.embed(rows.whole())
-        return cls(fitted, _checked_matrix(points) if fitted.is_precomputed else points)
+        if fitted.is_precomputed:
+            points = checked_graph(points) if sparse.issparse(points) else _checked_matrix(points)
+        return cls(fitted, points)
+
+    @property
+    def row_numbers(self) -> Array:
+        return self.place.xp.arange(
+            self.n, dtype=self.place.xp.int64, device=getattr(self.points, "device", None)
+        )
+
+    def take(self, rows: Selection) -> Array:
+        """Some rows' points."""
+        return self._take(self.points, rows)
 
     @property
     def distance(self) -> Distance | None:
@@ -93,16 +111,18 @@ class Space:
     def _take(self, values: Array, chosen: Selection) -> Array:
         if chosen is None:
             return values
-        if isinstance(chosen, slice):
+        if isinstance(chosen, slice) and not sparse.issparse(values):
             return values[slice(*chosen.indices(self.n)), ...]
-        return gather(values, self.place.put(chosen))
+        return values[chosen] if sparse.issparse(values) else gather(values, self.place.put(chosen))
 
     def tile(self, rows: Selection = None, columns: Selection = None) -> Array:
         """Float64 distances between two sets of training rows. Of a precomputed matrix it may be a view."""
+        if sparse.issparse(self.points):
+            return filled(self.take(rows)[:, slice(None) if columns is None else columns])
         if self.metric.is_precomputed:
             if columns is None or isinstance(columns, slice):
                 return self._take(self.points, rows)[:, slice(*(columns or slice(None)).indices(self.n))]
-            starts = self._take(arange(self.n, self.points), rows)[:, None] * self.n
+            starts = self._take(self.row_numbers, rows)[:, None] * self.n
             return gather(self.place.xp.reshape(self.points, (-1,)), starts + self.place.put(columns))
         queries, references = self._take(self.points, rows), self._take(self.points, columns)
         memo = self.memo if columns is None else None
@@ -111,7 +131,7 @@ class Space:
 
     def tiles(self, columns: Selection = None) -> Iterator[tuple[int, Array]]:
         """(first row, tile) for bounded runs of rows against `columns`."""
-        width = self._take(arange(self.n, self.points), columns).shape[0]
+        width = self._take(self.row_numbers, columns).shape[0]
         for start, stop in spans(self.n, tile_rows(self.place, 8 * width, at_least=128)):
             yield start, self.tile(slice(start, stop), columns)
 
@@ -120,7 +140,7 @@ class Space:
         return Space(self.metric, points, self.body)
 
     def anchors(self, rows: Selection = None) -> Anchors:
-        values = arange(self.n, self.points) if self.metric.is_precomputed else self.points
+        values = self.row_numbers if self.metric.is_precomputed else self.points
         return Anchors(self.metric, to_host(self._take(values, rows)).copy())
 
     def matrix(self, remedy: str) -> Array:
@@ -139,14 +159,6 @@ class Space:
         return condensed_distances(self.points, self.form, self.body)
 
 
-def check_square(n: int, width: int) -> None:
-    if n != width:
-        raise InputError(
-            f"X has {n} rows and {width} columns. With metric 'precomputed' it must be the square matrix of "
-            "distances between the rows, and no other column."
-        )
-
-
 def _checked_matrix(given: Array) -> Array:
     """Float64, exactly symmetric and zero on the diagonal; a copy only where rounding must be undone."""
     xp, place, (n, width) = namespace(given), placement_of(given), given.shape
@@ -162,18 +174,10 @@ def _checked_matrix(given: Array) -> Array:
     lopsided, diagonal = max(map_on(place, gap, corners)), xp.linalg.diagonal(matrix)
     if not (lopsided or bool(xp.any(diagonal != 0))):
         return matrix
-    slack = _ROUNDING * float(xp.max(matrix))
+    slack = ROUNDING * float(xp.max(matrix))
     if float(xp.max(diagonal)) > slack:
-        row = int(xp.argmax(diagonal))
-        raise InputError(
-            f"X holds {float(diagonal[row]):g} at row {row}, column {row}, where 0 belongs. "
-            "With metric 'precomputed' give distances, not similarities."
-        )
+        raise diagonal_error(int(xp.argmax(diagonal)), float(xp.max(diagonal)))
     if lopsided > slack:
-        row, column = divmod(int(xp.argmax(xp.abs(matrix - matrix.T))), n)
-        raise InputError(
-            f"X holds {float(matrix[row, column]):g} at row {row}, column {column}, but "
-            f"{float(matrix[column, row]):g} the other way round. A precomputed matrix must be symmetric."
-        )
+        raise asymmetry_error(matrix, *divmod(int(xp.argmax(xp.abs(matrix - matrix.T))), n))
     own = arange(n, matrix)
     return xp.where(own[:, None] == own, 0.0, (matrix + matrix.T) / 2)

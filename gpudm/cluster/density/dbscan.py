@@ -58,6 +58,7 @@ class DBSCAN(ClusterMixin, ProximityEstimator):
     """
 
     task = "cluster"
+    takes_distance_graph = True
 
     eps: NonNegative = 0.5
     _: KW_ONLY
@@ -81,7 +82,7 @@ class DBSCAN(ClusterMixin, ProximityEstimator):
                 # A row that counted only itself has no core row near it.
                 others = xp.nonzero(~is_core & (counts > 1) if sample_weight is None else ~is_core)[0]
                 if others.shape[0]:
-                    nearest = search.nearest_member(gather(space.points, others), self.eps, is_core)
+                    nearest = search.nearest_member(space.take(others), self.eps, is_core)
                     labels = scatter(labels, others, _labels_of(nearest, labels, xp))
             self.labels_, self.core_sample_indices_ = job.answer(labels), job.answer(cores)
             self._cores, self._core_labels = space.anchors(cores), to_host(gather(labels, cores))

@@ -60,6 +60,7 @@ class OPTICS(ClusterMixin, ProximityEstimator):
     """
 
     task = "cluster"
+    takes_distance_graph = True
 
     min_samples: Size = 5
     max_eps: NonNegative | None = None

@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.base import ClusterMixin
 
 from gpudm.backend import Array, to_host
-from gpudm.backend.ops import arange, smallest
 from gpudm.cluster.hierarchical._merge_tree import MergeTree, check_cluster_count
 from gpudm.core import Findings, Rows, register
 from gpudm.core.parameters import Count, NonNegative, Positive
@@ -17,7 +16,7 @@ from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.kernels.components import components
 from gpudm.kernels.distinct_rows import distinct_rows
-from gpudm.kernels.k_nearest import closest_first
+from gpudm.neighbors._precomputed import nearest_in_tile
 from gpudm.neighbors.graph import check_neighbor_count, graph_need, shared_graph
 from gpudm.proximity import DistanceName
 from gpudm.proximity.estimator import ProximityEstimator
@@ -146,14 +145,9 @@ def _neighbors_by_tiles(space: Space, k: int) -> tuple[Array, Array, Array]:
     xp = space.place.xp
     first_rows, node_of_row, _ = distinct_rows(xp.where(xp.isnan(space.points), -math.inf, space.points))
     nodes = space.subset(first_rows)
-    own, k, lists = arange(nodes.n, first_rows), min(k, nodes.n - 1), []
+    k = min(k, nodes.n - 1)
     if not k:
         return np.empty((1, 0)), np.empty((1, 0), np.int64), to_host(node_of_row)
-    for start, tile in nodes.tiles():
-        tile = xp.where(own[start : start + tile.shape[0], None] == own, math.inf, tile)
-        kth = xp.max(xp.take_along_axis(tile, smallest(tile, k), axis=1), axis=1, keepdims=True)
-        # Of the rows tied at the k-th distance, the lowest come first.
-        chosen = smallest(xp.where(tile < kth, own - nodes.n, xp.where(tile == kth, own, nodes.n)), k)
-        lists.append(closest_first(xp.take_along_axis(tile, chosen, axis=1), chosen, k))
+    lists = [nearest_in_tile(tile, k, start) for start, tile in nodes.tiles()]
     distances, indices = (to_host(xp.concat(part)) for part in zip(*lists, strict=True))
     return distances, indices, to_host(node_of_row)

@@ -13,7 +13,7 @@ from sklearn.base import ClusterMixin
 
 from gpudm.backend import HOST, Array, to_host
 from gpudm.backend.memory import require
-from gpudm.backend.ops import arange, as_float64
+from gpudm.backend.ops import as_float64
 from gpudm.cluster.hierarchical._merge_tree import check_cluster_count
 from gpudm.core import register, saved
 from gpudm.core.parameters import Count
@@ -56,6 +56,7 @@ class ROCK(ClusterMixin, ProximityEstimator):
     """
 
     task = "cluster"
+    takes_distance_graph = True
 
     n_clusters: Count = 2
     _: KW_ONLY
@@ -112,7 +113,7 @@ class ROCK(ClusterMixin, ProximityEstimator):
     def _merges(self, space: Space) -> list[tuple[int, int]]:
         if (size := self.memory_needed(space.n, 0)) > _NOTICED_BYTES:
             logging.getLogger("gpudm").warning("ROCK keeps %.1f GB of links. %s", size / 1e9, _REMEDY)
-        xp, rows = space.place.xp, arange(space.n, space.points)
+        xp, rows = space.place.xp, space.row_numbers
         adjacent = xp.empty((space.n, space.n), dtype=xp.bool, device=rows.device)
         for start, tile in space.tiles():
             stop = start + tile.shape[0]

@@ -20,6 +20,7 @@ from gpudm.kernels.radius_search import RadiusIndex
 from gpudm.neighbors.index import NeighborIndex, metric_settings
 from gpudm.neighbors.radius import kernel_radius
 from gpudm.outlier.neighbors.knn_distance import KNNDistance
+from gpudm.proximity import DistanceName
 
 _USUAL_TOP_N = 30
 # Rows are ruled out only this far below the cutoff, so that neither a tie nor rounding loses one.
@@ -145,6 +146,7 @@ class TopSearch(KNNDistance):
     method: ClassVar[Literal["largest"]] = "largest"  # type: ignore[misc]
     scores_top_only: ClassVar[bool] = True
 
+    metric: DistanceName = "euclidean"
     random_state: Seed = None
 
     @abstractmethod

@@ -55,6 +55,11 @@ class DBOutlier(ProximityDetector):
     _: KW_ONLY
     pi: Annotated[float, Gt(0), Lt(1)] = 0.05
 
+    @property
+    def takes_distance_graph(self) -> bool:  # type: ignore[override]
+        """To choose a radius, it must see how far the far pairs are."""
+        return self.eps is not None
+
     def needs(self) -> list[Need]:
         wanted = ("pi", self.pi) if self.eps is None else ("eps", self.eps)
         return [Need("radius count", (self.metric, self.p), value=wanted)]

@@ -14,13 +14,15 @@ from gpudm.core.sharing import Need
 from gpudm.errors import InputError
 from gpudm.neighbors import NeighborGraph, Neighbors
 from gpudm.neighbors.graph import check_neighbor_count, graph_need, shared_graph
+from gpudm.neighbors.index import NeighborMetric
 from gpudm.outlier.base import Detector
-from gpudm.proximity import DistanceName, Exponent
+from gpudm.proximity import Exponent
+from gpudm.proximity.precomputed import PrecomputedMixin
 
 
 @saved(index="_index", k="_k", cache="_memo")
 @dataclass(eq=False, repr=False)
-class NeighborDetector(Detector):
+class NeighborDetector(Detector, PrecomputedMixin):
     """Owns the search; a subclass turns neighbour lists into scores.
 
     Parameters
@@ -28,14 +30,16 @@ class NeighborDetector(Detector):
     n_neighbors : int
         Neighbourhood size, never counting the row itself. Ties are cut at k, to the lower index.
     metric : str, default='euclidean'
+        'cosine', a Minkowski distance or, unless the method reads the rows themselves, 'precomputed'.
     p : float, default=2
         The exponent, where `metric` is 'minkowski'.
     """
 
+    takes_distance_graph = True
     reads_lists_alone: ClassVar[bool] = False  # tile by tile, and never the rows behind them
 
     n_neighbors: Count = 20
-    metric: DistanceName = field(default="euclidean", kw_only=True)
+    metric: NeighborMetric = field(default="euclidean", kw_only=True)
     p: Exponent = field(default=2, kw_only=True)
 
     @abstractmethod
@@ -47,7 +51,8 @@ class NeighborDetector(Detector):
         """The scores of new rows, from their nearest nodes."""
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
-        super().check_shape(n_rows, n_features)
+        Detector.check_shape(self, n_rows, n_features)
+        PrecomputedMixin.check_shape(self, n_rows, n_features)
         check_neighbor_count(self.n_neighbors, n_rows)
 
     def needs(self) -> list[Need]:
@@ -60,7 +65,7 @@ class NeighborDetector(Detector):
 
     def can_stream(self, place: Placement) -> bool:
         """On the host, the system fetches any row of a mapped table."""
-        return bool(self.needs()) and (self.reads_lists_alone or place == HOST)
+        return bool(self.needs()) and not self._is_precomputed and (self.reads_lists_alone or place == HOST)
 
     def _fit_scores(self, rows: Rows) -> Array:
         graph = shared_graph(rows, self.n_neighbors, self.metric, self.p)

@@ -18,6 +18,7 @@ from gpudm.neighbors.index import NeighborIndex
 from gpudm.outlier.base import Detector
 from gpudm.outlier.neighbors._angle_moments import variances_over_all
 from gpudm.outlier.neighbors._base import DistinctNeighborDetector
+from gpudm.proximity import DistanceName
 
 # The score goes as distance⁻⁴, so beyond this spread, or under its inverse, it leaves float64.
 _WIDEST_SPREAD = 1e70
@@ -51,6 +52,7 @@ class ABOD(DistinctNeighborDetector):
     """
 
     n_neighbors: Count = 5
+    metric: DistanceName = field(default="euclidean", kw_only=True)
     method: Literal["fast", "default"] = field(default="fast", kw_only=True)
     weighted: bool = field(default=True, kw_only=True)
 

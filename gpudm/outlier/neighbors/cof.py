@@ -1,6 +1,6 @@
 """The connectivity-based outlier factor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpudm.backend import Array
 from gpudm.backend.ops import gather
@@ -8,6 +8,7 @@ from gpudm.core import register, saved
 from gpudm.kernels.neighbor_pairs import chaining_distances
 from gpudm.neighbors import NeighborGraph, Neighbors
 from gpudm.outlier.neighbors._base import DistinctNeighborDetector
+from gpudm.proximity import DistanceName
 
 
 @register("cof")
@@ -29,6 +30,8 @@ class COF(DistinctNeighborDetector):
     .. [1] Tang, Chen, Fu, Cheung. "Enhancing Effectiveness of Outlier Detections for Low Density
        Patterns." PAKDD 2002.
     """
+
+    metric: DistanceName = field(default="euclidean", kw_only=True)
 
     def _score_nodes(self, graph: NeighborGraph) -> Array:
         self._chains = self._chain(graph.nodes, graph.nodes, graph.indices)  # (nodes,), in embedded units
