@@ -2,6 +2,7 @@
 
 from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.cluster.density.dbscan import DBSCAN
+from gpudm.cluster.density.hdbscan import HDBSCAN
 from gpudm.cluster.density.optics import OPTICS
 from gpudm.cluster.grids.clique import CLIQUE
 from gpudm.cluster.grids.sting import STING
@@ -24,6 +25,7 @@ __all__ = [
     "CURE",
     "DBSCAN",
     "DIANA",
+    "HDBSCAN",
     "OPTICS",
     "PAM",
     "ROCK",

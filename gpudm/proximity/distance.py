@@ -56,6 +56,10 @@ class Distance:
             return distances if self.unit == 1 else distances * self.unit
         return namespace(distances).where(_is_zero(embedded)[:, None], 1.0, distances * distances / 2)
 
+    def to_norms(self, distances: Array) -> Array:
+        """The inverse of `restore`, apart from rounding."""
+        return namespace(distances).sqrt(2 * distances) if self.cosine else distances / self.unit
+
 
 def _is_zero(block: Array) -> Array:
     return namespace(block).all(block == 0, axis=1)

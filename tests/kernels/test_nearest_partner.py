@@ -36,6 +36,17 @@ def test_partners_are_those_of_brute_force(kernel_engine, d, p):
     assert np.all((found[1] == partners) | ((found[1] == -1) & (apart > limits) & (found[0] == limits)))
 
 
+@pytest.mark.parametrize("p", [2, 1])
+def test_no_partner_is_nearer_than_its_core_distance(kernel_engine, p):
+    rng = np.random.default_rng(0)
+    table, cores, rows = rng.normal(size=(150, 3)), rng.uniform(0, 2, 150), np.arange(150)
+    apart = np.maximum(cdist(table, table, "minkowski", p=p), cores)
+    apart[rows[:, None] % 4 == rows % 4] = np.inf
+    found = PartnerIndex(kernel_engine.put(table), p).search(rows[:40], rows % 4, cores=cores)
+    assert_allclose(found[0], apart.min(axis=1)[:40], rtol=1e-12)
+    assert_array_equal(found[1], apart.argmin(axis=1)[:40])
+
+
 def test_ties_go_to_the_lower_index(kernel_engine):
     table = np.random.default_rng(0).integers(6, size=(300, 2)).astype(np.float32)
     rows = np.arange(300)

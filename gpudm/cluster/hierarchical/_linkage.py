@@ -1,12 +1,10 @@
 """The merge trees of single, Ward's, complete and average linkage."""
 
-import math
 from functools import partial
 
 import numpy as np
 
 from gpudm.backend import Array, placement_of, to_host
-from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import as_float64, gather
 from gpudm.backend.threads import spans
 from gpudm.cluster.hierarchical._merge_tree import MergeTree
@@ -16,7 +14,7 @@ from gpudm.kernels.dispatch import SMALL_ROWS, choose_body
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_partner import PartnerIndex
-from gpudm.neighbors.spanning_tree import Edges, connect, spanning_tree
+from gpudm.neighbors.spanning_tree import Edges, connect, search_tiles, spanning_tree
 from gpudm.proximity.space import Space
 
 # A compiled loop returns after about this many cells, so that Ctrl-C is heard.
@@ -31,32 +29,17 @@ def _is_small(n: int, d: int) -> bool:
     return n <= SMALL_ROWS and n * d <= _SCANNED_CELLS
 
 
-def _nearest_outsiders(space: Space, asking: Array, groups: Array, limits: Array) -> tuple[Array, Array]:
-    """`PartnerIndex.search` for any proximity, from whole tiles."""
-    xp, all_groups = space.place.xp, space.place.put(groups)
-
-    def search(span: tuple[int, int]) -> tuple[Array, Array]:
-        rows = asking[span[0] : span[1]]
-        tile = xp.where(space.place.put(groups[rows])[:, None] == all_groups, math.inf, space.tile(rows))
-        partners = xp.argmin(tile, axis=1, keepdims=True)
-        return to_host(xp.take_along_axis(tile, partners, axis=1))[:, 0], to_host(partners)[:, 0]
-
-    tiles = spans(len(asking), tile_rows(space.place, 8 * space.n, at_least=16))
-    distances, partners = zip(*map_on(space.place, search, tiles), strict=True)
-    return np.concatenate(distances), np.concatenate(partners)
-
-
 def shortest_links(space: Space, groups: Array) -> Edges:
     """Single linkage between groups of rows."""
     if (distance := space.distance) is None:
-        return connect(groups, partial(_nearest_outsiders, space))
+        return connect(groups, partial(search_tiles, space))
     return connect(groups, PartnerIndex(space.points, distance.p).search)
 
 
 def single_tree(space: Space) -> MergeTree:
     distance = space.distance
     if distance is None or distance.zero_column:
-        return MergeTree.of(*connect(np.arange(space.n), partial(_nearest_outsiders, space)))
+        return MergeTree.of(*connect(np.arange(space.n), partial(search_tiles, space)))
     first_rows, node_of_row, _ = distinct_rows(space.points)
     nodes = gather(space.points, first_rows)
     if distance.p == 2 and _is_small(*nodes.shape):

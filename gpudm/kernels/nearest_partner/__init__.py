@@ -2,7 +2,8 @@
 
 Rows i and j are their distance over sqrt(lightness[i] + lightness[j]) apart, as float64 direct
 differences give it, with ties to the lower index. A lightness of 1/2 gives the plain distance, and
-1 / (2 size) gives Ward's between centroids.
+1 / (2 size) gives Ward's between centroids. With `cores`, no row is nearer than its own core distance,
+which is the partner's half of HDBSCAN's mutual reachability.
 """
 
 import math
@@ -27,14 +28,21 @@ class PartnerIndex:
         self._memo: Memo = {}
 
     def search(
-        self, asking: Array, groups: Array, limits: Array | None = None, lightness: Array | None = None
+        self,
+        asking: Array,
+        groups: Array,
+        limits: Array | None = None,
+        lightness: Array | None = None,
+        cores: Array | None = None,
     ) -> tuple[Array, Array]:
         """How far each of the `asking` rows is from its partner, and the partner. There must be two groups.
 
-        A row whose partner lies beyond its limit may get the limit and -1. `lightness` needs p = 2.
+        A row whose partner lies beyond its limit may get the limit and -1. `lightness` needs p = 2,
+        and no `cores`.
         """
         limits = np.full(len(asking), math.inf) if limits is None else limits
         lightness = np.full(len(groups), 0.5) if lightness is None else lightness
-        arrays = map(placement_of(self._table).put, (asking, groups, limits, lightness))
+        cores = np.zeros(len(groups)) if cores is None else cores
+        arrays = map(placement_of(self._table).put, (asking, groups, limits, lightness, cores))
         found = run(__name__, self._body, "nearest_partner", self._table, *arrays, self._p, self._memo)
         return to_host(found[0]), to_host(found[1])

@@ -10,7 +10,17 @@ from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.kernels._numba import simd
 from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import QUAD, accumulate, lane_count, quad_differences, root, vectors
-from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, minimum, store, where_less
+from gpudm.kernels._numba.simd import (
+    Vec,
+    at_most,
+    lanes,
+    load,
+    load_splat,
+    maximum,
+    minimum,
+    store,
+    where_less,
+)
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.splits import split_rows
@@ -28,24 +38,26 @@ class _Marks(NamedTuple):
 
     group: Array
     lightness: Array
+    core: Array  # to the power p
 
 
 @kernel
 def _mark_nodes(tree: Tree, slots: _Marks, nodes: _Marks) -> None:
-    """Each node's one group, if it has only one, and its greatest lightness."""
+    """Each node's one group, if it has only one, its greatest lightness and its least core distance."""
     for node in range(len(tree.child) - 1, -1, -1):
         left = tree.child[node]
         parts = nodes if left else slots
         first = left if left else tree.first_quad[node] * QUAD
-        group, lightness = parts.group[first], 0.0
+        group, lightness, core = parts.group[first], 0.0, math.inf
         for part in range(first, left + 2 if left else tree.first_quad[node + 1] * QUAD):
             group = group if parts.group[part] == group else _MIXED
-            lightness = max(lightness, parts.lightness[part])
-        nodes.group[node], nodes.lightness[node] = group, lightness
+            lightness, core = max(lightness, parts.lightness[part]), min(core, parts.core[part])
+        nodes.group[node], nodes.lightness[node], nodes.core[node] = group, lightness, core
 
 
 @inline
 def _if_outside(powers: Vec, group: Vec, marks: _Marks, at: int) -> Vec:
+    powers = maximum(powers, load_splat(marks.core, at))
     return where_less(simd.absolute(group - load_splat(marks.group, at)), 0.5, math.inf, powers)
 
 
@@ -127,14 +139,21 @@ def _prepare(table: Array, p: float) -> tuple[Array, float, Array, Tree]:
 
 
 def nearest_partner(
-    table: Array, asking: Array, groups: Array, limits: Array, lightness: Array, p: float, memo: Memo
+    table: Array,
+    asking: Array,
+    groups: Array,
+    limits: Array,
+    lightness: Array,
+    cores: Array,
+    p: float,
+    memo: Memo,
 ) -> tuple[Array, Array]:
     if "tree" not in memo:
         memo["tree"] = _prepare(table, p)
     points, scale, position, tree = memo["tree"]
-    rows = _Marks(groups.astype(np.float64), lightness)
-    slots = _Marks(rows.group[tree.rows], lightness[tree.rows])
-    nodes = _Marks(*np.empty((2, len(tree.child))))
+    rows = _Marks(groups.astype(np.float64), lightness, (cores * scale) ** (p if p < math.inf else 1))
+    slots = _Marks(*(part[tree.rows] for part in rows))
+    nodes = _Marks(*np.empty((3, len(tree.child))))
     _mark_nodes(tree, slots, nodes)
     order = np.argsort(position[asking])
     asking, limits = asking[order], limits[order] * scale

@@ -34,6 +34,7 @@ def _search(
     groups: tl.tensor,
     lightness: tl.tensor,
     lightest: tl.tensor,
+    cores: tl.tensor,
     job_rows: tl.tensor,
     limits: tl.tensor,
     found_apart: tl.tensor,
@@ -70,6 +71,7 @@ def _search(
             stretch = tl.sqrt(own + tl.max(theirs)) * scale
             scores = tile_scores(side, side, rows, columns, width, HALF, P)
             outside = (columns < n)[None, :] & (tl.load(groups + columns, columns < n, -1) != group[:, None])
+            outside &= tl.load(cores + columns, columns < n, 0.0)[None, :] <= best[:, None]
             scores = tl.where(outside, scores, float("inf"))
             radius = tl.minimum(best * stretch, LARGEST_RADIUS).to(tl.float32)
             least = tl.min(scores, 1)
@@ -79,6 +81,7 @@ def _search(
                 other = first + pick
                 apart = measure(table + rows[:, None] * d, table, other, live, d, P, SIDE, 4)
                 apart /= tl.sqrt(own + tl.load(lightness + other, live, 1.0))
+                apart = tl.maximum(apart, tl.load(cores + other, live, 0.0))
                 index = tl.load(order + other, live, 0).to(tl.int32)
                 wins = live & ((apart < best) | ((apart == best) & (index < partner)))
                 best, partner = tl.where(wins, apart, best), tl.where(wins, index, partner)
@@ -103,7 +106,14 @@ def _prepare(table: Array, p: float) -> tuple[Scanner, Array]:
 
 
 def nearest_partner(
-    table: Array, asking: Array, groups: Array, limits: Array, lightness: Array, p: float, memo: Memo
+    table: Array,
+    asking: Array,
+    groups: Array,
+    limits: Array,
+    lightness: Array,
+    cores: Array,
+    p: float,
+    memo: Memo,
 ) -> tuple[Array, Array]:
     if "sorted" not in memo:
         memo["sorted"] = _prepare(table, p)
@@ -118,7 +128,7 @@ def nearest_partner(
         _search,
         (blocks, shares),
         *(ordered, rounded.values, rounded.norms, rounded.residuals, rounded.extremes, scanner.shift),
-        *(keys, order, groups[order].int(), lightness[order], lightness.amax(0, keepdim=True)),
+        *(keys, order, groups[order].int(), lightness[order], lightness.amax(0, keepdim=True), cores[order]),
         *(jobs, limits[asked_at], *found, m, n, len(rounded.norms)),
         *(d, screening.padded_width(d) if scanner.half else d, *screening.bound(d, scanner.half)),
         HALF=scanner.half,

@@ -13,7 +13,14 @@ from gpudm.kernels.pairwise import DotScreen, chosen_distances, direct_distances
 
 
 def nearest_partner(
-    table: Array, asking: Array, groups: Array, limits: Array, lightness: Array, p: float, memo: Memo
+    table: Array,
+    asking: Array,
+    groups: Array,
+    limits: Array,
+    lightness: Array,
+    cores: Array,
+    p: float,
+    memo: Memo,
 ) -> tuple[Array, Array]:
     place = placement_of(table)
     xp = place.xp
@@ -28,15 +35,17 @@ def nearest_partner(
         def measure(shortlist: Array) -> tuple[Array, Array]:
             distances = chosen_distances(queries, table, shortlist, p)
             apart = distances / xp.sqrt(own[:, None] + gather(lightness, shortlist))
+            apart = xp.maximum(apart, gather(cores, shortlist))
             outside = xp.where(gather(groups, shortlist) == group, math.inf, apart)
             apart, partners = closest_first(outside, shortlist, 1)
             return apart[:, 0], partners[:, 0]
 
         if screen is None:
-            scores = xp.where(groups == group, math.inf, direct_distances(queries, table, p))
-            return measure(xp.argmin(scores, axis=1, keepdims=True))
+            scores = xp.maximum(direct_distances(queries, table, p), cores)
+            return measure(xp.argmin(xp.where(groups == group, math.inf, scores), axis=1, keepdims=True))
         squares, slack = screen.squares(queries)
-        floors = xp.where(groups == group, math.inf, (squares - slack[:, None]) / (own[:, None] + lightness))
+        floors = xp.maximum((squares - slack[:, None]) / (own[:, None] + lightness), cores * cores)
+        floors = xp.where(groups == group, math.inf, floors)
         apart, partners = measure(xp.argmin(floors, axis=1, keepdims=True))
         reach = apart * apart * (1 + 2 * screen.relative_error)
         length = int(xp.max(xp.count_nonzero(floors <= reach[:, None], axis=1)))
