@@ -38,11 +38,20 @@ def encode(labels: Any, name: str, length: int | None = None) -> Labels:
         missing = xp.nonzero(values != values)[0]
         if missing.shape[0]:
             raise InputError(f"{name} is missing (NaN) at row {int(missing[0])}. Fill or drop that row.")
-        names, codes = xp.unique_inverse(values)
+        names, codes = (
+            _of_objects(values) if xp is np and values.dtype == object else xp.unique_inverse(values)
+        )
     except TypeError:
         raise InputError(f"{name} mixes types or has missing values. Use all text or all numbers.") from None
     names, codes = to_host(names), xp.astype(codes, xp.int64, copy=False)
     return Labels(names, codes, to_host(bincount(codes, len(names))))
+
+
+def _of_objects(values: Array) -> tuple[Array, Array]:
+    """Hashing is much quicker than sorting every row's object."""
+    positions = {name: at for at, name in enumerate(sorted(set(values)))}
+    names = np.fromiter(positions, object, len(positions))
+    return names, np.fromiter(map(positions.__getitem__, values), np.int64, len(values))
 
 
 def _encode_by_tile(values: Array) -> Labels | None:

@@ -125,13 +125,6 @@ class Dataset:
         usual = "id" if role == "id" else "interval" if is_numeric(self.table[name]) else "text"
         return self.unused.get(name, usual)
 
-    def check_unchanged(self) -> None:
-        """Before a result is kept under this content's hash."""
-        if self.table.mapped_file:
-            self.table.mapped_file.check_unchanged()
-        if self.test:
-            self.test.check_unchanged()
-
     def take(self, positions: Array) -> "Dataset":
         """These rows only."""
         table = replace(self.table)
@@ -172,9 +165,16 @@ class Dataset:
         return [
             self.features,
             np.frombuffer(words.encode(), np.uint8),
-            *(np.ascontiguousarray(vector).view(np.uint8) for vector in vectors if vector is not None),
+            *(part for vector in vectors if vector is not None for part in _as_bytes(vector)),
             *(self.test.content() if self.test else []),
         ]
+
+
+def _as_bytes(vector: Array) -> list[Array]:
+    if vector.dtype != object:
+        return [np.ascontiguousarray(vector).view(np.uint8)]
+    names, codes, _ = encode(vector, "The labels")
+    return [np.frombuffer(json.dumps(names.tolist()).encode(), np.uint8), codes]
 
 
 def _count_numbers(vector: Array) -> tuple[int, int]:

@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from gpudm.backend import HOST, Array
-from gpudm.backend.memory import is_spilling, require, set_aside, zeros
+from gpudm.backend import Array
+from gpudm.backend.memory import spill_if_large, zeros
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
-from gpudm.core.inputs import as_table
 from gpudm.data.infer.categories import word_codes
 from gpudm.data.infer.dates import read_days
 from gpudm.data.infer.numbers import read_numbers
@@ -52,7 +51,7 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
 
 
 def _as_column(vector: Array) -> Any:
-    return pa.chunked_array([pa.array(set_aside(vector))])
+    return pa.chunked_array([pa.array(spill_if_large(vector))])
 
 
 def _numeric_marks(table: Table) -> list[float]:
@@ -81,21 +80,11 @@ def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
     names = layout.feature_names
     if table.matrix is not None and not read:
         position = {column: at for at, column in enumerate(table.names)}
-        if is_spilling():
-            return mapped_columns(table.matrix, [position[name] for name in names])
-        return as_table(
-            table.matrix
-            if names == table.names
-            else table.matrix.take([position[name] for name in names], axis=1)
-        )
+        return mapped_columns(table.matrix, [position[name] for name in names])
     columns = [read[column] if column in read else table[column] for column in names]
     amounts = [values for name, values in zip(names, columns, strict=True) if name not in layout.categories]
     is_single = amounts and all(pa.types.is_float32(values.type) for values in amounts)
     dtype = np.dtype(np.float32 if is_single else np.float64)
-    n_bytes = dtype.itemsize * len(table) * len(names)
-    if not is_spilling():
-        remedy = "Save it as Parquet, which can be streamed, or use fewer rows or columns."
-        require(HOST, n_bytes, f"{table.name} as numbers", remedy)
     matrix, arrow = zeros((len(table), len(names)), dtype), pa.Table.from_arrays(columns, names)
     tile = max(1024, _TILE_CELLS // len(names))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpudm.backend.memory import is_spilling, set_aside
+from gpudm.backend.memory import is_spilling, spill_if_large
 from gpudm.backend.threads import parallel_map
 from gpudm.data import features
 from gpudm.data.dataset import Dataset
@@ -196,12 +196,13 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
         raise NoFeaturesError(f"{table.name} has no feature columns. {' '.join(advice)}", list(table.actions))
     is_declared = _is_target_declared(table.source)
     vectors = {
-        role: set_aside(read_role(table, role, column, is_declared))
+        role: spill_if_large(read_role(table, role, column, is_declared))
         for role, column in roles.items()
         if role != "id"
     }
     if "id" in roles:
         as_words(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
+    pa.default_memory_pool().release_unused()  # what parsing took
     return Dataset(
         features.as_matrix(table, layout, read),
         layout,
@@ -263,18 +264,18 @@ def _holds_only_features(table: Table, layout: Layout) -> bool:
 def _load_test(source: Source, training: Dataset) -> Dataset:
     test = load_like(replace(source, path=source.test, builtin=None), training.layout)
     if test.target is not None and training.target is not None:
-        if training.target.dtype.kind == "U" and test.target.dtype.kind == "i":  # 10 among 09, 10, 11
+        if training.target.dtype.kind in "OU" and test.target.dtype.kind == "i":  # 10 among 09, 10, 11
             spelt = spelt_as_in(test.target.astype(str), training.target)
             test.target = spelt if np.isin(spelt, training.target).any() else test.target
         kinds = [
-            "text" if target.dtype.kind in "US" else "numbers" for target in (training.target, test.target)
+            "text" if target.dtype.kind in "OUS" else "numbers" for target in (training.target, test.target)
         ]
         if kinds[0] != kinds[1]:
             raise InputError(
                 f"The target '{source.target}' holds {kinds[0]} in {training.name} and {kinds[1]} in "
                 f"{test.name}. Write the classes the same way in both."
             )
-        if test.target.dtype.kind == "U":
+        if test.target.dtype.kind in "OU":
             test.target = spelt_as_in(test.target, training.target)
     if are_equal(test.features, training.features):
         test.notes.append("Warning: it holds the training rows, so its metrics say nothing about new ones.")

@@ -1,23 +1,19 @@
 """Some rows of a streamed npy or Parquet file, read by the decisions that were taken on all of it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gpudm.backend import Array
 from gpudm.data import features
 from gpudm.data.io import files, readers
-from gpudm.data.io.spilling import MappedFile, spilled_parquet
+from gpudm.data.io.spilling import spilled_parquet
 from gpudm.data.io.tables import Table
 from gpudm.data.io.text import Wanted
 from gpudm.data.layout import Layout
 from gpudm.data.source import Source
 
 
-def read_part(
-    source: Source, layout: Layout, span: range, kept: Array | None
-) -> tuple[Array, MappedFile | None]:
-    """The features of the file's rows in `span`, or of those that `kept` marks, and the file if it is mapped.
+def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -> Array:
+    """The features of the file's rows in `span`, or of those that `kept` marks.
 
     Tidying may take a row for a total or a remark that the whole table has as data, so check the result.
     """
@@ -27,7 +23,7 @@ def read_part(
         table.keep_rows(np.flatnonzero(kept[table.row_numbers - 1]))
     touched = (name for name in names if not features.is_untouched(table, layout, name))
     read = {name: features.read_feature(table, name, layout, is_training=False) for name in touched}
-    return features.as_matrix(table, layout, read), table.mapped_file
+    return features.as_matrix(table, layout, read)
 
 
 def _opened(source: Source, wanted: Wanted, span: range) -> Table:
@@ -35,7 +31,4 @@ def _opened(source: Source, wanted: Wanted, span: range) -> Table:
     if path.suffix.lower() != ".npy":
         with readers.reading(path, "Give a whole Parquet file."):
             return files.of_arrow(path.name, spilled_parquet(path, span.start, span.stop), source, wanted)
-    whole, rows = files.open_table(source, wanted), slice(span.start, span.stop)  # mapped, and not yet read
-    assert whole.matrix is not None
-    matrix, columns = whole.matrix[rows], {name: values[rows] for name, values in whole.columns.items()}
-    return replace(whole, matrix=matrix, columns=columns, row_numbers=whole.row_numbers[: len(matrix)])
+    return files.of_arrays(path.name, source, *readers.read_numpy(path, slice(span.start, span.stop)))

@@ -36,9 +36,7 @@ def read_role(table: Table, role: str, column: str, is_declared: bool = False) -
         return values.to_numpy() if is_array else as_words(table.place(column), values).to_numpy()
     _refuse_gaps(table, role, column, as_marks(is_blank(values)))
     if role == "group":
-        return np.array(categories.respelt(table, column, categories.group_meaning))[
-            table.cells(column).index
-        ]
+        return table.cells(column).spread(categories.respelt(table, column, categories.group_meaning))
     if is_numeric(values):
         return values.to_numpy()
     is_date = pa.types.is_temporal(values.type) or looks_like_dates(table.sample(column)).any()
@@ -99,11 +97,11 @@ def _labels(table: Table, column: str, is_declared: bool) -> Array:
             is_whole = matches(cells.words, rf"{_WHOLE}([.,]00?)?").all()
             return numbers.astype(np.int64) if is_whole else numbers
     if is_declared:
-        return np.array(cells.words.to_pylist())[cells.index]
+        return cells.spread(cells.words.to_pylist())
     words = categories.respelt(table, column, categories.class_meaning)
     if twins := categories.case_twins(words):
         raise InputError(
             f"{table.place(column)} holds both {twins[0]!r} and {twins[1]!r}. If they are one class, spell "
             "them alike; if they are two, make the column `nominal` under data.types."
         )
-    return np.array(words)[cells.index]
+    return cells.spread(words)

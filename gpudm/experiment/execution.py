@@ -91,7 +91,6 @@ class StageRun:
         step = self._validator.fit_on_all_rows if self._stage.classes else self._fit
         model, outputs = trial.attempt(partial(step, trial), self._place, work) or (None, {})
         work.done(trial)
-        self._stage.table.dataset.check_unchanged()
         outputs |= self._outputs.pop(trial, {})
         if not trial.has_failed:
             self._keeper.fitted(trial, self._stage, model, outputs)
@@ -126,7 +125,6 @@ class StageRun:
             if waiting := [trial for trial in group if not trial.is_finished]:
                 for measure in self._late:
                     self._take_together(measure, group, fresh)
-                self._stage.table.dataset.check_unchanged()
             for trial in sorted(waiting, key=lambda trial: trial.has_failed):
                 values = trial.record["metrics"]
                 asked = {one.name: None for one in self._config.measures if one.name in values}

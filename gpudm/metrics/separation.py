@@ -274,7 +274,17 @@ def silhouette(
         return float(rows.place.xp.mean(_row_widths(space, labels)))
 
 
-@register_metric("cluster", inputs=("features", "labels"), by_default=False, streams=True)
-def sampled_silhouette(X: Any, labels: Any, *, sample_size: Count = 20_000) -> float:
+@register_metric(
+    "cluster", inputs=("features", "labels"), options=("metric", "columns"), by_default=False, streams=True
+)
+def sampled_silhouette(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricName = "euclidean",
+    p: float = 2,
+    columns: Columns = None,
+    sample_size: Count = 20_000,
+) -> float:
     """An estimate of `silhouette`, from the same random rows for every labelling."""
-    return silhouette(X, labels, sample_size=sample_size, random_state=0)
+    return silhouette(X, labels, metric=metric, p=p, columns=columns, sample_size=sample_size, random_state=0)

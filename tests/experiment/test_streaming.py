@@ -1,6 +1,5 @@
 """A streamed run gives the results of a run in memory."""
 
-import os
 import tracemalloc
 from contextlib import nullcontext
 from functools import partial
@@ -12,7 +11,6 @@ from pyarrow import csv, parquet
 from sklearn.metrics import silhouette_samples
 
 import gpudm
-from gpudm.cluster import KMeans
 from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.data import Source, load
 from gpudm.errors import InputError
@@ -41,8 +39,10 @@ def files(tmp_path_factory):
         "y": pa.array(np.array(["low", "mid", "top"])[y], mask=np.arange(ROWS) % 97 == 5),
     }
     parquet.write_table(pa.table(columns), folder / "mixed.parquet", row_group_size=500)
+    csv.write_csv(pa.table(columns | {"town": columns["town"].cast(pa.string())}), folder / "mixed.csv")
     return {
         "npy": {"path": str(folder / "plain.npy"), "target": WIDTH},
+        "csv": {"path": str(folder / "mixed.csv"), "target": "y", "id": "key", "positive": "mid"},
         "parquet": {"path": str(folder / "mixed.parquet"), "target": "y", "id": "key", "positive": "mid"},
     }
 
@@ -74,9 +74,7 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("task", "kind"), [("cluster", "npy"), ("classify", "parquet"), ("outliers", "parquet")]
-)
+@pytest.mark.parametrize(("task", "kind"), [("cluster", "npy"), ("classify", "parquet"), ("outliers", "csv")])
 def test_a_streamed_run_and_apply_answer_as_in_memory(task, kind, files, tmp_path, monkeypatch):
     job, table = JOBS[task]
     config = {"task": task, "data": files[kind], "device": "cpu"} | job
@@ -165,9 +163,11 @@ def test_a_silhouettes_sample_follows_the_seed(files):
     assert streamed["metrics"] == pytest.approx(usual["metrics"], rel=1e-9)
 
 
-def test_a_silhouette_that_is_not_exact_has_another_name(files, monkeypatch):
-    monkeypatch.setattr("gpudm.experiment.plan.streaming._MOST_ROWS_IN_PAIRS", ROWS - 1)
-    config = {"task": "cluster", "data": files["npy"], "models": ["kmeans"], "memory_limit": "1.5MB"}
+@pytest.mark.parametrize("limit", ["1.5MB"])
+def test_a_silhouette_that_is_not_exact_has_another_name(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpudm.experiment.plan.streaming._MOST_BYTES_IN_PAIRS", 1)
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(9, size=(20_001, 3)).astype(float))
+    config = {"task": "cluster", "data": str(tmp_path / "x.npy"), "models": ["kmeans"], "memory_limit": limit}
     result = gpudm.run(config)
     assert result["best"] and result["best_by"]["metric"] == "sampled_silhouette"
     assert "silhouette" not in result["trials"][0]["metrics"]
@@ -184,22 +184,28 @@ def test_the_streamed_silhouette_is_exact(metric):
     assert streamed == pytest.approx(widths.sum() / 200, rel=1e-9)
 
 
-def test_a_file_that_is_written_to_during_a_run_leaves_no_result(tmp_path, monkeypatch):
-    path, fit = tmp_path / "x.npy", KMeans.fit
-    np.save(path, np.random.default_rng(0).normal(size=(600, 50)))
-    os.utime(path, (0, 0))
+@pytest.mark.parametrize("order", "CF")
+def test_a_streamed_npy_may_be_overwritten_once_it_is_read(order, tmp_path):
+    table = np.random.default_rng(0).normal(size=(600, 50))
+    np.save(tmp_path / "x.npy", np.asarray(table, order=order))
+    with streaming_within(100_000):
+        dataset = load(Source(path=str(tmp_path / "x.npy")))
+    np.save(tmp_path / "x.npy", np.zeros(table.shape))
+    np.testing.assert_array_equal(dataset.features, table)
 
-    def fit_after_a_write(model, rows):
-        with path.open("r+b") as file:
-            file.seek(-8, os.SEEK_END)
-            file.write(bytes(8))
-        return fit(model, rows)
 
-    monkeypatch.setattr(KMeans, "fit", fit_after_a_write)
-    config = {"task": "cluster", "data": str(path), "models": ["kmeans"], "memory_limit": "800KB"}
-    with pytest.raises(InputError, match="npy was written to"):
-        gpudm.run(config, tmp_path / "run")
-    assert not list(tmp_path.glob("run/trials/*"))
+@pytest.mark.parametrize(("delimiter", "sign"), [(",", "."), (";", ",")])
+def test_a_csv_whose_types_change_near_its_end_streams_as_it_reads(delimiter, sign, tmp_path):
+    lines = [f"{at % 97},{at % 89},{at % 83}.25,{at % 7},{'ab'[at % 2] * 99}" for at in range(25_000)]
+    text = "\n".join(["whole,later,part,remark,y", *lines, " 7,0.5,NA,refused,c", lines[0]])
+    (tmp_path / "x.csv").write_text(text.replace(",", delimiter).replace(".", sign))
+    source = Source(path=str(tmp_path / "x.csv"), target="y")
+    with streaming_within(4_000_000):
+        streamed = load(source)
+    usual = load(source)
+    assert streamed.rows.equals(usual.rows) and streamed.notes == usual.notes
+    np.testing.assert_array_equal(streamed.features[-2], [7, 0.5, np.nan, np.nan])
+    assert streamed.target.tolist() == usual.target.tolist() and usual.target.itemsize == 8
 
 
 @pytest.mark.parametrize("reading", [nullcontext, partial(streaming_within, 100_000)])

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
+from gpudm.backend.memory import map_tiles
 from gpudm.errors import InputError
 
 _SHEET_ERRORS = (
@@ -23,6 +24,7 @@ NUMBER_GAPS = (
     *("na", "n.a.", "k.a.", "n.d.", "n/d", "nat", "none", "missing", "unknown", "(blank)", "(null)"),
     *("-", "--", "–", "—", ".", "0000-00-00", "0000-00-00 00:00:00"),
 )
+_MOST_FIXED_WIDTH, _MOST_FIXED_CHARACTERS = 8, 1 << 21
 
 
 class Cells(NamedTuple):
@@ -40,6 +42,12 @@ class Cells(NamedTuple):
         """For each word, whether it is one of the `marks`, which are in lower case."""
         lowered = compute.utf8_lower(self.words)
         return as_marks(compute.is_in(lowered, pa.array(marks, lowered.type)))
+
+    def spread(self, labels: Sequence[str]) -> Array:
+        """Each row's label, given each word's. NumPy's own text would give every row the longest's width."""
+        longest = max(map(len, labels), default=0)
+        is_wide = longest > _MOST_FIXED_WIDTH and longest * len(self.index) > _MOST_FIXED_CHARACTERS
+        return map_tiles(np.array(labels, object if is_wide else str).take, self.index, bytes_per_row=64)
 
     def word_at(self, row: int) -> str:
         return str(self.words[self.index[row]].as_py())

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.backend.memory import is_spilling, set_aside
+from gpudm.backend.memory import spill_if_large
 from gpudm.data.io import readers, spreadsheets
 from gpudm.data.io.cells import as_words
+from gpudm.data.io.extent import decoded_bytes, require_room_to_read
 from gpudm.data.io.readers import ArrowTable
-from gpudm.data.io.spilling import MappedFile, cast
+from gpudm.data.io.spilling import cast
 from gpudm.data.io.tables import Table, positions
 from gpudm.data.io.text import Parsed, Wanted, first_lines, read_text
 from gpudm.data.io.tidying import tidy
@@ -25,6 +26,7 @@ _PARQUET = (".parquet", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _NOT_TABLES = (".zip", ".tar", ".xz", ".7z", ".pkl", ".pickle", ".h5", ".hdf5", ".db", ".sqlite", ".feather")
+_COPIES_IN_READING = dict.fromkeys((*_SHEETS, *_JSON_LINES, ".arff"), 3) | {".npz": 1, ".mat": 1}
 _MOST_COLUMNS = 1_000_000  # each costs a name, a type and a line in the audit
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(\s+(\d+|qid):[-+\d.eE]+)*\s*(#.*)?")
 
@@ -38,6 +40,12 @@ def is_text_file(path: Path) -> bool:
     return _suffix(path) not in known
 
 
+def streamable_bytes(path: Path) -> int:
+    """The size of a file's table, or 0 if its format cannot stream."""
+    suffix = _suffix(path)
+    return decoded_bytes(path, suffix) if is_text_file(path) or suffix in (".npy", *_PARQUET) else 0
+
+
 def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
     """If the file `is_new` to a model, the wanted names are all the training file's."""
     if source.builtin:
@@ -45,16 +53,15 @@ def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
 
         bundled = getattr(sklearn.datasets, f"load_{source.builtin}")()
         target = {"target": np.asarray(bundled.target_names)[bundled.target]}
-        return _of_arrays(source.builtin, source, bundled.data, target, list(map(str, bundled.feature_names)))
+        return of_arrays(source.builtin, source, bundled.data, target, list(map(str, bundled.feature_names)))
     path = existing(source)
     suffix, nominal = _suffix(path), set[str]()
     if suffix in _NOT_TABLES:
         raise InputError(f"{path.name} is not of a type that gpudm reads. Save its table as CSV or Parquet.")
+    if suffix in _COPIES_IN_READING:
+        require_room_to_read(path, _COPIES_IN_READING[suffix])
     if suffix in _ARRAY_READERS:
-        mapped_file = MappedFile(path, path.stat()) if suffix == ".npy" and is_spilling() else None
-        table = _of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
-        table.mapped_file = mapped_file
-        return table
+        return of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
     if suffix in _PARQUET:
         return of_arrow(path.name, readers.read_parquet(path), source, wanted)
     if suffix in _JSON_LINES:
@@ -64,6 +71,7 @@ def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
     elif suffix == ".arff":
         parsed, nominal = spreadsheets.read_arff(path, source, wanted)
     elif _is_libsvm(path, source):
+        require_room_to_read(path, 3)
         return _of_libsvm(path, source, wanted, is_new)
     else:
         parsed = read_text(path, source, wanted)
@@ -127,14 +135,14 @@ def _tidied(name: str, parsed: Parsed, source: Source, wanted: Wanted) -> Table:
         source,
         columns,
         list(columns),
-        set_aside(row_numbers),
+        spill_if_large(row_numbers),
         parsed.notes + notes,
         delimiter=parsed.delimiter,
         decimal=parsed.decimal,
     )
 
 
-def _of_arrays(
+def of_arrays(
     name: str, source: Source, matrix: Array, extras: dict[str, Array], names: Iterable[str] | None = None
 ) -> Table:
     if not matrix.size or matrix.shape[1] > _MOST_COLUMNS:
@@ -152,7 +160,9 @@ def _of_arrays(
                 f"'{key}' in {name} holds {array.dtype} of shape {array.shape}. Give a number or a word for "
                 f"each of the {len(matrix)} rows."
             )
-    return Table(name, source, columns, names, set_aside(np.arange(1, len(matrix) + 1)), [], matrix=matrix)
+    return Table(
+        name, source, columns, names, spill_if_large(np.arange(1, len(matrix) + 1)), [], matrix=matrix
+    )
 
 
 def _is_libsvm(path: Path, source: Source) -> bool:
@@ -168,6 +178,6 @@ def _of_libsvm(path: Path, source: Source, wanted: Wanted, is_new: bool) -> Tabl
     first = 0 if (0 in trained if trained else matrix[:, 0].any()) else 1
     label = next((column for column in readers.LIBSVM_LABELS if column in wanted.names), "y")
     names = map(str, range(first, matrix.shape[1]))
-    table = _of_arrays(path.name, source, matrix[:, first:], {label: labels}, names)
+    table = of_arrays(path.name, source, matrix[:, first:], {label: labels}, names)
     table.notes += notes
     return table

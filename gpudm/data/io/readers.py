@@ -15,8 +15,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from gpudm.backend import HOST, Array
-from gpudm.backend.memory import is_spilling, require
-from gpudm.data.io.spilling import parquet_files, spilled_parquet
+from gpudm.backend.memory import is_spilling, require, zeros
+from gpudm.data.io.spilling import parquet_files, spilled_npy, spilled_parquet
 from gpudm.errors import InputError
 
 ArrowTable: TypeAlias = Any
@@ -44,9 +44,12 @@ def reading(path: Path, remedy: str, *other_errors: type[Exception], is_text: bo
         raise InputError(f"{path.name} cannot be read ({str(error).strip()[:300]}). {remedy}") from None
 
 
-def read_numpy(path: Path) -> Arrays:
+def read_numpy(path: Path, rows: slice = slice(None)) -> Arrays:
+    """`rows` limits a streamed npy."""
     with reading(path, "Save it with numpy.save or numpy.savez, as plain numbers.", Exception, is_text=False):
         loaded = np.load(path, mmap_mode="r" if is_spilling() else None, allow_pickle=False)
+        if isinstance(loaded, np.memmap):
+            loaded = spilled_npy(path, loaded, rows)
         if isinstance(loaded, np.ndarray):
             return _split_arrays(path, {"X": np.asarray(loaded)})
         with loaded as archive:
@@ -89,8 +92,9 @@ def _dense(path: Path, table: Any) -> Array:
     rows, width = table.shape
     what = f"{path.name} as a dense table of {rows:,} rows and {width:,} columns"
     remedy = "Use fewer columns, or hand the sparse matrix to a linear model in Python."
-    require(HOST, table.dtype.itemsize * rows * width, what, remedy)
-    return table.toarray()
+    n_bytes = table.dtype.itemsize * rows * width
+    require(HOST, n_bytes, what, remedy, held=n_bytes)  # it lies in a file if room is short
+    return table.toarray(out=zeros(table.shape, table.dtype))
 
 
 def read_libsvm(path: Path, width: int | None) -> tuple[Array, Array, list[str]]:

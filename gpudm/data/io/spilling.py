@@ -4,43 +4,45 @@ The readers then see the same table as in memory, and so take the same decisions
 """
 
 import itertools
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import HOST, Array
-from gpudm.backend.memory import block_rows, is_spilling, map_on, map_rows, set_aside, tile_rows
+from gpudm.backend.memory import block_rows, is_spilling, map_on, map_rows, spill_if_large, tile_rows
 from gpudm.backend.spill import mapped, spill_file, spilled
-from gpudm.backend.threads import spans
+from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.inputs import as_table
 from gpudm.data.io.cells import Cells
 from gpudm.errors import InputError
 
 _READ_BUFFER = 1 << 16  # for each column; without it, Arrow reads a row group's whole column at once
+_COPY_BYTES = 1 << 20
+_SAMPLE_ROWS, _SAMPLE_FILES = 256, 8
 
 
-class MappedFile(NamedTuple):
-    """A user's file that is read where it lies, so that a write to it would change the table."""
-
-    path: Path
-    opened: os.stat_result
-
-    def check_unchanged(self) -> None:
-        try:
-            now, then = self.path.stat(), self.opened
-        except OSError:  # the mapping outlives a file that is deleted, or replaced by another
-            return
-        if os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
-            raise InputError(
-                f"{self.path.name} was written to while it was being streamed. Run again, and leave it "
-                "unchanged until the end."
-            )
+def spilled_npy(path: Path, header: np.memmap, rows: slice) -> Array:
+    """A copy of these rows. The system ends a process that reads a mapped file which was cut short."""
+    before, is_by_row = path.stat(), header.ndim > 0 and header.flags.c_contiguous
+    start, stop, _ = rows.indices(len(header)) if is_by_row else (0, 1, 1)
+    size = header[:1].nbytes if is_by_row else header.nbytes
+    if not (n_bytes := (stop - start) * size):
+        return np.zeros((0, *header.shape[1:]) if is_by_row else header.shape, header.dtype)
+    with path.open("rb") as source, spill_file() as file:
+        source.seek(header.offset + start * size)
+        for low, high in spans(n_bytes, _COPY_BYTES):
+            file.write(source.read(high - low))
+        if file.tell() < n_bytes or os.fstat(source.fileno()).st_mtime_ns != before.st_mtime_ns:
+            raise InputError(f"{path.name} was written to while it was being read. Run again.")
+        cells = np.frombuffer(mapped(file), header.dtype)
+    if is_by_row:
+        return cells.reshape(-1, *header.shape[1:])
+    return cells.reshape(header.shape, order="F")[rows if header.ndim else ...]
 
 
 def parquet_files(path: Path) -> Any:
@@ -56,23 +58,24 @@ def parquet_files(path: Path) -> Any:
     return dataset.dataset(path, schema, format="parquet", partitioning=files.partitioning)
 
 
-class Extent(NamedTuple):
-    rows: int
-    n_bytes: int  # as numbers
+def row_bytes(files: Any) -> int:
+    """Of a Parquet row once decoded: by its types, its first rows or its encoded size, whichever is most."""
+    from pyarrow import parquet
 
-
-def extent_of(path: Path) -> Extent:
-    """By a file's header. Nothing if it cannot be streamed, or read."""
-    try:
-        if path.suffix.lower() == ".npy":
-            table = np.load(path, mmap_mode="r", allow_pickle=False)
-            return Extent(len(table), table.size * (4 if table.dtype == np.float32 else 8))
-        if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
-            rows = (files := parquet_files(path)).count_rows()
-            return Extent(rows, rows * sum(4 if one == pa.float32() else 8 for one in files.schema.types))
-    except (OSError, ValueError, TypeError, EOFError, AttributeError, pa.ArrowException):
-        pass  # reading it words the fault
-    return Extent(0, 0)
+    sizes = [sum(4 if one == pa.float32() else 8 for one in files.schema.types)]
+    if all(map(pa.types.is_primitive, files.schema.types)):
+        return sizes[0]
+    for number, fragment in enumerate(files.get_fragments()):
+        with parquet.ParquetFile(fragment.path, buffer_size=_READ_BUFFER, pre_buffer=False) as file:
+            groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+            if count := sum(group.num_rows for group in groups):
+                sizes.append(sum(group.total_byte_size for group in groups) // count)
+            for batch in itertools.islice(file.iter_batches(_SAMPLE_ROWS), int(number < _SAMPLE_FILES)):
+                plain = (
+                    one.dictionary_decode() if pa.types.is_dictionary(one.type) else one for one in batch
+                )
+                sizes.append(sum(one.nbytes for one in plain) // max(1, len(batch)))
+    return int(max(sizes))
 
 
 def spilled_parquet(path: Path, start: int = 0, stop: int = sys.maxsize) -> Any:
@@ -80,7 +83,7 @@ def spilled_parquet(path: Path, start: int = 0, stop: int = sys.maxsize) -> Any:
     from pyarrow import dataset, parquet
 
     files = parquet_files(path)
-    schema, size = files.schema, block_rows(HOST, len(files.schema))
+    schema, size = files.schema, block_rows(HOST, max(len(files.schema), row_bytes(files) // 8))
 
     def batches() -> Iterator[Any]:
         offset = 0
@@ -101,7 +104,7 @@ def spilled_parquet(path: Path, start: int = 0, stop: int = sys.maxsize) -> Any:
             if (offset := edges[-1]) >= stop:
                 break
 
-    return _spilled_table(schema, batches())
+    return spilled_table(schema, batches())
 
 
 def _batches_within(file: Any, edges: list[int], count: int, size: int) -> Iterator[Any]:
@@ -123,7 +126,7 @@ def _repeated(value: Any, kind: Any, count: int) -> Any:
     return pa.repeat(pa.scalar(value, kind), count)
 
 
-def _spilled_table(schema: Any, parts: Iterable[Any]) -> Any:
+def spilled_table(schema: Any, parts: Iterable[Any]) -> Any:
     with spill_file() as file:
         with pa.ipc.new_stream(file, schema) as writer:
             for part in parts:
@@ -132,11 +135,17 @@ def _spilled_table(schema: Any, parts: Iterable[Any]) -> Any:
         return pa.ipc.open_stream(pa.py_buffer(mapped(file))).read_all()
 
 
+def _block_rows(values: Any) -> int:
+    return block_rows(HOST, values.nbytes // (8 * max(1, len(values))))
+
+
 def by_chunk(column: Any, function: Callable[[Any], Any]) -> Any:
-    """A cell-wise function of a mapped Arrow column."""
-    parts = (column[slice(*span)] for span in spans(len(column), block_rows(HOST, 1)))
+    """A cell-wise function of an Arrow column."""
+    if not is_spilling():
+        return pa.chunked_array(parallel_map(function, column.chunks or [column.combine_chunks()]))
+    parts = (column[slice(*span)] for span in spans(len(column), _block_rows(column)))
     schema = pa.schema([("", function(column[:1]).type)])
-    return _spilled_table(schema, (pa.table([function(part)], schema=schema) for part in parts))[0]
+    return spilled_table(schema, (pa.table([function(part)], schema=schema) for part in parts))[0]
 
 
 def cast(column: Any, kind: Any, safe: bool = True) -> Any:
@@ -149,31 +158,31 @@ def taken(values: Any, kept: Array) -> Any:
     """Of an array, or an Arrow column or table. The positions ascend."""
     if not (is_spilling() and len(kept)):
         return values[kept] if isinstance(values, np.ndarray) else values.take(kept)
-    is_table = isinstance(values, np.ndarray | pa.Table)
-    parts = (
-        kept[slice(*span)]
-        for span in spans(len(kept), block_rows(HOST, math.prod(values.shape[1:]) if is_table else 1))
-    )
+    parts = (kept[slice(*span)] for span in spans(len(kept), _block_rows(values)))
     if isinstance(values, np.ndarray):
         return spilled(values[part] for part in parts)
     table = values if isinstance(values, pa.Table) else pa.table([values], [""])
-    table = _spilled_table(
+    table = spilled_table(
         table.schema, (table[part[0] : part[-1] + 1].take(part - part[0]) for part in parts)
     )
     return table if isinstance(values, pa.Table) else table[0]
 
 
 def kept_aside(cells: Cells) -> Cells:
-    return cells._replace(index=set_aside(cells.index))
+    return cells._replace(index=spill_if_large(cells.index))
 
 
 def mapped_columns(matrix: Array, positions: list[int]) -> Array:
-    """An npy file's own mapping, if these columns lie side by side in it as floats; else a copy."""
+    """A view, if these columns lie side by side as floats; else a copy."""
     first, last = positions[0], positions[-1]
     is_in_place = positions == list(range(first, last + 1)) and matrix.flags.c_contiguous
-    if is_in_place and matrix.dtype in (np.float32, np.float64):
+    if (
+        is_in_place
+        and (is_spilling() or len(positions) == matrix.shape[1])
+        and matrix.dtype in (np.float32, np.float64)
+    ):
         return matrix[:, first : last + 1]
-    return map_rows(lambda tile: as_table(tile[:, positions]), matrix, 8 * matrix.shape[1])
+    return map_rows(lambda tile: as_table(tile.take(positions, axis=1)), matrix, 8 * matrix.shape[1])
 
 
 def _tiles(table: Array) -> list[slice]:

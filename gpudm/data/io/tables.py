@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gpudm.backend import Array
 from gpudm.data.io.cells import NUMBER_GAPS, Cells, as_words, matches
-from gpudm.data.io.spilling import MappedFile, kept_aside, taken
+from gpudm.data.io.spilling import kept_aside, taken
 from gpudm.data.source import Source
 from gpudm.errors import InputError, suggest
 
@@ -25,7 +25,6 @@ class Table:
     row_numbers: Array  # among the file's data rows, from 1
     notes: list[str]
     matrix: Array | None = None  # the columns `names`, if they came as one array
-    mapped_file: MappedFile | None = None  # where `matrix` lies, if it is streamed
     delimiter: str = ""
     decimal: str = "."  # in the columns of a text file that were parsed as numbers
     hints: dict[str, str] = field(default_factory=dict)  # types that the file states

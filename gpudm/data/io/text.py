@@ -15,10 +15,11 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from gpudm.backend.threads import parallel_map
 from gpudm.data.io.cells import NUMBER_GAPS, is_text, looks_grouped
 from gpudm.data.io.dialect import SPACE, Dialect, detect, name_key, records
 from gpudm.data.io.readers import ArrowTable, reading
+from gpudm.data.io.spilling import by_chunk
+from gpudm.data.io.streamed_csv import read_csv
 from gpudm.data.io.summaries import MOST_CLOSING_ROWS
 from gpudm.data.source import Source
 from gpudm.errors import InputError
@@ -195,7 +196,7 @@ def _parse(content: Any, dialect: Dialect, encoding: str, plain: set[int], break
             return "skip"
         return "error" if row.text.strip(blank) else "skip"
 
-    table = arrow_csv.read_csv(
+    table = read_csv(
         content,
         arrow_csv.ReadOptions(
             encoding=encoding,
@@ -240,7 +241,7 @@ def _as_integers(column: Any) -> Any:
     """Text that turned out to be whole numbers, with no leading zero to lose."""
     if is_text(column) and len(column) and str(column[0]).isdigit():
         with suppress(pa.ArrowInvalid):
-            return pa.chunked_array(parallel_map(_without_padding, column.chunks))
+            return by_chunk(column, _without_padding)
     return column
 
 

@@ -72,7 +72,6 @@ def _write_tables(done: Finished, place: str) -> dict[str, Any]:
     if run.succeeded and find_spec(module := f"{__package__}.{run.result['task']}"):
         with _surviving("The tables of answers", failures):
             tables, own = import_module(module).answers(done)
-            done.dataset.check_unchanged()
             write({f"{name}.csv": partial(write_csv, table) for name, table in tables.items()})
             facts |= own | {"most_cells": MOST_CELLS if done.is_too_large_to_copy else None}
     with _surviving("The tables of findings", failures):

@@ -69,7 +69,6 @@ def apply(
         warned: list[str] = []
         with recording_warnings(warned):
             answers = _answer(saved, dataset, place)
-    dataset.check_unchanged()
     gaps = dataset.gap_notes(saved.preparation.filled(in_training=False))
     notes = [*dataset.notes, *gaps, *warned, *drift_notes(saved.profile, dataset)]
     if is_streamed:

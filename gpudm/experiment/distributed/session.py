@@ -99,10 +99,8 @@ class Session:
             if (key := (name, excerpt.start)) not in self._excerpts:
                 self._excerpts[key] = excerpt.read(self.config)
             if rows := self._excerpts[key]:
-                rows.check_unchanged()
                 return rows
         stage = self.stage(name.stage_number, name.seed)
-        stage.table.dataset.check_unchanged()
         if not name.where:
             self._fold = None
             return rows_of(stage.training.features)

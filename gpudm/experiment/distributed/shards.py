@@ -13,7 +13,6 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.core.streaming import MappedRows, StreamedRows, TransformedRows
-from gpudm.data.io.spilling import MappedFile
 from gpudm.data.layout import Layout
 from gpudm.data.parts import read_part
 from gpudm.errors import InputError
@@ -26,8 +25,8 @@ from gpudm.kernels.frame import Frame
 class ExcerptRows(StreamedRows):
     """Stands for the whole table in a pass over one share, whose rows are all that it holds."""
 
-    def __init__(self, own: MappedRows, excerpt: "Excerpt", file: MappedFile | None) -> None:
-        self._own, self._start, self._file = own, excerpt.start, file
+    def __init__(self, own: MappedRows, excerpt: "Excerpt") -> None:
+        self._own, self._start = own, excerpt.start
         self.shape, self.frame = excerpt.shape, excerpt.frame
         self.place, self.dtype, self.block_rows = own.place, own.dtype, own.block_rows
 
@@ -38,10 +37,6 @@ class ExcerptRows(StreamedRows):
 
     def take(self, indices: Array) -> Array:
         raise AssertionError("A pass reads only its own blocks.")
-
-    def check_unchanged(self) -> None:
-        if self._file:
-            self._file.check_unchanged()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +56,7 @@ class Excerpt:
         """None unless the rows are the leader's, bit for bit."""
         try:
             with streaming_within(config.host_budget):
-                table, file = read_part(config.sources[self.source], self.layout, self.span, self.kept)
+                table = read_part(config.sources[self.source], self.layout, self.span, self.kept)
         except InputError:
             return None
         if piece_digests(table) != self.pieces:
@@ -73,7 +68,7 @@ class Excerpt:
         )
         for step in pickle.loads(self.steps):
             rows = rows.transformed(step)
-        return ExcerptRows(rows.stored(), self, file)
+        return ExcerptRows(rows.stored(), self)
 
 
 class Recipe(NamedTuple):

@@ -8,7 +8,7 @@ from gpudm.backend.memory import budget, size_in_words, spilling
 from gpudm.core.registry import METHODS, METRICS, name_of
 from gpudm.core.streaming import StreamedRows, WholeTableError
 from gpudm.data import Source
-from gpudm.data.io.spilling import extent_of
+from gpudm.data.io.files import streamable_bytes
 from gpudm.errors import InputError
 from gpudm.experiment.measures import Measure
 
@@ -21,12 +21,12 @@ _PROGRAM_BYTES = 300_000_000
 _BYTES_PER_ROW = {"cluster": 16, "outliers": 40, "classify": 22}
 # Where scikit-learn's splitters or a sort divide the rows.
 _SPLITTER_BYTES_PER_ROW, _HOLDOUT_BYTES_PER_ROW = 44, 72
-_MOST_ROWS_IN_PAIRS = 200_000  # for the exact silhouette by default
+_MOST_BYTES_IN_PAIRS = 20_000_000  # for the exact silhouette by default
 
 
 def must_stream(source: Source, n_bytes: int) -> bool:
-    """Whether a run on an npy or Parquet file would outgrow this budget."""
-    sizes = [extent_of(Path(path)).n_bytes for path in (source.path, source.test) if path is not None]
+    """Whether a run on a file that can stream would outgrow this budget."""
+    sizes = [streamable_bytes(Path(path)) for path in (source.path, source.test) if path is not None]
     return _COPIES_IN_MEMORY * sum(sizes) > n_bytes
 
 
@@ -42,7 +42,7 @@ def streaming_note(table_bytes: int, n_bytes: int) -> str:
 
 def measures_for(measures: list[Measure], streamed: list[Source]) -> list[Measure]:
     """The default silhouette of a long streamed table is an estimate, under a name of its own."""
-    if all(extent_of(Path(str(source.path))).rows <= _MOST_ROWS_IN_PAIRS for source in streamed):
+    if all(streamable_bytes(Path(str(source.path))) <= _MOST_BYTES_IN_PAIRS for source in streamed):
         return measures
     sampled = Measure(METRICS["sampled_silhouette"], {}, asked=False)
     return [sampled if one.name == "silhouette" and not one.asked else one for one in measures]

@@ -45,9 +45,6 @@ class _BasketData:
     def content(self) -> list[Array]:
         return [np.frombuffer(self.baskets.digest().encode(), np.uint8)]
 
-    def check_unchanged(self) -> None:
-        """Baskets are read whole, so a later write to their file changes nothing."""
-
 
 class Rules(Task):
     name = "rules"
