@@ -1,10 +1,26 @@
 """What gpudm raises and warns with."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# Control characters other than tab and newline, and those that reorder a line.
+_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-class InputError(ValueError):
+
+def printable(text: str) -> str:
+    """`text` with every character that could steer a terminal spelt out, as Python and YAML spell it."""
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class _PrintableMessage(Exception):
+    """Messages quote users' names and cells."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class InputError(_PrintableMessage, ValueError):
     """Bad data, parameters or config. The message names the place and the remedy."""
 
 
@@ -16,7 +32,7 @@ class UndefinedMetricError(InputError):
     """The metric has no value on this input. A run records null and the reason."""
 
 
-class GpudmWarning(UserWarning):
+class GpudmWarning(_PrintableMessage, UserWarning):
     """Something to know about a result. A run records it beside the result."""
 
 

@@ -38,17 +38,18 @@ class LocalWorkers:
 
     def __init__(self, address: str, folder: Path, security: Any, settings: list[dict[str, str]]) -> None:
         self._log = folder / "workers.log"
-        (certificate := folder / "certificate.pem").write_text(security.tls_worker_cert)
-        (key := folder / "key.pem").write_text(security.tls_worker_key)
         self._command = [
-            *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", address, "--no-nanny"),
+            *(sys.executable, "-P", str(Path(__file__).with_name("_local_worker.py")), address, "--no-nanny"),
             *("--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"),
-            *("--tls-ca-file", str(certificate), "--tls-cert", str(certificate), "--tls-key", str(key)),
             *("--nthreads", "1", "--memory-limit", "0", "--death-timeout", "60"),
             *("--local-directory", str(folder)),
         ]
         common = {
             "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+            # Not as files, which would outlive a run that is killed.
+            "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": security.tls_ca_file,
+            "DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT": security.tls_worker_cert,
+            "DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY": security.tls_worker_key,
             "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
         }
@@ -58,17 +59,18 @@ class LocalWorkers:
     def _start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
         with self._log.open("ab") as log:
             return subprocess.Popen(
-                self._command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                self._command, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
             )
 
     def refuse_the_dead(self) -> None:
         if any(process.poll() is not None for process in self.processes):
-            last_words = self._log.read_text(errors="replace")[-_LOG_SHOWN:].strip()
-            raise InputError(f"A worker could not start. Its log ends with:\n{last_words}")
+            tail = self._log.read_text(errors="replace")[-_LOG_SHOWN:].strip()
+            raise InputError(f"A worker could not start. Its log ends with:\n{tail}")
 
     def replace_the_dead(self) -> None:
         for at, process in enumerate(self.processes):
             if process.poll() is not None:
+                _reap(process)
                 self.processes[at] = self._start(self._environments[at])
 
     def end(self) -> None:
@@ -76,7 +78,12 @@ class LocalWorkers:
         for process in self.processes:
             process.kill()
         for process in self.processes:
-            process.wait()
+            _reap(process)
+
+
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    with process:  # closes its pipe, and waits
+        pass
 
 
 @contextmanager

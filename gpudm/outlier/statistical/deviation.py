@@ -31,7 +31,8 @@ class DeviationOutlier(SetDetector):
     Parameters
     ----------
     max_size : int, optional
-        The most rows in that set. Unbounded, it holds a third or more of a table without remote rows.
+        The most rows in that set. By default a tenth of the table: the factor alone would go on
+        rising until a third or more of plain noise had gone.
 
     Attributes
     ----------
@@ -80,7 +81,8 @@ class DeviationOutlier(SetDetector):
             return flags
         first_rows, of_row, copies = distinct_rows(rows.whole())
         points = to_host((as_float64(rows.take(first_rows)) - self.mean_) / self._unit)
-        search = _Removal(points, to_host(copies), self._variance, self.max_size or len(flags))
+        room = self.max_size or math.ceil(len(flags) / 10)
+        search = _Removal(points, to_host(copies), self._variance, room)
         search.among(np.arange(len(points)), -math.inf, search.mean)
         of_row = to_host(of_row)
         flags = search.removed[of_row] > 0

@@ -134,10 +134,10 @@ def exception_set(table, most):
     return [factor([row]) for row in range(len(table))], sorted(chosen)
 
 
-@pytest.mark.parametrize("max_size", [None, 7])
+@pytest.mark.parametrize("max_size", [None, 7, 300])
 @pytest.mark.parametrize("table", [np.tile(TABLE, 8), np.tile(TABLE[:100], (3, 1)), TABLE[:, :1]])
 def test_deviation(table, max_size):
-    factors, chosen = exception_set(table, max_size or 300)
+    factors, chosen = exception_set(table, max_size or len(table) / 10)
     model = DeviationOutlier(max_size=max_size).fit(table)
     assert_allclose(model.decision_scores_, factors, atol=1e-8)
     assert np.flatnonzero(model.labels_).tolist() == chosen
