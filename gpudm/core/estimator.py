@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.backend.devices import choose_placement
+from gpudm.backend.progress import Progress
 from gpudm.core.columns import Column, code_categories
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
@@ -118,7 +119,7 @@ class Estimator(BaseEstimator):
         given, columns = X, getattr(self, "_given_columns" if reset else "columns_", None)
         if self.wants_categories() and not isinstance(X, Rows):
             X, columns = code_categories(X, columns)
-        with place.activate():
+        with place.activate(), Progress(name=type(self).__name__):
             rows = self._as_rows(X, place)
             known = set(vars(self))
             named = given if hasattr(given, "columns") else rows

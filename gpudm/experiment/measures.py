@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from gpudm.backend.progress import Progress
 from gpudm.core.registry import Metric
 from gpudm.core.streaming import in_memory
 from gpudm.errors import GpudmWarning, UndefinedMetricError
@@ -66,7 +67,8 @@ class Measure:
 
     def take_together(self, common: dict[str, Any], own: list[Any]) -> list[float]:
         assert self.metric.together is not None
-        return self.metric.together(*(common[name] for name in self.metric.inputs[:-1]), own)
+        with Progress(name=self.name):
+            return self.metric.together(*(common[name] for name in self.metric.inputs[:-1]), own)
 
     def resolved(self) -> Any:
         return {self.name: self.params} if self.params else self.name
@@ -98,7 +100,8 @@ class Measure:
                 inputs = inputs | {
                     name: in_memory(inputs[name]) for name in self.metric.inputs if name in inputs
                 }
-            value = self.metric.measure(inputs | of_model, **self.params)
+            with Progress(name=self.name):
+                value = self.metric.measure(inputs | of_model, **self.params)
             if hasattr(value, "_asdict"):
                 return {f"{self.name}_{part}": float(count) for part, count in value._asdict().items()}
             if not math.isfinite(value):

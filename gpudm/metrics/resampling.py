@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gpudm.backend import HOST, Array, placement_of, to_host
 from gpudm.backend.ops import gather
+from gpudm.backend.progress import tracked
 from gpudm.core import Findings, Rows, Seed, host_generator, register_metric
 from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.nested import Nested, build
@@ -79,7 +80,7 @@ def stability(
     jaccard = np.empty((len(original.names), n_bootstrap))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GpudmWarning)  # they would be about a sample, not the user's table
-        for draw, seed in enumerate(seeds):
+        for draw, seed in enumerate(tracked(seeds, "sample")):
             rows = np.flatnonzero(np.bincount(generator.integers(n, size=n), minlength=n))
             try:
                 found = _fit(build(clusterer, "cluster", seed), _sample(X, rows, is_square))

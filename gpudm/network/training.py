@@ -13,6 +13,7 @@ from scipy.special import entr, logit
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.memory import is_spilling, map_tiles, require
 from gpudm.backend.ops import as_float64
+from gpudm.backend.progress import Progress
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Examples, Noise, Objective, dense_steps
 
@@ -92,18 +93,20 @@ def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.
     losses: list[float] = []
     patience = schedule.epochs if schedule.patience is None else schedule.patience
     least, stale = math.inf, 0
-    while len(losses) < schedule.epochs and stale <= patience:
-        # No more epochs than are sure to run, so that grouping them changes nothing.
-        epochs = min(
-            schedule.epochs - len(losses), patience + 1 - stale, max(1, _ROUND_ROWS // (steps * size))
-        )
-        batches = place.put(draw(epochs, steps, size, rng))
-        for loss in (
-            to_host(descend(batches, schedule.lr)).reshape(epochs, steps).mean(axis=1, dtype=np.float64)
-        ):
-            losses.append(float(loss))
-            check(loss)
-            least, stale = min(least, loss), stale + 1 if loss > least - schedule.tol else 0
+    with Progress(schedule.epochs, "epoch", may_end_early=schedule.patience is not None) as progress:
+        while len(losses) < schedule.epochs and stale <= patience:
+            # No more epochs than are sure to run, so that grouping them changes nothing.
+            epochs = min(
+                schedule.epochs - len(losses), patience + 1 - stale, max(1, _ROUND_ROWS // (steps * size))
+            )
+            batches = place.put(draw(epochs, steps, size, rng))
+            for loss in (
+                to_host(descend(batches, schedule.lr)).reshape(epochs, steps).mean(axis=1, dtype=np.float64)
+            ):
+                losses.append(float(loss))
+                check(loss)
+                least, stale = min(least, loss), stale + 1 if loss > least - schedule.tol else 0
+            progress.advance(epochs)
     parameters = to_host(state[0, :]).copy()
     # A step reports the loss before its update, so the last update has not been judged yet.
     last_losses = to_host(descend(batches[: min(_CHECKED_BATCHES, steps), :], lr=0.0))

@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from gpudm.backend.ops import as_float64
+from gpudm.backend.progress import tracked
 from gpudm.classify.linear._objective import Objective
 from gpudm.classify.linear._plan import LARGEST_MATRIX
 from gpudm.classify.linear._solver import SEPARATED, Solution, minimise
@@ -88,7 +89,7 @@ def _by_coordinates(objective: Objective, squared: bool, tol: float, rounds: int
     gains = (scale * scale / objective.ridge)[[0, -1]]
     multipliers, coefficients, active = np.zeros(n), np.zeros(len(scale)), np.arange(n)
     sweep = import_module("gpudm.kernels.linear_loss.dual_sweeps").dual_sweeps
-    for n_iter in range(1, rounds + 1):
+    for n_iter in tracked(range(1, rounds + 1), "round", may_end_early=True):
         order = generator.permuted(
             np.tile(active, (min(2 * n // max(len(active), 1), _MOST_SWEEPS), 1)), axis=1
         ).ravel()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.progress import tracked
 from gpudm.classify.linear._objective import Objective, Point
 from gpudm.classify.linear._plan import Costs, Round
 from gpudm.classify.linear._steps import LimitedMemory, diagonal_solve, matrix_solve, orthant_step
@@ -40,7 +41,7 @@ def minimise(objective: Objective, tol: float, max_iter: int, start: Array | Non
     costs, memory = Costs(objective), LimitedMemory()
     point = _first_point(objective, costs) if start is None else objective.at(start)
     spent = 0.0
-    for n_iter in range(1, max_iter + 1):
+    for n_iter in tracked(range(1, max_iter + 1), "round", may_end_early=True):
         plan = costs.next_round(spent)
         if plan.exact:
             memory.forget()

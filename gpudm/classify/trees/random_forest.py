@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpudm.backend import Array
+from gpudm.backend import HOST, Array
+from gpudm.backend.memory import require
 from gpudm.backend.threads import parallel_map
-from gpudm.classify.trees._arrays import Trees, joined
+from gpudm.classify.trees._arrays import FIELDS, Trees, joined
 from gpudm.classify.trees._base import BinaryTreeModel, MaxFeatures, Share, count_of
 from gpudm.core import register
 from gpudm.core.estimator import host_generator
@@ -78,7 +79,16 @@ class RandomForestClassifier(BinaryTreeModel):
         n_draws = count_of(self.max_samples or 1.0, len(cells), round) if self.bootstrap else None
         nursery = Nursery(table, labels, len(self.classes_), weights, self._settings(*cells.shape), n_draws)
         seeds = host_generator(self.random_state).integers(2**63, size=self.n_estimators).tolist()
-        forest = joined(parallel_map(lambda seed: self._limited(nursery.tree(seed)), seeds))
+
+        def grown(seed: int) -> Trees:
+            tree = self._limited(nursery.tree(seed))
+            if seed == seeds[0]:  # only the data tells a tree's size. Joining holds each twice.
+                n_bytes = 2 * len(seeds) * sum(getattr(tree, name).nbytes for name in FIELDS)
+                remedy = "Raise `memory_limit` or min_samples_leaf, or lower n_estimators or max_depth."
+                require(HOST, n_bytes, f"{len(seeds):,} trees of about {len(tree.kind):,} nodes", remedy)
+            return tree
+
+        forest = joined(parallel_map(grown, seeds))
         if self.oob_score:
             self._score_out_of_bag(forest, nursery, seeds, cells, labels)
         return forest

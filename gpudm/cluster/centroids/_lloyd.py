@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpudm.backend import Array, read_later
 from gpudm.backend.ops import as_float64, gather, scatter, smallest
+from gpudm.backend.progress import tracked
 from gpudm.core import Rows
 from gpudm.core.rows import part_of
 from gpudm.kernels.frame import Frame
@@ -38,7 +39,7 @@ class Lloyd:
         sums = self._assign(centres, is_fresh=True)
         tolerance = tol * self._variance(sums) if tol else 0.0
         n_iter, converged = 0, False
-        while n_iter < max_iter and not converged:
+        for _ in tracked(range(max_iter), "iteration", may_end_early=True):
             n_iter += 1
             moved = self._means(sums, centres)
             status = read_later(xp.stack([xp.sum((moved - centres) ** 2), xp.min(sums[:, COUNT])]))
@@ -50,6 +51,8 @@ class Lloyd:
                 shift = float(xp.sum((moved - centres) ** 2))
                 new_sums = self._assign(moved, is_fresh=True)
             centres, sums, converged = moved, new_sums, bool(shift <= tolerance)
+            if converged:
+                break
         labels = self._latest_labels(centres)
         return Solution(centres, labels, float(self._inertia(centres, labels)), n_iter, converged)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.progress import Progress
 from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import read_only
 from gpudm.neighbors.spanning_tree import Edges
@@ -125,6 +126,8 @@ def divide(matrix: Array) -> Edges:
     state = _State(np.arange(n), pending, cluster, inside, outside, np.full(n, math.inf), reach, farthest)
     edges = Edges(np.empty(n - 1, np.int64), np.empty(n - 1, np.int64), np.empty(n - 1))
     done, depth = 0, int(n > 1)
-    while depth:
-        done, depth = _divide(read_only(matrix), state, edges, done, depth)
+    with Progress(n - 1, "split", may_end_early=True) as progress:  # the first cost most
+        while depth:
+            done, depth = _divide(read_only(matrix), state, edges, done, depth)
+            progress.advance(done - progress.done)
     return edges.shortest_first()

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpudm.backend import Array, placement_of, to_host
 from gpudm.backend.ops import as_float64, gather
+from gpudm.backend.progress import Progress
 from gpudm.backend.threads import spans
 from gpudm.cluster.hierarchical._merge_tree import MergeTree
 from gpudm.cluster.hierarchical._nn_chain import AVERAGE, COMPLETE, WARD, Chain, follow, prim
@@ -105,14 +106,16 @@ class _WardClusters:
                 break
 
     def merge_in_chains(self) -> None:
-        while (n := len(self.sizes)) > 1:
-            count = min(n - 1, max(64, min(n // 8, _CELLS_PER_CALL // self.centroids.size)))
-            chain = Chain.start(padded(self.centroids.T), self.sizes, self.levels)
-            follow(chain, WARD, 0, count, 0)
-            gone, kept, heights = chain.edges(count)
-            self.merges.append(Edges(self.names[gone], self.names[kept], heights))
-            self.centroids = chain.cells.T
-            self._keep(np.flatnonzero(self.sizes))
+        with Progress(len(self.sizes) - 1, "merge", may_end_early=True) as progress:  # the first cost most
+            while (n := len(self.sizes)) > 1:
+                count = min(n - 1, max(64, min(n // 8, _CELLS_PER_CALL // self.centroids.size)))
+                chain = Chain.start(padded(self.centroids.T), self.sizes, self.levels)
+                follow(chain, WARD, 0, count, 0)
+                gone, kept, heights = chain.edges(count)
+                self.merges.append(Edges(self.names[gone], self.names[kept], heights))
+                self.centroids = chain.cells.T
+                self._keep(np.flatnonzero(self.sizes))
+                progress.advance(count)
 
 
 def ward_tree(points: Array, unit: float = 1.0) -> MergeTree:

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from gpudm.backend.progress import tracked
 from gpudm.cluster.medoids._base import MedoidModel
 from gpudm.cluster.medoids._swaps import TIE, Assignment, build, swap_until_settled
 from gpudm.cluster.medoids.pam import with_matrix
@@ -55,7 +56,7 @@ class CLARA(MedoidModel):
             return np.sort(sample[found.medoids])
 
         best = Assignment(space, solve(np.empty(0, np.int64)))
-        for _ in range(self.n_samples - 1 if size < space.n else 0):
+        for _ in tracked(range(self.n_samples - 1 if size < space.n else 0)):
             if not np.array_equal(medoids := solve(best.medoids), best.medoids):
                 other = Assignment(space, medoids)
                 best = other if other.cost < best.cost * (1 - TIE) else best

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.progress import tracked
 from gpudm.cluster.medoids._base import MedoidModel
 from gpudm.cluster.medoids._swaps import TIE, Assignment, as_terms, random_start
 from gpudm.core import Rows, host_generator, register
@@ -47,7 +48,7 @@ class CLARANS(MedoidModel):
     def _search(self, space: Space, rows: Rows) -> Assignment:
         generator = host_generator(self.random_state)
         best = self._descend(space, generator)
-        for _ in range(self.num_local - 1):
+        for _ in tracked(range(self.num_local - 1)):
             other = self._descend(space, generator)
             best = other if other.cost < best.cost * (1 - TIE) else best
         return best

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.progress import tracked
 from gpudm.cluster.medoids._base import MedoidModel, RowNumbers
 from gpudm.cluster.medoids._swaps import Assignment, capped_sums, cheapest, random_start
 from gpudm.core import Rows, host_generator, register
@@ -52,7 +53,7 @@ class KMedoids(MedoidModel):
         else:
             found = Assignment(space, to_host(self.init))
         before = np.full(space.n, -1)
-        for done in range(self.max_iter):
+        for done in tracked(range(self.max_iter), "iteration", may_end_early=True):
             self.n_iter_ = done + 1
             labels, medoids = found.standing.labels, found.medoids.copy()
             moved = labels != before

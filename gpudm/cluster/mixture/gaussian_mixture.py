@@ -15,6 +15,7 @@ from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64
+from gpudm.backend.progress import tracked
 from gpudm.cluster.centroids._lloyd import Lloyd
 from gpudm.cluster.centroids._seeding import kmeans_plus_plus, random_rows
 from gpudm.cluster.centroids.kmeans import KMeans
@@ -216,7 +217,7 @@ class GaussianMixture(DensityMixin, Estimator):
             return
         weights, means, covariances = (None if part is None else place.put(part) for part in self._given(d))
         generator = host_generator(self.random_state)
-        for _ in range(self.n_init if means is None else 1):
+        for _ in tracked(range(self.n_init if means is None else 1), "start"):
             if weights is None or means is None or covariances is None:
                 drawn, drawn_covariances = em.start_from(*self._group(rows, means, generator))
             chosen = drawn_covariances if covariances is None else covariances

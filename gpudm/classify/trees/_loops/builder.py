@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from gpudm.backend import Array
+from gpudm.backend import HOST, Array
+from gpudm.backend.memory import require
 from gpudm.classify.trees._arrays import FIELDS, MULTIWAY, NODE_FIELDS, SUBSET, Trees
 from gpudm.classify.trees._loops.choice import Candidates, Growth
 from gpudm.classify.trees._loops.grower import ITEMS, NODES, VALUES, WAITING, WORDS, Work, draw_rows, grow
@@ -153,6 +154,13 @@ def _enlarged(work: Work, room: Trees) -> tuple[Work, Trees]:
     arrays = work._asdict() | room._asdict()
     for group, names in _GROUPS.items():
         if (wanted := int(work.wanted[group])) > (size := len(arrays[names[0]])):
+            n_bytes = sum(arrays[name].nbytes for name in names) * (wanted // size + 2)
+            require(
+                HOST,
+                n_bytes,
+                "The growing tree",
+                "Raise `memory_limit` or min_samples_leaf, or set max_depth.",
+            )
             for name in names:
                 old = arrays[name]
                 arrays[name] = np.empty(len(old) * (wanted // size + 2), old.dtype)
