@@ -15,6 +15,7 @@ from gpudm.backend import Array, Placement, placement_of
 from gpudm.backend.devices import choose_placement
 from gpudm.backend.progress import Progress
 from gpudm.core.columns import Column, code_categories
+from gpudm.core.docstrings import merged_docstring
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
@@ -52,6 +53,13 @@ class Estimator(BaseEstimator):
     ----------
     device : str, optional
         'cpu', 'cuda', 'cuda:N' or 'auto'. By default the work is done where the input lives.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns that it was fitted on.
+    feature_names_in_ : (d,) array of str
+        Their names, if it was fitted on a data frame.
     """
 
     task: ClassVar[str]
@@ -61,6 +69,10 @@ class Estimator(BaseEstimator):
     keeps_sparse: ClassVar[bool] = False  # SciPy input arrives as SparseRows, on the host
 
     device: str | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = merged_docstring(cls)
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         """Refuse a table that these parameters cannot fit. A run asks before it starts any trial."""

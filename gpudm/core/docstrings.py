@@ -1,0 +1,42 @@
+"""Complete a class's docstring with the parameters and attributes that its bases explain."""
+
+import inspect
+import re
+from functools import cache
+
+_HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+_ENTRY = re.compile(r"^\w.*(?:\n(?: .*|(?=\n )))*", re.MULTILINE)
+_INHERITED = ("Parameters", "Attributes")
+
+
+def entries_of(kind: type, heading: str) -> dict[str, str]:
+    """The numpydoc entries under a heading, by name. `a, b : int` stands under both of its names."""
+    return {
+        name: entry
+        for entry in _ENTRY.findall(_sections(kind.__doc__ or "").get(heading, ""))
+        for name in re.split(r" :|\n", entry, maxsplit=1)[0].split(", ")
+    }
+
+
+def merged_docstring(kind: type) -> str:
+    """The class's own entries come first, and replace a base's of the same name."""
+    own = _sections(kind.__doc__ or "")
+    bases = [base for base in kind.__mro__ if not base.__module__.startswith("sklearn.")]
+    merged = {"": own[""]}
+    for heading in _INHERITED:
+        entries: dict[str, str] = {}
+        for base in bases:
+            entries |= {name: text for name, text in entries_of(base, heading).items() if name not in entries}
+        merged[heading] = "\n".join(dict.fromkeys(entries.values()))
+    return "\n\n".join(
+        f"{heading}\n{'-' * len(heading)}\n{text}" if heading else text
+        for heading, text in (merged | {key: own[key] for key in own if key not in merged}).items()
+        if text
+    )
+
+
+@cache
+def _sections(docstring: str) -> dict[str, str]:
+    """By heading; the text above the first has an empty one."""
+    parts = ["", *_HEADING.split(inspect.cleandoc(docstring))]
+    return {heading: text.strip() for heading, text in zip(parts[::2], parts[1::2], strict=True)}
