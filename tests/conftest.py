@@ -1,19 +1,50 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from tests.support.engines import INTERPRETER, ON_CUDA, REAL_ENGINES
+from gpudm.backend import Placement
+from gpudm.backend.devices import count_gpus
+from tests.support.engines import INTERPRETER, ON_CUDA, REAL_ENGINES, STAND_INS, runs_on_a_card
 
 if not ON_CUDA:
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 
 
-@pytest.fixture(params=REAL_ENGINES, ids=str)
+def pytest_addoption(parser):
+    parser.addoption("--stand-ins", action="store_true", help="run every `engine` test on the stand-ins too")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "stand_ins: `engine` includes the stand-ins for PyTorch and CuPy on a card"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames:
+        is_asked = metafunc.definition.get_closest_marker("stand_ins") or metafunc.config.option.stand_ins
+        engines = REAL_ENGINES + (STAND_INS if is_asked and not ON_CUDA else [])
+        metafunc.parametrize("engine", engines, ids=str, indirect=True)
+
+
+@pytest.fixture
 def engine(request):
     """Each array library, with each body that is quick enough to run whole methods."""
     with request.param.running():
         yield request.param
+
+
+@pytest.fixture(params=["torch", "cupy"])
+def card(request):
+    """A library's placement on the real card or else its stand-in, where gpudm picks the bodies itself."""
+    from tests.support.stand_ins import standing_in
+
+    if ON_CUDA and (reason := count_gpus(request.param)[1]):
+        pytest.skip(reason)
+    with nullcontext() if ON_CUDA else standing_in("numba"):
+        yield Placement(request.param, "cuda:0")
 
 
 @pytest.fixture(params=REAL_ENGINES if ON_CUDA else [*REAL_ENGINES, INTERPRETER], ids=str)
@@ -41,10 +72,10 @@ def reference_data():
 def pytest_ignore_collect(collection_path):
     """A card's machine may lack what the other tests import."""
     if ON_CUDA and collection_path.match("test_*.py"):
-        return "engine" not in collection_path.read_text(encoding="utf-8") or None
+        return not runs_on_a_card(collection_path) or None
     return None
 
 
 def pytest_collection_modifyitems(items):
     if ON_CUDA:
-        items[:] = [item for item in items if {"engine", "kernel_engine"} & set(item.fixturenames)]
+        items[:] = [item for item in items if {"engine", "kernel_engine", "card"} & set(item.fixturenames)]

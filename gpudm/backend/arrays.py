@@ -1,7 +1,7 @@
 """Where an array lives, and how it moves."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ import array_api_compat as compat
 import numpy as np
 
 from gpudm.backend.namespaces import namespace_named
+from gpudm.backend.products import full_precision_products
 
 Array: TypeAlias = Any
 """An array of NumPy, CuPy, PyTorch or array-api-strict."""
@@ -35,13 +36,21 @@ class Placement:
         return int(self.device.removeprefix("cuda:"))
 
     def activate(self) -> AbstractContextManager[Any]:
-        """Make this the current device. CuPy and Triton launch there, wherever their arrays are."""
-        if not self.is_gpu:
-            return nullcontext()
-        library = import_module(self.backend)
-        select = library.cuda.Device if self.backend == "cupy" else library.cuda.device
-        context: AbstractContextManager[Any] = select(self.index)
-        return context
+        """Compute here: on this device, with float32 products that are not rounded further.
+
+        CuPy and Triton launch on the current device, wherever their arrays are.
+        """
+        return self._activated() if self.backend in ("torch", "cupy") else nullcontext()
+
+    @contextmanager
+    def _activated(self) -> Iterator[None]:
+        cuda = import_module(self.backend).cuda
+        select = cuda.Device if self.backend == "cupy" else cuda.device
+        with (
+            select(self.index) if self.is_gpu else nullcontext(),
+            full_precision_products(self.backend, self.device),
+        ):
+            yield
 
     def put(self, array: Array) -> Array:
         """`array` on this placement, without a copy where it is already here."""
@@ -49,6 +58,8 @@ class Placement:
         if source == self:
             return array
         if source.is_gpu and self.is_gpu:
+            if source.backend == "cupy" and min(array.strides, default=0) < 0:
+                array = array.copy()  # PyTorch aborts the process on a negative stride
             shared = array if source.backend == self.backend else self.xp.from_dlpack(array)
             return compat.to_device(shared, self._native_device())
         host = to_host(array)

@@ -5,10 +5,12 @@ import re
 import sys
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
 from gpudm.backend.arrays import HOST, Placement, to_host
+from gpudm.backend.failures import first_line
 from gpudm.errors import InputError, suggest
 
 BACKENDS = ("auto", "numpy", "cupy", "torch")
@@ -18,11 +20,22 @@ _NAMES = {"torch": "PyTorch", "cupy": "CuPy"}
 
 
 @cache
+def driver_version() -> str:
+    """The NVIDIA driver's version, found without starting CUDA; empty if there is no driver."""
+    version, release = ctypes.c_int(), Path("/sys/module/nvidia/version")
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return ""
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    cuda = f"CUDA {version.value // 1000}.{version.value % 1000 // 10}"
+    return f"{release.read_text(encoding='utf-8').strip()} ({cuda})" if release.is_file() else cuda
+
+
+@cache
 def count_gpus(backend: str) -> tuple[int, str]:
     """How many CUDA devices `backend` sees and, if none, why."""
-    try:  # importing a GPU library takes seconds, and is pointless without the driver
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    if not driver_version():  # importing a GPU library takes seconds, and would be pointless
         return 0, "no NVIDIA driver is installed"
     try:
         library = import_module(backend)
@@ -31,7 +44,7 @@ def count_gpus(backend: str) -> tuple[int, str]:
     except ModuleNotFoundError:
         return 0, f"{_NAMES[backend]} is not installed"
     except (ImportError, OSError, RuntimeError) as error:
-        return 0, f"{_NAMES[backend]} cannot start CUDA ({str(error).strip().splitlines()[0]})"
+        return 0, f"{_NAMES[backend]} cannot start CUDA ({first_line(error)})"
     return count, "" if count else f"{_NAMES[backend]} sees no CUDA device"
 
 
@@ -45,8 +58,7 @@ def fault_of(place: Placement) -> str:
         with place.activate():
             to_host(place.put(np.ones(1)) + 1)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        return f"{_NAMES[place.backend]} cannot compute on {place.device} ({cause})"
+        return f"{_NAMES[place.backend]} cannot compute on {place.device} ({first_line(error)})"
     return ""
 
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from gpudm.backend import namespace, placement_of
+from gpudm.backend.failures import is_out_of_memory as is_out_of_memory
 from gpudm.core.rows import Rows
 from gpudm.errors import InputError
 
@@ -39,14 +40,6 @@ def _is_same(table: Any, other: Any) -> bool:
     if placement_of(table) != placement_of(other) or (table.shape, table.dtype) != (other.shape, other.dtype):
         return False
     return bool(namespace(table).all(table == other))
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """NumPy and CuPy raise a MemoryError; PyTorch has its own class, or on the host only words."""
-    torch_words = ("out of memory", "can't allocate memory")
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and any(words in str(error) for words in torch_words)
-    )
 
 
 class SharedWork:

@@ -23,7 +23,8 @@ SMALL_ROWS = 2500
 SMALL_CELLS = 2_000_000
 
 _forced: ContextVar[str | None] = ContextVar("forced_body", default=None)
-_failed_on_card: dict[tuple[str, str], str] = {}
+# By kernel and device: why the Triton body must not run, or nothing once it has passed its check.
+_faults: dict[tuple[str, str], str] = {}
 
 
 class CompileError(RuntimeError):
@@ -32,7 +33,7 @@ class CompileError(RuntimeError):
 
 @contextmanager
 def use_body(body: str) -> Iterator[None]:
-    """Run kernels on `portable`, `cpu` or `gpu` whatever the input's size and place."""
+    """Run kernels on `portable`, `cpu` or `gpu` whatever the input, with no check and no fallback."""
     token = _forced.set(body)
     try:
         yield
@@ -78,16 +79,26 @@ def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:
     if body == "cpu":
         return _call(_load(kernel, body, function), arguments, place, HOST)
     if body == "gpu":
-        key = (kernel, place.device)
-        if key not in _failed_on_card:
-            try:
+        name = kernel.rpartition(".")[2]
+        try:
+            if not tuned_fault(name, place.device):
                 with import_module("gpudm.kernels._triton.launcher").on_stream_of(place):
                     tensors = Placement("torch", place.device)
                     return _call(_load(kernel, body, function), arguments, place, tensors)
-            except CompileError as error:
-                _failed_on_card[key] = str(error)
-        _warn_untuned(f"Triton could not compile {kernel.rpartition('.')[2]} ({_failed_on_card[key]})")
+        except CompileError as error:
+            if _forced.get():
+                raise
+            _faults[name, place.device] = f"Triton could not compile {name} ({error})"
+        _warn_untuned(_faults[name, place.device])
     return _load(kernel, "portable", function)(*arguments)
+
+
+def tuned_fault(name: str, device: str) -> str:
+    """Why a kernel's Triton body must not run on a card; empty if it may. The first call checks the body."""
+    if (name, device) not in _faults and not _forced.get():
+        fault = import_module("gpudm.kernels._triton.self_check").find_fault(name, device)
+        _faults[name, device] = fault and f"The Triton kernel {name} failed its check on this card ({fault})"
+    return _faults.get((name, device), "")
 
 
 @cache

@@ -48,6 +48,7 @@ def test_a_card_that_is_counted_but_cannot_compute_is_passed_over(monkeypatch):
         devices.choose_placement("cuda")
 
 
+@pytest.mark.stand_ins
 def test_a_device_that_computes_has_no_fault(engine):
     assert fault_of(engine.place) == ""
 
@@ -68,6 +69,7 @@ def test_impossible_requests_are_refused(cards, device, backend, message):
         devices.choose_placement(device, backend)
 
 
+@pytest.mark.stand_ins
 def test_arrays_make_the_round_trip(engine):
     backwards = np.arange(6.0)[::-1]
     backwards.flags.writeable = False
@@ -76,6 +78,7 @@ def test_arrays_make_the_round_trip(engine):
     assert_array_equal(read_later(placed)(), backwards)
 
 
+@pytest.mark.stand_ins
 def test_a_device_parameter_moves_the_work_but_not_the_answer(engine):
     if engine.place.backend == "strict":
         pytest.skip("its devices are not real ones")

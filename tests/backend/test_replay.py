@@ -7,6 +7,7 @@ from gpudm.backend import Placement, to_host
 from gpudm.backend import replay as replaying
 
 
+@pytest.mark.stand_ins
 @pytest.mark.parametrize("count", [0, 1, 50])
 def test_the_step_takes_effect_as_often_as_asked(engine, count):
     total = engine.put([0.0])

@@ -84,6 +84,7 @@ def test_it_is_exported_and_documented(name):
 
 
 @every_method
+@pytest.mark.stand_ins
 def test_backends_agree_and_answer_in_the_inputs_type(engine, name):
     table, classes = sample(name)
     answer = apply(build(name).fit(engine.put(table), engine.put(classes)), engine.put(table))

@@ -3,14 +3,10 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_array_equal
 
 from gpudm.classify import KNeighborsClassifier
-from gpudm.errors import GpudmWarning
 from gpudm.kernels import dispatch
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.nearest_centre import nearest_centre
 from tests.support import oracles
 from tests.support.engines import INTERPRETER
 from tests.support.tables import make_table
@@ -32,32 +28,6 @@ def test_size_and_the_environment_pick_the_body(monkeypatch):
     assert [dispatch.choose_body(small), dispatch.choose_body(small, large)] == ["portable", "cpu"]
     monkeypatch.setenv("GPUDM_KERNELS", "compiled")
     assert dispatch.choose_body(small) == "cpu"
-
-
-@pytest.mark.parametrize(
-    "error",
-    [
-        RuntimeError("Failed to find C compiler."),
-        AssertionError("libcuda.so is not in the linker's cache"),
-        PermissionError("The cache folder is read-only"),
-        AssertionError(),
-    ],
-    ids=repr,
-)
-def test_a_kernel_that_cannot_compile_gives_way_and_says_so(monkeypatch, error):
-    screen = pytest.importorskip("gpudm.kernels._triton.screening")
-
-    class WithoutCompiler:
-        def __getitem__(self, grid):
-            raise error
-
-    monkeypatch.setattr(screen, "_round_rows", WithoutCompiler())
-    monkeypatch.setattr(screen.triton_launch, "card", lambda _: screen.triton_launch.Card(2, 227 << 10))
-    monkeypatch.setattr(dispatch, "_failed_on_card", {})
-    table = make_table("plain64", 50, 3)
-    with dispatch.use_body("gpu"), pytest.warns(GpudmWarning, match=f"nearest_centre.*{error}.*portable"):
-        labels = nearest_centre(torch.tensor(table), torch.tensor(table[:4]), Frame.of(table))
-    assert_array_equal(labels, oracles.distances(table, table[:4]).argmin(axis=1))
 
 
 def test_a_parameter_that_is_a_numpy_integer_reaches_triton_as_pythons(monkeypatch):

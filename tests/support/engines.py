@@ -4,6 +4,7 @@ With GPUDM_TEST_CUDA=1 they are the real card's; scripts/gpu_check sets that.
 """
 
 import os
+import re
 import warnings
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,17 +18,24 @@ from gpudm.kernels.dispatch import use_body
 ON_CUDA = os.environ.get("GPUDM_TEST_CUDA") == "1"
 
 
+def runs_on_a_card(path):
+    return re.search(r"engine|\(card\b", path.read_text(encoding="utf-8")) is not None
+
+
 @dataclass(frozen=True)
 class Engine:
     place: Placement
     body: str
+    stands_in: bool = False
 
     def __str__(self):
+        if self.stands_in:
+            return f"{self.place.backend}-{self.body}-stand-in"
         return "interpreter" if self.interpreted else f"{self.place.backend}-{self.body}"
 
     @property
     def interpreted(self):
-        return self.body == "gpu" and not self.place.is_gpu
+        return self.body == "gpu" and (self.stands_in or not self.place.is_gpu)
 
     def put(self, array):
         return None if array is None else self.place.put(np.asarray(array))
@@ -39,7 +47,11 @@ class Engine:
             stack.enter_context(warnings.catch_warnings())
             # A silent retreat to the portable body would make a Triton test prove nothing.
             warnings.filterwarnings("error", message=".*portable kernels ran.*")
-            if self.interpreted:
+            if self.stands_in:
+                from tests.support.stand_ins import standing_in
+
+                stack.enter_context(standing_in())
+            elif self.interpreted:
                 from tests.support.triton_interpreter import interpreting
 
                 stack.enter_context(interpreting())
@@ -47,6 +59,7 @@ class Engine:
 
 
 INTERPRETER = Engine(Placement("torch", "cpu"), "gpu")
+STAND_INS = [Engine(Placement(backend, "cuda:0"), "portable", True) for backend in ("torch", "cupy")]
 
 if ON_CUDA:
     REAL_ENGINES = [

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -88,6 +89,13 @@ class Ensemble(AdoptedClassifier, ABC):
                 setattr(member, name, self._in_codes(build(value, "classify")))
         return member
 
+    def _class_scores(self, rows: Rows) -> Array:
+        """Members that name no device, as after loading, answer on the card that the rows are on."""
+        twin = copy(self)
+        if rows.place.is_gpu:
+            twin.estimators_ = [_on_device(member, rows.place.device) for member in self.estimators_]
+        return AdoptedClassifier._class_scores(twin, rows)
+
     def _shares(self, member: Any, table: Array, is_soft: bool) -> Array:
         shares = np.zeros((len(table), len(self.classes_)))
         if is_soft:
@@ -106,6 +114,12 @@ class Ensemble(AdoptedClassifier, ABC):
 
 def _built(members: Sequence[Nested | tuple[str, Nested]], seed: Seed = None) -> list[Any]:
     return [build(one[1] if isinstance(one, tuple) else one, "classify", seed) for one in members]
+
+
+def _on_device(member: Any, device: str) -> Any:
+    if not isinstance(member, Estimator) or member.device:
+        return member
+    return copy(member).set_params(device=device)
 
 
 def _by_position(weights: dict[Any, float], classes: Array) -> dict[int, float]:

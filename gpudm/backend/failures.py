@@ -1,0 +1,43 @@
+"""Tell a card's failures apart, and recover from the one that allows it."""
+
+import gc
+import sys
+from importlib import import_module
+
+from gpudm.backend.arrays import Placement
+
+
+class DeviceLostError(RuntimeError):
+    """The card answers every call of this process with an error."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """NumPy and CuPy raise a MemoryError; PyTorch has its own class, and its libraries only words."""
+    words = ("out of memory", "can't allocate memory", "_STATUS_ALLOC_FAILED")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in words)
+    )
+
+
+def release_memory(place: Placement) -> None:
+    """Free what is no longer used. Each library keeps freed blocks in a pool that the other cannot reach."""
+    gc.collect()
+    if place.is_gpu and "torch" in sys.modules:
+        import_module("torch").cuda.empty_cache()
+    if place.is_gpu and place.backend == "cupy":
+        import_module("cupy").get_default_memory_pool().free_all_blocks()
+
+
+def require_live_device(place: Placement) -> None:
+    """After a fault such as an illegal access, CUDA fails every call until the process ends."""
+    try:
+        place.synchronize()
+    except Exception as error:
+        raise DeviceLostError(
+            f"{place.device} failed, and this process cannot use it again ({first_line(error)}). "
+            "Finished trials are kept: run the same command to go on, or add --device cpu."
+        ) from error
