@@ -19,7 +19,7 @@ def test_kernels_pass_with_narrower_registers(register_bytes):
     if platform.machine() != "x86_64" or register_bytes >= REGISTER_BYTES:
         pytest.skip("needs an x86 processor with wider registers")
     name, features = PROCESSORS[register_bytes]
-    selection = "numpy-cpu and (test_any_width or test_seed_distances)"
+    selection = "numpy-cpu and (test_any_width or test_seed_distances) or test_int8_screen"
     command = [
         sys.executable,
         "-m",

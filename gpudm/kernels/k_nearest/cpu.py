@@ -6,6 +6,8 @@ the final limit are measured in float64, so ties and a loose screen cost time, n
 
 Of the arguments `best` and `counts`, one is None, so that only the code for few neighbours or that
 for many is compiled.
+
+Wide rows that the tree would skip few of go to `scan.py` instead.
 """
 
 import numpy as np
@@ -18,8 +20,10 @@ from gpudm.kernels._numba.panels import exact_distance, read_only, root, vectors
 from gpudm.kernels._numba.simd import at_most, lanes, load, store
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.k_nearest.coded import coded_pair, scan_pays
 from gpudm.kernels.k_nearest.kth_score import drop_beyond, kth_by_counts, kth_by_lists
 from gpudm.kernels.k_nearest.lists import Lists, empty_lists, keep_nearest
+from gpudm.kernels.k_nearest.scan import MOST_NEIGHBORS, nearest_by_scan
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
@@ -109,6 +113,8 @@ def _search(
 def k_nearest(
     queries: Array, references: Array, own: Array | None, k: int, p: float, frame: Frame, memo: Memo
 ) -> tuple[Array, Array]:
+    if k <= MOST_NEIGHBORS and scan_pays(queries, references, p, frame, memo, k=k):
+        return nearest_by_scan(coded_pair(queries, references, frame, memo), own, k)
     prepared = prepared_for(queries, references, p, frame, memo)
     tables = read_only(queries), read_only(references)
     longest_log = _LOG_LENGTH if k <= _FEW else _LOG_LENGTH + 12 * k

@@ -1,0 +1,167 @@
+"""The 8-bit screen's bounds, and the searches that rest on them, against float64 brute force."""
+
+import re
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from llvmlite import ir
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from gpudm.backend.threads import use_threads
+from gpudm.kernels._numba import int8_dot, int8_screen
+from gpudm.kernels._numba.panels import packing, screen_scale
+from gpudm.kernels.frame import Frame
+from gpudm.kernels.k_nearest import coded, cpu, scan
+from tests.support import oracles
+from tests.support.tables import KINDS, make_table
+
+needs_instructions = pytest.mark.skipif(int8_dot.INSTRUCTIONS is None, reason="no 8-bit dot products here")
+HARD_KINDS = [*KINDS, "huge_column", "huge_row", "full_codes"]
+
+
+def hard_table(kind, n, d, seed=0):
+    table = make_table(kind if kind in KINDS else "plain32", n, d, seed)
+    if kind == "huge_column":
+        table[:, d // 2] *= 1e6
+    if kind == "huge_row":
+        table[n // 2] *= 1e6
+    if kind == "full_codes":  # every product as large as it can be, and all of one sign
+        table[:] = np.sign(table[:, :1]) * (np.arange(n) % 3)[:, None]
+    return table
+
+
+def check_bounds(table):
+    frame = Frame.of(table)
+    shift = packing(table, frame.origin, screen_scale(frame, table))
+    codes = int8_screen.encode(table, shift)
+    lower, upper = int8_screen.all_bounds(codes, codes)
+    scaled = table.astype(np.float64) * shift[-1]
+    squares = cdist(scaled, scaled, "sqeuclidean")
+    assert np.all(lower < squares)
+    assert np.all(squares < upper)
+    return lower, squares, upper
+
+
+def check_nearest(references, k, queries=None):
+    own = np.arange(len(references)) if queries is None else None
+    queries = references if queries is None else queries
+    found = scan.nearest_by_scan(coded.coded_pair(queries, references, Frame.of(references), {}), own, k)
+    expected = oracles.nearest(cdist(queries, references), k, own)
+    assert_allclose(found[0], expected[0], rtol=1e-12, atol=0)
+    assert_array_equal(found[1], expected[1])
+    return found
+
+
+@needs_instructions
+@pytest.mark.parametrize("kind", HARD_KINDS)
+@pytest.mark.parametrize("d", [17, 100, 1030])
+def test_bounds_hold(kind, d):
+    check_bounds(hard_table(kind, 70, d))
+
+
+@needs_instructions
+def test_bounds_hold_where_rounding_errors_line_up():
+    """Cauchy-Schwarz is tight here: each row's error is parallel to the other rows."""
+    levels = int8_dot.INSTRUCTIONS.levels
+    rows = np.repeat(levels - 1 + np.array([[0.499], [-0.499]]), 512, axis=1)
+    rows[:, 0] = levels
+    lower, squares, upper = check_bounds(np.vstack([np.zeros((5, 512)), rows, -rows]))
+    assert np.min(((squares - lower) / (upper - lower))[5:, 5:]) < 0.01
+
+
+@needs_instructions
+def test_bounds_are_within_a_few_percent_on_plain_rows():
+    lower, squares, upper = check_bounds(make_table("plain32", 300, 384))
+    assert np.max(upper - lower) < 0.1 * np.mean(squares)
+
+
+@needs_instructions
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_nearest_on_hard_tables(kind):
+    check_nearest(hard_table(kind, 1100, 40), 6)
+
+
+@needs_instructions
+@pytest.mark.parametrize("seed", range(10))
+def test_nearest_on_random_shapes(seed):
+    rng = np.random.default_rng(seed)
+    n, d, k = int(rng.integers(300, 1500)), int(rng.integers(17, 300)), int(2 ** rng.uniform(0, 8))
+    table = hard_table(rng.choice(HARD_KINDS), n, d, seed)
+    check_nearest(table, k)
+    check_nearest(table[40:], k, queries=table[: rng.integers(1, 300)])
+
+
+@needs_instructions
+@pytest.mark.parametrize("stretch", [1e-9, 1, 1e3])
+def test_nearest_of_new_rows_in_another_precision(stretch):
+    check_nearest(make_table("plain32", 700, 33), 6, queries=make_table("plain64", 77, 33, seed=1) * stretch)
+
+
+@needs_instructions
+def test_threads_and_the_length_of_lists_change_no_bit(monkeypatch):
+    table = make_table("equal_rows", 3300, 24)
+    with use_threads(1):
+        expected = check_nearest(table, 20)
+    monkeypatch.setattr(scan, "budget", lambda _: 0)
+    monkeypatch.setattr(int8_screen, "_TASK_PRODUCTS", 1)
+    with use_threads(5):
+        assert_array_equal(check_nearest(table, 20), expected)
+
+
+@needs_instructions
+@pytest.mark.parametrize(
+    ("kind", "uses_tree"),
+    [
+        ("plain32", False),
+        ("huge_row", False),
+        ("far_groups32", True),
+        ("huge_column", True),
+        ("one_huge_value", False),
+    ],
+)
+def test_the_tree_is_kept_where_it_skips_more_or_sees_better(kind, uses_tree):
+    table, memo = hard_table(kind, 4000, 64), {}
+    distances, _ = cpu.k_nearest(table[:50], table, None, 5, 2, Frame.of(table), memo)
+    assert ("tree" in memo) == uses_tree
+    assert_allclose(distances, np.sort(cdist(table[:50], table))[:, :5], rtol=1e-12, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "lanes", "instruction"),
+    [
+        ("aarch64-linux-gnu", "+neon,+dotprod", 16, r"sdot\s+v"),
+        ("x86_64-linux-gnu", "+avx2", 16, r"vpmaddubsw\s.*ymm"),
+        ("x86_64-linux-gnu", "+avx2,+avxvnni", 16, r"\{vex\}\s+vpdpbusd\s.*ymm"),
+        ("x86_64-linux-gnu", "+avx2,+avx512bw", 32, r"vpmaddubsw\s.*zmm"),
+        ("x86_64-linux-gnu", "+avx2,+avx512bw,+avx512vnni", 32, r"vpdpbusd\s.*zmm"),
+    ],
+)
+def test_the_tile_compiles_for_each_processor(triple, features, lanes, instruction):
+    instructions, rows = int8_dot.instructions_for(features.split(",")), lanes // 4
+    word, vector = ir.IntType(32), ir.VectorType(ir.FloatType(), lanes)
+    kinds = [vector.as_pointer(), ir.IntType(64), word, *[word.as_pointer()] * (1 + rows)]
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), "tile")
+    builder, (out, steps, start, panel, *pointers) = (
+        ir.IRBuilder(function.append_basic_block()),
+        function.args,
+    )
+    for at, sums in enumerate(
+        int8_dot.emit_tile(builder, instructions, lanes, panel, pointers, [start] * rows, steps)
+    ):
+        builder.store(sums, builder.gep(out, [word(at)]))
+    builder.ret_void()
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    module = llvm.parse_assembly(str(function.module))
+    module.triple = triple
+    module.verify()
+    assembly = llvm.Target.from_triple(triple).create_target_machine(features=features).emit_assembly(module)
+    registers = 4 * lanes // instructions.register_bytes
+    assert len(re.findall(instruction, assembly)) == rows * registers * int8_dot.STEP_WORDS
+
+
+def test_a_processor_without_dot_products_keeps_float32():
+    assert int8_dot.instructions_for(["+sse4.2", "+avx", "-avx2", "+neon"]) is None
