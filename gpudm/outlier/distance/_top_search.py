@@ -132,7 +132,7 @@ class TopSearch(KNNDistance):
     ----------
     n_neighbors : int, default=5
     top_n : int, optional
-        How many rows to find: 30, unless `contamination` or `threshold` is given.
+        How many rows to find, unless `contamination` or `threshold` is given: 30, but at most a tenth.
     random_state : int or generator, optional
         It changes the time taken, never the result.
 
@@ -178,7 +178,7 @@ class TopSearch(KNNDistance):
         """As many as the threshold is read from."""
         if self.contamination is not None:
             return n_rows - math.floor((n_rows - 1) * (1 - self.contamination))
-        return min((self.top_n or _USUAL_TOP_N) + 1, n_rows)
+        return min((self.top_n or min(_USUAL_TOP_N, math.ceil(n_rows / 10))) + 1, n_rows)
 
     def _own_threshold(self, scores: Array) -> float:
         return self._cutoff

@@ -44,7 +44,9 @@ def draw(kind, n=500, seed=0):
 def check(search, table, **settings):
     model = search(random_state=0, **SEARCHES[search], **settings).fit(table)
     has_rule = {"top_n", "contamination", "threshold"} & set(settings)
-    full = KNNDistance(**settings, **({} if has_rule else {"top_n": 30})).fit(table)
+    full = KNNDistance(**settings, **({} if has_rule else {"top_n": min(30, -(-len(table) // 10))})).fit(
+        table
+    )
     scores, wanted = to_host(model.decision_scores_), to_host(full.decision_scores_)
     assert_array_equal(to_host(model.labels_), to_host(full.labels_))
     assert model.threshold_ == full.threshold_
