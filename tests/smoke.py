@@ -65,7 +65,7 @@ def test_from_a_file_to_new_answers(task, suffix, tmp_path, capsys):
         label=lambda frame: np.where(frame.a > 1, "yes", "no"),
     )
     getattr(frame, f"to_{suffix}")(path, index=False)
-    command("init", path, "--task", task, *(["--target", "label"] if task == "classify" else []))
+    command("init", path, "--task", task, "--target", "label")
     config.write_text(capsys.readouterr().out)
     command("check", config)
     command("run", config, "--out", tmp_path / "run")

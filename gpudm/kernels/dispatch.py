@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
@@ -71,6 +71,16 @@ def choose_body(*tables: Array) -> str:
         _warn_untuned(obstacle)
         return "portable"
     return "gpu"
+
+
+def runs_compiled(table: Array) -> bool:
+    """Whether work on `table` gets compiled kernels. A method's own compiled loop follows suit."""
+    return choose_body(table) != "portable"
+
+
+def in_tiles_of(*tables: Array) -> AbstractContextManager[None]:
+    """Run kernels on parts of `tables` as they would run on the whole, however small the parts."""
+    return use_body(choose_body(*tables))
 
 
 def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:

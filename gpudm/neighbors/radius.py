@@ -12,7 +12,7 @@ from gpudm.backend.memory import tile_rows
 from gpudm.backend.ops import as_float64, gather
 from gpudm.backend.threads import spans
 from gpudm.kernels.components import components
-from gpudm.kernels.dispatch import Memo, choose_body
+from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.distance_tiles import distance_tile
 from gpudm.kernels.radius_search import RadiusIndex
 from gpudm.kernels.radius_search.portable import link, tally
@@ -111,8 +111,7 @@ class RadiusSearch:
     def _distances(self, queries: Array) -> Array:
         if self._metric.is_precomputed:
             return placement_of(queries).xp.take(as_float64(queries), self._references, axis=1)
-        body = choose_body(self._references)
-        found = distance_tile(queries, self._references, self._metric.form, body, self._memo)
+        found = distance_tile(queries, self._references, self._metric.form, memo=self._memo)
         return self._metric.restore(found, queries)
 
     def _by_tiles(self, reduce: Callable[[Array], Array], queries: Array) -> Array:

@@ -14,7 +14,7 @@ from gpudm.classify.trees._conversion import Float32Units, exported
 from gpudm.core import Rows, Seed, register, saved
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
-from gpudm.kernels.dispatch import choose_body
+from gpudm.kernels.dispatch import runs_compiled
 from gpudm.outlier.base import Detector
 
 
@@ -61,7 +61,7 @@ class IsolationForest(Detector):
         ).fit(table)
         expected = self.n_estimators * _expected_path(np.array(n_drawn))
         self.trees_ = joined([_with_paths(member.tree_, expected) for member in theirs.estimators_])
-        is_small = choose_body(table) == "portable"  # so it waits for no compiler
+        is_small = not runs_compiled(table)  # so it waits for no compiler
         return rows.place.put(-theirs.score_samples(table) if is_small else self._walked(table))
 
     def _new_scores(self, rows: Rows) -> Array:

@@ -13,8 +13,8 @@ from gpudm.backend.threads import spans
 from gpudm.core import saved
 from gpudm.core.columns import Column
 from gpudm.core.rows import Rows, join
-from gpudm.kernels.dispatch import Memo, choose_body
-from gpudm.kernels.distance_tiles import Form, condensed_distances, distance_tile
+from gpudm.kernels.dispatch import Memo, in_tiles_of
+from gpudm.kernels.distance_tiles import DistanceTiles, Form, distance_tile
 from gpudm.kernels.distance_tiles.portable import condense
 from gpudm.proximity.distance import Distance
 from gpudm.proximity.metric import Metric, MetricName
@@ -56,21 +56,22 @@ class Anchors:
         def measure(part: Array) -> Array:
             if self.metric.is_precomputed:
                 return as_float64(place.xp.take(filled(part), references, axis=1))
-            found = distance_tile(part, references, self.metric.form, choose_body(queries, references), memo)
+            found = distance_tile(part, references, self.metric.form, memo=memo)
             return self.metric.restore(found, part)
 
         tiles = spans(queries.shape[0], tile_rows(place, 8 * len(self.points), at_least=128))
-        return join([per_row(measure(queries[start:stop, :])) for start, stop in tiles])
+        with in_tiles_of(queries, references):
+            return join([per_row(measure(queries[start:stop, :])) for start, stop in tiles])
 
 
 class Space:
     """The training rows as points, where the rows live. Keep `metric` or `anchors` in a model, not this."""
 
-    def __init__(self, metric: Metric, points: Array, body: str | None = None) -> None:
+    def __init__(self, metric: Metric, points: Array, kernel: DistanceTiles | None = None) -> None:
         self.metric, self.points = metric, points
         self.n: int = points.shape[0]
         self.place: Placement = placement_of(points)
-        self.body = body or choose_body(points)  # one for all tiles, so that a pair always has the same bits
+        self.kernel = kernel or DistanceTiles(points)
         self.memo: Memo = {}
 
     @classmethod
@@ -126,7 +127,7 @@ class Space:
             return gather(self.place.xp.reshape(self.points, (-1,)), starts + self.place.put(columns))
         queries, references = self._take(self.points, rows), self._take(self.points, columns)
         memo = self.memo if columns is None else None
-        found = distance_tile(queries, references, self.form or self.metric.form, self.body, memo)
+        found = self.kernel.tile(queries, references, self.form or self.metric.form, memo)
         return found if self.form else self.metric.restore(found, queries)
 
     def tiles(self, columns: Selection = None) -> Iterator[tuple[int, Array]]:
@@ -137,7 +138,7 @@ class Space:
 
     def subset(self, rows: Selection) -> "Space":
         points = self.tile(rows, rows) if self.metric.is_precomputed else self._take(self.points, rows)
-        return Space(self.metric, points, self.body)
+        return Space(self.metric, points, self.kernel)
 
     def anchors(self, rows: Selection = None) -> Anchors:
         values = self.row_numbers if self.metric.is_precomputed else self.points
@@ -156,7 +157,7 @@ class Space:
             return condense(
                 lambda start, stop: self.tile(slice(start, stop), slice(start, None)), self.points
             )
-        return condensed_distances(self.points, self.form, self.body)
+        return self.kernel.condensed(self.points, self.form)
 
 
 def _checked_matrix(given: Array) -> Array:

@@ -192,11 +192,14 @@ class _OnDraw(ClassifierMixin, BaseEstimator):
         self.member = member
 
     def fit(self, X: Array, y: Array, sample_weight: Array) -> Self:
-        drawn = np.repeat(np.arange(len(y)), sample_weight)
-        self.has_classes_ = bool(np.ptp(y[drawn]))
+        """The weights count each row's draws. Before scikit-learn 1.8 they are times its own weight."""
+        self.has_classes_ = len(np.unique(y[sample_weight > 0])) > 1
         if self.has_classes_ and has_fit_parameter(self.member, "sample_weight"):
             self.member.fit(X, y, sample_weight=sample_weight)
         elif self.has_classes_:
+            if np.any(sample_weight % 1):
+                raise InputError(f"{name_of(self.member)} takes only whole weights before scikit-learn 1.8.")
+            drawn = np.repeat(np.arange(len(y)), sample_weight.astype(np.int64))
             self.member.fit(X[drawn], y[drawn])
         return self
 

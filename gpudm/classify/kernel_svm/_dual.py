@@ -20,7 +20,7 @@ from gpudm.backend.threads import spans
 from gpudm.classify.kernel_svm._interior_point import improve
 from gpudm.kernels.kernel_rows import KernelRows
 from gpudm.kernels.kernel_rows.cache import RowCache, marked_first, put_along_rows
-from gpudm.kernels.working_set import ALIGNMENT, solve_working_set
+from gpudm.kernels.working_set import ALIGNMENT, PATIENCE, WIDEST_WHOLE, solve_working_set
 
 WORKING_SET = 1024
 # A round ends when its own gap has shrunk to this share; by then other rows matter more.
@@ -29,15 +29,13 @@ _ROUNDS_BETWEEN_LOOKS = 10
 # The active rows outnumber the free and violating ones by this much, and shrink the gap to this share.
 _ACTIVE_MARGIN = 1.25
 _ACTIVE_REDUCTION = 0.05
-# Pair steps for each row of a working set that cost about as much as an interior-point solve.
-_PATIENCE = {"portable": 3, "cpu": 200, "gpu": 100}
 # Rounds given to a whole problem. One that an interior-point solve did not settle never will be.
 _WHOLE_ROUNDS = 8
 
 
 def working_set_size(body: str, width: int) -> int:
-    """A problem that is small enough is its own working set. The portable body's steps are dear."""
-    return width if width <= (2560 if body == "portable" else 2048) else WORKING_SET
+    """A problem that is small enough is its own working set."""
+    return width if width <= WIDEST_WHOLE[body] else WORKING_SET
 
 
 class Solution(NamedTuple):
@@ -83,7 +81,7 @@ class DualBatch:
         return (self._solve_whole if self._whole else self._solve_in_parts)(state, tolerance, max_steps)
 
     def _limit(self, steps_left: int) -> int:
-        return min(_PATIENCE[self._kernel.body] * self._size, steps_left)
+        return min(PATIENCE[self._kernel.body] * self._size, steps_left)
 
     def _solve_whole(self, state: Array, tolerance: float, max_steps: int) -> tuple[Array, Array]:
         xp, steps = namespace(state), np.zeros(state.shape[1], np.int64)

@@ -12,7 +12,7 @@ from gpudm.classify.linear._objective import Objective
 from gpudm.classify.linear._plan import LARGEST_MATRIX
 from gpudm.classify.linear._solver import SEPARATED, Solution, minimise
 from gpudm.core.rows import SparseRows
-from gpudm.kernels.dispatch import choose_body
+from gpudm.kernels.dispatch import runs_compiled
 from gpudm.kernels.linear_loss import Loss
 
 _LEAST_TOL = 1e-8
@@ -48,7 +48,7 @@ def minimise_squared_hinge(objective: Objective, tol: float, max_iter: int) -> S
 def _suits_the_dual(objective: Objective) -> bool:
     """It is quick on counts and indicators. On unscaled columns it stalls, and the primal takes over."""
     rows = objective.rows
-    return isinstance(rows, SparseRows) and not objective.has_lasso and choose_body(rows.whole()) == "cpu"
+    return isinstance(rows, SparseRows) and not objective.has_lasso and runs_compiled(rows.whole())
 
 
 def _by_rounding(objective: Objective, tol: float, max_iter: int) -> Solution:

@@ -29,7 +29,7 @@ class Ordering(NamedTuple):
 
 def order_rows(space: Space, min_samples: int, max_eps: float) -> Ordering:
     """Always take the waiting row of least reachability next, ties to the lower index."""
-    if space.distance and space.distance.p in (1, 2, math.inf) and space.body != "portable":
+    if space.distance and space.distance.p in (1, 2, math.inf) and space.kernel.is_compiled:
         return _through_tree(space, space.distance, min_samples, max_eps)
     xp = space.place.xp
     core = np.concatenate(

@@ -15,6 +15,7 @@ from gpudm.core import Findings
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
+from gpudm.kernels.distance_tiles import DistanceTiles
 from gpudm.proximity.estimator import ProximityEstimator
 from gpudm.proximity.space import Space, matrix_bytes
 
@@ -81,7 +82,7 @@ class RowHierarchy(ClusterMixin, ProximityEstimator, ABC):
             notice = "%s holds %.1f GB of distances between %d rows. To need less, %s"
             logging.getLogger("gpudm").warning(notice, words[0], n_bytes / 1e9, space.n, words[1])
         if space.place == HOST and space.n > _PORTABLE_ROWS:
-            space = Space(space.metric, space.points, "cpu")
+            space = Space(space.metric, space.points, DistanceTiles(space.points, compiled_on_host=True))
         if not space.place.is_gpu:
             return np.ascontiguousarray(to_host(space.tile()))
         matrix = np.empty((space.n, space.n))

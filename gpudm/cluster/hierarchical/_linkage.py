@@ -11,7 +11,7 @@ from gpudm.backend.threads import spans
 from gpudm.cluster.hierarchical._merge_tree import MergeTree
 from gpudm.cluster.hierarchical._nn_chain import AVERAGE, COMPLETE, WARD, Chain, follow, prim
 from gpudm.cluster.hierarchical._scans import padded
-from gpudm.kernels.dispatch import SMALL_ROWS, choose_body
+from gpudm.kernels.dispatch import SMALL_ROWS, in_tiles_of
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_partner import PartnerIndex
@@ -80,13 +80,14 @@ class _WardClusters:
         Under Ward's linkage a merged cluster is no nearer than its nearer part, so only the clusters whose
         partner was merged search again.
         """
-        place, body = placement_of(like), choose_body(like)
+        place = placement_of(like)
         # Ties go to the lower index. In a grid's own order that would leave one pair to each round.
         self._keep(np.random.default_rng(0).permutation(len(self.sizes)))
         apart, partner = np.empty(len(self.sizes)), np.full(len(self.sizes), -1)
         while not _is_small(*self.centroids.shape) and len(partner) > 1:
             own, asking = np.arange(len(partner)), np.flatnonzero(partner < 0)
-            index = PartnerIndex(place.put(self.centroids), 2.0, body)
+            with in_tiles_of(like):
+                index = PartnerIndex(place.put(self.centroids))
             apart[asking], partner[asking] = index.search(asking, own, lightness=0.5 / self.sizes)
             kept = np.flatnonzero((partner[partner] == own) & (own < partner))
             gone = partner[kept]

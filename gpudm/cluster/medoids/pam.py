@@ -79,4 +79,4 @@ def with_matrix(space: Space) -> Space:
             "PAM keeps the distances between %s rows, in %.1f GB. clara and clarans need no such matrix."
         )
         logging.getLogger("gpudm").warning(message, f"{space.n:,}", size / 1e9)
-    return Space(Metric(), space.tile(), space.body)
+    return Space(Metric(), space.tile(), space.kernel)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from gpudm.backend import Array
-from gpudm.kernels.dispatch import Memo, run
+from gpudm.kernels.dispatch import Memo, choose_body, run
 
 
 class Form(NamedTuple):
@@ -25,19 +25,35 @@ class Form(NamedTuple):
 
 
 def distance_tile(
-    queries: Array, references: Array, form: Form, body: str, memo: Memo | None = None
+    queries: Array, references: Array, form: Form, body: str | None = None, memo: Memo | None = None
 ) -> Array:
     """(m, n) distances. With one `body`, a pair's distance does not depend on its tile or its order.
 
-    `memo` belongs to `references`.
+    `memo` belongs to `references`, and by default their size picks the body.
     """
     memo = {} if memo is None else memo
-    return run(__name__, form.body(body), "distance_tile", queries, references, form, memo)
+    return run(
+        __name__, form.body(body or choose_body(references)), "distance_tile", queries, references, form, memo
+    )
 
 
 def condensed_distances(points: Array, form: Form, body: str) -> Array:
     """The distances of all pairs i < j, ordered by i and then by j."""
     return run(__name__, form.body(body), "condensed_distances", points, form)
+
+
+class DistanceTiles:
+    """Distances within one table and its subsets. One body serves all, so a pair always has the same bits."""
+
+    def __init__(self, table: Array, compiled_on_host: bool = False) -> None:
+        self.body = "cpu" if compiled_on_host else choose_body(table)
+        self.is_compiled = self.body != "portable"
+
+    def tile(self, queries: Array, references: Array, form: Form, memo: Memo | None) -> Array:
+        return distance_tile(queries, references, form, self.body, memo)
+
+    def condensed(self, points: Array, form: Form) -> Array:
+        return condensed_distances(points, form, self.body)
 
 
 def pairs_before(row: Array, n: int) -> Array:

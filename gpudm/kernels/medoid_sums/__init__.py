@@ -13,7 +13,7 @@ from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import arange
 from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo, run
-from gpudm.kernels.distance_tiles import Form
+from gpudm.kernels.distance_tiles import DistanceTiles, Form
 
 _CPU_TILE_COLUMNS = 1024
 _PARTS = 4  # of the rows, for threads that cannot share the columns
@@ -26,7 +26,7 @@ class Source(Protocol):
 
     n: int
     points: Array
-    body: str
+    kernel: DistanceTiles
     memo: Memo
 
     @property
@@ -55,7 +55,7 @@ class Terms:
 
 def _is_fused(source: Source) -> bool:
     """On a GPU, writing a tile and reading it back costs little beside measuring it in float64."""
-    return source.form is not None and source.form.body(source.body) == "cpu"
+    return source.form is not None and source.form.body(source.kernel.body) == "cpu"
 
 
 def is_quicker_than_reading(source: Source) -> bool:
@@ -74,8 +74,8 @@ def swap_sums(source: Source, terms: Terms, candidates: Array | None = None) -> 
         return run(
             __name__, "cpu", "sums_of_points", source.points, source.form, terms, candidates, source.memo
         )
-    if source.stored is not None and candidates is None and source.body != "portable":
-        return run(__name__, source.body, "sums_of_matrix", source.stored, terms)
+    if source.stored is not None and candidates is None and source.kernel.body != "portable":
+        return run(__name__, source.kernel.body, "sums_of_matrix", source.stored, terms)
     place, count = placement_of(source.points), source.n if candidates is None else len(candidates)
     width = count if place.is_gpu or source.stored is not None else min(count, _CPU_TILE_COLUMNS)
     heights = spans(len(terms.rows), tile_rows(place, 16 * width, at_least=32))
@@ -83,7 +83,7 @@ def swap_sums(source: Source, terms: Terms, candidates: Array | None = None) -> 
     def add_up(columns: tuple[int, int], part: list[tuple[int, int]]) -> Array:
         chosen = slice(*columns) if candidates is None else candidates[slice(*columns)]
         tiles = ((source.tile(terms.rows[a:b], chosen), terms.of_tile(a, b)) for a, b in part)
-        return reduce(add, (run(__name__, source.body, "sums_of_matrix", *tile) for tile in tiles))
+        return reduce(add, (run(__name__, source.kernel.body, "sums_of_matrix", *tile) for tile in tiles))
 
     if width < count:
         return place.xp.concat(map_on(place, partial(add_up, part=heights), spans(count, width)), axis=1)

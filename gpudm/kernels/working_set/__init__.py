@@ -13,6 +13,10 @@ from gpudm.kernels.dispatch import run
 ALIGNMENT = 32
 # The least curvature of a pair. Equal rows have none, and step straight to a bound.
 FLAT = 1e-30
+# By body, the pair steps for each row of a working set that cost about as much as an interior-point solve.
+PATIENCE = {"portable": 3, "cpu": 200, "gpu": 100}
+# By body, the widest problem that is quicker solved whole. The portable body's steps are dear.
+WIDEST_WHOLE = {"portable": 2560, "cpu": 2048, "gpu": 2048}
 
 
 def solve_working_set(

@@ -10,7 +10,7 @@ from gpudm.backend import Array, to_host
 from gpudm.backend.memory import map_tiles
 from gpudm.core import register
 from gpudm.kernels.column_range import column_range
-from gpudm.kernels.dispatch import choose_body, use_body
+from gpudm.kernels.dispatch import in_tiles_of
 from gpudm.kernels.pairwise import norm
 from gpudm.outlier.distance._top_search import Hunt, TopSearch, members_of, rough_clusters
 
@@ -42,7 +42,7 @@ class PartitionOutlier(TopSearch):
         partitions = members_of(labels)
         sizes = np.array([hunt.copies[nodes].sum() for nodes in partitions])
         xp = hunt.place.xp
-        with use_body(choose_body(hunt.points)):  # many small partitions are no small job
+        with in_tiles_of(hunt.points):
             boxes = xp.stack([xp.stack(column_range(hunt.take(nodes))) for nodes in partitions])
         lower, upper = _bounds(to_host(boxes).astype(np.float64), sizes, hunt.k, hunt.p).T
         if hunt.wanted <= sizes.sum():

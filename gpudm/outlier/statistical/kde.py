@@ -15,7 +15,7 @@ from gpudm.core import Rows, register, saved
 from gpudm.core.parameters import Positive
 from gpudm.core.rows import join
 from gpudm.errors import GpudmWarning
-from gpudm.kernels.dispatch import Memo, choose_body
+from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.distance_tiles import Form, distance_tile
 from gpudm.kernels.kernel_rows import KernelFunction, KernelRows
 from gpudm.neighbors.index import NeighborIndex
@@ -114,7 +114,7 @@ class KDE(Detector):
         memo: Memo = {}
 
         def logs(tile: Array) -> Array:
-            distances = distance_tile(tile, nodes, Form(), choose_body(nodes), memo)
+            distances = distance_tile(tile, nodes, Form(), memo=memo)
             return _log_sums(distances / self._width, copies)
 
         tiles = spans(points.shape[0], tile_rows(self._index.place, 8 * nodes.shape[0], at_least=16))
