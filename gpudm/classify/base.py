@@ -33,9 +33,15 @@ class Target(NamedTuple):
 class Classifier(ClassifierMixin, Estimator, ABC):
     """A subclass fits on class codes, and scores every class for new rows; the highest is predicted.
 
+    Parameters
+    ----------
+    class_weight : 'balanced' or dict, optional
+        A factor on the rows of each class. 'balanced' gives all classes the same total weight.
+
     Attributes
     ----------
-    classes_ : sorted NumPy array
+    classes_ : NumPy array
+        The class labels, sorted. Scores and probabilities are in this order.
     """
 
     task = "classify"

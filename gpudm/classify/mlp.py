@@ -27,23 +27,26 @@ class MLPClassifier(Classifier):
     Parameters
     ----------
     hidden_layer_sizes : int or list of int, default=(100,)
+        The width of each hidden layer.
     alpha : float, default=1e-4
         A batch's loss gains alpha / 2 times the squared weights, divided by its rows.
     batch_size : int or 'auto', default='auto'
         The most rows in a step; 'auto' is 200.
     learning_rate_init : float, default=1e-3
+        Adam's learning rate.
     max_iter : int, default=200
         The most passes over the rows.
     tol, n_iter_no_change : float and int, default=1e-4 and 10
         Stop after more than this many passes in a row that do not lower the loss by `tol`.
-    class_weight : dict or 'balanced', optional
-    random_state : int, optional
 
     Attributes
     ----------
-    loss_curve_ : list of float, each pass's mean cross-entropy
+    loss_curve_ : list of float
+        Each pass's mean cross-entropy.
     n_iter_ : int
+        The passes made.
     network_ : DenseNetwork
+        The trained weights, and the scaling of their input.
 
     Notes
     -----

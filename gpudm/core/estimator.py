@@ -53,6 +53,8 @@ class Estimator(BaseEstimator):
     ----------
     device : str, optional
         'cpu', 'cuda', 'cuda:N' or 'auto'. By default the work is done where the input lives.
+    random_state : int or generator, optional
+        The seed of its random draws. The same seed on the same device gives the same result.
 
     Attributes
     ----------
@@ -60,6 +62,8 @@ class Estimator(BaseEstimator):
         The number of columns that it was fitted on.
     feature_names_in_ : (d,) array of str
         Their names, if it was fitted on a data frame.
+    columns_ : list of Column
+        Each column's name, type and categories, where they were given or the method reads them.
     """
 
     task: ClassVar[str]

@@ -46,8 +46,12 @@ class Detector(Estimator, ABC):
 
     Attributes
     ----------
-    decision_scores_, labels_ : (n,) arrays for the training rows
+    decision_scores_ : (n,) float64 array
+        The training rows' scores. Higher is stranger.
+    labels_ : (n,) int64 array
+        1 for each flagged training row, else 0.
     threshold_ : float
+        The score above which a new row is flagged.
     """
 
     task = "outliers"

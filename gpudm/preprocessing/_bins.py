@@ -27,10 +27,13 @@ class BinStep(Step, ABC):
     ----------
     strategy : 'quantile', 'uniform' or 'kmeans', default='quantile'
         Bins of equal counts, of equal widths, or around the centres of k-means.
+    n_bins : int
+        The most bins in a column. Edges that coincide leave fewer.
 
     Attributes
     ----------
-    bin_edges_ : list of NumPy arrays. A bin holds its lower edge, and the last one its upper edge too.
+    bin_edges_ : list of NumPy arrays
+        Each column's edges. A bin holds its lower edge, and the last one its upper edge too.
     """
 
     allows_missing = True

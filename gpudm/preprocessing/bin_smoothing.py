@@ -19,6 +19,16 @@ class BinSmoother(BinStep):
     """Replace each value by its bin's mean or median, or by the nearer of its least and greatest value.
 
     Midway, 'boundary' takes the least. A bin without training values stands for its middle, or its edges.
+
+    Parameters
+    ----------
+    by : 'mean', 'median' or 'boundary', default='mean'
+        What replaces a value.
+
+    Attributes
+    ----------
+    bin_values_ : list of arrays
+        For each column, the values that stand for its bins.
     """
 
     n_bins: BinCount = 10

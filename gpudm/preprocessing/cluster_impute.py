@@ -20,10 +20,19 @@ class ClusterImputer(Step):
 
     The clusters are those of k-means on the rows with the columns' means filled in, in their own units.
 
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters.
+
     Attributes
     ----------
     means_ : (d,) float64 array
+        The columns' means.
     statistics_ : (n_clusters, d) float64 array
+        The value that fills each column in each cluster.
+    kmeans_ : KMeans
+        The fitted clustering.
     """
 
     allows_missing = True

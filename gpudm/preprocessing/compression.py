@@ -52,9 +52,15 @@ def compress(table: Any, codec: Codec = "gzip") -> Compressed:
 class Compressor(Step):
     """Report how far the table compresses without loss. The rows pass unchanged.
 
+    Parameters
+    ----------
+    codec : str, default='gzip'
+        The compression method.
+
     Attributes
     ----------
-    ratio_ : float, the size before over the size after
+    ratio_ : float
+        The size before over the size after.
     """
 
     allows_missing = True

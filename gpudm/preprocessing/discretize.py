@@ -18,6 +18,11 @@ class KBinsDiscretizer(BinStep):
 
     The edges come from all rows, not from a sample, and no bin is too narrow to count. A gap stays a
     gap, or with 'onehot' gives zeros.
+
+    Parameters
+    ----------
+    encode : 'ordinal' or 'onehot', default='ordinal'
+        Whether a column becomes its bin's number, or a column for each bin.
     """
 
     n_bins: BinCount = 5

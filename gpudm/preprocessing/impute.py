@@ -30,6 +30,7 @@ class SimpleImputer(Step):
     Attributes
     ----------
     statistics_ : (d,) float64 array
+        The value that fills each column.
     """
 
     allows_missing = True

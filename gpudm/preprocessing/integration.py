@@ -35,6 +35,12 @@ class Integration(Estimator):
     sources : list
         Paths, or mappings of `path` and any of `header`, `skip_rows`, `delimiter`, `encoding`, `sheet`,
         `missing` and `drop`, as under `data`.
+    on : str or list of str, optional
+        The key columns to join on. Without them the files are stacked.
+    how : str, default='outer'
+        The kind of join, which decides what becomes of rows without a match.
+    rename : dict, optional
+        New names for columns, so that the files agree.
     """
 
     task = "prepare"

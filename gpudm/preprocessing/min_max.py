@@ -19,9 +19,15 @@ class MinMaxScaler(InvertibleStep):
 
     New rows can fall outside the range.
 
+    Parameters
+    ----------
+    feature_range : pair of floats, default=(0, 1)
+        Where each column's least and greatest training values go.
+
     Attributes
     ----------
     data_min_, data_max_, data_range_ : (d,) float64 arrays
+        Each column's least and greatest training value, and their difference.
     """
 
     feature_range: tuple[float, float] | Annotated[list[float], Len(2, 2)] = (0.0, 1.0)

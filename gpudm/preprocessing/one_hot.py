@@ -30,7 +30,8 @@ class OneHotEncoder(Step):
 
     Attributes
     ----------
-    categories_ : list of sorted NumPy arrays of values or codes, one for each encoded column
+    categories_ : list of NumPy arrays
+        The sorted values or codes that were kept, for each encoded column.
     """
 
     allows_missing = True

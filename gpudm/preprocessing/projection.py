@@ -34,13 +34,19 @@ class Projection(InvertibleStep, ABC):
 
     Parameters
     ----------
-    n_components : int, or the share of the variance to keep
+    n_components : int or float
+        The number of components, or the share of the variance to keep.
 
     Attributes
     ----------
     components_ : (n_components_, d) float64 array
-    mean_ : (d,) float64 array, zeros if not centred
+        The directions kept, from the greatest variance down.
+    mean_ : (d,) float64 array
+        The columns' means, or zeros if not centred.
     singular_values_, explained_variance_, explained_variance_ratio_ : (n_components_,) float64 arrays
+        Each component's singular value, its variance, and its share of the total variance.
+    n_components_ : int
+        The number of components kept.
     """
 
     is_centred: ClassVar[bool]

@@ -30,14 +30,17 @@ class RegressionStep(Step, ABC):
     """
     Parameters
     ----------
-    target : name or number of the column to fit
+    target : name or number
+        The column to fit.
     predictors : names or numbers, optional
         By default all other columns of numbers.
 
     Attributes
     ----------
-    coef_ : float64 array, one for each predictor in the table's order
+    coef_ : float64 array
+        The weight of each predictor, in the table's order.
     intercept_ : float
+        The fit's constant term.
     """
 
     target: ColumnName
@@ -106,7 +109,8 @@ class RegressionReducer(RegressionStep, InvertibleStep):
 
     Attributes
     ----------
-    exception_rows_, exception_values_ : arrays, for the training rows
+    exception_rows_, exception_values_ : arrays
+        The training rows that the fit misses badly, and their values.
     """
 
     threshold: NonNegative = 3.0

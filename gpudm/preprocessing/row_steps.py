@@ -29,7 +29,8 @@ class RowStep(Step, ABC):
 
     Attributes
     ----------
-    destinations_ : (n,) int64 array: the row that each training row became, or -1
+    destinations_ : (n,) int64 array
+        The row that each training row became, or -1 if it was dropped.
     """
 
     drops_outliers: ClassVar[bool] = False
@@ -66,7 +67,13 @@ def first_sources(destinations: Array) -> Array:
 @register("drop_missing")
 @dataclass(eq=False, repr=False, kw_only=True)
 class DropMissing(RowStep):
-    """Drop the training rows that have a gap. A row that is being scored has its gaps imputed instead."""
+    """Drop the training rows that have a gap. A row that is being scored has its gaps imputed instead.
+
+    Attributes
+    ----------
+    imputer_ : SimpleImputer
+        What fills the missing values of rows that are being scored.
+    """
 
     allows_missing = True
     takes_categories = True
@@ -84,7 +91,15 @@ class DropMissing(RowStep):
 @register("cluster_denoise")
 @dataclass(eq=False, repr=False, kw_only=True)
 class ClusterDenoiser(RowStep):
-    """Drop the training rows that a clusterer calls noise, or puts in a cluster of under `min_size` rows."""
+    """Drop the training rows that a clusterer calls noise, or puts in a cluster of under `min_size` rows.
+
+    Parameters
+    ----------
+    clusterer : clusterer or its name, default='dbscan'
+        What finds the clusters.
+    min_size : int, default=5
+        The fewest rows in a cluster that is kept.
+    """
 
     drops_outliers = True
 
@@ -112,9 +127,15 @@ class ClusterReducer(RowStep):
     Given classes, each is reduced alone, to its share of `n_clusters` and at least one row. In a run, a
     model that takes weights gets the counts, and each original row gets its centroid's answer.
 
+    Parameters
+    ----------
+    n_clusters : int, default=100
+        The number of centroids.
+
     Attributes
     ----------
-    counts_ : int64 array, the rows behind each centroid
+    counts_ : int64 array
+        The number of rows behind each centroid.
     """
 
     n_clusters: Count = 100

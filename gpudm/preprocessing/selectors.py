@@ -53,9 +53,15 @@ class Selector(Step, ABC):
 class VarianceThreshold(Selector):
     """Keep the columns whose variance exceeds `threshold`. Rounding noise counts as none, and so do gaps.
 
+    Parameters
+    ----------
+    threshold : float, default=0
+        The variance that a column must exceed.
+
     Attributes
     ----------
     variances_ : (d,) float64 array
+        The columns' variances.
     """
 
     allows_missing = True
@@ -87,7 +93,13 @@ def _deviation(cells: Array) -> float:
 @register("tree_selection")
 @dataclass(eq=False, repr=False, kw_only=True)
 class TreeFeatureSelector(Selector):
-    """Keep the columns that a CART tree splits on. If it makes no split, all stay."""
+    """Keep the columns that a CART tree splits on. If it makes no split, all stay.
+
+    Parameters
+    ----------
+    max_depth : int, optional
+        The depth of the tree. A shallower one keeps fewer columns.
+    """
 
     allows_missing = True
     takes_categories = True

@@ -27,7 +27,9 @@ class StandardScaler(InvertibleStep):
     Attributes
     ----------
     mean_, scale_ : (d,) float64 arrays
-    noise_ : (d,) float64 array, the range of columns that vary by rounding alone
+        The columns' means and standard deviations.
+    noise_ : (d,) float64 array
+        The range of each column that varies by rounding alone.
     """
 
     with_mean: bool = True

@@ -44,9 +44,13 @@ class NaiveBayes(Classifier):
     Attributes
     ----------
     class_count_, class_prior_, class_log_prior_ : (n_classes,) float64 arrays
+        Each class's weight in training, its prior probability, and the logarithm of that.
     is_counted_ : (d,) bool array
-    category_count_, feature_log_prob_ : lists of (n_classes, n_levels) arrays, for the counted columns
-    theta_, var_ : (n_classes, columns) arrays, for the others
+        Whether a column is counted as categories, rather than given a normal curve.
+    category_count_, feature_log_prob_ : lists of (n_classes, n_levels) arrays
+        For each counted column, its counts by class and their smoothed log-probabilities.
+    theta_, var_ : (n_classes, columns) arrays
+        The means and variances of the other columns, by class.
     """
 
     allows_missing = True
@@ -183,6 +187,7 @@ class CategoricalNB(NaiveBayes):
     fit_prior : bool, default=True
         If false, the classes are equally likely.
     class_prior : list of float, optional
+        The classes' probabilities, in place of their shares of the rows.
     var_smoothing : float, default=1e-9
         As in `GaussianNB`.
 
@@ -216,6 +221,7 @@ class GaussianNB(NaiveBayes):
     var_smoothing : float, default=1e-9
         This share of a column's own variance is added to each class's.
     priors : list of float, optional
+        The classes' probabilities, in place of their shares of the rows.
     alpha : float, default=1.0
         As in `CategoricalNB`.
 

@@ -25,7 +25,11 @@ class LinearClassifier(Classifier):
     Attributes
     ----------
     coef_ : (1, d) float64 array for two classes, else (n_classes, d)
+        The columns' weights, in the table's own units.
     intercept_ : (1,) or (n_classes,) float64 array
+        The constant term of each score.
+    n_iter_ : int
+        The solver's iterations.
     """
 
     keeps_sparse = True

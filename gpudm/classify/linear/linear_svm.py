@@ -28,24 +28,20 @@ class LinearSVC(LinearClassifier):
     Parameters
     ----------
     C : float, default=1.0
+        The summed loss is weighed by C against the penalty.
     loss : 'squared_hinge' or 'hinge', default='squared_hinge'
+        Whether a row's violation of the margin is squared.
     penalty : 'l2' or 'l1', default='l2'
         'l1' needs the squared hinge.
     fit_intercept : bool, default=True
+        Whether the score has a constant term.
     intercept_scaling : float, default=1.0
         The intercept is penalised as the coefficient of a column that holds this value.
-    class_weight : 'balanced' or dict, optional
     tol : float, default=1e-4
         Stop when a Newton step would lower the objective by less than tol² of its value; for the
         hinge, when the duality gap is under tol of it.
     max_iter : int, default=1000
         Hessians to take. Each may serve several quasi-Newton steps.
-
-    Attributes
-    ----------
-    coef_ : (1, d) float64 array for two classes, else (n_classes, d)
-    intercept_ : (1,) or (n_classes,) float64 array
-    n_iter_ : int
 
     Notes
     -----

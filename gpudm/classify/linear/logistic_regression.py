@@ -33,17 +33,11 @@ class LogisticRegression(LinearClassifier):
     penalty : 'elasticnet', 'l2', 'l1' or None, default='elasticnet'
         'l2' and 'l1' are short for an l1_ratio of 0 and 1. None fits without a penalty.
     fit_intercept : bool, default=True
-    class_weight : 'balanced' or dict, optional
+        Whether the score has a constant term.
     tol : float, default=1e-4
         Stop when a Newton step would lower the objective by less than tol² of its value.
     max_iter : int, default=100
         Hessians to take. Each may serve several quasi-Newton steps.
-
-    Attributes
-    ----------
-    coef_ : (1, d) float64 array for two classes, else (n_classes, d)
-    intercept_ : (1,) or (n_classes,) float64 array
-    n_iter_ : int
 
     Notes
     -----

@@ -134,7 +134,27 @@ def _check_codes(column: Column, codes: Array) -> None:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BinaryTreeModel(TreeModel):
-    """CART's parameters, which a forest has too."""
+    """CART's parameters, which a forest has too.
+
+    Parameters
+    ----------
+    criterion : 'gini', 'entropy' or 'log_loss', default='gini'
+        The impurity that a split lowers. The last two are the same.
+    max_depth : int, optional
+        The most splits from the root to a leaf. By default there is no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs to be split; a float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf; a float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least gain of a split, weighted by its node's share of the rows.
+    max_features : int, float, 'sqrt', 'log2' or None, default=None
+        How many columns are drawn for each split. None tries them all.
+    max_leaf_nodes : int, optional
+        The most leaves in a tree. The splits that gain most are kept.
+    """
 
     criterion: Literal["gini", "entropy", "log_loss"] = "gini"
     max_depth: Count | None = None

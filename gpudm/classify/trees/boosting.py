@@ -48,9 +48,23 @@ class BoostedTrees(AdoptedClassifier, ABC):
 class GradientBoostingClassifier(BoostedTrees):
     """Friedman's gradient boosting of the log loss, with exact splits. On large tables xgboost is quicker.
 
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The rounds of boosting.
+    learning_rate : float, default=0.1
+        A factor on each tree's values.
+    max_depth : int or None, default=3
+        The most splits from a tree's root to a leaf.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf.
+    subsample : float, default=1
+        The share of the rows that is drawn for each round.
+
     Attributes
     ----------
-    trees_ : Trees, whose values include the learning rate
+    trees_ : Trees
+        All trees as flat arrays. Their values include the learning rate.
     """
 
     adopted_from = "scikit-learn"
@@ -95,9 +109,29 @@ class GradientBoostingClassifier(BoostedTrees):
 class XGBClassifier(BoostedTrees):
     """XGBoost's trees, grown on the run's device. It takes categories and gaps as they are.
 
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The rounds of boosting.
+    learning_rate : float, default=0.3
+        A factor on each tree's values.
+    max_depth : int, default=6
+        The most splits from a tree's root to a leaf.
+    reg_lambda : float, default=1
+        The L2 penalty on the leaves' values.
+    gamma : float, default=0
+        The least fall in the loss that a split must bring.
+    min_child_weight : float, default=1
+        The least sum of Hessians in a leaf.
+    subsample : float, default=1
+        The share of the rows that is drawn for each round.
+    colsample_bytree : float, default=1
+        The share of the columns that is drawn for each tree.
+
     Attributes
     ----------
-    booster_json_ : str, the model in XGBoost's own format. It reads the shifted and scaled columns.
+    booster_json_ : str
+        The model in XGBoost's own format. It reads the shifted and scaled columns.
 
     References
     ----------

@@ -57,8 +57,9 @@ class ID3Classifier(SingleTree):
     Parameters
     ----------
     max_depth : int, optional
+        The most splits from the root to a leaf. By default there is no limit.
     min_samples_split : int, default=2
-    class_weight : 'balanced' or dict, optional
+        The fewest rows that a node needs to be split.
 
     Notes
     -----
@@ -98,7 +99,7 @@ class C45Classifier(SingleTree):
     confidence : float or None, default=0.25
         Lower prunes more. None keeps every split that mends a training error.
     max_depth : int, optional
-    class_weight : 'balanced' or dict, optional
+        The most splits from the root to a leaf. By default there is no limit.
 
     Notes
     -----
@@ -144,19 +145,14 @@ class DecisionTreeClassifier(SingleTree, BinaryTreeModel):
     ----------
     criterion : {'gini', 'entropy', 'log_loss'}, default='gini'
         The last two are the same.
-    max_depth : int, optional
-    min_samples_split : int or float, default=2
     min_samples_leaf : int or float, default=1
         In these two, a float is a share of the rows.
-    min_weight_fraction_leaf : float, default=0.0
-    min_impurity_decrease : float, default=0.0
     max_features : int, float, 'sqrt' or 'log2', optional
         Columns to draw for each node. By default all; a tie goes to the one that split the root best.
     max_leaf_nodes : int, optional
         The splits that lower impurity most come first.
     ccp_alpha : float, default=0.0
         Prune to the subtree of least impurity + ccp_alpha * leaves.
-    class_weight : 'balanced' or dict, optional
     random_state : int or generator, optional
         Used only with `max_features`.
 

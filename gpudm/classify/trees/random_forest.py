@@ -28,22 +28,15 @@ class RandomForestClassifier(BinaryTreeModel):
     Parameters
     ----------
     n_estimators : int, default=100
+        The number of trees.
     max_features : int, float, 'sqrt', 'log2' or None, default='sqrt'
+        How many columns are drawn for each split. None tries them all.
     bootstrap : bool, default=True
         Sample and class weights are then the rows' chances of being drawn.
     max_samples : int or float, optional
         Draws for each tree, or their share of the rows.
     oob_score : bool, default=False
         Score each training row by the trees that did not draw it.
-    criterion : {'gini', 'entropy', 'log_loss'}, default='gini'
-    max_depth : int, optional
-    min_samples_split : int or float, default=2
-    min_samples_leaf : int or float, default=1
-    min_weight_fraction_leaf : float, default=0.0
-    min_impurity_decrease : float, default=0.0
-    max_leaf_nodes : int, optional
-    class_weight : 'balanced' or dict, optional
-    random_state : int or generator, optional
 
     Attributes
     ----------

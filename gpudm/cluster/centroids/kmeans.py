@@ -29,20 +29,26 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     init : 'k-means++', 'random' or (n_clusters, d) array, default='k-means++'
+        The starting centres: rows drawn far apart, rows drawn at random, or those given.
     n_init : 'auto' or int, default='auto'
         Starts to try, keeping the lowest inertia. 'auto' is 10 for 'random' and otherwise 1.
     max_iter : int, default=300
+        The most iterations of one start.
     tol : float, default=1e-4
         Stop when the centres' squared moves add up to this share of the mean column variance.
-    random_state : int or generator, optional
 
     Attributes
     ----------
     cluster_centers_ : (n_clusters, d) float64 array
+        The mean of each cluster.
     labels_ : (n,) int32 array
+        Each training row's cluster.
     inertia_ : float
+        The sum of the rows' squared distances to their centres.
     n_iter_ : int
+        The iterations made.
 
     References
     ----------

@@ -38,13 +38,13 @@ class DBSCAN(ClusterMixin, ProximityEstimator):
         Rows within `eps`, itself included, that make a row a core row.
     metric : str, default='euclidean'
         Any distance of `gpudm.proximity`, or 'precomputed'.
-    p : float, default=2
 
     Attributes
     ----------
     labels_ : (n,) int64 array
         Clusters are numbered in the order of their first core rows.
     core_sample_indices_ : int64 array
+        The row numbers of the core rows.
 
     Notes
     -----

@@ -67,6 +67,7 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
     Attributes
     ----------
     labels_ : (n,) int64 array
+        Each training row's cluster, or -1 for noise.
     probabilities_ : (n,) float64 array
         The density at which a row leaves its cluster, over the cluster's highest. It is 0 for noise,
         even if that is joined to a cluster.

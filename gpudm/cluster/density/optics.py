@@ -41,13 +41,16 @@ class OPTICS(ClusterMixin, ProximityEstimator):
     min_cluster_size : int or float, optional
         The fewest rows in a valley; by default `min_samples`.
     predecessor_correction : bool, default=True
+        For 'xi', trim from a valley's end the rows that were reached from outside it.
     metric : str, default='euclidean'
         Any distance of `gpudm.proximity`, or 'precomputed'.
-    p : float, default=2
 
     Attributes
     ----------
-    labels_, ordering_, predecessor_ : (n,) int64 arrays
+    labels_ : (n,) int64 array
+        Each training row's cluster, or -1 for noise.
+    ordering_, predecessor_ : (n,) int64 arrays
+        The rows in the order of their visit, and the row from which each was reached, or -1.
     reachability_, core_distances_ : (n,) float64 arrays
         By row, and infinite beyond `max_eps`.
     cluster_hierarchy_ : (valleys, 2) int64 array

@@ -18,7 +18,6 @@ class AgglomerativeClustering(RowHierarchy):
 
     Parameters
     ----------
-    n_clusters : int, default=2
     distance_threshold : float, optional
         Cut by height instead: merges at this distance or less are kept.
     linkage : 'single', 'complete', 'average' or 'ward', default='single'
@@ -30,8 +29,6 @@ class AgglomerativeClustering(RowHierarchy):
 
     Attributes
     ----------
-    labels_ : (n,) int32 array
-    n_clusters_ : int
     linkage_ : (n - 1, 4) NumPy array
         The whole tree as SciPy writes it. `children_` and `distances_` are its first columns.
 

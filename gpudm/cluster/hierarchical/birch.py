@@ -58,9 +58,15 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
     Attributes
     ----------
     subcluster_centers_ : (m, d) float64 array
+        The mean of each subcluster.
     subcluster_labels_ : (m,) int32 array
+        Each subcluster's cluster.
     labels_ : (n,) int32 array
         Of the rows last given. Each takes the label of its nearest centre.
+    summary_ : Summary
+        The subclusters' clustering features, from which `partial_fit` goes on.
+    tree_ : MergeTree or None
+        The merges of the subclusters, where the last step is Ward's linkage.
 
     References
     ----------

@@ -34,6 +34,7 @@ class Chameleon(ClusterMixin, ProximityEstimator):
     Parameters
     ----------
     n_clusters : int, default=2
+        The number of clusters at which merging stops.
     n_neighbors : int, default=10
         Edges join each row to this many, and weigh 1 / (1 + distance / distance_unit).
         Equal rows share one node.
@@ -53,8 +54,11 @@ class Chameleon(ClusterMixin, ProximityEstimator):
     Attributes
     ----------
     labels_ : (n,) int32 array
+        Each training row's cluster.
     partitions_ : (n,) int32 array
         Each row's part.
+    tree_ : MergeTree
+        The merges, which can be cut at another number of clusters or drawn.
 
     References
     ----------

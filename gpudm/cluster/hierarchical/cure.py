@@ -36,18 +36,24 @@ class CURE(ClusterMixin, Estimator):
     Parameters
     ----------
     n_clusters : int, default=2
+        The number of clusters at which merging stops.
     n_representatives : int, default=5
+        The most points that stand for a cluster.
     shrink : float, default=0.3
         How much of the way to the centroid they move: 0 follows shapes, 1 resists outliers.
     sample_size : int, optional
         Merge only this many rows, drawn at random. The others join their nearest representative.
-    random_state : int or generator, optional
 
     Attributes
     ----------
     labels_ : (n,) int32 array
+        Each training row's cluster.
     representatives_ : (m, d) float64 array
+        Those points, once drawn toward their centres.
     representative_labels_ : (m,) int32 array
+        The cluster of each.
+    tree_ : MergeTree
+        The merges, which can be cut at another number of clusters or drawn.
 
     References
     ----------

@@ -18,7 +18,6 @@ class DIANA(RowHierarchy):
 
     Parameters
     ----------
-    n_clusters : int, default=2
     distance_threshold : float, optional
         Cut by height instead: no cluster is wider than this.
     metric : str, default='euclidean'
@@ -28,8 +27,6 @@ class DIANA(RowHierarchy):
 
     Attributes
     ----------
-    labels_ : (n,) int32 array
-    n_clusters_ : int
     linkage_ : (n - 1, 4) NumPy array
         The whole tree as SciPy writes it. `children_` and `distances_` are its first columns.
 

@@ -49,6 +49,7 @@ class ROCK(ClusterMixin, ProximityEstimator):
     labels_ : (n,) int32 array
         Clusters are numbered by their first rows.
     n_clusters_ : int
+        The number of clusters found.
 
     References
     ----------

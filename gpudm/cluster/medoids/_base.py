@@ -28,10 +28,11 @@ _MANY_PAIRS = 30_000**2
 @saved(anchors="_anchors", costs="_costs", n_features_out="_n_features_out", sizes="_sizes")
 @dataclass(eq=False, repr=False)
 class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, ProximityEstimator):
-    """Parameters
+    """
+    Parameters
     ----------
     n_clusters : int, default=8
-    random_state : int or generator, optional
+        The number of clusters.
 
     Attributes
     ----------
@@ -40,6 +41,7 @@ class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     cluster_centers_ : (n_clusters, d) array
         The medoids' rows, with text as codes.
     labels_ : (n,) int32 array
+        Each training row's cluster.
     inertia_ : float
         The sum of the rows' distances, not squared, to their medoids.
     """

@@ -22,6 +22,7 @@ class CLARA(MedoidModel):
     Parameters
     ----------
     n_samples : int, default=5
+        The number of samples on which PAM is run.
     sample_size : int, optional
         Rows in each sample, by default 40 + 2 * n_clusters. Each includes the best medoids so far.
 

@@ -25,11 +25,14 @@ class KMedoids(MedoidModel):
     Parameters
     ----------
     init : 'random' or list of row numbers, default='random'
+        The starting medoids.
     max_iter : int, default=300
+        The most iterations of one start.
 
     Attributes
     ----------
     n_iter_ : int
+        The iterations made.
 
     Notes
     -----

@@ -44,12 +44,15 @@ class GaussianMixture(DensityMixin, Estimator):
     Parameters
     ----------
     n_components : int, default=1
+        The number of Gaussians.
     covariance_type : 'full', 'tied', 'diag' or 'spherical', default='full'
+        A covariance matrix for each component, one for all, a variance for each column, or a single one.
     tol : float, default=1e-3
         Stop when the mean log-likelihood changes by less.
     reg_covar : float, default=1e-6
         Added to every variance, in the table's own units.
     max_iter : int, default=100
+        The most iterations of one start.
     n_init : int, default=1
         Starts to try, keeping the highest likelihood.
     init_params : 'kmeans', 'k-means++', 'random' or 'random_from_data', default='kmeans'
@@ -57,15 +60,21 @@ class GaussianMixture(DensityMixin, Estimator):
         nearest of random rows.
     weights_init, means_init, precisions_init : arrays, optional
         Shaped as the attributes. Given means also group the rows, for whatever is not given.
-    random_state : int or generator, optional
     warm_start : bool, default=False
         Carry on from the last fit.
 
     Attributes
     ----------
-    weights_, means_, covariances_, precisions_, precisions_cholesky_ : float64 arrays, as in scikit-learn
+    weights_, means_, covariances_ : float64 arrays
+        Each component's share, mean and covariance, shaped as in scikit-learn.
+    precisions_, precisions_cholesky_ : float64 arrays
+        The inverses of the covariances, and their Cholesky factors.
     labels_ : (n,) int32 array
-    converged_, n_iter_, lower_bound_, lower_bounds_ : as in scikit-learn
+        Each training row's most probable component.
+    converged_, n_iter_ : bool and int
+        Whether the best start met `tol`, and its iterations.
+    lower_bound_, lower_bounds_ : float and list of float
+        Its last mean log-likelihood, and that of each iteration.
 
     References
     ----------

@@ -27,6 +27,7 @@ class HullDepth(DepthDetector):
     Attributes
     ----------
     n_layers_ : int
+        The number of hulls peeled.
     """
 
     def check_shape(self, n_rows: int, n_features: int) -> None:

@@ -25,13 +25,20 @@ class CollectiveOutlier(Detector):
     Parameters
     ----------
     window : int, default=20
+        The rows in a window.
     stride : int, default=1
         Rows that it leaves over at the end are scored by the last `window` rows.
     n_neighbors : int, default=5
+        Which nearest window gives the score.
+    metric : str, default='euclidean'
+        The distance between two windows: 'cosine' or a Minkowski distance.
+    p : float, default=2
+        The exponent of 'minkowski'.
 
     Attributes
     ----------
-    window_scores_ : NumPy array, for the windows that start at 0, stride, 2 * stride, ...
+    window_scores_ : NumPy array
+        The scores of the windows that start at 0, stride, 2 * stride, and so on.
     """
 
     why_not_new_rows = "a row's score comes from the rows before and after it"

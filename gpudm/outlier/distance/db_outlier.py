@@ -45,6 +45,7 @@ class DBOutlier(ProximityDetector):
     Attributes
     ----------
     eps_ : float
+        The radius used.
 
     References
     ----------

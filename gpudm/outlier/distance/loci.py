@@ -37,6 +37,7 @@ class LOCI(ProximityDetector):
     Parameters
     ----------
     alpha : float, default=0.5
+        The counting radius, as a share of the sampling radius.
     k : float, default=3
         Flag scores above this.
     n_min : int, default=20
@@ -51,7 +52,8 @@ class LOCI(ProximityDetector):
     ----------
     radius_, mdef_, sigma_mdef_ : (n,) arrays
         At the radius that gave each row its score; NaN for a row with no admissible radius.
-    radii_ : array, or None where all radii were tried
+    radii_ : array or None
+        The radii tried, or None where all were.
 
     Notes
     -----

@@ -31,7 +31,8 @@ class ROF(ProximityDetector):
 
     Attributes
     ----------
-    radii_ : ascending array
+    radii_ : array
+        The radii used, ascending.
 
     References
     ----------

@@ -33,6 +33,11 @@ class NeighborDetector(Detector, PrecomputedMixin):
         'cosine', a Minkowski distance or, unless the method reads the rows themselves, 'precomputed'.
     p : float, default=2
         The exponent, where `metric` is 'minkowski'.
+
+    Attributes
+    ----------
+    graph_ : NeighborGraph
+        The training rows' neighbours. A saved model leaves it out.
     """
 
     takes_distance_graph = True

@@ -19,6 +19,11 @@ class INFLO(DistinctNeighborDetector):
 
     Density is 1 / k-distance. Near 1 is ordinary, also where a sparse group borders a dense one.
 
+    Attributes
+    ----------
+    k_distances_ : float64 array
+        Each distinct training row's distance to its k-th neighbour.
+
     Notes
     -----
     A new row's reverse neighbours are the training rows that it is nearer to than their k-th

@@ -14,6 +14,13 @@ from gpudm.outlier.neighbors._base import DistinctNeighborDetector
 class LOF(DistinctNeighborDetector):
     """Local outlier factor: near 1 is ordinary, higher is stranger.
 
+    Attributes
+    ----------
+    k_distances_ : float64 array
+        Each distinct training row's distance to its k-th neighbour.
+    densities_ : float64 array
+        Each distinct training row's local reachability density.
+
     Notes
     -----
     Equal rows share one graph node, which keeps densities finite; scikit-learn counts them apart

@@ -17,6 +17,11 @@ from gpudm.outlier.neighbors._base import DistinctNeighborDetector
 class ODIN(DistinctNeighborDetector):
     """Minus the number of rows that have this one as a neighbour, over k: -1 is ordinary, 0 the strangest.
 
+    Attributes
+    ----------
+    k_distances_ : float64 array
+        Each distinct training row's distance to its k-th neighbour.
+
     Notes
     -----
     A new row is counted by the training rows that it is nearer to than their k-th neighbour.

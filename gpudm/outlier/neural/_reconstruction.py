@@ -25,7 +25,17 @@ _LEAST_WEIGHT = 1e-12  # keeps float32 products from being subnormal
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Reconstructor(Detector):
-    """`Autoencoder` describes the parameters."""
+    """`Autoencoder` describes the parameters.
+
+    Attributes
+    ----------
+    network_ : DenseNetwork
+        The trained weights, and the scaling of their input.
+    epoch_num_, batch_size_ : int
+        The passes over the rows and the rows in a step that were used.
+    loss_curve_ : list of float
+        Each epoch's mean training loss.
+    """
 
     # Rows whose squared distance from the mean is over this many times the average train with less weight.
     _far: ClassVar[float] = 3

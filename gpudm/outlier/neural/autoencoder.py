@@ -31,7 +31,6 @@ class Autoencoder(Reconstructor):
     dropout_rate : float, default=0.2
         The share of hidden units left out of a training step. Without it, a network wider than the
         table learns to copy outliers too.
-    random_state : int, optional
 
     Attributes
     ----------

@@ -28,6 +28,7 @@ class ConvAutoencoder(Reconstructor):
     channels : list of int, default=(16, 32)
         The encoder's ReLU convolutions, each of stride 2. The decoder mirrors them by transposed ones.
     kernel_size : int, default=3
+        The width of each convolution.
     epoch_num, batch_size, lr, loss, dropout_rate, random_state
         As in `Autoencoder`, but dropout leaves out whole channels.
 

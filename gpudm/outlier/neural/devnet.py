@@ -45,12 +45,13 @@ class DevNet(LabelledDetector):
         Half of a batch's rows are anomalies.
     lr : float, default=5e-3
         Adam's learning rate.
-    random_state : int, optional
 
     Attributes
     ----------
-    loss_curve_ : list of float, each epoch's mean training loss
+    loss_curve_ : list of float
+        Each epoch's mean training loss.
     network_ : DenseNetwork
+        The trained weights, and the scaling of their input.
 
     Notes
     -----

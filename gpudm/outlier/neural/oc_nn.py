@@ -34,9 +34,11 @@ class OCNN(Detector):
     nu : float, default=0.1
         The share of the training rows that is flagged.
     hidden_size : int, default=32
+        The width of the hidden layer.
     epoch_num : int, default=50
         An epoch is 20 batches drawn at random, however large the table.
     batch_size : int, default=256
+        The rows in a step.
     lr : float, default=1e-2
         Adam's learning rate.
     inputs : {'closeness', 'min_max'}, default='closeness'
@@ -45,14 +47,17 @@ class OCNN(Detector):
         'min_max' scales columns to [0, 1], as in the paper, and finds rows with low values.
     embedder : method, optional
         An autoencoder, 'pca' or 'svd', as in `EmbeddingDetector`. Its coordinates replace the columns.
-    random_state : int, optional
 
     Attributes
     ----------
-    radius_ : float, r
-    loss_curve_ : list of float, each epoch's mean loss without the two norms
-    network_ : DenseNetwork, whose biases are unused
-    embedder_ : the fitted embedder, or None
+    radius_ : float
+        The fitted r.
+    loss_curve_ : list of float
+        Each epoch's mean loss, without the two norms.
+    network_ : DenseNetwork
+        The trained weights. Its biases are unused.
+    embedder_ : estimator or None
+        The fitted embedder, if one was asked for.
 
     References
     ----------

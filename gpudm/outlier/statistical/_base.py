@@ -89,6 +89,11 @@ class MeasurementDetector(Detector, ABC):
     ----------
     columns : name, number or list of them, optional
         By default every numeric column.
+
+    Attributes
+    ----------
+    chosen_ : list of int
+        The positions of the columns that it reads.
     """
 
     columns: ColumnNames | None = None

@@ -34,12 +34,14 @@ class CompressionOutlier(Detector):
     codec : 'lz78', 'gzip' or 'bz2', default='lz78'
         The last two count whole bytes, and take far longer.
     n_bins : int, default=10
+        The bins of a numeric column.
     reference_size : int, default=1000
         The rows in the sample. The time grows as its square.
 
     Attributes
     ----------
-    reference_rows_ : NumPy array, the sample's row numbers
+    reference_rows_ : NumPy array
+        The sample's row numbers.
     """
 
     codec: Literal["lz78", "gzip", "bz2"] = "lz78"

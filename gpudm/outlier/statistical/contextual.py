@@ -57,10 +57,13 @@ class ContextualOutlier(SetDetector):
     Parameters
     ----------
     context : name, number or list of them
+        The columns that say which rows are comparable.
     behavior : likewise, optional
         By default every other numeric column.
     detector : a detector or its name, default='zscore'
+        What scores the behaviour.
     n_neighbors : int, default=20
+        Under a numeric context, the nearest rows whose mean behaviour is expected.
     categorical : 'auto' or bool, default='auto'
         True takes the context's numbers as names too, such as a shop's number.
     min_group_size : int, default=5
@@ -71,7 +74,8 @@ class ContextualOutlier(SetDetector):
 
     Attributes
     ----------
-    groups_ : dict from a tuple of category codes to its Group. The empty tuple is for all rows.
+    groups_ : dict
+        The fitted Group of each tuple of category codes. The empty tuple is for all rows.
     """
 
     why_not_new_rows = AsItsDetector()

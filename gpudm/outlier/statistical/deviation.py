@@ -37,6 +37,7 @@ class DeviationOutlier(SetDetector):
     Attributes
     ----------
     mean_ : (d,) float64 array
+        The columns' means.
 
     References
     ----------

@@ -59,7 +59,8 @@ class Grubbs(MeasurementDetector, SetDetector):
 
     Attributes
     ----------
-    mean_, scale_ : (1,) float64 arrays, of all training rows
+    mean_, scale_ : (1,) float64 arrays
+        The mean and the sample standard deviation of all training rows.
 
     References
     ----------

@@ -27,6 +27,7 @@ class HBOS(Detector):
     Parameters
     ----------
     n_bins : int, default=10
+        The bins of equal width in each column.
     alpha : float, default=0.1
         It is added to a density, so its effect depends on the columns' units. A run standardises them.
     tol : float, default=0.5
@@ -35,7 +36,8 @@ class HBOS(Detector):
 
     Attributes
     ----------
-    hist_, bin_edges_ : (n_bins, d) densities and (n_bins + 1, d) edges, as NumPy arrays
+    hist_, bin_edges_ : (n_bins, d) and (n_bins + 1, d) NumPy arrays
+        The bins' densities and edges.
 
     Notes
     -----

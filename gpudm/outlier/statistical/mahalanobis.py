@@ -31,8 +31,11 @@ class Mahalanobis(MeasurementDetector):
     Attributes
     ----------
     mean_ : (d,) float64 array
-    whitener_ : (d, rank_) float64 array. D is the length of (row - mean_) @ whitener_.
-    rank_ : int, the degrees of freedom. Constant and collinear columns add none.
+        The columns' means.
+    whitener_ : (d, rank_) float64 array
+        D is the length of (row - mean_) @ whitener_.
+    rank_ : int
+        The degrees of freedom. Constant and collinear columns add none.
 
     Notes
     -----

@@ -29,6 +29,7 @@ class MixtureOutlier(Detector):
     Parameters
     ----------
     n_components : int, default=2
+        The number of Gaussians.
     scoring : 'density' or 'posterior', default='density'
         Minus the log density, or the probability of not belonging to the heaviest component.
     covariance_type, tol, reg_covar, max_iter, n_init, init_params, random_state
@@ -37,6 +38,7 @@ class MixtureOutlier(Detector):
     Attributes
     ----------
     mixture_ : GaussianMixture
+        The fitted mixture.
 
     Notes
     -----

@@ -31,8 +31,12 @@ class PCAOutlier(Detector):
 
     Attributes
     ----------
-    mean_ : (d,) float64 array, zeros if not centred
+    mean_ : (d,) float64 array
+        The columns' means, or zeros if not centred.
     components_ : (n_components_, d) float64 array
+        The directions kept, from the greatest variance down.
+    n_components_ : int
+        The number of components kept.
     """
 
     n_components: Count | Share = 0.9

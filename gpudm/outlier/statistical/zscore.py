@@ -33,7 +33,8 @@ class ZScore(MeasurementDetector):
 
     Attributes
     ----------
-    mean_, scale_ : float64 arrays. The deviation is the population's, and a constant column's counts as 1.
+    mean_, scale_ : (d,) float64 arrays
+        The columns' means and population standard deviations. A constant column's counts as 1.
     """
 
     def can_stream(self, place: Placement) -> bool:
