@@ -2,7 +2,9 @@
 
 import inspect
 import re
+from collections import ChainMap
 from functools import cache
+from typing import ClassVar, get_origin
 
 _HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _ENTRY = re.compile(r"^\w.*(?:\n(?: .*|(?=\n )))*", re.MULTILINE)
@@ -22,7 +24,8 @@ def merged_docstring(kind: type) -> str:
     """The class's own entries come first, and replace a base's of the same name."""
     own = _sections(_as_written(kind))
     bases = [base for base in kind.__mro__ if not base.__module__.startswith("sklearn.")]
-    annotated = {name for base in bases for name in inspect.get_annotations(base)}
+    annotations = ChainMap(*map(inspect.get_annotations, bases))
+    parameters = {name for name, annotation in annotations.items() if get_origin(annotation) is not ClassVar}
     merged = {"": own[""]}
     for heading in _INHERITED:
         entries: dict[str, str] = {}
@@ -30,7 +33,7 @@ def merged_docstring(kind: type) -> str:
             found = entries_of(_as_written(base), heading)
             entries |= {name: text for name, text in found.items() if name not in entries}
         if heading == "Parameters":  # a base may explain one that only some subclasses have
-            entries = {name: text for name, text in entries.items() if name in annotated}
+            entries = {name: text for name, text in entries.items() if name in parameters}
         merged[heading] = "\n".join(dict.fromkeys(entries.values()))
     return "\n\n".join(
         f"{heading}\n{'-' * len(heading)}\n{text}" if heading else text

@@ -27,12 +27,14 @@ class IsolationForest(Detector):
     Parameters
     ----------
     n_estimators : int, default=100
+        The number of trees.
     max_samples : int, default=256
         The rows that each tree is grown on, if there are that many.
 
     Attributes
     ----------
-    trees_ : Trees, whose values add up to the mean path length over the expected one
+    trees_ : Trees
+        All trees as flat arrays. Their values add up to the mean path length over the expected one.
 
     References
     ----------

@@ -32,7 +32,8 @@ class Ensemble(AdoptedClassifier, ABC):
     """
     Attributes
     ----------
-    estimators_ : the fitted members, whose classes are positions in `classes_`
+    estimators_ : list
+        The fitted members, whose classes are positions in `classes_`.
     """
 
     adopted_from = "scikit-learn"
@@ -154,6 +155,15 @@ class VotingClassifier(Ensemble):
     """The class that most members predict, or with 'soft' the one of highest mean probability.
 
     With 'hard', probabilities are shares of the vote.
+
+    Parameters
+    ----------
+    estimators : list of classifiers or their names
+        The members.
+    voting : 'hard' or 'soft', default='hard'
+        Whether to count the members' predictions or to average their probabilities.
+    weights : list of float, optional
+        Each member's weight. By default they are equal.
     """
 
     estimators: Members
@@ -213,6 +223,17 @@ class BaggingClassifier(Ensemble):
     """The mean answer of members that are each fitted on their own random draw of the rows.
 
     A draw that holds a single class gives no member.
+
+    Parameters
+    ----------
+    estimator : classifier or its name, default='cart'
+        What each member is.
+    n_estimators : int, default=10
+        The number of draws.
+    max_samples : int or float, optional
+        The rows in a draw, or their share. By default as many as the table has.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
     """
 
     estimator: Nested = "cart"
@@ -251,7 +272,22 @@ class BaggingClassifier(Ensemble):
 @register("adaboost")
 @dataclass(eq=False, repr=False)
 class AdaBoostClassifier(Ensemble):
-    """Members in turn, each on rows weighted by the earlier ones' errors (SAMME). By default, CART stumps."""
+    """Members in turn, each on rows weighted by the earlier ones' errors (SAMME). By default, CART stumps.
+
+    Parameters
+    ----------
+    estimator : classifier or its name, optional
+        What each member is. By default a CART tree of depth 1.
+    n_estimators : int, default=50
+        The most members. Boosting stops early at a perfect fit.
+    learning_rate : float, default=1
+        A factor on each member's weight.
+
+    Attributes
+    ----------
+    estimator_weights_ : float64 array
+        Each member's weight in the vote.
+    """
 
     allows_missing = False
 
@@ -296,7 +332,24 @@ class AdaBoostClassifier(Ensemble):
 @register("stacking")
 @dataclass(eq=False, repr=False)
 class StackingClassifier(Ensemble):
-    """A final classifier on the members' answers, which it learns from `cv` folds that they did not see."""
+    """A final classifier on the members' answers, which it learns from `cv` folds that they did not see.
+
+    Parameters
+    ----------
+    estimators : list of classifiers or their names
+        The members.
+    final_estimator : classifier or its name, default='logistic_regression'
+        What combines their answers.
+    cv : int, default=5
+        The folds from which the final classifier's training rows come.
+
+    Attributes
+    ----------
+    final_estimator_ : classifier
+        The fitted final classifier.
+    stack_method_ : list of str
+        The method of each member that gives its answers.
+    """
 
     estimators: Members
     final_estimator: Nested = "logistic_regression"

@@ -47,6 +47,13 @@ class LogisticRegression(LinearClassifier):
     ----------
     .. [1] Cox. "The Regression Analysis of Binary Sequences." JRSS B, 1958.
     .. [2] Zou, Hastie. "Regularization and Variable Selection via the Elastic Net." JRSS B, 2005.
+
+    Examples
+    --------
+    >>> from gpudm.classify import LogisticRegression
+    >>> model = LogisticRegression().fit([[1.0], [2], [4], [5]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[0], [6]]).tolist(), model.predict_proba([[3]]).round(2).tolist()
+    (['no', 'yes'], [[0.5, 0.5]])
     """
 
     C: Positive = 1.0

@@ -53,6 +53,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     References
     ----------
     .. [1] Lloyd. "Least Squares Quantization in PCM." IEEE Transactions on Information Theory, 1982.
+
+    Examples
+    --------
+    >>> from gpudm.cluster import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[1.0, 2], [1, 4], [10, 2], [10, 4]])
+    >>> sorted(model.cluster_centers_.tolist()), model.inertia_
+    ([[1.0, 3.0], [10.0, 3.0]], 4.0)
     """
 
     task = "cluster"

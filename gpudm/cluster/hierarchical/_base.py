@@ -27,6 +27,24 @@ _ANNOUNCED_BYTES = 10**9
 
 @dataclass(eq=False, repr=False)
 class RowHierarchy(ClusterMixin, ProximityEstimator, ABC):
+    """
+    Parameters
+    ----------
+    n_clusters : int or None, default=2
+        The number of clusters at which the tree is cut.
+
+    Attributes
+    ----------
+    labels_ : (n,) int32 array
+        Each training row's cluster.
+    n_clusters_, n_leaves_ : int
+        The number of clusters in the cut, and of rows in the tree.
+    children_, distances_ : arrays
+        The two nodes of each merge and its height, as in scikit-learn.
+    tree_ : MergeTree
+        The merges, which can be cut at another number of clusters or drawn.
+    """
+
     task = "cluster"
 
     n_clusters: Count | None = _DEFAULT_CLUSTERS

@@ -29,6 +29,7 @@ class PAM(MedoidModel):
     Attributes
     ----------
     n_swaps_ : int
+        The swaps made.
 
     Notes
     -----

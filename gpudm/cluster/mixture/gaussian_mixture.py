@@ -80,6 +80,13 @@ class GaussianMixture(DensityMixin, Estimator):
     ----------
     .. [1] Dempster, Laird, Rubin. "Maximum Likelihood from Incomplete Data via the EM Algorithm."
        Journal of the Royal Statistical Society B, 1977.
+
+    Examples
+    --------
+    >>> from gpudm.cluster import GaussianMixture
+    >>> model = GaussianMixture(2, random_state=0).fit([[0.0], [1], [2], [20], [22], [24]])
+    >>> sorted(model.means_[:, 0].round(3).tolist())
+    [1.0, 22.0]
     """
 
     task = "cluster"

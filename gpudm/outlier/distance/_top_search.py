@@ -131,6 +131,7 @@ class TopSearch(KNNDistance):
     Parameters
     ----------
     n_neighbors : int, default=5
+        Which nearest neighbour gives the score.
     top_n : int, optional
         How many rows to find, unless `contamination` or `threshold` is given: 30, but at most a tenth.
     random_state : int or generator, optional

@@ -23,6 +23,7 @@ class PartitionOutlier(TopSearch):
     Parameters
     ----------
     n_partitions : int, default=100
+        The parts into which the rows are divided. It changes the time, not the answer.
 
     Notes
     -----

@@ -26,6 +26,12 @@ class KNNDistance(NeighborDetector):
     ----------
     .. [1] Ramaswamy, Rastogi, Shim. "Efficient Algorithms for Mining Outliers from Large Data Sets."
        SIGMOD 2000.
+
+    Examples
+    --------
+    >>> from gpudm.outlier import KNNDistance
+    >>> KNNDistance(1).fit([[0.0], [1], [3], [10]]).decision_scores_.tolist()
+    [1.0, 1.0, 2.0, 7.0]
     """
 
     reads_lists_alone = True

@@ -29,6 +29,15 @@ class LOF(DistinctNeighborDetector):
     References
     ----------
     .. [1] Breunig, Kriegel, Ng, Sander. "LOF: Identifying Density-Based Local Outliers." SIGMOD 2000.
+
+    Examples
+    --------
+    >>> from gpudm.outlier import LOF
+    >>> model = LOF(2, top_n=1).fit([[0.0], [1], [2], [3], [30]])
+    >>> model.labels_.tolist()
+    [0, 0, 0, 0, 1]
+    >>> model.predict([[1.5], [100]]).tolist()
+    [0, 1]
     """
 
     reads_lists_alone = True

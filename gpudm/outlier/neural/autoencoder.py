@@ -32,12 +32,6 @@ class Autoencoder(Reconstructor):
         The share of hidden units left out of a training step. Without it, a network wider than the
         table learns to copy outliers too.
 
-    Attributes
-    ----------
-    loss_curve_ : list of float, each epoch's mean training loss
-    epoch_num_, batch_size_ : int, as used
-    network_ : DenseNetwork
-
     Notes
     -----
     PyOD scores the square root of our 'mse', and adds batch normalisation. A constant column is
@@ -54,6 +48,15 @@ class Autoencoder(Reconstructor):
     ----------
     .. [1] Sakurada, Yairi. "Anomaly Detection Using Autoencoders with Nonlinear Dimensionality
        Reduction." MLSDA 2014.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpudm.outlier import Autoencoder
+    >>> rows = np.linspace(-1, 1, 200)[:, None] * [1, 2, 3]
+    >>> rows[50] = [3, -6, 0]  # off the line
+    >>> int(Autoencoder(hidden_neuron_list=[4, 1], random_state=0).fit(rows).decision_scores_.argmax())
+    50
     """
 
     hidden_neuron_list: Sequence[Count] = (64, 32)
