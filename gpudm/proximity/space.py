@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from gpudm.backend import Array, Placement, namespace, placement_of, to_host
 from gpudm.backend.memory import map_on, require, tile_rows
@@ -13,6 +14,7 @@ from gpudm.backend.threads import spans
 from gpudm.core import saved
 from gpudm.core.columns import Column
 from gpudm.core.rows import Rows, join
+from gpudm.errors import InputError
 from gpudm.kernels.dispatch import Memo, in_tiles_of
 from gpudm.kernels.distance_tiles import DistanceTiles, Form, distance_tile
 from gpudm.kernels.distance_tiles.portable import condense
@@ -29,6 +31,8 @@ from gpudm.proximity.precomputed import (
 
 Selection: TypeAlias = slice | Array | None
 """Some training rows: a slice, row numbers on any device, or None for all."""
+
+_SAMPLED_ROWS = 32
 
 
 def matrix_bytes(n_rows: int, condensed: bool = False) -> int:
@@ -160,11 +164,25 @@ class Space:
         return self.kernel.condensed(self.points, self.form)
 
 
+def _refuse_filled_graph(matrix: Array) -> None:
+    """Zeros between duplicates form groups. Those of a sparse graph that was made dense link all rows."""
+    xp, n = namespace(matrix), matrix.shape[0]
+    sample = matrix[:: -(-n // _SAMPLED_ROWS), :]
+    if 2 * int(xp.count_nonzero(sample)) < sample.shape[0] * (n - 1) and bool(xp.any(matrix != 0)):
+        is_zero = sparse.csr_array(to_host(matrix == 0))
+        if connected_components(is_zero, connection="strong")[0] == 1:
+            raise InputError(
+                "Most of X is 0, as if a sparse graph had been filled in, and its far pairs would count as "
+                "the nearest. With metric 'precomputed' give every distance or, in Python, the sparse graph."
+            )
+
+
 def _checked_matrix(given: Array) -> Array:
     """Float64, exactly symmetric and zero on the diagonal; a copy only where rounding must be undone."""
     xp, place, (n, width) = namespace(given), placement_of(given), given.shape
     check_square(n, width)
     matrix = contiguous(as_float64(given))
+    _refuse_filled_graph(matrix)
     side = 8192 if place.is_gpu else 256
 
     def gap(corner: tuple[int, int]) -> float:

@@ -1,6 +1,7 @@
 """Given distances, dense or as a sparse graph, give what the rows themselves give."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -8,9 +9,12 @@ from scipy.spatial.distance import cdist
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import LocalOutlierFactor, kneighbors_graph
 
+import gpudm
 from gpudm import cluster, metrics, outlier
+from gpudm.backend import to_host
 from gpudm.classify import KNeighborsClassifier
 from gpudm.errors import InputError
+from gpudm.experiment.apply.answering import apply
 from gpudm.proximity import dissimilarity_matrix
 
 RNG = np.random.default_rng(0)
@@ -50,6 +54,13 @@ def test_dbscan_weighs_the_rows_of_a_graph():
     weights = RNG.uniform(0, 2, len(TABLE))
     found = cluster.DBSCAN(0.6, metric="precomputed").fit(graph(TABLE, 1), sample_weight=weights)
     assert_array_equal(found.labels_, cluster.DBSCAN(0.6).fit(TABLE, sample_weight=weights).labels_)
+
+
+def test_a_graph_that_was_made_dense_is_refused_but_many_duplicates_are_not():
+    with pytest.raises(InputError, match="filled in"):
+        cluster.DBSCAN(metric="precomputed").fit(graph(TABLE, 1).toarray())
+    rows = np.r_[np.zeros((90, 2)), TABLE[:5]]
+    assert_array_equal(cluster.DBSCAN(metric="precomputed").fit(cdist(rows, rows)).labels_[:90], 0)
 
 
 def test_a_graph_without_edges_is_all_noise():
@@ -102,6 +113,24 @@ def test_neighbour_detectors(kind, measure):
     ours, plain = kind(5, metric="precomputed").fit(measure(TABLE)), kind(5).fit(TABLE)
     assert_allclose(ours.decision_scores_, plain.decision_scores_)
     assert_allclose(ours.decision_function(measure(NEW)), plain.decision_function(NEW))
+
+
+def test_dense_distances_on_each_library(engine):
+    given, new = engine.put(cdist(TABLE, TABLE)), engine.put(cdist(NEW, TABLE))
+    ours, plain = outlier.INFLO(5, metric="precomputed").fit(given), outlier.INFLO(5).fit(TABLE)
+    assert_allclose(to_host(ours.decision_function(new)), plain.decision_function(NEW))
+    assert to_host(cluster.DBSCAN(0.6, metric="precomputed").fit(given).labels_).max() > 0
+
+
+def test_a_run_scores_saves_and_applies_on_distances(tmp_path):
+    np.save(tmp_path / "given.npy", cdist(TABLE, TABLE))
+    np.save(tmp_path / "new.npy", cdist(NEW, TABLE))
+    models = [{"lof": {"metric": "precomputed"}}]
+    gpudm.run({"task": "outliers", "data": str(tmp_path / "given.npy"), "models": models}, tmp_path / "run")
+    apply(tmp_path / "run", tmp_path / "new.npy", tmp_path / "out.csv")
+    assert_allclose(
+        pd.read_csv(tmp_path / "out.csv")["score"], outlier.LOF().fit(TABLE).decision_function(NEW)
+    )
 
 
 def test_lof_on_a_neighbour_graph_is_scikit_learns():
