@@ -64,7 +64,7 @@ class Anchors:
             return self.metric.restore(found, part)
 
         tiles = spans(queries.shape[0], tile_rows(place, 8 * len(self.points), at_least=128))
-        with in_tiles_of(queries, references):
+        with in_tiles_of(queries, queries if self.metric.is_precomputed else references):
             return join([per_row(measure(queries[start:stop, :])) for start, stop in tiles])
 
 
