@@ -1,10 +1,18 @@
 """What scripts/gpu_check relies on, so that no time on a card is spent finding it out."""
 
+import json
 import re
+import runpy
+import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from tests.support.engines import runs_on_a_card
+
 TESTS = Path(__file__).parents[1]
+SCRIPT = TESTS.parent / "scripts/gpu_check"
 ON_THE_CARD = {"gpudm", "tests", "pytest", "torch", "triton", "array_api_compat", "annotated_types"}
 ON_THE_CARD |= {"numpy", "scipy", "sklearn", "numba", "pandas", "pyarrow", "matplotlib", "joblib"}
 ON_THE_CARD |= {"pydantic", "yaml", "typer", "rich", "threadpoolctl"}
@@ -14,8 +22,8 @@ def test_its_tests_import_only_what_gpudm_needs():
     strangers = [
         f"{path.name} imports {package}"
         for path in TESTS.rglob("*.py")
-        if "engine" in (text := path.read_text(encoding="utf-8")) or not path.match("test_*.py")
-        for package in re.findall(r"^(?:from|import) (\w+)", text, re.MULTILINE)
+        if runs_on_a_card(path) or not path.match("test_*.py")
+        for package in re.findall(r"^(?:from|import) (\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
         if package not in ON_THE_CARD | sys.stdlib_module_names
     ]
     assert strangers == []
@@ -28,3 +36,25 @@ def test_it_runs_every_triton_body():
         assert "kernel_engine" in (TESTS / "kernels" / f"test_{kernel}.py").read_text(encoding="utf-8"), (
             kernel
         )
+
+
+def test_the_smoke_stage_passes_on_both_stand_ins(tmp_path):
+    out, options = tmp_path / "check.json", ["--stand-ins", "--smoke", "--patience", "10"]
+    command = [sys.executable, SCRIPT, "main job|bitset_counts on cupy", *options, "--out", out]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    cases = {case["case"]: case for case in json.loads(out.read_bytes())["cases"]}
+    assert sorted(cases) == ["bitset_counts on cupy", "main job on cupy", "main job on torch"]
+    assert {case["outcome"] for case in cases.values()} == {"passed"}
+    assert cases["main job on cupy"]["answer"]["card"] == "stand-in"
+
+
+@pytest.mark.parametrize(
+    ("ending", "seconds", "outcome"), [("os._exit(134)", 60, "failed"), ("time.sleep(600)", 5, "timed out")]
+)
+def test_a_case_that_crashes_or_hangs_keeps_its_output(tmp_path, monkeypatch, ending, seconds, outcome):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    script = runpy.run_path(str(SCRIPT))
+    case = script["Case"]("a case", ["-c", f"import os, time; print('so far'); {ending}"])
+    result = script["run_case"](case, seconds, tmp_path, {})
+    assert (result["outcome"], result["last_line"]) == (outcome, "so far")

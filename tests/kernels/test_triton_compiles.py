@@ -18,14 +18,26 @@ ROOT = Path(__file__).parents[2]
 MODULES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "launches")])]
 
 
-@pytest.mark.parametrize("capability", [80, 86, 90])
+@pytest.mark.parametrize("capability", [80, 86, 90, 120])
 @pytest.mark.parametrize("module", MODULES)
 def test_kernels_fit_the_card(module, capability):
+    check(module, capability)
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_oldest_supported_triton_compiles_them(module):
+    if not (folder := os.environ.get("GPUDM_OLDEST_TRITON")):
+        pytest.skip("GPUDM_OLDEST_TRITON does not name the folder that scripts/oldest_triton fills")
+    assert Path(folder, "triton").is_dir()
+    check(module, 90, PYTHONPATH=str(Path(folder).resolve()))
+
+
+def check(module, capability, **settings):
     from tests.support.triton_offline import SHARED_MEMORY
 
     # Another process, because this one's Triton is the interpreter.
     command = [sys.executable, "-m", "tests.support.triton_offline", module, str(capability)]
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"} | settings
     finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr[-4000:]
     compiled = json.loads(finished.stdout)

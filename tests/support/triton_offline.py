@@ -17,7 +17,7 @@ from gpudm.kernels._triton import launcher
 from gpudm.kernels.dispatch import use_body
 
 # Shared memory that one program may use, by compute capability.
-SHARED_MEMORY = {80: 163 << 10, 86: 99 << 10, 90: 227 << 10}
+SHARED_MEMORY = {80: 163 << 10, 86: 99 << 10, 90: 227 << 10, 120: 99 << 10}
 
 
 class Compiled(NamedTuple):
