@@ -40,7 +40,12 @@ def main_job(place: Placement) -> str:
         path = Path(folder, "table.csv")
         np.savetxt(path, table, "%.9g", ",", header=",".join("abcdefghijy"), comments="")
         for task, model, metric in (("cluster", "kmeans", "davies_bouldin"), ("outliers", "lof", "roc_auc")):
-            job = {"task": task, "data": {"path": path, "target": "y"}, "models": [model], "metrics": [metric]}
+            job = {
+                "task": task,
+                "data": {"path": path, "target": "y"},
+                "models": [model],
+                "metrics": [metric],
+            }
             (found,) = gpudm.run(job | {"device": place.device, "backend": place.backend})["trials"]
             with use_body("portable"):
                 (wanted,) = gpudm.run(job | {"device": "cpu"})["trials"]

@@ -1,21 +1,18 @@
 """What this machine offers, found by trying it."""
 
 import platform
-import warnings
 from collections.abc import Iterator
 from importlib import import_module, metadata
-
-import numpy as np
+from pathlib import Path
 
 import gpudm
-from gpudm.backend import Placement, to_host
-from gpudm.backend.devices import GPU_BACKENDS, choose_placement, count_gpus
+from gpudm.backend import Placement
+from gpudm.backend.devices import GPU_BACKENDS, choose_placement, count_gpus, driver_version, fault_of
+from gpudm.backend.failures import first_line
 from gpudm.backend.memory import budget
 from gpudm.backend.threads import thread_count
+from gpudm.kernels import dispatch
 from gpudm.kernels._numba import cache, simd
-from gpudm.kernels.dispatch import SMALL_ROWS
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.nearest_centre import nearest_centre
 
 
 def findings() -> Iterator[tuple[str, str]]:
@@ -29,6 +26,8 @@ def findings() -> Iterator[tuple[str, str]]:
     )
     yield "cpu", f"{thread_count()} thread(s), {8 * simd.REGISTER_BYTES}-bit vectors"
     yield "kernel cache", cache.write_obstacle(cache.cache_root()) or str(cache.cache_root())
+    if driver_version():
+        yield "driver", driver_version()
     for backend in GPU_BACKENDS:
         count, reason = count_gpus(backend)
         if not count:
@@ -39,21 +38,27 @@ def findings() -> Iterator[tuple[str, str]]:
     place, why_no_gpu = choose_placement()
     yield (
         "device: auto",
-        f"{place.backend} on {place.device}, with a memory budget of {budget(place) / 1e9:.1f} GB",
+        f"{place.backend} on {place.device}, with a memory budget of {budget(place) / 1e9:.1f} GB"
+        + ("; small jobs stay on the CPU" if place.is_gpu else ""),
     )
     if why_no_gpu:
-        yield "for a GPU", "you need an NVIDIA card with its driver, a C compiler, and gpudm's `torch` extra"
+        yield (
+            "for a GPU",
+            "you need an NVIDIA card and driver, a C compiler, Python's headers, and gpudm[torch]",
+        )
 
 
 def _try_out(place: Placement) -> str:
-    """Every centre must be its own nearest."""
-    table = np.random.default_rng(0).normal(size=(2 * SMALL_ROWS, 8))
+    """Runs each Triton kernel's first-use check, so that no later run waits for it."""
+    if reason := fault_of(place):
+        return reason
+    if obstacle := dispatch.triton_obstacle(place.device):
+        return f"{obstacle}; the slower portable kernels will run on this card"
+    kernels = sorted(path.parent.name for path in Path(dispatch.__file__).parent.glob("*/gpu.py"))
     try:
-        with place.activate(), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            labels = to_host(nearest_centre(place.put(table), place.put(table[:9]), Frame.of(table)))
+        faults = [fault for kernel in kernels if (fault := dispatch.tuned_fault(kernel, place.device))]
+    except dispatch.CompileError as error:
+        return f"Triton cannot compile ({error}). It needs a C compiler and Python's headers"
     except Exception as error:
-        return f"a test kernel failed ({type(error).__name__}: {error})"
-    if not np.array_equal(labels[:9], np.arange(9)):
-        return "a test kernel gave a wrong answer; use device: cpu"
-    return str(caught[0].message) if caught else "the Triton kernels work"
+        return f"a test kernel failed ({first_line(error)}); use device: cpu"
+    return "; ".join(faults) or f"all {len(kernels)} Triton kernels pass their checks"

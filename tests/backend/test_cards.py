@@ -7,7 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpudm.backend import Placement, to_host
 from gpudm.classify import SVC
+from gpudm.cli import doctor
 from gpudm.cluster import KMeans
+from gpudm.kernels import dispatch
+from gpudm.kernels._triton import self_check
 from tests.support.engines import ON_CUDA
 from tests.support.tables import make_table
 
@@ -63,3 +66,9 @@ def test_pytorchs_switches_are_off_inside_and_as_they_were_afterwards(switch_on)
         assert switches() == before != ["ieee", "ieee"]
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+def test_the_doctor_names_a_kernel_that_fails_its_check(card, monkeypatch):
+    monkeypatch.setattr(dispatch, "_faults", {})
+    monkeypatch.setattr(self_check, "find_fault", lambda name, _: "spoiled" * (name == "k_nearest"))
+    assert "k_nearest failed its check on this card (spoiled)" in dict(doctor.findings())[card.backend]
