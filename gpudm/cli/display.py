@@ -12,9 +12,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gpudm.experiment.execution import MOST_TOGETHER
-from gpudm.experiment.plan.stages import Plan, Stage
-from gpudm.experiment.store.models import why_not_applicable
+from gpudm.experiment.execution import METRIC_BATCH
+from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
 from gpudm.experiment.store.recorder import Progress
 from gpudm.experiment.store.results import label_of
 from gpudm.experiment.trial import Record, Trial
@@ -166,7 +165,7 @@ def show_plan(plan: Plan, out: Path) -> None:
             table.add_row(trial.id, Text(_label(trial, plan)), state, memory)
         console.print(table)
         console.print()
-        for line in (*_about_stage(stage, plan), *stage.table.dataset.notes, *_remarks(stage.trials, plan)):
+        for line in (*_about_stage(stage, plan), *stage.table.notes, *_remarks(stage.trials, plan)):
             console.print(line, soft_wrap=True)
         console.print()
     cached = sum(trial.is_fitted for trial in plan.trials)
@@ -189,14 +188,14 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
         size, each = f", at size {need.size}" if need.size > 0 else "", " in each fold" if stage.folds else ""
         yield f"Shared by {users} trials{each}: {need.name}{size}."
     for choice in {trial.choice.method.name: trial.choice for trial in stage.trials}.values():
-        if plan.config.task.is_on_numbers and (
-            reason := why_not_applicable(plan.config.task.name, choice.build())
+        if isinstance(stage, PreparedStage) and (
+            reason := plan.config.task.why_not_applicable(choice.build())
         ):
             yield f"`gpudm apply` will refuse {choice.method.name}: {reason}."
     if sum(map(len, stage.batches())) > 1:
         for measure in plan.config.measures:
-            if measure.is_taken_together:
-                yield f"Shared by up to {MOST_TOGETHER} trials at a time: the pass for the {measure.name}."
+            if measure.is_batched:
+                yield f"Shared by up to {METRIC_BATCH} trials at a time: the pass for the {measure.name}."
 
 
 def _origin(entry: dict[str, Any]) -> str:

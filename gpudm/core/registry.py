@@ -15,7 +15,8 @@ Declared = TypeVar("Declared", bound=Callable[..., Any])
 class Method:
     name: str
     task: str  # a config's task, or "prepare"
-    estimator: Any
+    estimator: Any  # a dataclass, whose fields are its parameters; or a function
+    parameters: dict[str, Parameter] | None = None  # a function's
 
 
 @dataclass(frozen=True)

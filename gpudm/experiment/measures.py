@@ -20,7 +20,7 @@ Values: TypeAlias = dict[str, float | None]
 _OF_MODEL = "model."
 
 
-class Detailed(float):
+class MetricWithTables(float):
     """A metric's value, with the tables behind it as JSON values."""
 
     tables: dict[str, dict[str, list[Any]]]
@@ -29,7 +29,7 @@ class Detailed(float):
 def _plain(value: Any) -> float:
     if not hasattr(value, "findings"):
         return float(value)
-    detailed = Detailed(value)
+    detailed = MetricWithTables(value)
     detailed.tables = {
         name: {column: cells.tolist() for column, cells in table.items()}
         for name, table in value.findings().items()
@@ -38,7 +38,7 @@ def _plain(value: Any) -> float:
 
 
 @dataclass(frozen=True)
-class Measure:
+class MetricSpec:
     metric: Metric
     params: dict[str, Any]  # those that differ from their defaults
     asked: bool  # named by the config, rather than a default
@@ -48,7 +48,7 @@ class Measure:
         return self.metric.name
 
     @property
-    def is_taken_together(self) -> bool:
+    def is_batched(self) -> bool:
         return self.metric.together is not None and not self.params
 
     @property
@@ -61,11 +61,11 @@ class Measure:
         return not is_on_table or streams or self.params.get("sample_size") is not None
 
     @property
-    def own_input(self) -> str:
+    def varying_input(self) -> str:
         """Of a metric taken together, the one input that differs between fits."""
         return self.metric.inputs[-1]
 
-    def take_together(self, common: dict[str, Any], own: list[Any]) -> list[float]:
+    def compute_batch(self, common: dict[str, Any], own: list[Any]) -> list[float]:
         assert self.metric.together is not None
         with Progress(name=self.name):
             return self.metric.together(*(common[name] for name in self.metric.inputs[:-1]), own)
@@ -73,7 +73,7 @@ class Measure:
     def resolved(self) -> Any:
         return {self.name: self.params} if self.params else self.name
 
-    def take(self, inputs: dict[str, Any], model: Any = None, where: str = "") -> Values:
+    def compute(self, inputs: dict[str, Any], model: Any = None, where: str = "") -> Values:
         """Nothing where a default metric does not apply to the model; None where it is undefined."""
         of_model = {
             name: getattr(model, name.removeprefix(_OF_MODEL), None)
@@ -112,10 +112,10 @@ class Measure:
         return {self.name: _plain(value)}
 
 
-def take_all(
-    measures: Iterable[Measure], inputs: dict[str, Any], model: Any = None, where: str = ""
+def compute_metrics(
+    measures: Iterable[MetricSpec], inputs: dict[str, Any], model: Any = None, where: str = ""
 ) -> Values:
-    return {name: value for one in measures for name, value in one.take(inputs, model, where).items()}
+    return {name: value for one in measures for name, value in one.compute(inputs, model, where).items()}
 
 
 def mean_and_spread(repeats: Sequence[Values]) -> dict[str, Values]:

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from gpudm.errors import GpudmWarning
-from gpudm.experiment.answers.publish import publish
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config, resolve
 from gpudm.experiment.execution import StageRun
-from gpudm.experiment.plan.stages import Plan, make_plan, on_its_device
+from gpudm.experiment.plan.stages import Plan, PreparedStage, make_plan, on_its_device
 from gpudm.experiment.store.folder import RunFolder
-from gpudm.experiment.store.recorder import FailedFastError, Keeper, Progress
+from gpudm.experiment.store.publish import publish
+from gpudm.experiment.store.recorder import FailedFastError, Progress, TrialRecorder
 from gpudm.experiment.store.results import results_of
 
 # Carries out a plan's unfinished trials.
-Engine = Callable[[Plan, Keeper], None]
+Engine = Callable[[Plan, TrialRecorder], None]
 
 
 def run(
@@ -76,12 +76,12 @@ def prepared_run(
     with cluster_for(document, workers, scheduler) as cluster:
         seats = cluster.seats(document)
         plan, folder = plan_for(client_config(document, seats), output_folder(document, out))
-        yield plan, folder, lambda plan, keeper: ClusterRun(cluster, seats, plan, keeper).run()
+        yield plan, folder, lambda plan, recorder: ClusterRun(cluster, seats, plan, recorder).run()
 
 
-def _in_this_process(plan: Plan, keeper: Keeper) -> None:
+def _in_this_process(plan: Plan, recorder: TrialRecorder) -> None:
     for stage in plan.stages:
-        StageRun(stage, plan.config, keeper).run()
+        StageRun(stage, plan.config, recorder).run()
 
 
 def execute(
@@ -98,13 +98,14 @@ def execute(
         if folder and not force:
             folder.restore(plan.trials)
             for stage in plan.stages:
-                folder.refresh_models(stage)
-        keeper = Keeper(plan, folder, fail_fast, progress)
+                if isinstance(stage, PreparedStage):
+                    folder.refresh_models(stage)
+        recorder = TrialRecorder(plan, folder, fail_fast, progress)
         try:
             with on_its_device(plan.config), suppress(FailedFastError):
-                engine(plan, keeper)
+                engine(plan, recorder)
         except KeyboardInterrupt:
-            if folder and keeper.has_news:
+            if folder and recorder.has_results:
                 folder.write_results(results_of(plan))
             raise
         result = results_of(plan)

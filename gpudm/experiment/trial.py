@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from gpudm.backend import Placement
-from gpudm.backend.memory import budget, memory_limit, spilling
+from gpudm.backend.memory import budget, memory_limit, require, spilling
 from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
 from gpudm.core.streaming import StreamedRows, in_memory
 from gpudm.errors import GpudmWarning, InputError
@@ -24,6 +24,7 @@ Record: TypeAlias = dict[str, Any]
 Result = TypeVar("Result")
 
 _MOST_WARNINGS = 20
+_LESS_MEMORY = "Raise `memory_limit`, or use fewer rows or a smaller model."
 # Tiles take their size from the budget. After running out of memory, it is divided by each in turn.
 _SHRINKAGES = (4, 16, 64)
 
@@ -49,10 +50,7 @@ class Trial:
     memory: int = 0  # estimated bytes
     is_fitted: bool = False  # at most the metrics that are taken together are missing
     is_finished: bool = False
-    _needs: list[Need] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._needs = self.choice.build().needs()
+    shared_work: list[Need] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -63,7 +61,12 @@ class Trial:
         return bool(self.record["status"] == "failed")
 
     def needs(self) -> list[Need]:
-        return [] if self.has_failed else self._needs
+        return [] if self.has_failed else self.shared_work
+
+    def reserve(self, place: Placement, n_bytes: int, remedy: str = _LESS_MEMORY) -> None:
+        """Refuse an estimate that is past the budget."""
+        self.memory = n_bytes
+        require(place, n_bytes, f"{self.choice.label} on {self.record['data']}", remedy)
 
     def fail(self, error: Exception, where: str = "") -> None:
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -166,6 +166,27 @@ def bootstrap(
     return Splits(n_repeats, make)
 
 
+def keeping_together(units: Array, protocol: Callable[..., Splits], truth: Any, **params: Any) -> Splits:
+    """Divide whole units of rows as `protocol` divides single rows. A unit counts as its rarest class.
+
+    Unlike `group`, this stays stratified under every protocol, and is quick for millions of small units.
+    """
+    classes, (names, unit_of_row, _) = encode(to_host(truth), "truth"), encode(units, "units")
+    by_size = np.argsort(classes.sizes, stable=True)
+    rarest = np.full(len(names), len(by_size))
+    np.minimum.at(rarest, unit_of_row, np.argsort(by_size)[classes.codes])
+    of_units = protocol(classes.names[by_size[rarest]], **params)
+
+    def rows_of(chosen: Array) -> Array:
+        return np.arange(len(unit_of_row)).repeat(np.bincount(chosen, minlength=len(names))[unit_of_row])
+
+    def make(number: int) -> Split:
+        train, test = of_units[number]
+        return rows_of(train), rows_of(test)
+
+    return Splits(len(of_units), make, of_units.pooled)
+
+
 PROTOCOLS: dict[str, Callable[..., Splits]] = {
     "holdout": holdout,
     "cross_validation": cross_validation,

@@ -122,12 +122,21 @@ class Step(TransformerMixin, Estimator, ABC):
         is_plain = hasattr(X, "__dlpack__") and self.device is None and not self.wants_categories()
         return ArrayRows(as_table(X)) if is_plain else X
 
-    def transform_if_needed(self, X: Any) -> Array:
-        """As `transform`, but a table that would not change is handed on without a copy."""
-        if isinstance(X := self.checked_once(X), Rows) and self.chosen_ and self._is_idle_on(X):
+    def transform_if_needed(self, X: Any, is_fitted_on: bool = False) -> Array:
+        """As `transform`, but a table that would not change is handed on without a copy.
+
+        Streamed rows stay streamed, and are transformed whenever a block is read.
+        """
+        X = self.checked_once(X)
+        is_streamed = isinstance(X, StreamedRows)
+        is_idle = isinstance(X, Rows) and (not self.chosen_ or self._is_idle_on(X))
+        if not (is_idle or is_streamed):
+            return self.transform(X)
+        if self.chosen_ and not is_fitted_on:
             self._checked(X)
-            return X.whole()
-        return self.transform(X)
+        if is_idle:
+            return X if is_streamed else X.whole()
+        return X.transformed(self._block_changer())
 
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:
@@ -136,13 +145,6 @@ class Step(TransformerMixin, Estimator, ABC):
             self._checked(job.rows)
             change = self._block_changer()
             return job.answer(job.rows.collect(lambda _, block: change(block)))
-
-    def streamed(self, rows: StreamedRows, is_fitted_on: bool) -> StreamedRows:
-        """As `transform`, worked out whenever a block is read."""
-        if not self.chosen_:
-            return rows
-        checked = rows if is_fitted_on else self._checked(rows)
-        return rows if self._is_idle_on(checked) else rows.transformed(self._block_changer())
 
     def _is_idle_on(self, rows: Rows) -> bool:
         """Whether it is known to leave these rows as they are."""

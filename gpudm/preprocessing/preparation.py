@@ -52,11 +52,9 @@ class Preparation:
                     del step.destinations_  # a saved model has no use for them
                     destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
                     self._note_rows(step, before, features.shape[0], moves)
-                elif isinstance(features, StreamedRows):
-                    features = step.fit(features, labels).streamed(features, is_fitted_on=True)
                 else:
                     features = step.checked_once(features)
-                    features = step.fit(features, labels).transform_if_needed(features)
+                    features = step.fit(features, labels).transform_if_needed(features, is_fitted_on=True)
             self.columns = step.columns_out()
             if not self.columns:
                 raise InputError("No column is left after preparation. Check the steps under `prepare`.")
@@ -84,10 +82,7 @@ class Preparation:
     def transform(self, features: Array) -> Array:
         for step in self.steps:
             with _naming_cells(step.columns_):
-                if isinstance(features, StreamedRows):
-                    features = step.streamed(features, is_fitted_on=False)
-                else:
-                    features = step.transform_if_needed(features)
+                features = step.transform_if_needed(features)
         with _naming_cells(self.columns):
             return self._checked(features)
 

@@ -23,7 +23,7 @@ def why_shown(run: Run) -> str:
     if run.best:
         failed = len(run.trials) - len(run.succeeded)
         end = f"; {failed:,} failed." if failed else "."
-        return f"It is the best of {len(run.trials):,} trials by {run.deciding}{end}"
+        return f"It is the best of {len(run.trials):,} trials by {run.selection_metric}{end}"
     return f"No metric says which of the {len(run.trials):,} trials is best; this is the first."
 
 
@@ -31,13 +31,15 @@ def headline_figures(run: Run, leave_out: Collection[str] = ()) -> Iterator[Bloc
     trial = run.shown or {"metrics": {}}
     names = [name for name in metric_names(run, [trial]) if name not in leave_out][:_MOST_CARDS]
     values = {name: metric_cell(trial, name).text for name in names}
-    values[f"test {run.deciding}"] = metric_cell(
-        {"metrics": trial.get("test_metrics", {})}, run.deciding
+    values[f"test {run.selection_metric}"] = metric_cell(
+        {"metrics": trial.get("test_metrics", {})}, run.selection_metric
     ).text
     yield Cards({name: text for name, text in values.items() if text})
     for summary, trials in run.settings:
-        if len(trials) > 1 and trial in trials and (mean := metric_cell(summary, run.deciding).text):
-            yield Text(f"These are its best seed's. Over {len(trials)} seeds, {run.deciding} is {mean}.")
+        if len(trials) > 1 and trial in trials and (mean := metric_cell(summary, run.selection_metric).text):
+            yield Text(
+                f"These are its best seed's. Over {len(trials)} seeds, {run.selection_metric} is {mean}."
+            )
 
 
 def curves(run: Run, caption: str) -> Section:

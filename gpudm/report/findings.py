@@ -64,7 +64,7 @@ VIEWS: dict[str, View] = {
 def sections(run: Run) -> Iterator[Section]:
     """Of the best trials of the best models that have such a finding."""
     blocks: dict[str, list[Block]] = {}
-    for trial in run.leaders:
+    for trial in run.best_per_model:
         for name, table in run.findings(trial, VIEWS).items():
             if len(blocks.get(VIEWS[name].title, [])) < _MOST_OF_A_KIND:
                 if numbers := run.facts.get("row_numbers", {}).get(trial["id"], {}).get(name):

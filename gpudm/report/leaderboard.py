@@ -1,7 +1,6 @@
 """The trials from best to worst: as a file, as a table on the page, and against what was swept."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +18,7 @@ Lines = dict[str, list[tuple[Any, float, float]]]
 
 def metric_names(run: Run, records: list[Record]) -> list[str]:
     names = dict.fromkeys(name for record in records for name in record["metrics"])
-    return sorted(names, key=lambda name: name != run.deciding)
+    return sorted(names, key=lambda name: name != run.selection_metric)
 
 
 def _params(trial: Record) -> Record:
@@ -42,12 +41,11 @@ def columns_of(runs: list[Run]) -> dict[str, list[Any]]:
     for run in runs:
         swept, best = _swept(run.trials), run.best
         for rank, trial in enumerate((trial for _, trials in run.ranked for trial in trials), 1):
-            failed, degenerate, loss = run.standing(trial)
             given = {name: _params(trial).get(name) for name in swept.get(trial["model"], [])}
             spreads = trial.get("metrics_std", {}).items()
             about = {
                 "data": run.data["name"],
-                "rank": None if failed or degenerate or math.isinf(loss) else rank,
+                "rank": rank if run.standing(trial).is_ranked else None,
                 "best": trial is best,
                 "trial": trial["id"],
                 "model": trial["model"],
@@ -101,7 +99,7 @@ def leaderboard(run: Run) -> Iterator[Block]:
     table |= {name: [metric_cell(record, name) for record in records] for name in names}
     if any("test_metrics" in record for record in records):
         tests = ({"metrics": record.get("test_metrics", {})} for record in records)
-        table[f"test {run.deciding}"] = [metric_cell(test, run.deciding) for test in tests]
+        table[f"test {run.selection_metric}"] = [metric_cell(test, run.selection_metric) for test in tests]
     seconds = [sum(trial.get("seconds", 0.0) for trial in trials) for trials in groups]
     table["seconds"] = [Cell(total, f"{total:.3f}") if total else None for total in seconds]
     if any(remarks := [_remark(record) for record in records]):

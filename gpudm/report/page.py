@@ -14,7 +14,7 @@ from gpudm import plots
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.report import common, findings, leaderboard
 from gpudm.report.blocks import Block, Items, Picture, Section, shown
-from gpudm.report.own_files import OwnFiles, holding
+from gpudm.report.generated_files import GeneratedFiles, locking
 from gpudm.report.run import METRICS, Run, read_runs
 
 PAGE = "report.html"
@@ -32,9 +32,9 @@ def write_report(folder: str | PathLike[str]) -> Path:
     folder = Path(folder)
     if not (folder / METRICS).is_file():
         raise InputError(f"{folder} has no {METRICS}. Name a folder that `gpudm run` wrote.")
-    files = OwnFiles(folder)
+    files = GeneratedFiles(folder)
     try:
-        with holding(folder):
+        with locking(folder):
             write_page(folder, files)
     except OSError as error:
         raise InputError(f"The report cannot be written to {folder}: {error.strerror}.") from None
@@ -45,7 +45,7 @@ def write_report(folder: str | PathLike[str]) -> Path:
     return folder / PAGE
 
 
-def write_page(folder: Path, files: OwnFiles) -> None:
+def write_page(folder: Path, files: GeneratedFiles) -> None:
     runs = read_runs(folder)
     chapters = [(run.data["name"], list(_sections(run, files.notes))) for run in runs]
     page = _template().render(result=runs[0].result, chapters=chapters)

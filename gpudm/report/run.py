@@ -1,7 +1,6 @@
 """A run folder as the page reads it."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
@@ -12,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudm.errors import InputError
+from gpudm.report.ranking import Record as Record
+from gpudm.report.ranking import Standing, standing
 
 METRICS = "metrics.json"
 FACTS = "report.json"
 FINDINGS = "findings.npz"  # in a trial's folder; each array is named table/column
 FORMAT = 2
-
-Record = dict[str, Any]
 
 
 class Setting(NamedTuple):
@@ -48,7 +47,7 @@ class Run:
         return next((trial for trial in self.trials if trial["id"] == best), None)
 
     @property
-    def deciding(self) -> str | None:
+    def selection_metric(self) -> str | None:
         """The metric that picks the best trial."""
         return (self.result.get("best_by") or {}).get("metric")
 
@@ -67,19 +66,18 @@ class Run:
             groups[summary_of.get(trial["id"], {"trials": [trial["id"]]})["trials"][0]].append(trial)
         return [Setting(summary_of.get(first, trials[0]), trials) for first, trials in groups.items()]
 
-    def standing(self, record: Record) -> tuple[bool, bool, float]:
-        """Sorts a trial or a setting's summary: whether it failed, whether it is degenerate, its loss."""
-        value = record["metrics"].get(self.deciding)
-        loss = math.inf if value is None else -value if self.result["best_by"]["higher_is_better"] else value
-        return record.get("status") == "failed", bool(record.get("degenerate")), loss
+    def standing(self, record: Record) -> Standing:
+        return standing(record, self.result.get("best_by"))
 
     @cached_property
     def ranked(self) -> list[Setting]:
-        settings = sorted(self.settings, key=lambda setting: self.standing(setting.summary))
+        """The best setting leads, by whatever rule its task chose it."""
+        best = self.best
+        settings = sorted(self.settings, key=lambda one: (best not in one.trials, self.standing(one.summary)))
         return [Setting(summary, sorted(trials, key=self.standing)) for summary, trials in settings]
 
     @cached_property
-    def leaders(self) -> list[Record]:
+    def best_per_model(self) -> list[Record]:
         """Each model's best trial, from the best on. Where nothing says which is best, its first."""
         first: dict[str, Record] = {}
         for trial in (self.best, *(setting.trials[0] for setting in self.ranked)):
@@ -90,7 +88,7 @@ class Run:
     @property
     def shown(self) -> Record | None:
         """The trial whose answers the tables and the page give."""
-        return next(iter(self.leaders), None)
+        return next(iter(self.best_per_model), None)
 
     def label(self, trial: Record) -> str:
         return str(self.facts.get("labels", {}).get(trial["id"], trial["id"]))

@@ -72,7 +72,9 @@ def test_ragged_rows_and_repeated_headers(run_text, text, words):
 
 def test_a_table_too_large_for_the_device(run_text, monkeypatch):
     write_table()
-    monkeypatch.setattr("gpudm.experiment.plan.stages.fit_preparation", lambda *_: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(
+        "gpudm.experiment.tasks._features.fit_preparation", lambda *_: np.empty(2**60, np.uint8)
+    )
     assert_refused(run_text(JOB), "table.csv does not fit in memory", "fewer rows")
 
 

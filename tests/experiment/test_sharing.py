@@ -9,7 +9,7 @@ from gpudm.core import ArrayRows
 from gpudm.core.sharing import Need, is_awaited, share_work, shared
 from gpudm.errors import InputError
 from gpudm.experiment.config import catalogue
-from gpudm.experiment.plan import stages, tables
+from gpudm.experiment.tasks import _features
 from gpudm.neighbors import NeighborGraph
 from gpudm.outlier import LOF, KNNDistance
 from tests.experiment.toys import NearestMean, write_table
@@ -54,9 +54,9 @@ def test_each_trial_of_a_sweep_equals_that_trial_alone(task):
 def test_a_run_reads_prepares_and_searches_once(searches, monkeypatch):
     write_table()
     done = []
-    for module, name in ((tables, "load"), (stages, "fit_preparation")):
-        real = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *a, real=real, **k: done.append(real) or real(*a, **k))
+    for name in ("load", "fit_preparation"):
+        real = getattr(_features, name)
+        monkeypatch.setattr(_features, name, lambda *a, real=real, **k: done.append(real) or real(*a, **k))
     sweep = {"n_neighbors": {"sweep": [5, 30, 10]}}
     models = [{"lof": sweep}, {"lof": {"metric": "manhattan"}}, {"knn_distance": sweep}]
     result = gpudm.run({"task": "outliers", "data": DATA, "models": models, "seed": [0, 1]})

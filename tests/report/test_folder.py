@@ -8,8 +8,7 @@ import pytest
 
 from gpudm.cluster import KMeans
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.experiment.answers import cluster
-from gpudm.experiment.execution import StageRun
+from gpudm.experiment.trial import Trial
 from gpudm.report import write_report
 
 KMEANS = {"kmeans": {"n_clusters": {"sweep": [2, 3]}}}
@@ -41,14 +40,14 @@ def test_nothing_of_an_earlier_config_stays(run, page):
 
 def test_ctrl_c_leaves_no_report_of_other_results(run, page, monkeypatch):
     run("outliers", "lof")
-    whole = StageRun._fit
+    whole = Trial.fit
 
-    def fit(self, trial):
+    def fit(trial, *given):
         if trial.choice.params["n_clusters"] == 3:
             raise KeyboardInterrupt
-        return whole(self, trial)
+        return whole(trial, *given)
 
-    monkeypatch.setattr(StageRun, "_fit", fit)
+    monkeypatch.setattr(Trial, "fit", fit)
     with pytest.raises(KeyboardInterrupt):
         run("cluster", KMEANS, metrics=["ari"])
     assert not [*Path("run").rglob("*.csv"), *Path("run").glob("report.*")]
@@ -96,7 +95,9 @@ def test_a_folder_without_results_is_refused(content, message):
         write_report(".")
 
 
-@pytest.mark.parametrize("broken", ["gpudm.report.page.svg_of", f"{cluster.__name__}.answers"])
+@pytest.mark.parametrize(
+    "broken", ["gpudm.report.page.svg_of", "gpudm.experiment.tasks.cluster.task.answers"]
+)
 def test_a_fault_costs_one_part_and_is_told(run, page, monkeypatch, broken):
     monkeypatch.setattr(broken, lambda _: 1 / 0)
     with pytest.warns(GpudmWarning, match="ZeroDivisionError"):

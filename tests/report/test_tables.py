@@ -11,8 +11,8 @@ from scipy.stats import rankdata
 from sklearn import metrics
 
 from gpudm.cluster import KMeans
-from gpudm.experiment.answers import finished
-from gpudm.experiment.answers.curves import curves_of
+from gpudm.experiment.store import finished
+from gpudm.experiment.tasks._curves import curves_of
 from gpudm.report.run import FACTS
 
 pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")

@@ -10,7 +10,7 @@ import pandas as pd
 import gpudm
 from gpudm.experiment.apply.answering import apply
 from gpudm.experiment.config.catalogue import METHODS, config_parameters, methods_for
-from gpudm.experiment.store.models import FORMAT, why_not_applicable
+from gpudm.experiment.store.models import FORMAT, model_path
 from gpudm.experiment.tasks import TASKS
 
 SMALL = {
@@ -102,9 +102,8 @@ def write(folder):
         for trial in gpudm.run(config, out=folder / name)["trials"]:
             assert trial["status"] == "ok", trial["error"]
             model = METHODS[trial["model"]]
-            if TASKS[model.task].is_on_numbers and not why_not_applicable(
-                model.task, model.estimator(**trial["params"])
-            ):
+            is_saved = model_path(folder / name, trial["id"]).exists()
+            if is_saved and not TASKS[model.task].why_not_applicable(model.estimator(**trial["params"])):
                 apply(
                     folder / name,
                     folder / "new.csv",

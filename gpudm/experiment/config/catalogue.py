@@ -10,7 +10,7 @@ from gpudm.core.registry import METHODS, METRICS, Method, Metric
 from gpudm.errors import InputError, suggest
 
 # A package exports all its methods, so importing it registers them.
-for package in ("classify", "cluster", "metrics", "outlier", "preprocessing", "experiment.tasks"):
+for package in ("classify", "cluster", "metrics", "outlier", "preprocessing"):
     import_module(f"gpudm.{package}")
 
 
@@ -24,9 +24,8 @@ def metrics_for(task: str) -> dict[str, Metric]:
 
 def config_parameters(method: Method) -> dict[str, Any]:
     """The device is the whole run's, so it is no parameter here."""
-    return {
-        name: parameter for name, parameter in parameters_of(method.estimator).items() if name != "device"
-    }
+    declared = method.parameters or parameters_of(method.estimator)
+    return {name: parameter for name, parameter in declared.items() if name != "device"}
 
 
 def entries(name: str | None = None) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ParameterGrid:
     """One item of the list: a method, and the values that each parameter takes."""
 
     method: Method
@@ -57,10 +57,10 @@ class Grid:
         return {self.method.name: {key: one[0] if len(one) == 1 else {"sweep": one} for key, one in options}}
 
 
-def read_grids(document: Document, key: str, items: Any, task: str | None) -> list[Grid]:
+def read_grids(document: Document, key: str, items: Any, task: str | None) -> list[ParameterGrid]:
     """The valid items; the others become the document's problems. Without a task, any model passes."""
     offered = METHODS if task is None else catalogue.methods_for(task)
-    grids: list[Grid] = []
+    grids: list[ParameterGrid] = []
     count = 0
     for path, item in listed(items, key):
         with document.checking(*path):
@@ -77,9 +77,9 @@ def read_grids(document: Document, key: str, items: Any, task: str | None) -> li
                     options[parameter_name] = _options(parameter_name, parameter, given)
             if len(options) < len(declared):
                 continue
-            grid = Grid(offered[name], options, tuple(filter(declared.__contains__, given)), path)
+            grid = ParameterGrid(offered[name], options, tuple(filter(declared.__contains__, given)), path)
             sweeps.check_count(count := count + math.prod(map(len, options.values())))
-            for choice in grid.choices():
+            for choice in grid.choices() if isinstance(grid.method.estimator, type) else ():
                 choice.build().check_parameters()
             grids.append(grid)
         if count > sweeps.MOST_TRIALS:

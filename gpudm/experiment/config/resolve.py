@@ -21,14 +21,11 @@ from gpudm.data import ColumnName, Source, load
 from gpudm.data.infer.categories import MOST_CATEGORIES
 from gpudm.errors import InputError, suggest
 from gpudm.experiment.config import catalogue, sweeps
-from gpudm.experiment.config.choices import Choice, Grid, read_grids
+from gpudm.experiment.config.choices import Choice, ParameterGrid, read_grids
 from gpudm.experiment.config.document import Document, listed, named
 from gpudm.experiment.config.yaml_text import KeyPath
-from gpudm.experiment.measures import Measure
-from gpudm.experiment.plan.streaming import measures_for, must_stream
-from gpudm.experiment.tasks import TASKS, Task
-from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
-from gpudm.preprocessing import DEFAULT_STEPS
+from gpudm.experiment.measures import MetricSpec
+from gpudm.experiment.task import TASKS, Task
 from gpudm.preprocessing.integration import Integration
 
 REQUIRED = {
@@ -44,7 +41,7 @@ SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)
 }
 
 _KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory_limit")
-_DEFAULT_PROTOCOL = "cross_validation"
+DEFAULT_PROTOCOL = "cross_validation"
 
 
 class Validation(NamedTuple):
@@ -83,14 +80,14 @@ class Budgets(NamedTuple):
 @dataclass(frozen=True)
 class Config:
     document: Document
-    task: Task
+    task: Task[Any]
     sources: dict[KeyPath, Source]
     joining: Joining | None
-    prepare: list[Grid]
+    prepare: list[ParameterGrid]
     asks_for_steps: bool
-    models: list[Grid]
+    models: list[ParameterGrid]
     validation: Validation | None
-    measures: list[Measure]
+    measures: list[MetricSpec]
     seeds: list[int]
     place: Placement
     why_no_gpu: str
@@ -105,6 +102,12 @@ class Config:
     def host_budget(self) -> int:
         return self.budgets.on_host
 
+    @property
+    def best_by(self) -> dict[str, Any] | None:
+        """The first metric decides."""
+        first = next(iter(self.measures), None)
+        return {"metric": first.name, "higher_is_better": first.metric.higher_is_better} if first else None
+
     def validation_for(self, source: Source) -> Validation | None:
         """A test file stands in for the default protocol, never for one that was asked for."""
         asked = self.document.values.get("validate") is not None
@@ -115,11 +118,11 @@ class Config:
         options = ([choice.seeded(seed) for choice in grid.choices()] for grid in self.prepare)
         return [list(steps) for steps in itertools.product(*options)]
 
-    def steps_for(self, model: Any, steps: list[Choice]) -> list[Choice]:
+    def steps_for(self, choice: Choice, steps: list[Choice]) -> list[Choice]:
         """Unless the config lists steps, a model gets only those that it cannot do without."""
         if self.asks_for_steps or not steps:
             return steps
-        if get_tags(model).input_tags.pairwise:
+        if get_tags(model := choice.build()).input_tags.pairwise:
             return []
         if model.wants_categories():
             return [step for step in steps if step.method.name == "impute" and not model.allows_missing]
@@ -196,7 +199,8 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
     seeds = _seeds(document, values.get("seed", 0))
     with document.checking("models"):
         sweeps.check_count(sum(map(len, models)) * math.prod(map(len, steps)) * len(seeds) * len(sources))
-    validation = _validation(document, values.get("validate"), task) if task else None
+    with document.checking("validate"):
+        validation = task.read_validation(document, values.get("validate")) if task else None
     has_target = all(source.target is not None for source in sources.values())
     measures = _measures(document, values.get("metrics"), task, has_target) if task else []
     place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
@@ -205,12 +209,13 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
     assert task is not None
     own = limit or budget(place), limit or budget(HOST)
     budgets = budgets or Budgets(*own, min(own))
-    may_stream = task.is_on_numbers and joining is None
     streamed = frozenset(
-        path for path, one in sources.items() if may_stream and must_stream(one, min(budgets))
+        path for path, one in sources.items() if not joining and task.must_stream(one, min(budgets))
     )
     # So that the number of workers has no say in which metrics are taken.
-    streamed_alone = [sources[path] for path in streamed if must_stream(sources[path], budgets.undivided)]
+    streamed_alone = [
+        sources[path] for path in streamed if task.must_stream(sources[path], budgets.undivided)
+    ]
     return Config(
         document,
         task,
@@ -220,7 +225,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
         asks_for_steps,
         models,
         validation,
-        measures_for(measures, streamed_alone),
+        task.adapt_measures(measures, streamed_alone),
         seeds,
         place,
         why_no_gpu,
@@ -234,14 +239,14 @@ def _is_misspelt(key: str, document: Document) -> bool:
     return any(suggest(other, _KEYS).endswith(f"'{key}'?") for other in document.values if other not in _KEYS)
 
 
-def _task(document: Document, name: Any) -> Task | None:
+def _task(document: Document, name: Any) -> Task[Any] | None:
     with document.checking("task"):
         if name is not None and str(name) not in TASKS:
             raise InputError(f"There is no task '{name}'. {suggest(name, TASKS)}")
     return TASKS.get(str(name))
 
 
-def _source(document: Document, path: KeyPath, given: Any, task: Task | None) -> Source:
+def _source(document: Document, path: KeyPath, given: Any, task: Task[Any] | None) -> Source:
     given = dict(given) if isinstance(given, dict) else {"path": given}
     known_problems = len(document.problems)
     for key in ("path", "test"):
@@ -255,30 +260,22 @@ def _source(document: Document, path: KeyPath, given: Any, task: Task | None) ->
     with document.checking(*path):
         if source.path is not None and not Path(source.path).exists():
             load(source)  # it words the refusal
-    with document.checking(*path):
-        if task and task.is_supervised and source.target is None and len(document.problems) == known_problems:
-            raise InputError(f"Task '{task.name}' needs classes. Name their column under data.target.")
-    with document.checking(*path, "test"):
-        if task and not task.is_supervised and source.test is not None:
-            raise InputError("A test file is for task 'classify'. Score new rows with `gpudm apply`.")
+    if task and len(document.problems) == known_problems:
+        task.check_source(document, path, source)
     return source
 
 
-def _steps(document: Document, given: Any, task: Task | None) -> list[Grid]:
-    if task is None or task.is_on_numbers:
-        steps = read_grids(document, "prepare", list(DEFAULT_STEPS) if given is None else given, "prepare")
-        for grid in steps:
-            with document.checking(*grid.path):
-                if task:
-                    task.check_step(grid.method.name, grid.method.estimator)
-        return steps
+def _steps(document: Document, given: Any, task: Task[Any] | None) -> list[ParameterGrid]:
+    if task is None:
+        return read_grids(document, "prepare", given or [], "prepare")
     with document.checking("prepare"):
-        if given:
-            raise InputError(f"Task '{task.name}' works on the values as they are. Remove `prepare`.")
+        return task.read_steps(document, given)
     return []
 
 
-def _without_joining(document: Document, steps: list[Grid]) -> tuple[Joining | None, list[Grid]]:
+def _without_joining(
+    document: Document, steps: list[ParameterGrid]
+) -> tuple[Joining | None, list[ParameterGrid]]:
     joining = None
     for position, grid in enumerate(steps):
         if grid.method.estimator is Integration:
@@ -302,40 +299,17 @@ def _seeds(document: Document, given: Any) -> list[int]:
     return [0]
 
 
-def _validation(document: Document, given: Any, task: Task) -> Validation | None:
-    with document.checking("validate"):
-        if not task.is_supervised and given is None:
-            return None
-        keys = dict(given) if isinstance(given, dict) else _set_only({"method": given})
-        method = str(keys.pop("method", _DEFAULT_PROTOCOL))
-        if task.name == "outliers" and method == _DEFAULT_PROTOCOL and set(keys) == {"group"}:
-            group = document.checked(("validate",), keys, SPLIT_KEYS, "There is no key")["group"]
-            return Validation(method, {}, group, None, False)  # for the folds of a detector that takes labels
-        if not task.is_supervised:
-            unless = ", or keep only its `group`, for devnet" * (task.name == "outliers")
-            raise InputError(f"Task '{task.name}' is measured on all rows. Remove `validate`{unless}.")
-        if method not in PROTOCOLS:
-            raise InputError(f"There is no method '{method}'. {suggest(method, PROTOCOLS)}")
-        declared = protocol_parameters(method) | SPLIT_KEYS
-        params = document.checked(("validate",), keys, declared, f"{method} has no key")
-        group, time, nested = map(params.pop, SPLIT_KEYS)
-        if nested and method not in ("cross_validation", "holdout"):
-            raise InputError(f"{method} cannot be nested. Use cross_validation or holdout.")
-        return Validation(method, params, group, time, nested)
-    return None
-
-
-def _measures(document: Document, items: Any, task: Task, has_target: bool) -> list[Measure]:
+def _measures(document: Document, items: Any, task: Task[Any], has_target: bool) -> list[MetricSpec]:
     offered = catalogue.metrics_for(task.name)
 
     def is_usable(metric: Metric) -> bool:
-        return has_target or task.is_supervised or not task.needs_target(metric)
+        return has_target or set(metric.inputs).isdisjoint(task.target_inputs)
 
     if items is None:
         usual = [metric for metric in offered.values() if metric.by_default and is_usable(metric)]
         usual.sort(key=lambda metric: (metric.name != task.main_metric, metric.name))
-        return [Measure(metric, {}, asked=False) for metric in usual]
-    measures: dict[str, Measure] = {}
+        return [MetricSpec(metric, {}, asked=False) for metric in usual]
+    measures: dict[str, MetricSpec] = {}
     for path, item in listed(items, "metrics"):
         with document.checking(*path):
             name, given = named(item)
@@ -347,7 +321,7 @@ def _measures(document: Document, items: Any, task: Task, has_target: bool) -> l
             params = {key: value for key, value in params.items() if value != metric.parameters[key].default}
             if name in measures and measures[name].params != params:
                 raise InputError(f"{name} is listed twice, with different parameters. Keep one.")
-            measures[name] = Measure(metric, params, asked=True)
+            measures[name] = MetricSpec(metric, params, asked=True)
     return list(measures.values())
 
 

@@ -11,7 +11,7 @@ from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.data import Source
 from gpudm.experiment.config import catalogue
 from gpudm.experiment.config.resolve import COLUMN_LISTS, MEMORY_PATTERN, REQUIRED, SEED, SPLIT_KEYS
-from gpudm.experiment.tasks import TASKS
+from gpudm.experiment.task import TASKS
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
 
 Schema: TypeAlias = dict[str, Any]

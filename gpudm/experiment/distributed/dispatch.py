@@ -18,9 +18,9 @@ from gpudm.experiment.distributed import session, tasks
 from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
 from gpudm.experiment.distributed.messages import News, Order, Seat, portable
 from gpudm.experiment.distributed.spreading import gains_by_rows, is_read_in_shares
-from gpudm.experiment.execution import MOST_TOGETHER
+from gpudm.experiment.execution import METRIC_BATCH
 from gpudm.experiment.plan.stages import Plan
-from gpudm.experiment.store.recorder import FailedFastError, Keeper
+from gpudm.experiment.store.recorder import FailedFastError, TrialRecorder
 from gpudm.experiment.trial import Trial
 
 _QUIET_SECONDS = 1.0  # without news, before the client looks whether any worker is left
@@ -43,24 +43,24 @@ class _Job(NamedTuple):
 class ClusterRun:
     """Dask runs a task again if its worker dies. News that comes twice counts once."""
 
-    def __init__(self, cluster: Cluster, seats: list[Seat], plan: Plan, keeper: Keeper) -> None:
-        self._cluster, self._client, self._plan, self._keeper = cluster, cluster.client, plan, keeper
+    def __init__(self, cluster: Cluster, seats: list[Seat], plan: Plan, recorder: TrialRecorder) -> None:
+        self._cluster, self._client, self._plan, self._recorder = cluster, cluster.client, plan, recorder
         self._order = Order(
             f"gpudm-{uuid.uuid4().hex}",
             gpudm.__version__,
             portable(plan.config.document),
             [table.digest for table in plan.tables],
             plan.config.budgets,
-            keeper.folder is not None,
+            recorder.folder is not None,
             seats,
         )
         self._trials = {trial.id: trial for trial in plan.trials}
-        self._late = [one.own_input for one in plan.config.measures if one.is_taken_together]
+        self._batched = [one.varying_input for one in plan.config.measures if one.is_batched]
         self._groups = [
             _Job(number, stage.trials[start:stop], False)
             for number, stage in enumerate(plan.stages)
-            for start, stop in spans(len(stage.trials), MOST_TOGETHER)
-            if self._late
+            for start, stop in spans(len(stage.trials), METRIC_BATCH)
+            if self._batched
         ]
         self._outputs: dict[Trial, dict[str, Array]] = {}
         self._waiting: list[_Job] = []  # each needs all workers
@@ -96,7 +96,7 @@ class ClusterRun:
     def _hand_out(self) -> None:
         for trial in self._plan.trials:
             if trial.has_failed and not trial.is_finished:
-                self._keeper.finished(trial)
+                self._recorder.finished(trial)
         stages, seats = self._plan.stages, self._order.seats
         jobs = [_Job(number, batch, True) for number, one in enumerate(stages) for batch in one.batches()]
         for job in jobs:
@@ -136,8 +136,10 @@ class ClusterRun:
         self._running[future] = job
 
     def _outputs_of(self, trial: Trial) -> dict[str, Array]:
-        folder = self._keeper.folder
-        return {name: folder.output(trial, name) for name in self._late} if folder else self._outputs[trial]
+        folder = self._recorder.folder
+        return (
+            {name: folder.output(trial, name) for name in self._batched} if folder else self._outputs[trial]
+        )
 
     def _measure_groups(self, early: bool = False) -> None:
         for group in list(self._groups):
@@ -168,18 +170,18 @@ class ClusterRun:
     def _hear(self, news: News | tuple[str, str]) -> None:
         if not isinstance(news, News):
             trial_id, where = news
-            self._keeper.started(self._trials[trial_id], where)
+            self._recorder.started(self._trials[trial_id], where)
             return
         trial = self._trials[news.record["id"]]
         if trial.is_finished or (trial.is_fitted and not news.is_finished):
             return
         trial.record = news.record
         if not (trial.is_fitted or trial.has_failed):
-            self._keeper.fitted_elsewhere(trial, news.files)
-            if self._keeper.folder is None:
+            self._recorder.fitted_elsewhere(trial, news.files)
+            if self._recorder.folder is None:
                 self._outputs[trial] = news.outputs
         if news.is_finished:
-            self._keeper.finished(trial)
+            self._recorder.finished(trial)
 
     def _conclude(self, future: Future[None], job: _Job) -> None:
         try:
@@ -192,7 +194,7 @@ class ClusterRun:
                     self._submit(job._replace(trials=[trial]))
             elif left:
                 left[0].fail(InputError(_FATAL))
-                self._keeper.finished(left[0])
+                self._recorder.finished(left[0])
         else:
             if job.unanswered:  # its worker took it for cancelled
                 self._submit(job._replace(trials=job.unanswered) if job.is_fit else job)

@@ -21,8 +21,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import resolve
 from gpudm.experiment.distributed.messages import Order, Seat, version_fault
 from gpudm.experiment.distributed.shards import Excerpt, ExcerptRows
-from gpudm.experiment.execution import load
-from gpudm.experiment.plan.stages import Plan, Stage, make_plan, on_its_device, parked
+from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage, make_plan, on_its_device
 from gpudm.experiment.store.folder import RunFolder
 
 # A client that dies cannot say that its run is over.
@@ -36,7 +35,7 @@ class TableName(NamedTuple):
 
     stage_number: int
     seed: int
-    where: str  # its fold's; empty for all rows
+    fold: int | None  # None for all rows
 
 
 def rows_of(features: Array) -> Rows:
@@ -80,15 +79,13 @@ class Session:
 
     def stage(self, number: int, seed: int) -> Stage:
         """Ready to fit on. It stays so, with this seed's folds, until another is asked for."""
-        config, stage, last = self.config, self.plan.stages[number], self.plan.stages[self._loaded]
+        stage, last = self.plan.stages[number], self.plan.stages[self._loaded]
         for folds in last.folds.values():
             if folds is not stage.folds.get(seed):
                 folds.forget()
-        if config.task.is_on_numbers:
-            if last is not stage:
-                last.training = last.training._replace(features=parked(last.training.features))
-                last.raw = None if last.raw is None else parked(last.raw)
-            load(stage, config)
+        if last is not stage:
+            last.offload()
+        stage.load()
         self._loaded = number
         return stage
 
@@ -101,12 +98,13 @@ class Session:
             if rows := self._excerpts[key]:
                 return rows
         stage = self.stage(name.stage_number, name.seed)
-        if not name.where:
+        assert isinstance(stage, PreparedStage)
+        if name.fold is None:
             self._fold = None
             return rows_of(stage.training.features)
         if self._fold is None or self._fold[0] != name:
             self._fold = None  # before its successor takes as much again
-            fold = stage.folds[name.seed].named(name.where, stage.prepare, stage.raw, self.config.place)
+            fold = stage.folds[name.seed].fold(name.fold, stage.prepare, stage.raw, self.config.place)
             self._fold = name, rows_of(fold.train.features)
         return self._fold[1]
 

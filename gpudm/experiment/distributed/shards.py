@@ -18,7 +18,7 @@ from gpudm.data.parts import read_part
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import KeyPath
-from gpudm.experiment.plan.tables import Table, piece_digests, piece_rows, streaming_within
+from gpudm.experiment.plan.tables import LoadedTable, piece_digests, piece_rows, streaming_within
 from gpudm.kernels.frame import Frame
 
 
@@ -75,12 +75,12 @@ class Recipe(NamedTuple):
     """How the leader's prepared rows came from its file."""
 
     prepared: StreamedRows
-    table: Table
+    table: LoadedTable
     chosen: Array | None  # a fold's rows
     steps: bytes
 
     @classmethod
-    def of(cls, prepared: Any, table: Table) -> "Recipe | None":
+    def of(cls, prepared: Any, table: LoadedTable) -> "Recipe | None":
         """None where the table, or a step's result, is held in memory."""
         rows, steps = prepared, list[Callable[[Array], Array]]()
         while True:

@@ -11,8 +11,8 @@ from gpudm.experiment.distributed.messages import Order, Seat
 from gpudm.experiment.distributed.rows import Share, SpreadRows
 from gpudm.experiment.distributed.session import TableName, rows_of
 from gpudm.experiment.distributed.shards import Recipe
-from gpudm.experiment.plan.stages import Stage
-from gpudm.experiment.plan.tables import Table
+from gpudm.experiment.plan.stages import PreparedStage, Stage
+from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.trial import Trial
 from gpudm.neighbors.graph import graph_need, searching_with
 from gpudm.neighbors.index import NeighborIndex
@@ -32,7 +32,7 @@ def gains_by_rows(stage: Stage, batch: list[Trial], seats: list[Seat]) -> bool:
     if len({seat.place for seat in seats}) > 1 or any(folds.inner for folds in stage.folds.values()):
         return False
     (n_rows, n_features), name = stage.shape, batch[0].choice.method.name
-    if name in LEAST_CELLS:
+    if name in LEAST_CELLS and isinstance(stage, PreparedStage):
         is_on_gpu = seats[0].place.is_gpu and not stage.table.dataset.is_mapped
         threads = _THREADS_IN_A_GPU if is_on_gpu else min(seat.threads_among(seats) for seat in seats)
         return n_rows * n_features >= LEAST_CELLS[name] * threads
@@ -47,7 +47,7 @@ def is_read_in_shares(stage: Stage, batch: list[Trial]) -> bool:
 def fit_by_rows(
     trial: Trial,
     order: Order,
-    table: Table,
+    table: LoadedTable,
     name_table: Callable[[], TableName],
     check_wanted: Callable[[], None],
     place: Placement,

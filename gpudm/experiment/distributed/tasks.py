@@ -18,9 +18,9 @@ from gpudm.experiment.distributed.messages import News, Order
 from gpudm.experiment.distributed.session import Session, TableName, session_of
 from gpudm.experiment.distributed.spreading import fit_by_rows
 from gpudm.experiment.execution import StageRun
-from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.stages import PreparedStage, Stage
 from gpudm.experiment.store.folder import TrialFiles
-from gpudm.experiment.store.recorder import Keeper
+from gpudm.experiment.store.recorder import TrialRecorder
 from gpudm.experiment.trial import Record, Trial
 
 _SECONDS_BETWEEN_FOLDS = 0.5  # in telling the client of them
@@ -32,15 +32,15 @@ class _UnwantedError(Exception):
     """The client has stopped, or is gone."""
 
 
-class _Sender(Keeper):
+class _Sender(TrialRecorder):
     """Keeps a trial by sending it to the client, so that it need not wait for the rest of its batch."""
 
     def __init__(self, session: Session, queue: Queue) -> None:
         super().__init__(session.plan, session.folder, False, lambda *_: None)
         self._queue, self._worker, self._key = queue, get_worker(), get_worker().get_current_task()
-        self._late = [one.own_input for one in session.plan.config.measures if one.is_taken_together]
+        self._batched = [one.varying_input for one in session.plan.config.measures if one.is_batched]
         self._files: dict[Trial, TrialFiles] = {}
-        self.where = ""  # the fold at work
+        self.fold: int | None = None  # the one at work
         self._sent: set[str] = set()
         self._told: dict[Trial, float] = {}
 
@@ -48,9 +48,9 @@ class _Sender(Keeper):
         if self._worker.state.tasks[self._key].state == "cancelled":
             raise _UnwantedError
 
-    def started(self, trial: Trial, where: str = "") -> None:
+    def started(self, trial: Trial, where: str = "", fold: int | None = None) -> None:
         self.check_wanted()
-        self.where = where
+        self.fold = fold
         if time.monotonic() >= self._told.get(trial, 0.0):
             self._told[trial] = time.monotonic() + _SECONDS_BETWEEN_FOLDS
             self._queue.put([trial.id, where])
@@ -59,8 +59,8 @@ class _Sender(Keeper):
         super().fitted(trial, stage, model, outputs)
         if self.folder and model is not None:
             self._files[trial] = self.folder.take_files(trial, self._sent)
-        if self._late:
-            self._send(trial, {name: to_host(outputs[name]) for name in self._late})
+        if self._batched:
+            self._send(trial, {name: to_host(outputs[name]) for name in self._batched})
 
     def finished(self, trial: Trial) -> None:
         trial.is_fitted = trial.is_finished = True
@@ -79,9 +79,9 @@ class _Part(StageRun):
     keeps_folds = True
 
     def __init__(
-        self, stage: Stage, config: Config, keeper: Keeper, group: dict[Trial, dict[str, Array]]
+        self, stage: Stage, config: Config, recorder: TrialRecorder, group: dict[Trial, dict[str, Array]]
     ) -> None:
-        super().__init__(stage, config, keeper)
+        super().__init__(stage, config, recorder)
         self._groups, self._outputs = [list(group)] if group else [], group
 
 
@@ -114,11 +114,11 @@ def fit_batch(order: Order, stage_number: int, ids: list[str], by_rows: bool) ->
         stage, batch = _part_of(session, stage_number, ids)
 
         def table() -> TableName:
-            return TableName(stage_number, batch[0].seed, sender.where)
+            return TableName(stage_number, batch[0].seed, sender.fold)
 
         for trial in batch:
             trial.record, trial.is_fitted, trial.is_finished = copy.deepcopy(trial.record), False, False
-            if by_rows:
+            if by_rows and isinstance(stage, PreparedStage):
                 vars(trial)["fit"] = partial(
                     fit_by_rows, trial, order, stage.table, table, sender.check_wanted
                 )

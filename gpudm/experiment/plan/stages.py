@@ -9,55 +9,49 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import gpudm
 from gpudm.backend import Array, to_host
-from gpudm.backend.memory import memory_limit, require, spilling
+from gpudm.backend.memory import memory_limit, spilling
 from gpudm.core.sharing import Need
-from gpudm.core.streaming import MappedRows, StreamedRows
+from gpudm.core.streaming import MappedRows, StreamedRows, placed
 from gpudm.errors import InputError
 from gpudm.experiment.config.choices import Choice
 from gpudm.experiment.config.resolve import Config
-from gpudm.experiment.plan.streaming import check_measure, memory_of, state_per_row
+from gpudm.experiment.plan.folds import Folds
 from gpudm.experiment.plan.tables import (
-    Table,
+    LoadedData,
+    LoadedTable,
     fit_preparation,
-    naming_cells,
-    raw_features,
-    read_tables,
+    read_data,
     refusing_if_too_large,
 )
-from gpudm.experiment.tasks.classify.classes import Classes
-from gpudm.experiment.tasks.classify.folds import Folds
-from gpudm.experiment.trial import Trial, recording_warnings
+from gpudm.experiment.trial import Trial
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
-
-_MOST_NAMED = 20
 
 
 @dataclass(eq=False)
 class Stage:
-    """A table under one preparation, and the trials on it."""
+    """A data set, and the trials that read it in the same form."""
 
-    table: Table
-    steps: list[Choice]
-    preparation: Preparation  # fitted on all rows
+    config: Config
+    table: LoadedData
     shape: tuple[int, int]  # of the rows that get answers
-    training: Prepared
-    raw: Array | None = None  # where folds are cut from
-    test: Array | None = None  # the prepared test file
-    classes: Classes | None = None
+    training: Prepared = Prepared(None, None, [])  # noqa: RUF009
+    steps: list[Choice] = field(default_factory=list)
     folds: dict[int, Folds] = field(default_factory=dict)  # by seed
     trials: list[Trial] = field(default_factory=list)
 
-    @property
-    def gaps_may_stay(self) -> bool:
-        return self.preparation.gaps_may_stay
+    def load(self) -> None:
+        """Put the data where the trials read it."""
+        self.training = self.training._replace(features=self.table.on_device(self.config.place))
 
-    def prepare(self, raw: Array, labels: Array) -> tuple[Preparation, Prepared]:
-        return fit_preparation(self.steps, self.table.dataset.columns, raw, labels, self.gaps_may_stay)
+    def offload(self) -> None:
+        """Make room on the device, until the next `load`."""
+        self.release()
+
+    def release(self) -> None:
+        self.training = self.training._replace(features=None)
 
     def batches(self) -> list[list[Trial]]:
         """The trials yet to fit. Those with needs in common run together, so a result is freed early."""
@@ -78,10 +72,38 @@ class Stage:
         return [(need, users) for need, users in found if users > 1]
 
 
+@dataclass(eq=False, kw_only=True)
+class PreparedStage(Stage):
+    """A table under one preparation. Its trials' models are saved."""
+
+    table: LoadedTable
+    preparation: Preparation  # fitted on all rows
+    raw: Array | None = None  # where folds are cut from
+    test: Array | None = None  # the prepared test file
+
+    def prepare(self, raw: Array, labels: Array) -> tuple[Preparation, Prepared]:
+        columns = self.table.dataset.columns
+        return fit_preparation(self.steps, columns, raw, labels, self.preparation.gaps_may_stay)
+
+    def load(self) -> None:
+        features = placed(self.training.features, self.config.place)
+        features = features.stored() if isinstance(features, StreamedRows) else features
+        self.training = self.training._replace(features=features)
+        self.raw = None if self.raw is None else placed(self.raw, self.config.place)
+
+    def offload(self) -> None:
+        self.training = self.training._replace(features=offloaded(self.training.features))
+        self.raw = None if self.raw is None else offloaded(self.raw)
+
+    def release(self) -> None:
+        super().release()
+        self.raw = None
+
+
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    tables: list[Table]
+    tables: list[LoadedData]
     stages: list[Stage]
 
     @property
@@ -89,7 +111,16 @@ class Plan:
         return [trial for stage in self.stages for trial in stage.trials]
 
 
-class _Wanted(NamedTuple):
+class StageSpec(NamedTuple):
+    """The trials that have the same steps."""
+
+    steps: list[Choice]
+    models: list[Choice]
+    seeds: list[int]
+    is_first: bool  # of the run. The others wait on the host
+
+
+class _TrialSpec(NamedTuple):
     steps: list[Choice]
     model: Choice
     seed: int
@@ -103,12 +134,12 @@ def on_its_device(config: Config) -> Iterator[None]:
 
 
 def make_plan(config: Config) -> Plan:
-    tables = read_tables(config)
+    tables = read_data(config)
     stages: list[Stage] = []
     with on_its_device(config):
         for table in tables:
             with config.document.at(*table.path), refusing_if_too_large(table.name):
-                stages += _stages_of(table, config, park=bool(stages))
+                stages += _stages_of(table, config, is_first=not stages)
     plan = Plan(config, tables, stages)
     _drop_repeats(plan)
     if all(trial.has_failed for trial in plan.trials):  # the data suits no model
@@ -119,84 +150,31 @@ def make_plan(config: Config) -> Plan:
     return plan
 
 
-def _stages_of(table: Table, config: Config, park: bool) -> list[Stage]:
-    """Trials share a stage where their steps are the same. All but the first stage wait on the host."""
+def _stages_of(data: LoadedData, config: Config, is_first: bool) -> list[Stage]:
+    """Trials share a stage where their steps are the same."""
     models = [choice for grid in config.models for choice in grid.choices()]
-    wanted: dict[str, list[_Wanted]] = defaultdict(list)
+    groups: dict[str, list[_TrialSpec]] = defaultdict(list)
     for seed in config.seeds:
-        settings = itertools.product(config.preparations(seed), models)
-        for number, (offered, model) in enumerate(settings):
-            steps = config.steps_for(model.build(), offered)
-            wanted[repr([(step.method.name, step.params) for step in steps])].append(
-                _Wanted(steps, model, seed, number)
-            )
-    stages: list[Stage] = []
-    for group in wanted.values():
-        stages.append(stage := _stage(table, group, config, park or bool(stages)))
-        if stage.classes and (validation := config.validation_for(table.source)):
-            with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
-                for seed in dict.fromkeys(one.seed for one in group):
-                    stage.folds[seed] = Folds(table, stage.classes, validation, seed)
-    if not config.task.is_supervised:
-        _leave_out_dropped_rows(table, stages)
-    for stage, group in zip(stages, wanted.values(), strict=True):
+        for number, (offered, model) in enumerate(itertools.product(config.preparations(seed), models)):
+            steps = config.steps_for(model, offered)
+            key = repr([(step.method.name, step.params) for step in steps])
+            groups[key].append(_TrialSpec(steps, model, seed, number))
+    specs = [
+        StageSpec(
+            group[0].steps,
+            [one.model for one in group],
+            list(dict.fromkeys(one.seed for one in group)),
+            is_first and not position,
+        )
+        for position, group in enumerate(groups.values())
+    ]
+    stages: list[Stage] = config.task.make_stages(config, data, specs)
+    for stage, group in zip(stages, groups.values(), strict=True):
         stage.trials = [_trial(stage, config, one.number, one.model, one.seed) for one in group]
     return stages
 
 
-def _leave_out_dropped_rows(table: Table, stages: list[Stage]) -> None:
-    """From here on the table is the rows that are left, so ids, targets and answers stay aligned."""
-    choices = [stage.training.kept for stage in stages]
-    kept, dataset = choices[0], table.dataset
-    if len({None if one is None else one.tobytes() for one in choices}) > 1:
-        raise InputError(
-            "The sweeps or seeds under `prepare` drop different rows, so their metrics would not compare. "
-            "Give the steps that drop rows one setting and a random_state."
-        )
-    if kept is not None:
-        dropped = np.delete(dataset.row_numbers, kept)
-        more = f" and {len(dropped) - _MOST_NAMED:,} more" if len(dropped) > _MOST_NAMED else ""
-        table.note(f"Preparation dropped the data row(s) {', '.join(map(str, dropped[:_MOST_NAMED]))}{more}.")
-        table.dataset, table.truth = (
-            dataset.take(kept),
-            {name: one[kept] for name, one in table.truth.items()},
-        )
-
-
-def _stage(table: Table, group: list[_Wanted], config: Config, park: bool) -> Stage:
-    dataset, place, steps, warned = table.dataset, config.place, group[0].steps, list[str]()
-    if not config.task.is_on_numbers:
-        return Stage(table, [], Preparation([]), config.task.shape(dataset), Prepared(None, None, []))
-    models = [one.model.build() for one in group]
-    with recording_warnings(warned):
-        classes = Classes(table, config.measures) if config.task.is_supervised else None
-        raw, gaps_may_stay = raw_features(dataset, place), all(model.allows_missing for model in models)
-        with naming_cells(dataset):
-            preparation, training = fit_preparation(
-                steps, dataset.columns, raw, classes and classes.labels, gaps_may_stay
-            )
-        if not all(model.wants_categories() for model in models):
-            preparation.require_numbers()
-        n_rows = len(dataset.features if classes or training.kept is None else training.kept)
-        training = training._replace(features=parked(training.features)) if park else training
-        stage = Stage(table, steps, preparation, (n_rows, len(training.columns)), training, classes=classes)
-        if classes:
-            stage.raw = dataset.features if park and not dataset.is_mapped else raw
-        if dataset.test is not None:
-            with naming_cells(dataset.test):
-                stage.test = parked(preparation.transform(raw_features(dataset.test, place)))
-    if isinstance(training.features, StreamedRows):
-        for measure in config.measures:
-            check_measure(measure, training.features)
-    names = dict.fromkeys(one.model.method.name for one in group)
-    for_whom = "" if all(grid.method.name in names for grid in config.models) else f" for {', '.join(names)}"
-    table.note(
-        *dataset.gap_notes(preparation.filled(in_training=True), for_whom), *preparation.notes, *warned
-    )
-    return stage
-
-
-def parked(features: Array) -> Array:
+def offloaded(features: Array) -> Array:
     """Off the device. Streamed rows give up their temporary file, and are worked out again in their turn."""
     return (features.origin or features) if isinstance(features, MappedRows) else to_host(features)
 
@@ -220,33 +198,11 @@ def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) 
     if swept := config.swept_in(stage.steps):
         record["prepare"] = _as_json(swept)
     trial = Trial(choice, seed, (stage.table.name, number), record)
-    estimator, (n_rows, n_features) = choice.build(), getattr(stage.training.features, "shape", stage.shape)
     try:
-        if stage.training.columns:
-            estimator.with_columns(stage.training.columns)
-        estimator.check_shape(min(folds.fewest_rows, n_rows) if folds else n_rows, n_features)
-        config.task.check_model(estimator, stage.table.truth)
-        config.task.check_on_data(estimator, stage.table.dataset)
-        trial.memory, remedy = _memory_of(estimator, stage, config, n_rows, n_features)
-        require(place, trial.memory, f"{choice.label} on {stage.table.name}", remedy)
+        config.task.plan_trial(stage, trial)
     except InputError as error:
         trial.fail(error, " on a fold's training rows" if folds and not trial.memory else "")
     return trial
-
-
-def _memory_of(model: Any, stage: Stage, config: Config, n_rows: int, n_features: int) -> tuple[int, str]:
-    """What a trial holds, and what to do if that is too much."""
-    if isinstance(rows := stage.training.features, StreamedRows):
-        validation = config.validation_for(stage.table.source)
-        n_classes = len(stage.classes.names) if stage.classes else 0
-        protocol = validation.resolved() if validation else None
-        return memory_of(model, rows, state_per_row(config.task.name, n_classes, protocol))
-    with spilling(False):
-        n_bytes = model.memory_needed(n_rows, n_features)
-    if config.task.is_on_numbers:
-        copies = 3 if stage.folds else 1  # raw, prepared and one fold
-        n_bytes += copies * stage.table.dataset.features.itemsize * n_rows * n_features
-    return n_bytes, "Raise `memory_limit`, or use fewer rows or a smaller model."
 
 
 def _as_json(values: Any) -> Any:

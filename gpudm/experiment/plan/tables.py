@@ -1,26 +1,25 @@
 """A config's data set: read once, hashed, and prepared."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from gpudm.backend import Array, Placement
-from gpudm.backend.memory import memory_limit, set_aside, spilling
+from gpudm.backend.memory import memory_limit, spilling
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import Column
 from gpudm.core.sharing import is_out_of_memory
 from gpudm.core.streaming import MappedRows
-from gpudm.data import Dataset, Source, load
+from gpudm.data import Dataset, Source
 from gpudm.errors import CellError, InputError
 from gpudm.experiment.config.choices import Choice
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import KeyPath
-from gpudm.experiment.plan.joining import joined_table
-from gpudm.experiment.plan.streaming import measure_notes, streaming_note
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
 
@@ -28,17 +27,55 @@ _PIECE_BYTES = 1 << 20
 
 
 @dataclass(eq=False)
-class Table:
+class LoadedData(ABC):
+    """What a task read from one item of `data:`."""
+
     name: str  # unique within a run
     path: KeyPath
     source: Source
-    dataset: Dataset
-    truth: dict[str, Array]  # the metric inputs that come from the target
+    notes: list[str]  # every decision that the user did not ask for
     digest: str
-    pieces: list[bytes]  # the hashes of its features, by which a part of them can be checked
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns to report."""
+
+    @abstractmethod
+    def on_device(self, place: Placement) -> Any:
+        """The data as it is, for a trial there."""
 
     def note(self, *notes: str) -> None:
-        self.dataset.notes[:] = dict.fromkeys([*self.dataset.notes, *notes])
+        self.notes[:] = dict.fromkeys([*self.notes, *notes])
+
+    def audit(self) -> list[dict[str, Any]]:
+        """What each of the file's columns is, and what was done with it."""
+        return []
+
+
+@dataclass(eq=False)
+class LoadedTable(LoadedData):
+    """Data with rows and columns."""
+
+    dataset: Dataset
+    pieces: list[bytes]  # the hashes of its features, by which a part of them can be checked
+    truth: dict[str, Array] = field(default_factory=dict)  # the metric inputs that come from the target
+
+    @classmethod
+    def of(cls, config: Config, path: KeyPath, dataset: Dataset) -> Self:
+        digest, pieces = digests_of(dataset.content())
+        return cls(dataset.name, path, config.sources[path], dataset.notes, digest, dataset, pieces)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n_rows, n_columns = self.dataset.features.shape
+        return n_rows, n_columns
+
+    def on_device(self, place: Placement) -> Any:
+        return raw_features(self.dataset, place)
+
+    def audit(self) -> list[dict[str, Any]]:
+        return self.dataset.audit
 
 
 def raw_features(dataset: Dataset, place: Placement) -> Array:
@@ -62,31 +99,17 @@ def refusing_if_too_large(name: str) -> Iterator[None]:
         raise InputError(f"{name} does not fit in memory. Use fewer rows or columns, or float32.") from None
 
 
-def read_tables(config: Config) -> list[Table]:
-    tables: list[Table] = []
-    for position, (path, source) in enumerate(config.sources.items(), 1):
+def read_data(config: Config) -> list[LoadedData]:
+    loaded: list[LoadedData] = []
+    for position, path in enumerate(config.sources, 1):
         reading = streaming_within(config.host_budget) if path in config.streamed else nullcontext()
         with config.document.checking(*path), refusing_if_too_large("The table"), reading:
-            validation = config.validation_for(source)
-            group, time = (validation.group, validation.time) if validation else (None, None)
-            splits_rows = validation is not None and group is None
-            joined, notes = (
-                joined_table(source, config.joining, splits_rows) if config.joining else (None, [])
-            )
-            usual = partial(
-                load, group=group, time=time, most_categories=config.most_categories, table=joined
-            )
-            dataset = config.task.read(source, usual)
-            if dataset.is_mapped:
-                notes.append(streaming_note(dataset.features.nbytes, min(config.budget, config.host_budget)))
-            dataset.notes[:0] = notes + measure_notes(config.measures)
-            truth = {} if dataset.target is None else config.task.read_target(dataset, source)
-            truth = {name: set_aside(values) for name, values in truth.items()}
-            taken = any(table.name == dataset.name for table in tables)
-            name = f"{dataset.name} ({position})" if taken else dataset.name
-            tables.append(Table(name, path, source, dataset, truth, *_digests(dataset.content())))
+            data = config.task.read(config, path)
+            if any(other.name == data.name for other in loaded):
+                data.name += f" ({position})"
+            loaded.append(data)
     config.document.refuse_problems()
-    return tables
+    return loaded
 
 
 def piece_rows(array: Array) -> int:
@@ -100,7 +123,7 @@ def piece_digests(array: Array) -> list[bytes]:
     return parallel_map(of_piece, spans(len(array), piece_rows(array)))
 
 
-def _digests(arrays: list[Array]) -> tuple[str, list[bytes]]:
+def digests_of(arrays: list[Array]) -> tuple[str, list[bytes]]:
     """Of them all, and of the first one's pieces."""
     digest, pieces = hashlib.sha256(), list(map(piece_digests, arrays))
     for array, own in zip(arrays, pieces, strict=True):

@@ -16,19 +16,19 @@ from gpudm.core.saving import is_intact, sealed
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import write_yaml
-from gpudm.experiment.measures import Measure
-from gpudm.experiment.plan.stages import Stage
-from gpudm.experiment.plan.tables import Table
+from gpudm.experiment.measures import MetricSpec
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.models import UNFINISHED, ModelStore, array_paths, is_saved, model_path
 from gpudm.experiment.store.trial_files import Content, findings_files, output_files, read_output
 from gpudm.experiment.trial import Record, Trial
-from gpudm.report.own_files import LOCK, OwnFiles, holding
+from gpudm.report.generated_files import LOCK, GeneratedFiles, locking
 from gpudm.report.run import FORMAT, METRICS
 
 _CONFIG = "config.resolved.yaml"
 # What a file manager leaves in a folder that its user sees as empty.
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
-_NOT_SAVED = "The model was not saved, so it cannot be applied."
+_IGNORED_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
+_MODEL = "model.json"
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "inner_by_fold", "test_metrics")
 
 
@@ -36,7 +36,7 @@ def _as_json(values: Any) -> bytes:
     return json.dumps(values, indent=2, allow_nan=False, default=str).encode() + b"\n"
 
 
-def _how(measure: Measure) -> str:
+def _parameters_key(measure: MetricSpec) -> str:
     return json.dumps(measure.params, sort_keys=True, default=str)
 
 
@@ -52,16 +52,18 @@ class RunFolder:
     path: Path
     config: Config
     seconds: dict[str, float] = field(default_factory=dict)  # by stage of the run, for the report
-    _models: dict[Table, ModelStore] = field(default_factory=dict)
-    _kept: dict[Trial, list[str]] = field(default_factory=dict)  # the files of its answers and findings
+    _models: dict[LoadedTable, ModelStore] = field(default_factory=dict)
+    _saved_files: dict[Trial, list[str]] = field(
+        default_factory=dict
+    )  # the files of its answers and findings
 
     @cached_property
-    def files(self) -> OwnFiles:
-        return OwnFiles(self.path)
+    def files(self) -> GeneratedFiles:
+        return GeneratedFiles(self.path)
 
     def check_usable(self) -> None:
         """Refuse, before any work, a folder that cannot be written or that holds someone else's files."""
-        with self.wording_errors():
+        with self.explaining_os_errors():
             absolute = self.path.absolute()
             nearest = next(path for path in (absolute, *absolute.parents) if path.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -71,7 +73,7 @@ class RunFolder:
             foreign = [
                 entry
                 for entry in self.path.glob("*")
-                if entry.name not in _LITTER and not entry.match(DRAFTS)
+                if entry.name not in _IGNORED_FILES and not entry.match(DRAFTS)
             ]
             if foreign and not (self.path / _CONFIG).is_file():
                 raise InputError(
@@ -88,9 +90,9 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         with ExitStack() as held:
-            with self.wording_errors():
+            with self.explaining_os_errors():
                 self.path.mkdir(parents=True, exist_ok=True)
-                held.enter_context(holding(self.path))
+                held.enter_context(locking(self.path))
                 for depth in ("", "*/", "trials/*/", "tables/*/"):
                     for draft in self.path.glob(depth + DRAFTS):
                         draft.unlink()
@@ -104,13 +106,13 @@ class RunFolder:
         measures = self.config.measures
         for trial in trials:
             record, measured, files = self._read(trial)
-            lacking = [one for one in measures if measured.get(one.name) != _how(one)]
+            lacking = [one for one in measures if measured.get(one.name) != _parameters_key(one)]
             if (
                 record
-                and self._has_model(trial, record)
+                and (_MODEL not in files or is_saved(self.path, trial.id))
                 and all((self._place_of(trial.id) / name).exists() for name in files)
                 and all(
-                    one.is_taken_together and self.output(trial, one.own_input) is not None for one in lacking
+                    one.is_batched and self.output(trial, one.varying_input) is not None for one in lacking
                 )
             ):
                 for key in filter(record.__contains__, _PER_METRIC):
@@ -119,37 +121,30 @@ class RunFolder:
                     record[key] = {name: record[key][name] for name in names if name in record[key]}
                 trial.record = record | {"cached": True, "data": trial.record["data"]}
                 trial.is_fitted, trial.is_finished = True, not lacking
-                self._kept[trial] = files
+                self._saved_files[trial] = [name for name in files if name != _MODEL]
 
-    def _has_model(self, trial: Trial, record: Record) -> bool:
-        """Or never had one, so that fitting again would gain nothing."""
-        is_unsaved = not self.config.task.is_on_numbers or any(
-            _NOT_SAVED in text for text in record["warnings"]
-        )
-        return is_unsaved or is_saved(self.path, trial.id)
-
-    def refresh_models(self, stage: Stage) -> None:
-        with self.wording_errors():
+    def refresh_models(self, stage: PreparedStage) -> None:
+        with self.explaining_os_errors():
             for trial in stage.trials:
                 if trial.record["cached"] and is_saved(self.path, trial.id):
                     self._store(stage.table).refresh(trial.id)
 
-    def keep(self, trial: Trial, is_whole: bool = True) -> None:
+    def save_record(self, trial: Trial, is_whole: bool = True) -> None:
         """Metrics that an earlier run took of the same trial stay."""
-        taken = [one for one in self.config.measures if is_whole or not one.is_taken_together]
+        taken = [one for one in self.config.measures if is_whole or not one.is_batched]
         earlier, measured, _ = self._read(trial)
         both = (key for key in _PER_METRIC if key in earlier and key in trial.record)
         stored = {
             "format": FORMAT,
-            "measured": measured | {one.name: _how(one) for one in taken},
-            "files": self._kept.get(trial, []),
+            "measured": measured | {one.name: _parameters_key(one) for one in taken},
+            "files": self._saved_files.get(trial, []) + [_MODEL] * is_saved(self.path, trial.id),
             "trial": trial.record
             | {key: earlier[key] | trial.record[key] for key in both}
             | {"cached": False},
         }
         self._write(self._record_path(trial), _as_json(sealed(stored)))
 
-    def keep_answers(self, trial: Trial, outputs: dict[str, Array], model: Any) -> None:
+    def save_outputs(self, trial: Trial, outputs: dict[str, Array], model: Any) -> None:
         """Each row's answers and the model's findings, from which a later run can write its tables."""
         contents = output_files(outputs)
         try:
@@ -161,7 +156,7 @@ class RunFolder:
     def _write_answers(self, trial: Trial, contents: Mapping[str, Content]) -> None:
         for name, content in contents.items():
             self._write(self._place_of(trial.id) / name, content)
-        self._kept[trial] = list(contents)
+        self._saved_files[trial] = list(contents)
 
     def take_files(self, trial: Trial, taken: set[str]) -> TrialFiles:
         """Remove a trial. Trials share arrays, so those in `taken` are left out, and the others join it."""
@@ -171,12 +166,12 @@ class RunFolder:
         taken.update(names)
         files = TrialFiles(
             {name: (self.path / name).read_bytes() for name in names},
-            {name: (place / name).read_bytes() for name in self._kept.pop(trial)},
+            {name: (place / name).read_bytes() for name in self._saved_files.pop(trial)},
         )
         shutil.rmtree(place, ignore_errors=True)
         return files
 
-    def keep_files(self, trial: Trial, files: TrialFiles) -> None:
+    def save_files(self, trial: Trial, files: TrialFiles) -> None:
         for name, content in files.model.items():
             self._write(self.path / name, content)
         self._write_answers(trial, files.answers)
@@ -187,21 +182,21 @@ class RunFolder:
     def whole_findings(self, trial_id: str) -> list[Path]:
         return sorted(self._place_of(trial_id).glob("*.parquet"))
 
-    def _store(self, table: Table) -> ModelStore:
+    def _store(self, table: LoadedTable) -> ModelStore:
         if table not in self._models:
             self._models[table] = ModelStore(self.path, self.config.task.name, table.dataset, table.source)
         return self._models[table]
 
-    def keep_model(self, trial: Trial, stage: Stage, model: Any) -> None:
-        with self.wording_errors():
+    def save_model(self, trial: Trial, stage: PreparedStage, model: Any) -> None:
+        with self.explaining_os_errors():
             try:
                 self._store(stage.table).save(trial.id, stage.preparation, model)
             except TypeError as error:
-                trial.record["warnings"].append(f"{_NOT_SAVED} {error}")
+                trial.record["warnings"].append(f"The model was not saved, so it cannot be applied. {error}")
 
     def write_results(self, result: dict[str, Any]) -> None:
         """Both files have found room before anything of an earlier run is replaced or removed."""
-        with self.wording_errors(), replacing(self.path / METRICS) as file:
+        with self.explaining_os_errors(), replacing(self.path / METRICS) as file:
             file.write(_as_json(result))
             file.flush()
             self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
@@ -226,13 +221,13 @@ class RunFolder:
         return {}, {}, []
 
     def _write(self, path: Path, content: Content) -> None:
-        with self.wording_errors():
+        with self.explaining_os_errors():
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
                 file.write(content)
 
     @contextmanager
-    def wording_errors(self) -> Iterator[None]:
+    def explaining_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpudm.backend import Array
-from gpudm.experiment.plan.stages import Plan, Stage
+from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
 from gpudm.experiment.store.folder import RunFolder, TrialFiles
 from gpudm.experiment.trial import Trial
 
@@ -16,40 +16,41 @@ class FailedFastError(Exception):
     """Ends a run at its first failed trial."""
 
 
-class Keeper:
+class TrialRecorder:
     def __init__(self, plan: Plan, folder: RunFolder | None, fail_fast: bool, progress: Progress) -> None:
         self.folder, self._fail_fast, self._progress = folder, fail_fast, progress
         self._total = len(plan.trials)
         self._done = sum(trial.is_fitted for trial in plan.trials)
-        self.has_news = False
+        self.has_results = False
 
-    def started(self, trial: Trial, where: str = "") -> None:
+    def started(self, trial: Trial, where: str = "", fold: int | None = None) -> None:
+        """`where` puts the fold into words."""
         self._progress(self._done, self._total, trial, where)
 
     def fitted(self, trial: Trial, stage: Stage, model: Any, outputs: dict[str, Array]) -> None:
         """With its answers for each row on disk, the fit need not be repeated for the metrics to come."""
         if (folder := self.folder) and model is not None:
-            if folder.config.task.is_on_numbers:
-                folder.keep_model(trial, stage, model)
-            folder.keep_answers(trial, outputs, model)
+            if isinstance(stage, PreparedStage):
+                folder.save_model(trial, stage, model)
+            folder.save_outputs(trial, outputs, model)
         self._count_as_fitted(trial, has_files=model is not None)
 
     def fitted_elsewhere(self, trial: Trial, files: TrialFiles | None) -> None:
         if self.folder and files:
-            self.folder.keep_files(trial, files)
+            self.folder.save_files(trial, files)
         self._count_as_fitted(trial, has_files=files is not None)
 
     def _count_as_fitted(self, trial: Trial, has_files: bool) -> None:
         folder = self.folder
-        if folder and has_files and any(measure.is_taken_together for measure in folder.config.measures):
-            folder.keep(trial, is_whole=False)
+        if folder and has_files and any(measure.is_batched for measure in folder.config.measures):
+            folder.save_record(trial, is_whole=False)
         trial.is_fitted = True
         self._done += 1
 
     def finished(self, trial: Trial) -> None:
         if self.folder and not trial.has_failed:
-            self.folder.keep(trial)
+            self.folder.save_record(trial)
         self._done += not trial.is_fitted
-        trial.is_fitted = trial.is_finished = self.has_news = True
+        trial.is_fitted = trial.is_finished = self.has_results = True
         if trial.has_failed and self._fail_fast:
             raise FailedFastError

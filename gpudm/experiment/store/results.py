@@ -4,11 +4,9 @@ from collections import defaultdict
 from typing import Any
 
 import gpudm
-from gpudm.experiment.measures import Measure, mean_and_spread
-from gpudm.experiment.plan.stages import Plan, Stage
-from gpudm.experiment.plan.tables import Table
-from gpudm.experiment.tasks.classify.nested import nested_score
-from gpudm.experiment.trial import Record, Trial, recording_warnings
+from gpudm.experiment.measures import mean_and_spread
+from gpudm.experiment.plan.stages import Plan
+from gpudm.experiment.trial import Record, Trial
 from gpudm.report.run import FORMAT
 
 
@@ -27,16 +25,17 @@ def results_of(plan: Plan) -> dict[str, Any]:
             settings[trial.setting].append(trial)
     summaries = [_across_seeds(trials) for trials in settings.values()]
     records = {trial.id: trial.record for trial in finished}
-    datasets = []
+    task, datasets = config.task, []
     for table in plan.tables:
         stages = [stage for stage in plan.stages if stage.table is table]
-        setting = _best(config.measures, [summary for summary in summaries if summary["data"] == table.name])
-        best = setting and _best(config.measures, [records[identifier] for identifier in setting["trials"]])
-        datasets.append(_about(table, stages) | {"best": best and best["id"]})
-        if nested := nested_score(
-            config.measures, [one for one in records.values() if one["data"] == table.name]
-        ):
-            datasets[-1]["nested"] = nested
+        own = [record for record in records.values() if record["data"] == table.name]
+        setting = task.choose_best(stages, [one for one in summaries if one["data"] == table.name])
+        best = setting and task.choose_best(stages, [records[one] for one in setting["trials"]])
+        rows, features = stages[0].shape
+        about = {"name": table.name, "rows": rows, "features": features, "sha256": table.digest}
+        datasets.append(
+            about | task.summarise(stages, own) | {"notes": table.notes, "best": best and best["id"]}
+        )
     result = {
         "format": FORMAT,
         "gpudm": gpudm.__version__,
@@ -45,13 +44,7 @@ def results_of(plan: Plan) -> dict[str, Any]:
         "data": datasets[0],
         "device_note": f"Ran on the CPU: {config.why_no_gpu}." if config.why_no_gpu else None,
         "best": datasets[0]["best"] if len(datasets) == 1 else None,
-        "best_by": next(
-            (
-                {"metric": one.name, "higher_is_better": one.metric.higher_is_better}
-                for one in config.measures
-            ),
-            None,
-        ),
+        "best_by": config.best_by,
     }
     if limit := config.document.values.get("memory_limit"):
         result["memory_limit"] = limit
@@ -76,41 +69,3 @@ def _across_seeds(trials: list[Trial]) -> Record:
         }
         | mean_and_spread([record["metrics"] for record in records])
     )
-
-
-def _best(measures: list[Measure], records: list[Record]) -> Record | None:
-    """The first metric decides, and among equals the earlier record."""
-    if not measures:
-        return None
-    name, choose = measures[0].name, max if measures[0].metric.higher_is_better else min
-    scored = [
-        record for record in records if record["metrics"].get(name) is not None and "degenerate" not in record
-    ]
-    return choose(scored, key=lambda record: record["metrics"][name]) if scored else None
-
-
-def _about(table: Table, stages: list[Stage]) -> dict[str, Any]:
-    rows, features = stages[0].shape
-    about = {"name": table.name, "rows": rows, "features": features, "sha256": table.digest}
-    if classes := stages[0].classes:
-        about["classes"] = classes.names.tolist()
-        about["baseline"] = {"model": "majority_class"} | _baseline(stages)
-    return about | {"notes": table.dataset.notes}
-
-
-def _baseline(stages: list[Stage]) -> dict[str, Any]:
-    """Always answering the training rows' commonest class, on the first seed's folds."""
-    stage, test = stages[0], stages[0].table.dataset.test
-    assert stage.classes is not None
-    baseline: dict[str, Any] = {}
-    with recording_warnings([]):  # that it never predicts the other classes is no news
-        if stage.folds:
-            folds = next(iter(stage.folds.values()))
-            baseline = folds.summary(folds.baseline)
-        if test is not None:
-            guesses = stage.classes.guess_majority(
-                stage.classes.counts(), stage.classes.codes_of(test.target)
-            )
-            values = stage.classes.measure(guesses)
-            baseline |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
-    return baseline

@@ -22,11 +22,13 @@ _KEPT_VARIANCE = 0.9
 def build_embedder(value: Nested, seed: Seed = None) -> Any:
     """An unfitted autoencoder of any kind, PCA or SVD."""
     name = value if isinstance(value, str) else next(iter(value), "") if isinstance(value, dict) else None
-    kind: Any = type(value) if name is None else METHODS[name].estimator if name in METHODS else object
+    offered = {
+        one.name: one.estimator
+        for one in METHODS.values()
+        if isinstance(one.estimator, type) and issubclass(one.estimator, Reconstructor | Projection)
+    }
+    kind: Any = type(value) if name is None else offered.get(name, object)
     if not issubclass(kind, Reconstructor | Projection):
-        offered = [
-            one.name for one in METHODS.values() if issubclass(one.estimator, Reconstructor | Projection)
-        ]
         raise InputError(f"embedder is {value!r:.80}, but must be one of {', '.join(sorted(offered))}.")
     embedder = build(value, kind.task, seed)
     if isinstance(embedder, Projection):

@@ -15,7 +15,7 @@ def answer(run: Run) -> Iterator[Block]:
     if (trial := run.shown) is None:
         return
     text = f"{run.label(trial)} was measured on rows that it had not trained on."
-    if trial["metrics"].get(name := run.deciding) is not None:
+    if trial["metrics"].get(name := run.selection_metric) is not None:
         text = (
             f"{run.label(trial)} reaches {name} {metric_cell(trial, name).text} on rows it did not train on"
         )

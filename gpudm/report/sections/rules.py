@@ -39,7 +39,9 @@ def answer(run: Run) -> Iterator[Block]:
     what = counted(counts["n_itemsets"], f"{params['itemsets']} itemset")
     what += f" and {counted(counts['n_rules'], 'rule')}" if "rules" in found else ""
     among = (
-        f" It is the first of {len(run.trials):,} trials by {run.deciding}." if len(run.trials) > 1 else ""
+        f" It is the first of {len(run.trials):,} trials by {run.selection_metric}."
+        if len(run.trials) > 1
+        else ""
     )
     yield Text(f"{run.label(trial)} found {what} in {counted(run.data['rows'], 'basket')}.{among}", "lead")
     yield Cards({"items": run.data["features"], "least baskets for an itemset": trial["min_count"]})

@@ -1,4 +1,4 @@
-"""A classifier's target as codes, and its guesses measured against them."""
+"""A classifier's target as codes, and its predictions measured against them."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,15 +10,15 @@ from gpudm.backend.memory import map_tiles, set_aside
 from gpudm.core.labels import encode, positive_code
 from gpudm.core.streaming import answers_by_block
 from gpudm.errors import InputError
-from gpudm.experiment.measures import Measure, Values, take_all
-from gpudm.experiment.plan.tables import Table
+from gpudm.experiment.measures import MetricSpec, Values, compute_metrics
+from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.metrics.classification import trial_inputs
 
 _MOST_CLASSES = 10_000
 MOST_IN_MATRIX = 100
 
 
-class Guesses(NamedTuple):
+class Predictions(NamedTuple):
     """On the host, in class codes."""
 
     truth: Array
@@ -29,7 +29,7 @@ class Guesses(NamedTuple):
 class Classes:
     """The target as codes, which are the same in every fold and in the test file."""
 
-    def __init__(self, table: Table, measures: list[Measure]) -> None:
+    def __init__(self, table: LoadedTable, measures: list[MetricSpec]) -> None:
         dataset, self._measures = table.dataset, measures
         known = encode(dataset.target, what := f"The target '{table.source.target}'")
         _check_classes(known.names, what)
@@ -47,7 +47,7 @@ class Classes:
                 f"The class {self.name(self.positive)} is the positive one; data.positive changes that."
             )
 
-    def _test_classes(self, table: Table, target: Array) -> Array:
+    def _test_classes(self, table: LoadedTable, target: Array) -> Array:
         names, known = encode(target, "The test file's target").names, self.names.tolist()
         unseen = [name for name in names.tolist() if name not in known]
         if len(unseen) == len(names):
@@ -72,11 +72,11 @@ class Classes:
     def name(self, code: int) -> str:
         return repr(self.names[code : code + 1].tolist()[0])
 
-    def guess(self, model: Any, features: Array, truth: Array) -> Guesses:
+    def predict(self, model: Any, features: Array, truth: Array) -> Predictions:
         wanted = any("scores" in measure.metric.inputs for measure in self._measures)
         has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
         scores = answers_by_block(partial(self._scores, model), features) if wanted and has_scores else None
-        return Guesses(
+        return Predictions(
             truth, answers_by_block(lambda rows: self.codes_of(model.predict(rows)), features), scores
         )
 
@@ -89,19 +89,21 @@ class Classes:
         scores[:, self.codes_of(model.classes_)] = np.stack([-own, own], axis=1) if own.ndim == 1 else own
         return scores
 
-    def guess_majority(self, counts: Array, truth: Array) -> Guesses:
+    def predict_majority(self, counts: Array, truth: Array) -> Predictions:
         """`counts` are the training rows' in each class."""
         scores = np.broadcast_to(0.0, (len(truth), len(self.names)))
-        return Guesses(truth, set_aside(np.full(len(truth), counts.argmax())), scores)
+        return Predictions(truth, set_aside(np.full(len(truth), counts.argmax())), scores)
 
-    def confusion(self, guesses: Guesses) -> Array | None:
+    def confusion(self, predicted: Predictions) -> Array | None:
         """A row for each actual class. None where there are too many classes to read it."""
         if (k := len(self.names)) > MOST_IN_MATRIX:
             return None
-        return np.bincount(guesses.truth * k + guesses.predictions, minlength=k * k).reshape(k, k)
+        return np.bincount(predicted.truth * k + predicted.predictions, minlength=k * k).reshape(k, k)
 
-    def measure(self, guesses: Guesses, where: str = "") -> Values:
-        return take_all(self._measures, trial_inputs(*guesses, len(self.names), self.positive), where=where)
+    def measure(self, predicted: Predictions, where: str = "") -> Values:
+        return compute_metrics(
+            self._measures, trial_inputs(*predicted, len(self.names), self.positive), where=where
+        )
 
 
 def _check_classes(names: Array, what: str) -> None:

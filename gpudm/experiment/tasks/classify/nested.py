@@ -1,23 +1,26 @@
 """An unbiased score for "take the best trial": the choice is made anew inside each outer fold."""
 
+from collections.abc import Callable
 from typing import Any
 
-from gpudm.experiment.measures import Measure, mean_and_spread
+from gpudm.experiment.measures import mean_and_spread
 from gpudm.experiment.trial import Record
 
 
-def nested_score(measures: list[Measure], records: list[Record]) -> dict[str, Any] | None:
+def nested_score(
+    records: list[Record], choose_best: Callable[[list[Record]], Record | None]
+) -> dict[str, Any] | None:
     """From the finished records of one data set. Seeds have their own folds, which are all averaged."""
-    if not measures:
-        return None
-    name, choose = measures[0].name, max if measures[0].metric.higher_is_better else min
-    records = [one for one in records if one["status"] == "ok" and name in one.get("inner_by_fold", ())]
+    records = [one for one in records if one["status"] == "ok" and one.get("inner_by_fold")]
     chosen, outer = [], []
     for seed in dict.fromkeys(record["seed"] for record in records):
         rivals = [record for record in records if record["seed"] == seed]
-        for fold, inner in enumerate(zip(*(one["inner_by_fold"][name] for one in rivals), strict=True)):
-            if ranked := [at for at, value in enumerate(inner) if value is not None]:
-                best = rivals[choose(ranked, key=inner.__getitem__)]
+        for fold in range(len(next(iter(rivals[0]["inner_by_fold"].values())))):
+            if best := choose_best([one | {"metrics": _at(one["inner_by_fold"], fold)} for one in rivals]):
                 chosen.append(best["id"])
-                outer.append({metric: values[fold] for metric, values in best["metrics_by_fold"].items()})
+                outer.append(_at(best["metrics_by_fold"], fold))
     return mean_and_spread(outer) | {"chosen": chosen} if chosen else None
+
+
+def _at(by_fold: dict[str, list[Any]], fold: int) -> dict[str, Any]:
+    return {metric: values[fold] for metric, values in by_fold.items()}

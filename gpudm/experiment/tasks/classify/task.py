@@ -1,11 +1,116 @@
 """`task: classify`."""
 
-from gpudm.experiment.task import Task
+from functools import partial
+from typing import Any, cast
+
+from gpudm.backend import Array
+from gpudm.core.streaming import answers_by_block
+from gpudm.data import Dataset, Source
+from gpudm.errors import InputError, suggest
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import DEFAULT_PROTOCOL, SPLIT_KEYS, Config, Validation
+from gpudm.experiment.config.yaml_text import KeyPath
+from gpudm.experiment.execution import StageRun
+from gpudm.experiment.measures import mean_and_spread
+from gpudm.experiment.plan.stages import StageSpec
+from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.store.models import SavedModel
+from gpudm.experiment.task import Answers, Draft
+from gpudm.experiment.tasks._features import FeatureTask, prepare_stage
+from gpudm.experiment.tasks.classify.classes import Classes
+from gpudm.experiment.tasks.classify.draft import draft
+from gpudm.experiment.tasks.classify.folds import ClassFolds
+from gpudm.experiment.tasks.classify.nested import nested_score
+from gpudm.experiment.tasks.classify.tables import answers
+from gpudm.experiment.tasks.classify.trials import ClassifyStage, Validator
+from gpudm.experiment.trial import Record, Trial, recording_warnings
+from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
+
+# Measured peaks: at least; where scikit-learn's splitters or a sort divide the rows; for a holdout.
+_BYTES_PER_ROW, _SPLITTER_BYTES_PER_ROW, _HOLDOUT_BYTES_PER_ROW = 22, 44, 72
 
 
-class Classify(Task):
-    """Its metric inputs differ from fold to fold: see `folds.py`."""
+class Classify(FeatureTask[ClassifyStage]):
+    """Its models are measured on rows that neither they nor their preparation have seen."""
 
     name = "classify"
     main_metric = "accuracy"
-    is_supervised = True
+
+    def draft(self, source: Source) -> Draft:
+        return draft(source)
+
+    def check_source(self, document: Document, path: KeyPath, source: Source) -> None:
+        with document.checking(*path):
+            if source.target is None:
+                raise InputError("Task 'classify' needs classes. Name their column under data.target.")
+
+    def read_validation(self, document: Document, given: Any) -> Validation:
+        keys = dict(given) if isinstance(given, dict) else {} if given is None else {"method": given}
+        if (method := str(keys.pop("method", DEFAULT_PROTOCOL))) not in PROTOCOLS:
+            raise InputError(f"There is no method '{method}'. {suggest(method, PROTOCOLS)}")
+        declared = protocol_parameters(method) | SPLIT_KEYS
+        params = document.checked(("validate",), keys, declared, f"{method} has no key")
+        group, time, nested = map(params.pop, SPLIT_KEYS)
+        if nested and method not in ("cross_validation", "holdout"):
+            raise InputError(f"{method} cannot be nested. Use cross_validation or holdout.")
+        return Validation(method, params, group, time, nested)
+
+    def make_stages(self, config: Config, data: LoadedTable, specs: list[StageSpec]) -> list[ClassifyStage]:
+        classes, stages = Classes(data, config.measures), []
+        for spec in specs:
+            stage = ClassifyStage(**vars(prepare_stage(config, data, spec, classes.labels)), classes=classes)
+            if validation := config.validation_for(data.source):
+                with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
+                    stage.folds = {seed: ClassFolds(data, classes, validation, seed) for seed in spec.seeds}
+            stages.append(stage)
+        return stages
+
+    def bytes_per_row(self, stage: ClassifyStage) -> int:
+        validation, for_splits = stage.config.validation_for(stage.table.source), 0
+        if validation and validation.method == "holdout":
+            for_splits = _HOLDOUT_BYTES_PER_ROW
+        elif validation and not (
+            validation.params.get("stratify") and validation.resolved().keys().isdisjoint(SPLIT_KEYS)
+        ):
+            for_splits = _SPLITTER_BYTES_PER_ROW
+        return max(_BYTES_PER_ROW, 6 + 8 * len(stage.classes.names), for_splits)
+
+    def cross_validate(
+        self, stage: ClassifyStage, batch: list[Trial], run: StageRun, keep_folds: bool
+    ) -> dict[Trial, dict[str, Array]]:
+        folds = cast(ClassFolds, stage.folds[batch[0].seed])
+        return Validator(stage, run.recorder).validate(batch, folds, keep_folds)
+
+    def run_trial(self, stage: ClassifyStage, trial: Trial, run: StageRun) -> tuple[Any, dict[str, Array]]:
+        return Validator(stage, run.recorder).fit_on_all_rows(trial)
+
+    def summarise(self, stages: list[ClassifyStage], records: list[Record]) -> dict[str, Any]:
+        nested = nested_score(records, partial(self.choose_best, stages))
+        return {
+            "classes": stages[0].classes.names.tolist(),
+            "baseline": {"model": "majority_class"} | _baseline(stages[0]),
+        } | ({"nested": nested} if nested else {})
+
+    def answers(self, done: FinishedRun[ClassifyStage]) -> Answers:
+        return answers(done)
+
+    def apply(self, saved: SavedModel, dataset: Dataset, features: Array) -> dict[str, Array]:
+        return {"prediction": answers_by_block(saved.model.predict, features)}
+
+
+def _baseline(stage: ClassifyStage) -> dict[str, Any]:
+    """Always answering the training rows' commonest class, on the first seed's folds."""
+    test = stage.table.dataset.test
+    baseline: dict[str, Any] = {}
+    with recording_warnings([]):  # that it never predicts the other classes is no news
+        if stage.folds:
+            folds = cast(ClassFolds, next(iter(stage.folds.values())))
+            baseline = folds.summary(folds.baseline)
+        if test is not None:
+            predicted = stage.classes.predict_majority(
+                stage.classes.counts(), stage.classes.codes_of(test.target)
+            )
+            values = stage.classes.measure(predicted)
+            baseline |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
+    return baseline

@@ -1,33 +1,41 @@
 """A classifier's trial: its folds, then its fit on all rows and the test file."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gpudm.backend import Array, Placement
+from gpudm.backend import Array
 from gpudm.core.sharing import share_work
 from gpudm.core.streaming import placed
 from gpudm.experiment.measures import Values, mean_and_spread
-from gpudm.experiment.plan.stages import Stage
-from gpudm.experiment.store.recorder import Keeper
-from gpudm.experiment.tasks.classify.folds import Fold, Folds, HeldOut
+from gpudm.experiment.plan.folds import Fold, Folds
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.store.recorder import TrialRecorder
+from gpudm.experiment.tasks.classify.classes import Classes
+from gpudm.experiment.tasks.classify.folds import ClassFolds, HeldOut
 from gpudm.experiment.trial import Trial, recording_warnings
 
 
-class Validator:
-    def __init__(self, stage: Stage, place: Placement, keeper: Keeper) -> None:
-        self._stage, self._place, self._keeper = stage, place, keeper
+@dataclass(eq=False, kw_only=True)
+class ClassifyStage(PreparedStage):
+    classes: Classes
 
-    def validate(self, batch: list[Trial], folds: Folds, keep: bool) -> dict[Trial, dict[str, Array]]:
+
+class Validator:
+    def __init__(self, stage: ClassifyStage, recorder: TrialRecorder) -> None:
+        self._stage, self._place, self._recorder = stage, stage.config.place, recorder
+
+    def validate(self, batch: list[Trial], folds: ClassFolds, keep: bool) -> dict[Trial, dict[str, Array]]:
         """Fill in the records, and return each trial's answers for the rows held out."""
         outcomes = {trial: list[Any]() for trial in batch}
         confusions: dict[Trial, Array] = {}
         held_out = {trial: HeldOut(len(folds.classes.codes)) for trial in batch}
 
-        def note(trial: Trial, fold: Fold, guesses: Any) -> None:
-            held_out[trial].add(fold.test_rows, guesses)
-            outcomes[trial].append(folds.outcome(guesses, fold.where))
-            if (counts := folds.classes.confusion(guesses)) is not None:
+        def note(trial: Trial, fold: Fold, predicted: Any) -> None:
+            held_out[trial].add(fold.test_rows, predicted)
+            outcomes[trial].append(folds.outcome(predicted, fold.where))
+            if (counts := folds.classes.confusion(predicted)) is not None:
                 confusions[trial] = confusions.get(trial, 0) + counts
 
         def summarise(trial: Trial) -> None:
@@ -46,8 +54,8 @@ class Validator:
         """What a choice among the trials would see, had it only one outer fold's training rows."""
         values = {trial: list[Values]() for trial in batch}
 
-        def note(trial: Trial, fold: Fold, guesses: Any) -> None:
-            values[trial].append(inner.classes.measure(guesses, fold.where))
+        def note(trial: Trial, fold: Fold, predicted: Any) -> None:
+            values[trial].append(self._stage.classes.measure(predicted, fold.where))
 
         self._each_fold(batch, inner, False, note)
         for trial in batch:
@@ -60,7 +68,8 @@ class Validator:
         """Fold by fold, so that the batch shares each fold's work and only one fold's is held."""
 
         def score(trial: Trial, fold: Fold) -> None:
-            note(trial, fold, folds.classes.guess(trial.fit(self._place, fold.train), fold.test, fold.truth))
+            model, classes = trial.fit(self._place, fold.train), self._stage.classes
+            note(trial, fold, classes.predict(model, fold.test, classes.at(fold.test_rows)))
 
         prepared = folds.prepared(self._stage.prepare, self._stage.raw, self._place, keep)
         while alive := [trial for trial in batch if not trial.has_failed]:
@@ -75,25 +84,25 @@ class Validator:
                 break
             with share_work(alive) as work:
                 for trial in alive:
-                    self._keeper.started(trial, fold.where)
+                    self._recorder.started(trial, fold.where, fold.number)
                     trial.attempt(partial(score, trial, fold), self._place, work, fold.where)
                     work.done(trial)
                     if trial.has_failed:
-                        self._keeper.finished(trial)
+                        self._recorder.finished(trial)
             del fold, work  # before the next fold is made
 
     def fit_on_all_rows(self, trial: Trial) -> tuple[Any, dict[str, Array]]:
         """The model, and its answers for the test file."""
         stage, classes, test = self._stage, self._stage.classes, self._stage.table.dataset.test
-        if test is None and self._keeper.folder is None:  # nothing would use the model
+        if test is None and self._recorder.folder is None:  # nothing would use the model
             return None, {}
         model = trial.fit(self._place, stage.training)
-        if test is None or classes is None:
+        if test is None:
             return model, {}
-        guesses = classes.guess(model, placed(stage.test, self._place), classes.codes_of(test.target))
-        values = classes.measure(guesses, " on the test file")
+        predicted = classes.predict(model, placed(stage.test, self._place), classes.codes_of(test.target))
+        values = classes.measure(predicted, " on the test file")
         trial.record |= {"test_metrics": values} if stage.folds else mean_and_spread([values])
-        if (counts := classes.confusion(guesses)) is not None:
+        if (counts := classes.confusion(predicted)) is not None:
             trial.record["test_confusion_matrix" if stage.folds else "confusion_matrix"] = counts.tolist()
-        answers = {"test_predictions": guesses.predictions, "test_scores": guesses.scores}
+        answers = {"test_predictions": predicted.predictions, "test_scores": predicted.scores}
         return model, {name: answer for name, answer in answers.items() if answer is not None}

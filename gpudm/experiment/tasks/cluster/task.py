@@ -1,44 +1,97 @@
 """`task: cluster`."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 from gpudm.backend import Array
 from gpudm.core.labels import NOISE, encode
+from gpudm.core.registry import METRICS
+from gpudm.core.streaming import answers_by_block
 from gpudm.data import Dataset, Source
-from gpudm.experiment.task import Task
+from gpudm.data.io.files import streamable_bytes
+from gpudm.errors import GpudmWarning
+from gpudm.experiment.config.resolve import Config
+from gpudm.experiment.config.yaml_text import KeyPath
+from gpudm.experiment.execution import StageRun
+from gpudm.experiment.measures import MetricSpec
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.store.models import SavedModel
+from gpudm.experiment.task import Answers, Draft
+from gpudm.experiment.tasks._features import UnsupervisedTask, for_all_rows
+from gpudm.experiment.tasks.cluster.draft import draft
+from gpudm.experiment.tasks.cluster.tables import answers
+from gpudm.experiment.trial import Trial
 
 _MOST_NOISE = 0.9
 _MOST_IN_ONE = 0.99
+_MOST_BYTES_IN_PAIRS = 20_000_000  # for the exact silhouette by default
 
 
-class Cluster(Task):
+class Cluster(UnsupervisedTask):
     name = "cluster"
     main_metric = "silhouette"
     target_inputs = ("truth",)
 
-    def read_target(self, dataset: Dataset, source: Source) -> dict[str, Array]:
-        return {"truth": encode(dataset.target, f"The target '{source.target}'").codes}
+    def draft(self, source: Source) -> Draft:
+        return draft(source)
 
-    def outputs(self, model: Any) -> dict[str, Array]:
-        return {"labels": model.labels_}
+    def adapt_measures(self, measures: list[MetricSpec], streamed: list[Source]) -> list[MetricSpec]:
+        """The default silhouette of a long streamed table is an estimate, under a name of its own."""
+        if all(streamable_bytes(Path(str(source.path))) <= _MOST_BYTES_IN_PAIRS for source in streamed):
+            return measures
+        sampled = MetricSpec(METRICS["sampled_silhouette"], {}, asked=False)
+        return [sampled if one.name == "silhouette" and not one.asked else one for one in measures]
 
-    def figures(self, model: Any, outputs: dict[str, Array]) -> dict[str, float]:
-        names, _, sizes = encode(outputs["labels"], "labels")
-        return {
+    def read(self, config: Config, path: KeyPath) -> LoadedTable:
+        table = super().read(config, path)
+        for one in config.measures:
+            if one.name == "sampled_silhouette" and not one.asked:
+                size = one.metric.parameters["sample_size"].default
+                table.note(
+                    f"{one.name} is the silhouette of {size:,} random rows. "
+                    "The exact one measures every pair of rows; list `silhouette` under `metrics` to get it."
+                )
+        return table
+
+    def read_target(self, table: LoadedTable) -> dict[str, Array]:
+        return {"truth": encode(table.dataset.target, f"The target '{table.source.target}'").codes}
+
+    def bytes_per_row(self, stage: PreparedStage) -> int:
+        return 16
+
+    def run_trial(self, stage: PreparedStage, trial: Trial, run: StageRun) -> tuple[Any, dict[str, Array]]:
+        model = trial.fit(stage.config.place, stage.training)
+        outputs = for_all_rows({"labels": model.labels_}, stage.training)
+        names, sizes = encode(outputs["labels"], "labels")[::2]
+        if reason := _why_degenerate(names, sizes):
+            trial.record["degenerate"] = reason
+            warnings.warn(f"This result cannot be the best: {reason}.", GpudmWarning, stacklevel=1)
+        run.measure(trial, model, outputs)
+        trial.record["metrics"] |= {
             "n_clusters": int((names != NOISE).sum()),
             "noise_share": float(sizes[names == NOISE].sum() / sizes.sum()),
         }
+        return model, outputs
 
-    def why_degenerate(self, outputs: dict[str, Array]) -> str | None:
-        """A few stray rows set against all the others often have the highest silhouette."""
-        names, _, counts = encode(outputs["labels"], "labels")
-        sizes = counts[names != NOISE]
-        if (noise := 1 - sizes.sum() / counts.sum()) > _MOST_NOISE:
-            return f"{noise:.0%} of the rows are noise"
-        if len(sizes) == 1:
-            return "it found one cluster"
-        if sizes.max() > _MOST_IN_ONE * sizes.sum() or (sizes > 1).sum() == 1:
-            return f"one cluster holds all but {sizes.sum() - sizes.max():,} of the clustered rows"
-        if 2 * (sizes == 1).sum() > sizes.sum():
-            return "most rows are alone in their cluster"
-        return None
+    def answers(self, done: FinishedRun[PreparedStage]) -> Answers:
+        return answers(done)
+
+    def apply(self, saved: SavedModel, dataset: Dataset, features: Array) -> dict[str, Array]:
+        return {"cluster": answers_by_block(saved.model.predict, features)}
+
+
+def _why_degenerate(names: Array, counts: Array) -> str | None:
+    """A few stray rows set against all the others often have the highest silhouette."""
+    sizes = counts[names != NOISE]
+    if (noise := 1 - sizes.sum() / counts.sum()) > _MOST_NOISE:
+        return f"{noise:.0%} of the rows are noise"
+    if len(sizes) == 1:
+        return "it found one cluster"
+    if sizes.max() > _MOST_IN_ONE * sizes.sum() or (sizes > 1).sum() == 1:
+        return f"one cluster holds all but {sizes.sum() - sizes.max():,} of the clustered rows"
+    if 2 * (sizes == 1).sum() > sizes.sum():
+        return "most rows are alone in their cluster"
+    return None

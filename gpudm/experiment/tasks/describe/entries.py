@@ -3,14 +3,15 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, make_dataclass
 from itertools import accumulate
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpudm import plots
-from gpudm.core import Estimator, Findings, register
+from gpudm.core import Findings
+from gpudm.core.parameters import Parameter
+from gpudm.core.registry import METHODS, Method
 from gpudm.data.describing.columns import NoSuchColumnsError, Variables
 from gpudm.data.describing.statistics import Table, describe, statistics
 from gpudm.plots.describing import PLOTS
@@ -20,40 +21,41 @@ _MOST_LETTERS = 120
 _MOST_ROWS_IN_JSON = 1000
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Description(Estimator):
-    task: ClassVar[str] = "describe"
-
-    def fit(self, data: Variables) -> Self:
-        self.check_parameters()
-        own = (field.name for field in fields(self) if field.name not in ("device", "optional"))
-        self.tables_: Findings = {}
-        self.details_: dict[str, Any] = {}
-        self._work_out(data, {name: getattr(self, name) for name in own})
-        return self
-
-    def _work_out(self, data: Variables, options: dict[str, Any]) -> None:
-        raise NotImplementedError
+class Description(NamedTuple):
+    tables: Findings
+    details: dict[str, Any]  # further keys of the trial's record
 
     def findings(self) -> Findings:
         """The underscore keeps a run from copying them to tables/ under these bare names."""
-        return {f"_{name}": table for name, table in self.tables_.items()}
+        return {f"_{name}": table for name, table in self.tables.items()}
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Statistics(Description):
-    def _work_out(self, data: Variables, options: dict[str, Any]) -> None:
-        kinds: dict[str, list[Table]] = {"numbers": [], "dates": [], "categories": []}
-        for table in statistics(data, **options):
-            variable = data[table["column"][0]]
-            kind = "numbers" if variable.is_number else "dates" if variable.is_date else "categories"
-            kinds[kind].append({name: _as_cells(name, cells) for name, cells in table.items()})
-        if any("median_level" in table for table in kinds["categories"]):
-            kinds["categories"] = [
-                t | {"median_level": t.get("median_level", "")} for t in kinds["categories"]
-            ]
-        self.tables_ = {kind: stacked(tables) for kind, tables in kinds.items() if tables}
-        self.details_ = {"tables": _small_ones(self.tables_)}
+def describe_with(function: Any, data: Variables, **options: Any) -> Description:
+    return _plot(function, data, **options) if isinstance(function, Plot) else _statistics(data, **options)
+
+
+def _plot(plot: Plot[Any], data: Variables, optional: bool, **options: Any) -> Description:
+    """Where it is `optional`, a table that lacks suitable columns is no failure."""
+    try:
+        chart = plot.chart(data, **options)
+    except NoSuchColumnsError as error:
+        if not optional:
+            raise
+        return Description({}, {"skipped": str(error)})
+    tables = {} if "id" in chart.values else _small_ones({"values": chart.values})
+    return Description(chart.findings(), {"note": chart.note, "tables": tables})
+
+
+def _statistics(data: Variables, **options: Any) -> Description:
+    kinds: dict[str, list[Table]] = {"numbers": [], "dates": [], "categories": []}
+    for table in statistics(data, **options):
+        variable = data[table["column"][0]]
+        kind = "numbers" if variable.is_number else "dates" if variable.is_date else "categories"
+        kinds[kind].append({name: _as_cells(name, cells) for name, cells in table.items()})
+    if any("median_level" in table for table in kinds["categories"]):
+        kinds["categories"] = [t | {"median_level": t.get("median_level", "")} for t in kinds["categories"]]
+    tables = {kind: stacked(own) for kind, own in kinds.items() if own}
+    return Description(tables, {"tables": _small_ones(tables)})
 
 
 def _as_cells(name: str, cells: Any) -> Any:
@@ -90,42 +92,15 @@ def _small_ones(tables: Findings) -> dict[str, dict[str, list[Any]]]:
     }
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Plotted(Description):
-    plot: ClassVar[Plot[Any]]
-
-    optional: bool = False  # a table that lacks suitable columns is then no failure
-
-    def _work_out(self, data: Variables, options: dict[str, Any]) -> None:
-        try:
-            chart = self.plot.chart(data, **options)
-        except NoSuchColumnsError as error:
-            if not self.optional:
-                raise
-            self.details_ = {"skipped": str(error)}
-            return
-        self.tables_ = chart.findings()
-        has_rows = "id" in chart.values
-        self.details_ = {
-            "note": chart.note,
-            "tables": {} if has_rows else _small_ones({"values": chart.values}),
-        }
-
-
-def _offer(name: str, function: Callable[..., Any], base: type, module: str, **attributes: Any) -> None:
+def _register(name: str, function: Callable[..., Any], **more: Parameter) -> None:
     # As for any method, a seed that is not given is the run's.
-    declared = [
-        (option, annotation, None if option == "random_state" else default)
-        for option, (annotation, default) in options_of(inspect.unwrap(function)).items()
-    ]
-    namespace = {"__doc__": inspect.getdoc(function), **attributes}
-    entry = make_dataclass(
-        name, declared, bases=(base,), namespace=namespace, eq=False, repr=False, kw_only=True
-    )
-    entry.__module__ = module  # where `gpudm list` says that Python finds it
-    register(name)(entry)
+    parameters = {
+        option: declared._replace(default=None) if option == "random_state" else declared
+        for option, declared in options_of(inspect.unwrap(function)).items()
+    }
+    METHODS[name] = Method(name, "describe", function, parameters | more)
 
 
-_offer("describe", describe, Statistics, "gpudm.data")
+_register("describe", describe)
 for _name in PLOTS:
-    _offer(_name, getattr(plots, _name), Plotted, "gpudm.plots", plot=getattr(plots, _name))
+    _register(_name, getattr(plots, _name), optional=Parameter(bool, False))

@@ -1,34 +1,60 @@
 """`task: outliers`."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, placement_of, to_host
-from gpudm.backend.ops import as_float64, gather
-from gpudm.core import Rows, host_generator
+from gpudm.backend import Array, namespace, to_host
 from gpudm.core.labels import encode, positive_code
 from gpudm.core.registry import name_of
-from gpudm.core.streaming import in_memory
+from gpudm.core.streaming import answers_by_block
 from gpudm.data import Dataset, Source
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.experiment.task import Task
-from gpudm.kernels.distinct_rows import distinct_rows
-from gpudm.outlier.base import Detector
-from gpudm.preprocessing.preparation import Prepared
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.config.resolve import DEFAULT_PROTOCOL, SPLIT_KEYS, Validation
+from gpudm.experiment.execution import StageRun
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.store.models import SavedModel
+from gpudm.experiment.task import Answers, Draft
+from gpudm.experiment.tasks._features import UnsupervisedTask, for_all_rows
+from gpudm.experiment.tasks.outliers.draft import draft
+from gpudm.experiment.tasks.outliers.held_out import count_folds, held_out_detector, labels_of
+from gpudm.experiment.tasks.outliers.tables import answers
+from gpudm.experiment.trial import Trial
 
-_FOLDS = 5
 
-
-class Outliers(Task):
+class Outliers(UnsupervisedTask):
     name = "outliers"
     main_metric = "roc_auc"
     target_inputs = ("is_positive",)
 
-    def read_target(self, dataset: Dataset, source: Source) -> dict[str, Array]:
+    def draft(self, source: Source) -> Draft:
+        return draft(source)
+
+    def check_step(self, name: str, step: Any) -> None:
+        super().check_step(name, step)
+        if getattr(step, "drops_outliers", False):
+            raise InputError(f"{name} would drop the very rows that the detectors are to score. Remove it.")
+
+    def read_validation(self, document: Document, given: Any) -> Validation | None:
+        """Only a group, for the folds of a detector that learns from labels."""
+        if given is None:
+            return None
+        keys = dict(given) if isinstance(given, dict) else {}
+        if keys.pop("method", DEFAULT_PROTOCOL) != DEFAULT_PROTOCOL or set(keys) != {"group"}:
+            raise InputError(
+                "Task 'outliers' is measured on all rows. Remove `validate`, or keep only its `group`, "
+                "for devnet."
+            )
+        group = document.checked(("validate",), keys, SPLIT_KEYS, "There is no key")["group"]
+        return Validation(DEFAULT_PROTOCOL, {}, group, None, False)
+
+    def read_target(self, table: LoadedTable) -> dict[str, Array]:
+        dataset, source = table.dataset, table.source
         classes = encode(dataset.target, f"The target '{source.target}'")
         names = classes.names.tolist()
         if len(names) > 2 and source.positive is None:
@@ -43,130 +69,69 @@ class Outliers(Task):
                     "The target holds -1 and 1, and most rows are 1. Name the outliers' class, "
                     "as in `positive: -1`, under data.positive."
                 )
-            dataset.notes.append(
+            table.note(
                 f"The class {names[code]!r} counts as the outliers, although most rows have it. "
                 "Check data.positive."
             )
         elif source.positive is None and names[code] != 1:
-            dataset.notes.append(
-                f"The class {names[code]!r} was taken as the outliers; data.positive changes that."
-            )
+            table.note(f"The class {names[code]!r} was taken as the outliers; data.positive changes that.")
         groups = {} if dataset.groups is None else {"group": encode(dataset.groups, "group").codes}
         return {"is_positive": classes.codes == code} | groups
 
-    def check_step(self, name: str, step: Any) -> None:
-        super().check_step(name, step)
-        if getattr(step, "drops_outliers", False):
-            raise InputError(f"{name} would drop the very rows that the detectors are to score. Remove it.")
+    def check_model(self, model: Any, table: LoadedTable) -> None:
+        if not getattr(model, "needs_labels", False):
+            return
+        if (labels := table.truth.get("is_positive")) is None:
+            raise InputError(
+                f"{name_of(model)} learns from labelled anomalies, and there is no target. Name their "
+                "column under data.target, or use autoencoder, which needs no labels."
+            )
+        if "group" in table.truth:
+            count_folds(labels, table.truth["group"], "groups")
+        else:
+            count_folds(labels, np.arange(len(labels)), "training rows")
 
-    def check_model(self, model: Any, truth: dict[str, Array]) -> None:
-        if _needs_labels(model):
-            if "is_positive" not in truth:
-                raise InputError(
-                    f"{name_of(model)} learns from labelled anomalies, and there is no target. Name their "
-                    "column under data.target, or use autoencoder, which needs no labels."
-                )
-            labels = to_host(truth["is_positive"])
-            if "group" in truth:
-                _folds(labels, to_host(truth["group"]), "groups", 0)
-            else:
-                _require_both(int(labels.sum()), int((~labels).sum()), len(labels), "training rows")
+    def bytes_per_row(self, stage: PreparedStage) -> int:
+        return 40
 
-    def answer(
-        self, fit: Callable[[Prepared], Any], rows: Prepared, truth: dict[str, Array]
-    ) -> tuple[Any, dict[str, Array], dict[str, float]]:
-        """A detector that learns from the target is saved as fitted on all rows, but answers for none of
-        them: each row's score comes from a fit that left the row out."""
+    def run_trial(self, stage: PreparedStage, trial: Trial, run: StageRun) -> tuple[Any, dict[str, Array]]:
+        """A detector that learns from the target is saved as fitted on all rows, but scores none of them."""
+        rows, truth, fit = stage.training, stage.table.truth, partial(trial.fit, stage.config.place)
         if "is_positive" in truth:
-            rows = rows._replace(labels=_labels_of(rows, to_host(truth["is_positive"])))
-        model = fit(rows)
-        if "is_positive" in truth and _is_top_only(model):
+            rows = rows._replace(labels=labels_of(rows, to_host(truth["is_positive"])))
+        model = scorer = fit(rows)
+        if getattr(model, "scores_top_only", False):
+            trial.record["scores_top_only"] = True
+            if "is_positive" in truth:
+                warnings.warn(
+                    "This search scores only its top rows and ties the rest, so roc_auc and "
+                    "average_precision judge its flags alone. knn_distance flags the same rows and "
+                    "ranks all.",
+                    GpudmWarning,
+                    stacklevel=1,
+                )
+        if getattr(model, "needs_labels", False):
+            scorer, trial.record["scores_held_out"] = held_out_detector(fit, model, rows, truth), True
+        outputs = for_all_rows({"scores": scorer.decision_scores_, "flags": scorer.labels_}, rows)
+        run.measure(trial, model, outputs)
+        trial.record["metrics"]["n_flagged"] = int(namespace(outputs["flags"]).sum(outputs["flags"]))
+        return model, outputs
+
+    def answers(self, done: FinishedRun[PreparedStage]) -> Answers:
+        return answers(done)
+
+    def why_not_applicable(self, model: Any) -> str | None:
+        if hasattr(model, "decision_function"):
+            return None
+        return "it scores only the rows that it is fitted on, and cannot take new rows"
+
+    def apply(self, saved: SavedModel, dataset: Dataset, features: Array) -> dict[str, Array]:
+        if saved.profile.is_of(dataset.features):
             warnings.warn(
-                "This search scores only its top rows and ties the rest, so roc_auc and average_precision "
-                "judge its flags alone. knn_distance flags the same rows and ranks all.",
+                "These look like the training rows. They were scored as new rows, so under a neighbour score "
+                "each finds itself and seems more ordinary than in the run.",
                 GpudmWarning,
                 stacklevel=1,
             )
-        if not _needs_labels(model):
-            return super().answer(lambda _: model, rows, truth)
-        rows = rows._replace(features=in_memory(rows.features))
-        folds = _folds(to_host(rows.labels), *_units(rows, truth), model.random_state)
-        scores = _held_out_scores(fit, rows, folds)
-        ruled = model if model._rules_given() else getattr(model, "detector_", model)
-        rule = {name: getattr(ruled, name) for name in ruled._rules_given()}
-        held_out = _GivenScores(**rule).fit(scores[:, None])
-        return model, *super().answer(lambda _: held_out, rows, truth)[1:]
-
-    def details(self, model: Any) -> dict[str, Any]:
-        marks = {"scores_held_out": _needs_labels(model), "scores_top_only": _is_top_only(model)}
-        return {name: True for name, holds in marks.items() if holds}
-
-    def outputs(self, model: Any) -> dict[str, Array]:
-        return {"scores": model.decision_scores_, "flags": model.labels_}
-
-    def figures(self, model: Any, outputs: dict[str, Array]) -> dict[str, float]:
-        return {"n_flagged": int(namespace(outputs["flags"]).sum(outputs["flags"]))}
-
-
-@dataclass(eq=False, repr=False)
-class _GivenScores(Detector):
-    """Flags a column of scores by the rules that all detectors share."""
-
-    def _fit_scores(self, rows: Rows) -> Array:
-        return as_float64(rows.whole()[:, 0])
-
-
-def _needs_labels(model: Any) -> bool:
-    return bool(getattr(model, "needs_labels", False))
-
-
-def _is_top_only(model: Any) -> bool:
-    return bool(getattr(model, "scores_top_only", False))
-
-
-def _labels_of(rows: Prepared, is_anomaly: Array) -> Array:
-    """A row that stands for several is an anomaly if it holds more than its share of them."""
-    if rows.members is not None:
-        held, sizes = (np.bincount(rows.members, one, rows.features.shape[0]) for one in (is_anomaly, None))
-        is_anomaly = held * len(is_anomaly) > sizes * is_anomaly.sum()
-    return is_anomaly.astype(np.int64)
-
-
-def _require_both(n_anomalous: int, n_ordinary: int, total: int, noun: str) -> None:
-    if min(n_anomalous, n_ordinary) < 2:
-        raise InputError(
-            f"{n_anomalous:,} of the {total:,} {noun} are labelled as anomalies, and {n_ordinary:,} as "
-            "ordinary. Scoring rows that were held out takes two of each. Label more, or use autoencoder."
-        )
-
-
-def _units(rows: Prepared, truth: dict[str, Array]) -> tuple[Array, str]:
-    """Which rows could reveal each other's label, as numbers, and a name for such sets."""
-    if "group" not in truth:
-        return to_host(distinct_rows(rows.features).of_row), "distinct rows"
-    if rows.members is not None:
-        raise InputError("Merged rows would mix the groups. Remove cluster_reduction, or validate.group.")
-    return to_host(truth["group"]), "groups"
-
-
-def _folds(labels: Array, units: Array, noun: str, seed: int) -> Array:
-    """Each row's fold. Whole units are dealt out kind by kind, so that every fit sees both labels."""
-    sizes, anomalies = np.bincount(units), np.bincount(units, labels)
-    has_anomaly, has_other = anomalies > 0, anomalies < sizes
-    counts = int(has_anomaly.sum()), int(has_other.sum())
-    _require_both(*counts, int(np.count_nonzero(sizes)), noun)
-    shuffled = host_generator(seed).permutation(np.flatnonzero(sizes))
-    kinds = has_other.astype(np.int8) - has_anomaly
-    fold_of_unit = np.zeros(len(sizes), np.int64)
-    fold_of_unit[shuffled[np.argsort(kinds[shuffled], stable=True)]] = np.arange(len(shuffled))
-    return fold_of_unit[units] % min(_FOLDS, *counts)
-
-
-def _held_out_scores(fit: Callable[[Prepared], Any], rows: Prepared, folds: Array) -> Array:
-    place, labels = placement_of(rows.features), to_host(rows.labels)
-    scores = np.empty(len(labels))
-    for fold in range(folds.max() + 1):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        model = fit(Prepared(gather(rows.features, place.put(train)), labels[train], rows.columns))
-        scores[test] = to_host(model.decision_function(gather(rows.features, place.put(test))))
-    return place.put(scores)
+        scores = answers_by_block(saved.model.decision_function, features)
+        return {"score": scores, "label": (scores > saved.model.threshold_).astype(np.int64)}

@@ -4,12 +4,14 @@ from collections import Counter
 
 import pyarrow as pa
 
-from gpudm.experiment.answers.finished import Answers, Finished
+from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.task import Answers
 
 _FOR_DRAWING = ("color_number",)
 
 
-def answers(done: Finished) -> Answers:
+def answers(done: FinishedRun[Stage]) -> Answers:
     """An entry that is listed again has its number in its files' names: histogram, histogram_2."""
     tables, seen = {}, Counter[str]()
     for trial in done.run.succeeded:

@@ -11,8 +11,10 @@ from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.labels import NOISE, encode
 from gpudm.data import Dataset
-from gpudm.experiment.answers.features import as_points, in_own_units, in_words, level_codes, sample_of
-from gpudm.experiment.answers.finished import Answers, Finished
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.task import Answers
+from gpudm.experiment.tasks._columns import as_points, in_own_units, in_words, level_codes, sample_of
 from gpudm.report.blocks import percent
 
 _MOST_SHOWN = 30  # clusters
@@ -34,7 +36,7 @@ class Profiles(NamedTuple):
     overall: Array  # the same among all rows
 
 
-def answers(done: Finished) -> Answers:
+def answers(done: FinishedRun[PreparedStage]) -> Answers:
     dataset, labels = done.dataset, done.output(done.shown, "labels")
     names, codes, sizes = encode(labels, "labels")
     profiles, columns = _profiles(dataset, codes, sizes), dataset.columns
@@ -46,7 +48,7 @@ def answers(done: Finished) -> Answers:
     ]
     headers = [f"{'commonest' if column.levels else 'mean'} {column.name}" for column in columns]
     tables = {
-        "clusters": done.beside_rows({"cluster": labels}, None),
+        "clusters": done.with_source_columns({"cluster": labels}, None),
         "cluster_profiles": pa.table(about | dict(zip(headers, typical, strict=True))),
     }
     largest = np.sort(np.argsort(-sizes, stable=True)[:_MOST_SHOWN])
@@ -121,7 +123,9 @@ def _traits(dataset: Dataset, columns: Any, profiles: Profiles, cluster: int) ->
     return "; ".join(traits)
 
 
-def _view(done: Finished, labels: Array, codes: Array, largest: Array) -> dict[str, Any] | None:
+def _view(
+    done: FinishedRun[PreparedStage], labels: Array, codes: Array, largest: Array
+) -> dict[str, Any] | None:
     """Two numeric columns stand for themselves. More are seen along their first two principal components."""
     dataset, rows = done.dataset, sample_of(len(labels), _VIEW_ROWS)
     unseen = largest[~np.isin(largest, codes[rows])]

@@ -7,20 +7,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from gpudm.experiment.answers.finished import MOST_CELLS, Finished
-from gpudm.experiment.plan.stages import Plan
+from gpudm.experiment.plan.stages import Plan, Stage
+from gpudm.experiment.store.finished import MOST_CELLS, FinishedRun
 from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.store.results import label_of
+from gpudm.report.generated_files import Writer
 from gpudm.report.leaderboard import columns_of
-from gpudm.report.own_files import Writer
 from gpudm.report.page import write_page
 from gpudm.report.run import FACTS, runs_of
 from gpudm.report.spreadsheet import write_csv
@@ -33,22 +31,22 @@ def publish(plan: Plan, folder: RunFolder, result: dict[str, Any]) -> None:
     facts: dict[str, Any] = {"labels": labels, "asked_metrics": asked, "by_data": {}}
     facts["is_prepared"] = bool(plan.config.prepare)
     runs = runs_of(folder.path, result, facts)
-    with folder.wording_errors():
+    with folder.explaining_os_errors():
         if result["trials"]:
             folder.files.write({"leaderboard.csv": partial(write_csv, pa.table(columns_of(runs)))})
         for position, run in enumerate(runs, 1):
             stages = [stage for stage in plan.stages if stage.table.name == run.data["name"]]
             place = "tables" if len(runs) == 1 else f"tables/data-{position}"
-            facts["by_data"][run.data["name"]] = _write_tables(Finished(run, folder, stages), place)
+            facts["by_data"][run.data["name"]] = _write_tables(FinishedRun(run, folder, stages), place)
         facts["stages"] = folder.seconds | {"Writing the tables": time.perf_counter() - start}
         text = json.dumps(_plain(facts), allow_nan=False, separators=(",", ":"), default=str)
         folder.files.write({FACTS: lambda file: file.write(text.encode())})
-        with _surviving("report.html", folder.files.notes):
+        with _noting_failure("report.html", folder.files.notes):
             write_page(folder.path, folder.files)
 
 
 @contextmanager
-def _surviving(what: str, notes: list[str]) -> Iterator[None]:
+def _noting_failure(what: str, notes: list[str]) -> Iterator[None]:
     try:
         yield
     except OSError:
@@ -57,7 +55,7 @@ def _surviving(what: str, notes: list[str]) -> Iterator[None]:
         notes.append(f"{what} could not be made ({type(error).__name__}: {error!s:.300}).")
 
 
-def _write_tables(done: Finished, place: str) -> dict[str, Any]:
+def _write_tables(done: FinishedRun[Stage], place: str) -> dict[str, Any]:
     """Returns the data set's facts."""
     run, folder, failures = done.run, done.folder, list[str]()
     facts: dict[str, Any] = {"tables": [], "failures": failures}
@@ -66,15 +64,14 @@ def _write_tables(done: Finished, place: str) -> dict[str, Any]:
         folder.files.write(placed := {f"{place}/{name}": writer for name, writer in writers.items()})
         facts["tables"] += placed
 
-    with _surviving("The data audit", failures):
-        audit = done.dataset.audit
+    with _noting_failure("The data audit", failures):
+        audit = done.stage.table.audit()
         facts["audit"] = {key: [column[key] for column in audit] for key in next(iter(audit), ())}
-    if run.succeeded and find_spec(module := f"{__package__}.{run.result['task']}"):
-        with _surviving("The tables of answers", failures):
-            tables, own = import_module(module).answers(done)
-            write({f"{name}.csv": partial(write_csv, table) for name, table in tables.items()})
-            facts |= own | {"most_cells": MOST_CELLS if done.is_too_large_to_copy else None}
-    with _surviving("The tables of findings", failures):
+    with _noting_failure("The tables of answers", failures):
+        if run.succeeded and (answers := folder.config.task.answers(done)):
+            write({f"{name}.csv": partial(write_csv, table) for name, table in answers.tables.items()})
+            facts |= answers.facts | {"most_cells": MOST_CELLS if done.is_too_large_to_copy else None}
+    with _noting_failure("The tables of findings", failures):
         if writers := dict(_findings(done)):
             write(writers)
         facts["row_numbers"] = _leaf_numbers(done)
@@ -82,25 +79,25 @@ def _write_tables(done: Finished, place: str) -> dict[str, Any]:
     return facts
 
 
-def _findings(done: Finished) -> Iterator[tuple[str, Writer]]:
+def _findings(done: FinishedRun[Stage]) -> Iterator[tuple[str, Writer]]:
     """Of each model's best trial. Those of all but the very best carry the model's name."""
-    for trial in done.run.leaders:
+    for trial in done.run.best_per_model:
         prefix = "" if trial is done.shown else f"{trial['model']}_"
         for name, columns in done.run.findings(trial).items():
             if name.startswith("_"):  # for the page alone
                 continue
             rows = columns.pop("row", None) if done.is_on_own_rows(trial) else None
-            table = pa.table(columns) if rows is None else done.beside_ids(columns, rows)
+            table = pa.table(columns) if rows is None else done.with_ids(columns, rows)
             yield f"{prefix}{name}.csv", partial(write_csv, table)
         for path in done.folder.whole_findings(trial["id"]):
             yield prefix + path.name, partial(_copy, path)
 
 
-def _leaf_numbers(done: Finished) -> dict[str, dict[str, Any]]:
+def _leaf_numbers(done: FinishedRun[Stage]) -> dict[str, dict[str, Any]]:
     """So that a dendrogram numbers its leaves as the tables number their rows."""
     return {
         trial["id"]: {name: done.dataset.row_numbers[table["row"]]}
-        for trial in done.run.leaders
+        for trial in done.run.best_per_model
         for name, table in done.run.findings(trial, ["merges"]).items()
         if "row" in table and done.is_on_own_rows(trial)
     }

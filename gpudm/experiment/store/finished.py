@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic
 
 import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
 from gpudm.data import Dataset
-from gpudm.experiment.plan.stages import Stage
-from gpudm.experiment.plan.tables import Table
+from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.folder import RunFolder
+from gpudm.experiment.task import AnyStage
 from gpudm.experiment.trial import Trial
 from gpudm.report.run import Record, Run
 
@@ -19,21 +19,16 @@ from gpudm.report.run import Record, Run
 MOST_CELLS = 20_000_000
 
 
-class Answers(NamedTuple):
-    tables: dict[str, Any]  # Arrow tables, by the name of their file
-    facts: dict[str, Any]
-
-
 @dataclass(frozen=True)
-class Finished:
+class FinishedRun(Generic[AnyStage]):
     """One data set's trials, of which at least one succeeded."""
 
     run: Run
     folder: RunFolder
-    stages: list[Stage]
+    stages: list[AnyStage]
 
     @property
-    def stage(self) -> Stage:
+    def stage(self) -> AnyStage:
         """For what all of them have in common."""
         return self.stages[0]
 
@@ -42,7 +37,9 @@ class Finished:
         return {trial.id: trial for stage in self.stages for trial in stage.trials}
 
     @property
-    def table(self) -> Table:
+    def table(self) -> LoadedTable:
+        """For a task whose data has columns."""
+        assert isinstance(self.stage.table, LoadedTable)
         return self.stage.table
 
     @property
@@ -51,7 +48,7 @@ class Finished:
 
     @property
     def shown(self) -> Record:
-        return self.run.leaders[0]
+        return self.run.best_per_model[0]
 
     def is_on_own_rows(self, trial: Record) -> bool:
         """Or on rows that a step merged, which are none of the user's."""
@@ -65,10 +62,12 @@ class Finished:
     def is_too_large_to_copy(self) -> bool:
         return bool(self.dataset.features.size > MOST_CELLS)
 
-    def beside_ids(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
+    def with_ids(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
         return self._joined(dataset or self.dataset, answers, rows, {})
 
-    def beside_rows(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
+    def with_source_columns(
+        self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None
+    ) -> Any:
         """Row number, id, answers, then the file's other columns. `answers` follow `rows`; None is all."""
         dataset = dataset or self.dataset
         if not self.is_too_large_to_copy:

@@ -4,14 +4,13 @@ from typing import Any
 
 from sklearn.utils import get_tags
 
-from gpudm.experiment.config.resolve import Config
-from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.plan.tables import fit_preparation, raw_features
 
 
-def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
+def common_inputs(stage: PreparedStage) -> dict[str, Any]:
     """Trials fitted on fewer steps or on merged rows are measured on the config's preparation of all."""
-    dataset, place = stage.table.dataset, config.place
+    config, dataset, place = stage.config, stage.table.dataset, stage.config.place
     inputs: dict[str, Any] = dict(stage.table.truth)
     if not any({"features", "fitted_on"} & set(measure.metric.inputs) for measure in config.measures):
         return inputs
@@ -29,7 +28,7 @@ def common_inputs(stage: Stage, config: Config) -> dict[str, Any]:
     usual = config.preparations(stage.trials[0].seed)[0]
     if not config.asks_for_steps and len(usual) != len(stage.steps):
         inputs["features"] = fit_preparation(usual, dataset.columns, raw_features(dataset, place))[1].features
-    elif stage.gaps_may_stay or any(column.is_nominal for column in stage.preparation.columns):
+    elif stage.preparation.gaps_may_stay or any(column.is_nominal for column in stage.preparation.columns):
         steps = config.steps_to_numbers()
         inputs["features"] = fit_preparation(steps, stage.preparation.columns, features)[1].features
     return inputs

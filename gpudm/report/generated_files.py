@@ -20,7 +20,7 @@ Writer = Callable[[BinaryIO], object]
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def locking(folder: Path) -> Iterator[None]:
     """One writer at a time. The system lets go of the lock when the process dies, however it dies."""
     lock = FileLock(folder / LOCK, timeout=0)
     try:
@@ -40,7 +40,7 @@ def _digest(path: Path | str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class OwnFiles:
+class GeneratedFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.notes: list[str] = []

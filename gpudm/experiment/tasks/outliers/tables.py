@@ -9,9 +9,11 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.backend.memory import is_spilling, map_tiles, set_aside, zeros
 from gpudm.backend.threads import parallel_map, spans, thread_count
-from gpudm.experiment.answers.curves import MOST_CURVES, curves_of
-from gpudm.experiment.answers.features import as_points, in_words, level_codes, sample_of
-from gpudm.experiment.answers.finished import Answers, Finished
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.task import Answers
+from gpudm.experiment.tasks._columns import as_points, in_words, level_codes, sample_of
+from gpudm.experiment.tasks._curves import MOST_CURVES, curves_of
 from gpudm.report.run import Record
 
 _MOST_EXPLAINED = 1000
@@ -26,7 +28,7 @@ _MOST_HISTOGRAMS = 4
 _BINS = 40
 
 
-def answers(done: Finished) -> Answers:
+def answers(done: FinishedRun[PreparedStage]) -> Answers:
     """The best trial sets the order. Where no labels say which is best, the mean rank does."""
     run = done.run
     by_model, votes = _ranks_by_model(done)
@@ -46,17 +48,19 @@ def answers(done: Finished) -> Answers:
             name: set_aside(ranks[order].round(1))
             for name, ranks in ({"mean_rank": mean_rank} | apart).items()
         }
-    table = done.beside_rows(columns, order)
+    table = done.with_source_columns(columns, order)
     listed = [name for name in table.column_names if name not in {f"{model}_rank" for model in by_model}]
     top = table.select(listed[:_MOST_SHOWN_COLUMNS])[:_MOST_SHOWN]
     facts = {
         "is_combined": is_combined,
         "n_flagged": flags.sum(),
         "top": {name: _as_written(top[name]) for name in top.column_names},
-        "histograms": {run.label(one): _histogram(done, one) for one in run.leaders[:_MOST_HISTOGRAMS]},
+        "histograms": {
+            run.label(one): _histogram(done, one) for one in run.best_per_model[:_MOST_HISTOGRAMS]
+        },
     }
     if (truth := done.table.truth.get("is_positive")) is not None:
-        leaders = run.leaders[:MOST_CURVES]
+        leaders = run.best_per_model[:MOST_CURVES]
         each = map if is_spilling() else parallel_map
         curves = each(lambda trial: curves_of(truth, done.output(trial, "scores")), leaders)
         facts["curves"] = dict(zip(map(run.label, leaders), curves, strict=True))
@@ -81,7 +85,7 @@ def _ranks(scores: Array) -> Array:
     return ranks
 
 
-def _ranks_by_model(done: Finished) -> tuple[dict[str, Array], Array]:
+def _ranks_by_model(done: FinishedRun[PreparedStage]) -> tuple[dict[str, Array], Array]:
     """Each model's mean rank over its trials, and how many models flag each row.
 
     A model counts once however many of its settings were swept.
@@ -105,7 +109,7 @@ def _ranks_by_model(done: Finished) -> tuple[dict[str, Array], Array]:
     )
 
 
-def _reasons(done: Finished, order: Array, flags: Array) -> Any:
+def _reasons(done: FinishedRun[PreparedStage], order: Array, flags: Array) -> Any:
     """Where each of the first rows differs most from the ordinary rows nearest to it.
 
     Unlike a distance from each column's mean, this also explains a row whose values are odd only together.
@@ -141,7 +145,7 @@ def _usual(values: Array, column: Any) -> float:
     return float(present[len(present) // 2])
 
 
-def _histogram(done: Finished, trial: Record) -> dict[str, Array]:
+def _histogram(done: FinishedRun[PreparedStage], trial: Record) -> dict[str, Array]:
     """A few wild scores would squeeze all others into one bar, so the last bar takes what lies beyond."""
     scores, flags = (
         done.output(trial, "scores").astype(np.float64, copy=False),
