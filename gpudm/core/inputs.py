@@ -135,7 +135,7 @@ def as_vector(values: Any, name: str, length: int | None = None) -> Array:
 
 
 def as_weights(sample_weight: Any, rows: Rows) -> Array | None:
-    """Float64 weights beside the rows, or None for none."""
+    """Float64 weights beside the rows, or None for none and for all 1, so that those never differ."""
     if sample_weight is None:
         return None
     weights = contiguous(rows.place.put(as_float64(as_vector(sample_weight, "sample_weight", rows.shape[0]))))
@@ -148,4 +148,4 @@ def as_weights(sample_weight: Any, rows: Rows) -> Array | None:
         raise InputError("Every sample_weight is zero. At least one weight must be non-zero.")
     if not 1e-50 <= (heaviest := float(xp.max(weights))) <= 1e50:
         raise InputError(f"The largest sample_weight is {heaviest:g}. Rescale it to between 1e-50 and 1e50.")
-    return weights
+    return None if bool(xp.all(weights == 1)) else weights

@@ -4,9 +4,6 @@ FLOAT16 = 2.0**-11
 FLOAT32 = 2.0**-24
 FLOAT64 = 2.0**-53
 
-# Relative error allowed in a sum of distances, by the input's item size.
-SUM_TOLERANCE = {4: 1e-5, 8: 1e-9}
-
 # Screens scale values to under 2**exponent. Float32 squares then stay finite for any width of table,
 # and keep a range of 1e30 above underflow.
 FLOAT32_TOP_EXPONENT = 40

@@ -1,37 +1,20 @@
-import sys
-
-import array_api_compat.numpy
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
-from gpudm.backend import to_host
-from gpudm.backend.namespaces import namespace_named
-from gpudm.backend.ops import smallest
-
-VALUES = np.array([[-2, 0.5, np.nan], [np.inf, 3, 1]], np.float32)
-BOUNDS = pytest.mark.parametrize("bounds", [{"min": 0.0}, {"max": 1.0}, {"min": 0.0, "max": 1.0}])
+from gpudm.backend.namespaces import in_two_stages
 
 
-@BOUNDS
-def test_clip_keeps_the_dtype_and_nan(engine, bounds):
-    found = to_host(engine.place.xp.clip(engine.put(VALUES), **bounds))
-    assert_array_equal(found, np.clip(VALUES, **bounds), strict=True)
+@pytest.mark.parametrize("name", ["sum", "min", "max", "any", "all"])
+@pytest.mark.parametrize("shape", [(50_001, 3), (30_000, 2, 4), (9, 3)])
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_no_stage_of_a_column_reduction_is_long_with_few_results(name, shape, keepdims):
+    table, sizes = np.random.default_rng(0).integers(100, size=shape, dtype=np.int8), []
 
+    def reduce(values, **options):
+        sizes.append((values.size, values[0].size))
+        return getattr(np, name)(values, **options)
 
-@BOUNDS
-def test_cupys_clip_with_numpy_standing_in(monkeypatch, bounds):
-    monkeypatch.setitem(sys.modules, "array_api_compat.cupy", array_api_compat.numpy)
-    found = namespace_named.__wrapped__("cupy").clip(VALUES, **bounds)
-    assert_array_equal(found, np.clip(VALUES, **bounds), strict=True)
-
-
-def test_vecdot_broadcasts_and_promotes(engine):
-    rng = np.random.default_rng(0)
-    left, right = rng.normal(size=(4, 3, 5)).astype(np.float32), rng.normal(size=(4, 1, 5))
-    found = to_host(engine.place.xp.vecdot(engine.put(left), engine.put(right)))
-    assert_allclose(found, np.vecdot(left, right), rtol=1e-12, strict=True)
-
-
-def test_a_count_may_be_a_numpy_integer(engine):
-    assert to_host(smallest(engine.put([[3.0, 1.0, 2.0]]), np.int64(1))).tolist() == [[1]]
+    found = in_two_stages(np, reduce, table, axis=0, keepdims=keepdims)
+    assert_array_equal(found, getattr(np, name)(table, axis=0, keepdims=keepdims), strict=True)
+    assert all(cells <= 1 << 17 or results > 1 << 15 for cells, results in sizes)

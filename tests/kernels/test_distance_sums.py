@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from gpudm.backend import to_host
 from gpudm.backend.memory import memory_limit
 from gpudm.kernels.distance_sums import distance_sums
+from gpudm.kernels.precision import current_precision, use_precision
 from tests.support import oracles
 from tests.support.tables import KINDS, WIDTHS, make_table
 
@@ -14,7 +15,7 @@ def check(engine, table, sizes, p=2):
     tiles = list(distance_sums(engine.put(table), engine.put(weights), np.array(sizes), p))
     assert [start for start, _ in tiles] == [0, *np.cumsum([sums.shape[0] for _, sums in tiles])[:-1]]
     expected = np.add.reduceat(oracles.distances(table, table, p) * weights, np.cumsum(sizes) - sizes, axis=1)
-    tolerance = 1e-5 if table.dtype == np.float32 else 1e-9
+    tolerance = 1e-5 if current_precision() == "auto" else 1e-9
     assert_allclose(np.vstack([to_host(sums) for _, sums in tiles]), expected, rtol=tolerance, atol=0)
     return len(tiles)
 
@@ -25,9 +26,37 @@ def test_hard_tables(kernel_engine, kind):
     check(kernel_engine, table[np.argsort(table[:, 0])], [1, 97, 163])
 
 
+@pytest.mark.parametrize(
+    "kind", [kind for kind, (dtype, _) in KINDS.items() if dtype == np.float64] + ["offset"]
+)
+@use_precision("float64")
+def test_hard_tables_in_float64(kernel_engine, kind):
+    table = make_table(kind, 261, 7)
+    check(kernel_engine, table[np.argsort(table[:, 0])], [1, 97, 163])
+
+
+@pytest.mark.parametrize(("d", "p"), [(2, 2), (8, 2), (8, 1), (100, np.inf)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_float64_groups_of_every_size_inside_and_far_from_each_other(kernel_engine, d, p, order):
+    """Each is a speck beside the next, and the last has a stray row inside the first."""
+    rng = np.random.default_rng(0)
+    groups = [
+        1.7e9 + gap + scale * rng.normal(size=(70, d))
+        for gap, scale in [(0, 1e-4), (1e-3, 1), (1e7, 1e-2), (1e5, 1e3)]
+    ]
+    groups[-1][0] = groups[0][0] + 1e-5
+    check(kernel_engine, np.vstack(groups[::order]), [70] * 4, p)
+
+
+def test_distances_whose_float32_squares_would_vanish(kernel_engine):
+    table = make_table("plain64", 140, 7)
+    table[:73] *= 1e-40
+    check(kernel_engine, table, [73, 67])
+
+
 @pytest.mark.parametrize("d", WIDTHS)
 def test_any_width(kernel_engine, d):
-    check(kernel_engine, make_table("plain32", 140, d), [73, 67])
+    check(kernel_engine, make_table("plain32" if d % 2 else "epoch_seconds", 140, d), [73, 67])
 
 
 @pytest.mark.parametrize("d", [7, 32, 64])

@@ -8,7 +8,7 @@ from gpudm.backend.threads import use_threads
 from gpudm.kernels.dispatch import use_body
 from gpudm.kernels.e_step import EStep, Gaussians
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.rounding import SUM_TOLERANCE
+from gpudm.kernels.precision import TOLERANCE, current_precision, use_precision
 from tests.support.engines import ON_CUDA
 from tests.support.tables import make_table
 
@@ -33,7 +33,7 @@ def by_definition(table, gaussians):
     matrices = whiteners if whiteners.ndim == 3 else whiteners[:, None] * np.eye(d)
     squares = np.stack([(((table - m) @ w.T) ** 2).sum(1) for m, w in zip(means, matrices, strict=True)], 1)
     joints = np.log(weights) + np.linalg.slogdet(matrices)[1] - d / 2 * np.log(2 * np.pi) - squares / 2
-    return joints, SUM_TOLERANCE[table.itemsize] * (squares / 2 + d)
+    return joints, TOLERANCE[current_precision()] * (squares / 2 + d)
 
 
 def check(engine, table, gaussians, passes=2):
@@ -53,7 +53,7 @@ def check(engine, table, gaussians, passes=2):
     )
     seconds = seconds.mean(axis=1, keepdims=True) if form == (1,) else seconds
     slack = (shares * allowed).sum(axis=1)
-    tolerance = 3 * SUM_TOLERANCE[table.itemsize] * np.sqrt(table.shape[1])
+    tolerance = 3 * TOLERANCE[current_precision()] * np.sqrt(table.shape[1])
     memo = {}
     for _ in range(passes):  # later ones skip what the labels of the first let them
         total, moments = step.statistics(given, memo)
@@ -65,6 +65,10 @@ def check(engine, table, gaussians, passes=2):
     assert labels.dtype == np.int32
     assert (joints[np.arange(len(table)), labels] >= joints.max(axis=1) - 2 * slack).all()
     return step, shares
+
+
+def by_dtype(table):
+    return use_precision("float64" if table.dtype == np.float64 else "auto")
 
 
 def rows_for(engine):
@@ -84,7 +88,8 @@ def test_every_shape(kernel_engine, kind, form, k, d):
     if kernel_engine.interpreted and kind == "plain64" and k > 5:
         pytest.skip("slow in the interpreter, and the hard tables cover the float64 screen")
     table = make_table(kind, rows_for(kernel_engine), d)
-    check(kernel_engine, table, mixture_near(table, form, k), passes=1)
+    with by_dtype(table):
+        check(kernel_engine, table, mixture_near(table, form, k), passes=1)
 
 
 HARD = ["offset", "far_groups32", "far_groups64", "epoch_seconds", "ties", "heavy_tails"]
@@ -95,7 +100,25 @@ EXTREME = ["tiny32", "huge32", "tiny64", "huge64", "constant"]
 @pytest.mark.parametrize("kind", HARD + EXTREME)
 def test_hard_tables(kernel_engine, kind, form, k):
     table = make_table(kind, 64 if kernel_engine.interpreted else rows_for(kernel_engine), 6)
-    check(kernel_engine, table, mixture_near(table, form, k), passes=1 if kernel_engine.interpreted else 2)
+    with by_dtype(table):
+        check(
+            kernel_engine, table, mixture_near(table, form, k), passes=1 if kernel_engine.interpreted else 2
+        )
+
+
+@pytest.mark.parametrize(("form", "k"), [("full", 4), ("diag", 4), ("spherical", 16)])
+@pytest.mark.parametrize(
+    ("offset", "gap", "unit", "in_float32"),
+    [(1.7e9, 0, 1e-3, True), (1e3, 15, 1e-6, True), (0, 3e3, 1, False), (0, 0, 1e-90, False)],
+)
+def test_float64_rows_are_rounded_where_the_bound_allows(
+    kernel_engine, form, k, offset, gap, unit, in_float32
+):
+    table = make_table("plain64", 64 if kernel_engine.interpreted else rows_for(kernel_engine), 6)
+    table[::3] += gap
+    table = offset + unit * table
+    step, _ = check(kernel_engine, table, mixture_near(table, form, k), passes=1)
+    assert step.settings.in_float32 == in_float32
 
 
 @pytest.mark.parametrize("form", ["diag", "spherical"])
@@ -116,6 +139,7 @@ def test_narrow_components_are_screened_on_later_passes_too(kernel_engine):
 
 
 @pytest.mark.parametrize("form", ["full", "diag"])
+@use_precision("float64")
 def test_posteriors(engine, form):
     table = make_table("far_groups64", 700, 5)
     step, shares = check(engine, table, mixture_near(table, form, 7))

@@ -15,6 +15,9 @@ from tests.support.tables import make_table
         ("offset", 17, 4, True),
         ("far_groups64", 7, 5, False),
         ("huge32", 7, 9, True),
+        ("one_huge_value", 3, 4, False),
+        ("epoch_seconds", 70, 17, False),
+        ("ties", 5, 4, False),
     ],
 )
 def test_against_brute_force(kernel_engine, kind, d, count, weighted):

@@ -16,6 +16,12 @@ import pytest
 pytest.importorskip("triton")
 ROOT = Path(__file__).parents[2]
 MODULES = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / "launches")])]
+# The core methods' kernels that meet every pair. A workstation's card runs float64 at 1/64 of float32's rate.
+WITHOUT_FLOAT64 = {
+    *("_label_rows", "_screen_candidates", "_bucket_minima"),
+    *("_product_scores", "_product_moments", "_screen_tiles", "_direct_scores", "_direct_moments"),
+    *("_product_rows", "_direct_rows", "_cached_sums", "_product_sums", "_direct_sums"),
+}
 
 
 @pytest.mark.parametrize("capability", [80, 86, 90, 120])
@@ -43,6 +49,18 @@ def check(module, capability, **settings):
     compiled = json.loads(finished.stdout)
     needs_tensor_cores = import_module(f"tests.kernels.launches.{module}").needs_tensor_cores
     assert compiled
+    hot = [
+        k
+        for k in compiled
+        if module == "network" or (k["name"] in WITHOUT_FLOAT64 and k["precision"] == "auto")
+    ]
+    assert [kernel for kernel in hot if kernel["float64_in_main_loop"]] == []
+    # The count sees float64 where there is some.
+    assert all(
+        k["float64_in_main_loop"]
+        for k in compiled
+        if k["name"] in ("_direct_sums", "_direct_moments") and k not in hot
+    )
     assert [kernel for kernel in compiled if kernel["shared"] > SHARED_MEMORY[capability]] == []
     assert [kernel for kernel in compiled if kernel["spilled"]] == []
     assert [

@@ -3,6 +3,7 @@ import pytest
 import sklearn.metrics as theirs
 from numpy.testing import assert_allclose
 
+from gpudm import use_precision
 from gpudm.backend import to_host
 from gpudm.errors import InputError, UndefinedMetricError
 from gpudm.metrics import ari, davies_bouldin, nmi, purity, silhouette, silhouette_samples
@@ -13,15 +14,18 @@ from tests.support.tables import make_table, with_fill_values
 @pytest.mark.parametrize(
     "kind", ["plain32", "offset", "far_groups32", "far_groups64", "ties", "equal_rows", "constant", "huge32"]
 )
-def test_silhouette_against_brute_force(engine, kind):
+@pytest.mark.parametrize(("precision", "error"), [("auto", 1e-5), ("float64", 2e-9)])
+def test_silhouette_against_brute_force(engine, kind, precision, error):
     table = make_table(kind, 500, 7)
     labels = np.where(np.arange(500) % 11 == 0, -1, np.argsort(np.argsort(table[:, 0])) // 90 * 3)
     expected = oracles.silhouette_samples(oracles.distances(table, table), labels)
-    widths = to_host(silhouette_samples(engine.put(table), engine.put(labels)))
-    assert_allclose(widths, expected, rtol=0, atol=2e-5 if table.dtype == np.float32 else 2e-9)
+    with use_precision(precision):
+        widths = to_host(silhouette_samples(engine.put(table), engine.put(labels)))
+    assert_allclose(widths, expected, rtol=0, atol=error)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
+@use_precision("float64")
 def test_silhouette_metrics_and_text_labels(engine, metric):
     table = make_table("plain64", 300, 7)
     labels = np.where(table[:, 0] > 0.5, "high", np.where(table[:, 1] > 0, "north", "south"))

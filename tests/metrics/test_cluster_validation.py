@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
 
 import gpudm
+from gpudm import use_precision
 from gpudm.backend import to_host
 from gpudm.cluster import KMeans
 from gpudm.errors import InputError, UndefinedMetricError
@@ -190,6 +191,7 @@ def test_stability_as_in_fpc_on_its_own_draws():
 
 @pytest.mark.parametrize("k", [4, 90])
 @pytest.mark.parametrize("metric", ["precomputed", "jaccard", "interval_distance"])
+@use_precision("float64")
 def test_silhouette_and_dunn_on_any_proximity(engine, metric, k):
     rng = np.random.default_rng(0)
     flags, labels = (rng.random((300, 30)) < 0.3) * 1.0, rng.integers(-1, k, 300)

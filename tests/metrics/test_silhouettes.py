@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gpudm import use_precision
 from gpudm.backend.memory import memory_limit
 from gpudm.core.labels import encode
 from gpudm.core.registry import METRICS
@@ -23,15 +24,18 @@ def one_pass(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["plain32", "far_groups32", "far_groups64", "equal_rows", "constant"])
-def test_against_brute_force(engine, one_pass, kind):
+@pytest.mark.parametrize(("precision", "error"), [("auto", 2e-5), ("float64", 2e-9)])
+def test_against_brute_force(engine, one_pass, kind, precision, error):
     table = make_table(kind, 500, 7)
     distances = oracles.distances(table, table)
     expected = [oracles.silhouette_samples(distances, labels).mean() for labels in sweep(table)]
-    found = silhouettes(engine.put(table), map(engine.put, sweep(table)))
-    assert_allclose(found, expected, rtol=0, atol=2e-5 if table.dtype == np.float32 else 2e-9)
+    with use_precision(precision):
+        found = silhouettes(engine.put(table), map(engine.put, sweep(table)))
+    assert_allclose(found, expected, rtol=0, atol=error)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@use_precision("float64")
 def test_a_cell_for_nearly_every_row_in_small_tiles(engine, one_pass, metric):
     table = engine.put(make_table("plain64", 300, 3))
     labellings = [np.random.default_rng(k).integers(-1, k, 300) for k in range(2, 9)]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, to_host
+from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import as_float64, bincount, contiguous
 from gpudm.backend.threads import spans
@@ -16,7 +16,7 @@ from gpudm.core import Rows
 from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.rows import part_of
 from gpudm.kernels.by_column import level_slots
-from gpudm.kernels.class_moments import class_moments
+from gpudm.kernels.column_moments import class_moments
 from gpudm.kernels.dispatch import choose_body
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
@@ -116,11 +116,15 @@ class Moments(NamedTuple):
 
 def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: Array) -> Moments:
     """Of (cell - origin) / unit."""
-    frame, body, k = np.stack([origin, 1 / unit]), body_of(rows), target.n_classes
+    body, k = body_of(rows), target.n_classes
 
     def of_tile(offset: int, block: Array) -> Moments:
         codes, weights = (part_of(values, offset, block) for values in (target.codes, target.weights))
-        return Moments(*map(to_host, class_moments(body, block, codes, weights, k, columns, frame)))
+        place = placement_of(block)
+        if len(columns) < block.shape[1]:
+            block = place.xp.take(block, place.put(columns), axis=1)
+        found = class_moments(body, block, place.put(origin), place.put(unit), weights, codes, k)
+        return Moments(*map(to_host, found))
 
     width = 2 * len(columns) + k * (body != "cpu")
     return over_tiles(rows, of_tile, lambda parts: reduce(Moments.merged, parts), width, 8 * k)

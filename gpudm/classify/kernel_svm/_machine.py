@@ -7,31 +7,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudm.backend import Array, namespace, placement_of
-from gpudm.backend.memory import map_tiles
+from gpudm.backend.memory import map_rows, map_tiles
+from gpudm.backend.ops import as_float64
 from gpudm.classify.kernel_svm._one_vs_one import Duels, by_class, duel_sums, join_halves
 from gpudm.core import Rows, saved
 from gpudm.errors import InputError
 from gpudm.kernels import rounding
-from gpudm.kernels.kernel_rows import KernelFunction, KernelRows
+from gpudm.kernels.kernel_rows import KernelFunction, KernelRows, prefers_float32
 
 # How far rounding may move a decision value, whose margin is 1.
 ROUNDING_ALLOWED = 1e-3
 # Values are held within these, by their dtype's bits, so that squares stay finite.
 _LARGEST = {32: 1e15, 64: 1e100}
+# Rounding to float32 moves an RBF value by up to 2 * 2**-24 times its rows' distance from the origin,
+# in units of 1 / sqrt(gamma). This distance keeps that under 5e-6.
+_FLOAT32_REACH = 40.0
 
 
 @saved("svm_space")
 class Space(NamedTuple):
     """Rows enter as (row - origin) * scale, which changes no decision value.
 
-    The RBF kernel loses its constant columns and takes a power of two that brings gamma near 1, both
-    exactly. The linear kernel is centred. A polynomial kernel depends on the origin, and is left alone.
+    The RBF kernel takes a power of two that brings gamma near 1. Float64 rows that may be rounded are
+    centred first; other rows only lose their constant columns, which is exact. The linear kernel is
+    centred. A polynomial kernel depends on the origin, and is left alone.
     """
 
     function: tuple[Any, ...]  # a `KernelFunction`, as plain values
     origin: Array
     scale: float
-    single: bool  # whether float32 is precise enough
+    single: bool  # whether the costs and the range allow float32
 
     @classmethod
     def of(cls, function: KernelFunction, rows: Rows, costs: Array) -> "Space":
@@ -44,21 +49,36 @@ class Space(NamedTuple):
         # Kernel values err independently, each times a coefficient that is at most its cost.
         precise = rounding.FLOAT32 * math.sqrt(np.sum(costs * costs)) < ROUNDING_ALLOWED
         in_range = 1e-37 < scale < 1e37 and frame.spread * scale < 1e-8 * _LARGEST[32]
-        single = bool(precise and in_range and rows.whole().dtype == rows.place.xp.float32)
-        return cls(tuple(KernelFunction("rbf", function.gamma / scale**2)), frame.constants, scale, single)
+        is_centred = rows.whole().dtype == rows.place.xp.float64 and frame.spread * scale < 4 * _FLOAT32_REACH
+        origin = frame.origin if is_centred else frame.constants
+        return cls(
+            tuple(KernelFunction("rbf", function.gamma / scale**2)), origin, scale, precise and in_range
+        )
 
-    def enter(self, table: Array, single: bool = True) -> Array:
+    def allows_float32(self, targets: Array, sources: Array) -> bool:
+        """Targets need not be within reach: far from every source, their values vanish."""
+        xp = namespace(sources)
+        if not (self.single and prefers_float32(targets, sources)):
+            return False
+        if targets.dtype == sources.dtype == xp.float32:
+            return True
+
+        def furthest(tile: Array) -> Array:
+            entered = self.enter(tile)
+            return xp.max(xp.vecdot(entered, entered), keepdims=True)
+
+        return bool(self.function[1] * float(xp.max(map_tiles(furthest, sources))) <= _FLOAT32_REACH**2)
+
+    def enter(self, table: Array, in_float32: bool = False) -> Array:
         place = placement_of(table)
-        dtype = place.xp.float32 if single and self.single else place.xp.float64
-        origin = place.xp.astype(place.put(self.origin), dtype)
-        largest = _LARGEST[place.xp.finfo(dtype).bits]
+        xp, origin, largest = place.xp, place.put(self.origin), _LARGEST[32 if in_float32 else 64]
 
         def convert(tile: Array) -> Array:
             with np.errstate(over="ignore"):
-                moved = (place.xp.astype(tile, dtype, copy=False) - origin) * self.scale
-            return place.xp.clip(moved, -largest, largest)
+                moved = xp.clip((as_float64(tile) - origin) * self.scale, -largest, largest)
+            return xp.astype(moved, xp.float32) if in_float32 else moved
 
-        return map_tiles(convert, table)
+        return map_rows(convert, table, 8 * table.shape[1])
 
     def kernel(self, targets: Array, sources: Array) -> KernelRows:
         return KernelRows(KernelFunction(*self.function), targets, sources)
@@ -105,7 +125,7 @@ class Machine(NamedTuple):
     def apply(self, support_vectors: Array, table: Array, finish: Callable[[Array, int], Array]) -> Array:
         """`finish(decision values, classes)`, for the rows of `table`."""
         place, space = placement_of(table), self.space
-        single = table.dtype == place.xp.float32
+        single = space.allows_float32(table, support_vectors)
         queries, intercepts = space.enter(table, single), place.put(self.intercepts)
         space.largest_value(queries, 1e150)
 

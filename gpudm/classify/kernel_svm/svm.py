@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 
 from gpudm.backend import Array, placement_of, to_host
 from gpudm.backend.blas import single_threaded_blas
-from gpudm.backend.memory import budget, map_tiles
-from gpudm.backend.ops import as_float64, gather
+from gpudm.backend.memory import budget
+from gpudm.backend.ops import gather
 from gpudm.classify._probability import log_softmax, softmax
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.kernel_svm._dual import WORKING_SET
@@ -31,6 +31,7 @@ from gpudm.core.parameters import Count, Positive
 from gpudm.core.sharing import Need, is_awaited, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels import rounding
+from gpudm.kernels.column_moments import column_moments
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.kernel_rows import KernelFunction
 
@@ -183,7 +184,7 @@ class SVC(Classifier):
         costs = self.C * points.weights
         space = Space.of(KernelFunction(self.kernel, self.gamma_, self.degree, self.coef0), rows, costs)
         vectors = gather(table, put(points.rows))
-        entered = space.enter(vectors)
+        entered = space.enter(vectors, space.allows_float32(vectors, vectors))
         largest_value = space.largest_value(entered, _LARGEST_KERNEL_VALUE)
         if self.kernel != "rbf" and _loses_precision(largest_value, costs):
             self._try_a_sample(space, entered, points)
@@ -214,7 +215,10 @@ class SVC(Classifier):
             raise InputError(
                 f"The columns span {rows.frame.spread:.3g}, too extreme for a kernel. Standardize them."
             )
-        means, variances = _column_moments(rows, weights)
+        origin = rows.place.put(rows.frame.origin)
+        powers = to_host(column_moments(rows.whole(), origin, rows.place.xp.ones_like(origin), weights))
+        offsets, squares = powers[1:] / powers[0]
+        means, variances = rows.frame.origin + offsets, np.maximum(squares - offsets**2, 0)
         spread = float(variances.sum() + (len(means) * means.var() if self.gamma == "scale" else 0))
         return 1 / spread if spread > 0 else 1.0
 
@@ -241,7 +245,7 @@ class SVC(Classifier):
         """The one that an earlier fit on these very points left, with its kernel rows, or a new one."""
         (need,) = self.needs()
         left: dict[Any, Tournament] = shared(need, rows, lambda _: {})
-        key = space.function, space.single, points.rows.tobytes(), sizes.tobytes()
+        key = space.function, str(entered.dtype), points.rows.tobytes(), sizes.tobytes()
         if key not in left:
             left.clear()
             room = budget(rows.place) // 2
@@ -276,17 +280,3 @@ class SVC(Classifier):
 
 def _loses_precision(largest_value: float, coefficients: Array) -> bool:
     return bool(rounding.FLOAT64 * largest_value * np.linalg.norm(coefficients) > ROUNDING_ALLOWED)
-
-
-def _column_moments(rows: Rows, weights: Array | None) -> tuple[Array, Array]:
-    """Weighted means and variances, on the host, from values that are first brought near 0."""
-    xp, table = rows.place.xp, rows.whole()
-    origin = rows.place.put(rows.frame.origin)
-    weights = xp.ones(table.shape[0], dtype=xp.float64, device=table.device) if weights is None else weights
-
-    def tile_sums(tile: Array, factors: Array) -> Array:
-        centred = as_float64(tile) - origin
-        return xp.stack([factors @ centred, factors @ (centred * centred)])[None, ...]
-
-    mean, square = to_host(xp.sum(map_tiles(tile_sums, table, weights), axis=0) / xp.sum(weights))
-    return mean + rows.frame.origin, np.maximum(square - mean**2, 0)

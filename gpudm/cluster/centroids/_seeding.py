@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, to_host
-from gpudm.backend.ops import arange, as_float64, gather, row_at
+from gpudm.backend import HOST, Array, namespace, to_host
+from gpudm.backend.ops import arange, as_float64, gather, row_at, scatter
+from gpudm.backend.replay import replay
 from gpudm.core import Rows
 from gpudm.core.rows import join, part_of
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
@@ -14,8 +15,8 @@ from gpudm.kernels.seed_distances import CHUNK, seed_distances
 
 
 def random_rows(rows: Rows, count: int, weights: Array | None, generator: np.random.Generator) -> Array:
-    """`count` different rows, drawn in proportion to their weights."""
-    if weights is None:
+    """`count` different rows, drawn in proportion to their weights. Equal weights draw the same as none."""
+    if weights is None or bool(namespace(weights).all(weights == weights[0])):
         chosen = generator.choice(rows.shape[0], count, replace=False)
     else:
         with np.errstate(divide="ignore"):
@@ -26,27 +27,35 @@ def random_rows(rows: Rows, count: int, weights: Array | None, generator: np.ran
 def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: np.random.Generator) -> Array:
     """Greedy k-means++: draw a few rows by squared distance, and keep the one that lowers the cost most.
 
-    Nothing waits for the device, since all draws are made first.
+    Nothing waits for the device, since all draws are made first, so a GPU replays the step as a graph.
 
     References
     ----------
     .. [1] Arthur, Vassilvitskii. "k-means++: The Advantages of Careful Seeding." SODA 2007.
     """
-    xp = rows.place.xp
-    draws = rows.place.put(1 - generator.random((count, 2 + int(math.log(count)), 1)))
+    place, xp, n_candidates = rows.place, rows.place.xp, 2 + int(math.log(count))
+    # The last step draws candidates that nobody tries.
+    draws = place.put(np.roll(1 - generator.random((count, n_candidates, 1)), -1, axis=0))
     chunks = _chunks_of(rows)
     nearness = (_Nearness if chunks.n_blocks == 1 else _BlockNearness)(rows, weights)
-    candidates, centres = random_rows(rows, 1, weights, generator), []
-    for step in range(1, count + 1):
-        costs = nearness.try_out(candidates)
+    centres, candidates = (place.put(np.zeros((size, rows.shape[1]))) for size in (count, n_candidates))
+    turn = place.put(np.zeros(1, np.int64))
+
+    def step(tried: Array = candidates) -> None:
+        costs = nearness.try_out(tried)
         best = xp.argmin(xp.sum(costs, axis=1), keepdims=True)
-        centres.append(gather(candidates, best))
-        nearness.accept(best, centres[-1])
-        if step < count:
-            drawn, remainders = _locate(gather(costs, best), draws[step, ...])
-            chosen = gather(chunks.starts, drawn) + _locate(nearness.odds(drawn, chunks), remainders)[0]
-            candidates = as_float64(rows.take(chosen))
-    return xp.concat(centres)
+        centre = gather(tried, best)
+        centres[...] = scatter(centres, turn, centre)
+        nearness.accept(best, centre)
+        drawn, remainders = _locate(gather(costs, best), row_at(draws, turn))
+        chosen = gather(chunks.starts, drawn) + _locate(nearness.odds(drawn, chunks), remainders)[0]
+        candidates[...] = as_float64(nearness.take(chosen))
+        turn[...] += 1
+
+    step(random_rows(rows, 1, weights, generator))
+    # Several blocks may lie in a file or on other machines, which no graph can hold.
+    replay(step, count - 1, place if chunks.n_blocks == 1 else HOST)
+    return centres
 
 
 class _Chunks(NamedTuple):
@@ -79,15 +88,20 @@ class _Nearness:
 
     def __init__(self, rows: Rows, weights: Array | None) -> None:
         self._table, self._weights = rows.whole(), None if weights is None else _padded(weights)
-        self._closest = _unreached(self._table)
+        self._closest, self._frame, self._memo = _unreached(self._table), rows.frame, rows.memos()[0]
+
+    def take(self, indices: Array) -> Array:
+        return gather(self._table, indices)
 
     def try_out(self, candidates: Array) -> Array:
         """What each chunk would cost with each candidate."""
-        self._lowered, costs = seed_distances(self._table, candidates, self._closest, self._weights)
+        self._lowered, costs = seed_distances(
+            self._table, candidates, self._closest, self._weights, self._frame, self._memo
+        )
         return costs
 
     def accept(self, best: Array, centre: Array) -> None:
-        self._closest = row_at(self._lowered, best)
+        self._closest[...] = row_at(self._lowered, best)
 
     def odds(self, chunks: Array, _: _Chunks) -> Array:
         """The costs of these chunks' rows."""
@@ -103,21 +117,25 @@ class _BlockNearness:
     def __init__(self, rows: Rows, weights: Array | None) -> None:
         self._rows, self._weights, self._frame = rows, weights, rows.frame
         self._memos, self._centres = rows.memos(for_kernels=False), list[Array]()
+        self._kernel_memos = rows.memos()
+
+    def take(self, indices: Array) -> Array:
+        return self._rows.take(indices)
 
     def try_out(self, candidates: Array) -> Array:
         def of_block(offset: int, block: Array) -> Array:
             memo, weights = self._memos[offset], part_of(self._weights, offset, block)
+            prepared = self._frame, self._kernel_memos[offset]
             count, closest = memo.pop("closest", (-2, None))
             if not self._centres:
                 closest = _unreached(block)
             elif count == len(self._centres) - 1:
-                closest = seed_distances(block, self._centres[-1], closest, None)[0][0, :]
+                closest = seed_distances(block, self._centres[-1], closest, None, *prepared)[0][0, :]
             else:
                 closest = _padded(self._squares(block))
             memo["closest"] = len(self._centres), closest
-            return seed_distances(block, candidates, closest, None if weights is None else _padded(weights))[
-                1
-            ]
+            weights = None if weights is None else _padded(weights)
+            return seed_distances(block, candidates, closest, weights, *prepared)[1]
 
         return join(self._rows.map(of_block), axis=1)
 

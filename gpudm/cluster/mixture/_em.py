@@ -15,7 +15,8 @@ from gpudm.core.rows import Memos, part_of
 from gpudm.errors import InputError
 from gpudm.kernels.e_step import EStep, Gaussians, Moments
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
-from gpudm.kernels.rounding import FLOAT32, FLOAT64, SUM_TOLERANCE
+from gpudm.kernels.precision import TOLERANCE, Precision, current_precision, use_precision
+from gpudm.kernels.rounding import FLOAT32, FLOAT64
 
 _LEAST_COUNT = 10 * math.ulp(1.0)  # scikit-learn's; it keeps a component without rows defined
 # Past this inflation, rounding decides a variance and the likelihood jitters more than EM's usual tol.
@@ -67,8 +68,11 @@ class EM:
 
     def run(self, estimate: Estimate, max_iter: int, tol: float, last_bound: float = -math.inf) -> Solution:
         bounds, converged = [last_bound], False
+        # A finer `tol` than the error bound would wait for rounding noise to die down.
+        precision: Precision = "float64" if 0 < tol < TOLERANCE["auto"] else current_precision()
         while len(bounds) <= max_iter and not converged:
-            estimate, bound = self._iterate(estimate)
+            with use_precision(precision):
+                estimate, bound = self._iterate(estimate)
             converged = abs(bound - bounds[-1]) < tol
             bounds.append(bound)
         return Solution(estimate, bounds[1:], converged, _RELATIVE_RIDGES[self._level])
@@ -90,9 +94,12 @@ class EM:
         # A variance is the difference of two sums, which may be far larger than it is.
         cancelled = variances(squares(self._kind, means - step.anchors))
         if step.settings.in_float32:
-            cancelled, unit = cancelled + variances(old.covariances), inflation * (FLOAT32 / SUM_TOLERANCE[4])
+            cancelled, unit = (
+                cancelled + variances(old.covariances),
+                inflation * (FLOAT32 / TOLERANCE["auto"]),
+            )
         else:
-            unit = FLOAT64 / SUM_TOLERANCE[8]
+            unit = FLOAT64 / TOLERANCE["float64"]
         with np.errstate(all="ignore"):
             loss = xp.sum(weights * unit * (1 + xp.max(cancelled / variances(covariances), axis=1)))
         bound, loss, worst = to_host(xp.stack([bound, loss, xp.max(inflation)])).tolist()
@@ -159,7 +166,9 @@ class EM:
 
 def score_rows(gaussians: Gaussians, rows: Rows, memos: Memos | None = None) -> tuple[Array, Array]:
     """Log densities and labels. `memos` are those of an `EM` on the same rows."""
-    step = EStep(gaussians, rows.frame, _dtype_of(rows))
+    # About the model's own centre, a row is rounded alike in any batch.
+    origin = to_host(gaussians.weights @ gaussians.means)
+    step = EStep(gaussians, rows.frame, _dtype_of(rows), origin=origin)
     densities, labels = rows.collect_each(
         lambda offset, block: step.scores(block, {} if memos is None else memos[offset])
     )

@@ -21,6 +21,7 @@ from gpudm.kernels import linear_loss as _linear
 from gpudm.kernels import medoid_sums as _medoids
 from gpudm.kernels import nearest_centre as _centres
 from gpudm.kernels import neighbor_pairs as _pairs
+from gpudm.kernels import precision
 from gpudm.kernels import seed_distances as _seeding
 from gpudm.kernels.dispatch import choose_body, run
 from gpudm.kernels.frame import Frame
@@ -28,7 +29,6 @@ from gpudm.kernels.k_nearest import NearestIndex
 from gpudm.kernels.kernel_rows import TOLERANCE, KernelFunction, KernelRows
 from gpudm.kernels.nearest_partner import PartnerIndex
 from gpudm.kernels.radius_search import RadiusIndex
-from gpudm.kernels.rounding import SUM_TOLERANCE
 from gpudm.kernels.working_set import solve_working_set
 
 Put: TypeAlias = Callable[[Array], Array]
@@ -37,7 +37,7 @@ _N = 139
 _ROWS = np.arange(_N)
 _WEIGHTS = 1.0 + _ROWS % 3
 _FLOAT64 = 1e-9
-_BOUNDED = 2 * SUM_TOLERANCE[4]  # each body may use up the bound
+_BOUNDED = 2 * precision.TOLERANCE["auto"]  # each body may use up the bound
 
 
 class Result(NamedTuple):

@@ -1,10 +1,36 @@
-"""Each column's power sums. A GPU's library is quick at that, so there is no Triton body."""
+"""Each column's power sums, of all rows or by class. On a GPU, array code is quick enough at that."""
 
-from gpudm.backend import Array
+from gpudm.backend import Array, namespace
 from gpudm.kernels.dispatch import choose_body, run
 
 
-def column_moments(table: Array, origin: Array, unit: Array) -> Array:
-    """(3, d) float64 sums of 1, z and z², where z = (value - origin) / unit, over values that are not NaN."""
-    body = "cpu" if choose_body(table) == "cpu" else "portable"
-    return run(__name__, body, "column_moments", table, origin, unit)
+def column_moments(table: Array, origin: Array, unit: Array, weights: Array | None = None) -> Array:
+    """(3, d) float64 weighted sums of 1, z and z², where z = (value - origin) / unit, over known values."""
+    return _power_sums(choose_body(table), table, origin[None, :], unit, weights, None)[:, 0, :]
+
+
+def class_moments(
+    body: str, block: Array, origin: Array, unit: Array, weights: Array | None, codes: Array, n_classes: int
+) -> tuple[Array, Array, Array]:
+    """Each class's weight, mean z and sum of squares about that mean, each (d, n_classes).
+
+    A class without weight has mean 0. `body` is that of the whole table, of which `block` is a tile.
+    """
+    xp = namespace(block)
+    centres = origin + xp.zeros((n_classes, 1), dtype=xp.float64, device=block.device)
+    weight, sums, _ = xp.unstack(_power_sums(body, block, centres, unit, weights, codes))
+    divisor = xp.where(weight > 0, weight, 1.0)
+    # About the classes' own means, the squares do not cancel.
+    centres = centres + sums / divisor * unit
+    _, sums, squares = xp.unstack(_power_sums(body, block, centres, unit, weights, codes))
+    means = (centres - origin) / unit + sums / divisor
+    return weight.T, means.T, xp.clip(squares - sums / divisor * sums, min=0.0).T
+
+
+def _power_sums(
+    body: str, table: Array, origins: Array, unit: Array, weights: Array | None, codes: Array | None
+) -> Array:
+    """(3, classes, d), about each class's origin. Without `codes` all rows are of one class."""
+    return run(
+        __name__, "cpu" if body == "cpu" else "portable", "power_sums", table, origins, unit, weights, codes
+    )

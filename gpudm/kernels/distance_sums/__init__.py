@@ -1,21 +1,39 @@
 """For every row, the sum of its distances to the rows of each label.
 
-Each sum is within `rounding.SUM_TOLERANCE` of the true one, relatively.
+Each sum is within `precision.TOLERANCE` of the true one, relatively. The tuned bodies measure rows
+from the mean of the label that they meet, and only then round them to float32. No row is further from
+that mean than from the label's rows on average, so the rounding moves a sum by 3 * 2**-24 of itself at
+most, however far the groups lie from each other or from 0.
 """
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_tiles, tile_rows
+from gpudm.backend.ops import repeat
 from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
+from gpudm.kernels.precision import current_precision
 
 # All rows in one tile lets the CPU body measure each pair once, so tiles may grow to this many bytes.
 _TILE_BYTES = 1 << 28
+# Float32 squares underflow for distances not far below this share of the table's spread.
+_LEAST_DISTANCE = 2.0**-95
+
+
+class Plan(NamedTuple):
+    """What every body is told about a pass."""
+
+    edges: list[int]  # where each label's rows start, and the end
+    p: float
+    frame: Frame
+    in_float32: bool
 
 
 def distance_sums(
@@ -30,8 +48,9 @@ def distance_sums(
     label is part of the m different unions that it lists.
     """
     body, place = _body(table, p), placement_of(table)
-    edges = [0, *np.cumsum(sizes).tolist()]
     frame = Frame.of(table)
+    allowed = body != "portable" and current_precision() == "auto" and p in (1, 2, math.inf)
+    plan = Plan([0, *np.cumsum(sizes).tolist()], p, frame, allowed and 1e-20 < frame.spread < 1e38)
     memo: Memo = {}
     width, extra, membership = len(sizes), [], None
     if unions is not None and body == "cpu":  # it adds them up as it goes
@@ -42,9 +61,10 @@ def distance_sums(
         width, membership = max(membership.shape), place.put(membership)
     preferred = _TILE_BYTES if unions is None else _TILE_BYTES // 8
     for start, stop in spans(table.shape[0], tile_rows(place, 8 * width, preferred // (8 * width))):
-        sums = run(
-            __name__, body, "distance_sums", table, weights, edges, start, stop, p, frame, memo, *extra
-        )
+        sums = run(__name__, body, "distance_sums", table, weights, start, stop, plan, memo, *extra)
+        if plan.in_float32 and _may_have_underflowed(sums, table, weights, frame, memo):
+            plan, memo = plan._replace(in_float32=False), {}
+            sums = run(__name__, body, "distance_sums", table, weights, start, stop, plan, memo, *extra)
         yield start, sums if membership is None else sums @ membership
 
 
@@ -61,16 +81,18 @@ def _body(table: Array, p: float) -> str:
     return "portable" if body == "cpu" and 16 < p < math.inf else body
 
 
-def needs_float64(table: Array, frame: Frame, p: float) -> bool:
-    """Whether float32 squares of this table's differences could underflow.
+def label_means(table: Array, weights: Array, plan: Plan) -> Array:
+    """(labels, d) float64 weighted means."""
+    place, frame, sizes = placement_of(table), plan.frame.for_sums(), np.diff(plan.edges)
+    labels = repeat(place.put(np.arange(len(sizes), dtype=np.int32)), place.put(sizes))
+    sums = grouped_sums(table, labels, len(sizes), frame, weights=weights)
+    return place.put(frame.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT:COUNT]
 
-    Two float32 values differ by no less than 2**-24 of the smaller one that is not zero.
-    """
-    place = placement_of(table)
-    if table.dtype == place.xp.float64 or p not in (1, 2, math.inf):
-        return True
-    xp = place.xp
-    least = float(
-        xp.min(map_tiles(lambda tile: xp.min(xp.where(tile == 0, math.inf, xp.abs(tile)))[None], table))
-    )
-    return frame.spread > 2.0**72 * least or not 1e-20 < frame.spread < 1e38
+
+def _may_have_underflowed(sums: Array, table: Array, weights: Array, frame: Frame, memo: Memo) -> bool:
+    """A tiny sum is a true 0 if no two values can be so close: they differ by an ulp of the least or more."""
+    xp, floor = placement_of(table).xp, _LEAST_DISTANCE * frame.spread
+    if "least gap" not in memo and float(xp.min(sums) / xp.sum(weights)) < floor:
+        least = map_tiles(lambda tile: xp.min(xp.where(tile == 0, math.inf, xp.abs(tile)))[None], table)
+        memo["least gap"] = float(xp.min(least)) * float(xp.finfo(table.dtype).eps) / 2
+    return bool(memo.get("least gap", floor) < floor)

@@ -1,10 +1,11 @@
-"""Distance sums in Numba, by direct differences in the input's precision.
+"""Distance sums in Numba, by direct differences.
 
-A block of rows that share a label meets only the rows after it: each distance is added to both
-ends. That needs every row's sums at hand, no unions, and labels that fill the lanes; otherwise a
+A block of rows that share a label meets about half of the other rows, and each distance is added to
+both ends. That needs every row's sums at hand, no unions, and labels that fill the lanes; otherwise a
 block meets all rows, one way.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,25 +18,31 @@ from gpudm.kernels._numba import simd
 from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import (
     QUAD,
+    accumulate,
     lane_count,
     pack,
     packing,
     panel_length,
-    quad_differences,
     read_only,
     root,
     screen_scale,
-    to_quads,
     vectors,
 )
-from gpudm.kernels._numba.simd import fma, lanes, load, load_splat, store
+from gpudm.kernels._numba.simd import Vec, fma, lanes, load, load_splat, store
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.distance_sums import needs_float64
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.distance_sums import Plan, label_means
+from gpudm.kernels.pairwise import direct_distances
 
 # Running sums move to float64 this often, which bounds their rounding.
 _FLUSH_QUADS = 32
 _BLOCK_BYTES = 1 << 15
+# A panel meets a run of quads this many features at a time. That keeps it in the first-level cache,
+# and keeps the rounding of a long sum within the tolerance.
+_SLAB = 96
+# A label's rows may be rounded about a point this many times their mean distance away.
+_REMOTENESS = 16
+# How a block meets a label.
+_SKIP, _ONE_WAY, _BOTH_WAYS = range(3)
 
 
 class _References(NamedTuple):
@@ -44,33 +51,83 @@ class _References(NamedTuple):
     quads: Array
     weights: Array
     first_quad: Array  # by label, and the end
+    frames: Array  # as `pack` takes them: one for each label, or one for all
 
 
 class _Block(NamedTuple):
     panels: Array
     weights: Array  # by lane; 0 for padding
     running: Array  # by lane
+    partial: Array  # a panel's powers over the earlier slabs, for each reference of a run
+    mirrored: Array  # the block's sums by lane, for each reference of a run
+
+
+@inline
+def _slab_powers(
+    panel: Array, at: int, quads: Array, offset: int, features: int, p: float | None
+) -> tuple[Vec, ...]:
+    a0 = a1 = a2 = a3 = simd.splat(panel, 0)
+    for feature in range(features):
+        values, here = load(panel, at + feature * lanes(panel)), offset + feature * QUAD
+        a0 = accumulate(a0, values - load_splat(quads, here), p)
+        a1 = accumulate(a1, values - load_splat(quads, here + 1), p)
+        a2 = accumulate(a2, values - load_splat(quads, here + 2), p)
+        a3 = accumulate(a3, values - load_splat(quads, here + 3), p)
+    return a0, a1, a2, a3
+
+
+@inline
+def _joined(powers: Vec, partial: Array, at: int, p: float | None) -> Vec:
+    if p is not None and p == math.inf:
+        return simd.maximum(powers, load(partial, at))
+    return powers + load(partial, at)
 
 
 @inline
 def _meet(
-    block: _Block, references: _References, quad: int, d: int, p: float | None, mirrored: Array
+    block: _Block,
+    panel: int,
+    references: _References,
+    first: int,
+    last: int,
+    d: int,
+    p: float | None,
+    both: bool,
 ) -> None:
-    """Add a quad's distances to the block's running sums, and the block's to the quad's `mirrored` sums."""
-    width, at = lanes(block.panels), quad * QUAD
+    """Add a run of quads' distances to a panel's running sums, and with `both` the panel's to theirs."""
+    width, partial, mirrored, theirs = lanes(block.panels), block.partial, block.mirrored, references.weights
     stride = len(block.panels) // (len(block.running) // width)
-    c0 = c1 = c2 = c3 = simd.splat(block.panels, 0)
-    for panel in range(len(block.running) // width):
-        a0, a1, a2, a3 = quad_differences(block.panels, panel * stride, references.quads, quad, d, p)
-        a0, a1, a2, a3 = root(a0, p), root(a1, p), root(a2, p), root(a3, p)
-        near = fma(a0, load_splat(references.weights, at), a1 * load_splat(references.weights, at + 1))
-        far = fma(a2, load_splat(references.weights, at + 2), a3 * load_splat(references.weights, at + 3))
-        store(block.running, panel * width, load(block.running, panel * width) + (near + far))
-        weight = load(block.weights, panel * width)
-        c0, c1, c2, c3 = fma(a0, weight, c0), fma(a1, weight, c1), fma(a2, weight, c2), fma(a3, weight, c3)
-    if mirrored.size:
-        mirrored[at], mirrored[at + 1] = simd.total(c0), simd.total(c1)
-        mirrored[at + 2], mirrored[at + 3] = simd.total(c2), simd.total(c3)
+    summed, weight = simd.splat(partial, 0), load(block.weights, panel * width)
+    for low in range(0, d, _SLAB):
+        for quad in range(first, last):
+            at, row = (quad - first) * QUAD * width, quad * QUAD
+            a0, a1, a2, a3 = _slab_powers(
+                block.panels,
+                panel * stride + low * width,
+                references.quads,
+                row * d + low * QUAD,
+                min(_SLAB, d - low),
+                p,
+            )
+            at1, at2, at3 = at + width, at + 2 * width, at + 3 * width
+            if low:
+                a0, a1 = _joined(a0, partial, at, p), _joined(a1, partial, at1, p)
+                a2, a3 = _joined(a2, partial, at2, p), _joined(a3, partial, at3, p)
+            if low + _SLAB < d:
+                store(partial, at, a0)
+                store(partial, at1, a1)
+                store(partial, at2, a2)
+                store(partial, at3, a3)
+                continue
+            a0, a1, a2, a3 = root(a0, p), root(a1, p), root(a2, p), root(a3, p)
+            near = fma(a0, load_splat(theirs, row), a1 * load_splat(theirs, row + 1))
+            summed += near + fma(a2, load_splat(theirs, row + 2), a3 * load_splat(theirs, row + 3))
+            if both:
+                store(mirrored, at, fma(a0, weight, load(mirrored, at)))
+                store(mirrored, at1, fma(a1, weight, load(mirrored, at1)))
+                store(mirrored, at2, fma(a2, weight, load(mirrored, at2)))
+                store(mirrored, at3, fma(a3, weight, load(mirrored, at3)))
+    store(block.running, panel * width, summed)
 
 
 @kernel
@@ -78,103 +135,141 @@ def _sum_block(
     table: Array,
     weights: Array,
     start: int,
-    frame: Array,
     references: _References,
-    from_quad: int,
+    meetings: Array,
+    own_quad: int,
     p: float | None,
     block: _Block,
     unions: Array,
     sums: Array,
     mirrored: Array,
 ) -> None:
-    """`sums` is (unions, rows of the block)."""
+    """`sums` is (unions, rows of the block). The label that holds `own_quad` is met from there on."""
     count, width = sums.shape[1], lanes(block.panels)
     rows = np.empty(len(block.running), np.int64)
     for lane in range(len(rows)):
         rows[lane] = start + min(lane, count - 1)
         block.weights[lane] = weights[rows[lane]] if lane < count else 0
-        block.running[lane] = 0
-    stride = len(block.panels) // (len(rows) // width)
-    for panel in range(len(rows) // width):
-        pack(table, rows, panel * width, frame, block.panels[panel * stride :])
-    for label in range(len(references.first_quad) - 1):
-        end = references.first_quad[label + 1]
-        for first in range(max(references.first_quad[label], from_quad), end, _FLUSH_QUADS):
-            for quad in range(first, min(first + _FLUSH_QUADS, end)):
-                _meet(block, references, quad, table.shape[1], p, mirrored)
+    for slot in range(_FLUSH_QUADS * QUAD):
+        store(block.mirrored, slot * width, simd.splat(block.panels, 0))
+    panels, packed = len(rows) // width, -1
+    stride = len(block.panels) // panels
+    for label in range(len(meetings)):
+        if meetings[label] == _SKIP:
+            continue
+        if packed != min(label, len(references.frames) - 1):
+            packed = min(label, len(references.frames) - 1)
+            for panel in range(panels):
+                pack(table, rows, panel * width, references.frames[packed], block.panels[panel * stride :])
+        begin, end = references.first_quad[label], references.first_quad[label + 1]
+        both = meetings[label] == _BOTH_WAYS
+        for first in range(own_quad if begin <= own_quad < end else begin, end, _FLUSH_QUADS):
+            last = min(first + _FLUSH_QUADS, end)
+            for panel in range(panels):
+                _meet(block, panel, references, first, last, table.shape[1], p, both)
             for union in unions[label]:
                 total = sums[union]
                 for lane in range(count):
                     total[lane] += block.running[lane]
-            block.running[:] = 0
+            for slot in range((last - first) * QUAD if both else 0):
+                mirrored[first * QUAD + slot] = simd.total(load(block.mirrored, slot * width))
+                store(block.mirrored, slot * width, simd.splat(block.panels, 0))
+
+
+@kernel
+def _interleave(table: Array, labels: Array, slots: Array, frames: Array, quads: Array) -> None:
+    for row in range(len(table)):
+        frame, quad = frames[min(labels[row], len(frames) - 1)], quads[slots[row] // QUAD]
+        for feature in range(table.shape[1]):
+            quad[feature, slots[row] % QUAD] = (table[row, feature] - frame[feature]) * frame[-1]
 
 
 def _lay_out(
-    table: Array, weights: Array, edges: list[int], frame: Array, dtype: type
+    table: Array, weights: Array, plan: Plan, scale: float, dtype: type
 ) -> tuple[_References, Array]:
-    """The references, and each row's slot among them."""
-    sizes = np.diff(edges)
+    """The references, and each row's slot among them. Rows that need no rounding share one origin."""
+    sizes, rounds = np.diff(plan.edges), table.itemsize > np.dtype(dtype).itemsize
+    origins = label_means(table, weights, plan) if rounds else [plan.frame.constants]
+    frames = np.stack([packing(table, origin, scale, dtype) for origin in origins])
     first_quad = np.concatenate([[0], np.cumsum(-(-sizes // QUAD))])
-    slots = np.arange(len(table)) + np.repeat(first_quad[:-1] * QUAD - edges[:-1], sizes)
-    padded = np.zeros((first_quad[-1] * QUAD, table.shape[1]), dtype)
-    padded_weights: Array = np.zeros(len(padded), dtype)
-    padded[slots], padded_weights[slots] = (table - frame[:-1]) * frame[-1], weights
-    return _References(to_quads(padded), padded_weights, first_quad), slots
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    slots = np.arange(len(table)) + (first_quad[:-1] * QUAD - plan.edges[:-1])[labels]
+    quads: Array = np.zeros((first_quad[-1], table.shape[1], QUAD), dtype)
+    padded_weights: Array = np.zeros(len(quads) * QUAD, dtype)
+    padded_weights[slots] = weights
+    _interleave(table, labels, slots, frames, quads)
+    return _References(quads, padded_weights, first_quad, frames), slots
+
+
+def _meetings(references: _References, p: float) -> Array:
+    """How the blocks of each label a meet each label b, so that few pairs are measured twice.
+
+    They are rounded about b's mean. That serves b's sums to a as well, unless some row of b lies much
+    nearer to a's rows than that mean does.
+    """
+    quads, weights, first_quad, frames = references
+    serves = np.ones((len(first_quad) - 1,) * 2, bool)
+    if len(frames) > 1:
+        starts = first_quad[:-1] * QUAD
+        squares = np.einsum("qfr,qfr->qr", quads, quads) if p == 2 else None
+        radii = (np.linalg.norm(quads, p, axis=1) if squares is None else np.sqrt(squares)).ravel()
+        usual = np.add.reduceat(radii * weights, starts) / np.add.reduceat(weights, starts)
+        apart = direct_distances(frames[:, :-1], frames[:, :-1], p) * frames[0, -1]
+        nearest = np.maximum(usual[:, None] / 2, apart - np.maximum.reduceat(radii, starts))
+        serves = apart <= _REMOTENESS * nearest
+    leads = serves & ~np.tril(serves.T, -1)
+    return np.where(leads, _BOTH_WAYS, np.where(leads.T, _SKIP, _ONE_WAY))
 
 
 def distance_sums(
-    table: Array,
-    weights: Array,
-    edges: list[int],
-    start: int,
-    stop: int,
-    p: float,
-    frame: Frame,
-    memo: Memo,
-    unions: Array | None = None,
+    table: Array, weights: Array, start: int, stop: int, plan: Plan, memo: Memo, unions: Array | None = None
 ) -> Array:
-    (n, d), n_labels = table.shape, len(edges) - 1
-    dtype = np.float64 if needs_float64(table, frame, p) else np.float32
-    scale = screen_scale(frame, table, p, dtype)
-    scaling = packing(table, frame.constants, scale, dtype)
+    (n, d), n_labels, p = table.shape, len(plan.edges) - 1, plan.p
+    table, weights = read_only(table), read_only(weights)
+    dtype = np.float32 if plan.in_float32 else np.float64
+    scale = screen_scale(plan.frame, table, p, dtype)
     if "quads" not in memo:
-        memo["quads"] = _lay_out(table, weights, edges, scaling, dtype)
+        memo["quads"] = _lay_out(table, weights, plan, scale, dtype)
     references, slots = memo["quads"]
 
     width = lane_count(dtype)
     block_rows = width * min(max(_BLOCK_BYTES // (d * simd.VECTOR_BYTES), 4), 16)
     both_ways = unions is None and stop - start == n and n >= 2 * width * n_labels
-    runs = list(pairwise(edges)) if both_ways else [(start, stop)]
+    meetings = _meetings(references, p) if both_ways else np.full((1, n_labels), _ONE_WAY)
+    runs = list(pairwise(plan.edges)) if both_ways else [(start, stop)]
     blocks = [
         (label, first + low, first + high)
         for label, (first, last) in enumerate(runs)
         for low, high in spans(last - first, block_rows)
     ]
-    table, weights = read_only(table), read_only(weights)
     targets = np.arange(n_labels)[:, None].copy() if unions is None else unions
     sums = np.empty((stop - start, targets.max() + 1))
 
     def sum_block(task: tuple[int, int, int]) -> Array:
-        _, first, last = task
-        panels = -(-(last - first) // width)
-        block = _Block(*(vectors(count, dtype) for count in (panels * panel_length(d), panels, panels)))
-        mirrored = np.empty(len(references.weights) if both_ways else 0, dtype)
-        from_quad = slots[first] // QUAD if both_ways else 0
+        label, first, last = task
+        panels, run = -(-(last - first) // width), _FLUSH_QUADS * QUAD
+        block = _Block(
+            *(vectors(size, dtype) for size in (panels * panel_length(d), panels, panels, run, run))
+        )
+        mirrored = np.zeros(len(references.weights) if both_ways else 0, dtype)
+        own_quad = slots[first] // QUAD if both_ways else 0
         norm = None if p == 2 else float(p)
         own = np.zeros((sums.shape[1], last - first))
-        _sum_block(table, weights, first, scaling, references, from_quad, norm, block, targets, own, mirrored)
+        _sum_block(
+            table, weights, first, references, meetings[label], own_quad, norm, block, targets, own, mirrored
+        )
         sums[first - start : last - start] = own.T
+        if both_ways:  # pairs inside the block were already counted from both ends
+            mirrored[slots[first] : slots[last - 1] + 1] = 0
         return mirrored
 
-    mirrored_sums = np.zeros((n_labels, len(references.weights)) if both_ways else 0)
+    mirrored_sums = np.zeros((len(runs), len(references.weights) if both_ways else 0))
     wave = tile_rows(HOST, references.weights.nbytes, at_least=16 * thread_count())
     for low, high in spans(len(blocks), wave):
-        for (label, _, last), mirrored in zip(
+        for (label, _, _), mirrored in zip(
             blocks[low:high], parallel_map(sum_block, blocks[low:high]), strict=True
         ):
-            if both_ways:  # pairs inside the block were already counted from both ends
-                after = slots[last - 1] + 1
-                mirrored_sums[label, after:] += mirrored[after:]
+            mirrored_sums[label] += mirrored
     if both_ways:
         for label in range(n_labels):
             sums[:, label] += mirrored_sums[label, slots]

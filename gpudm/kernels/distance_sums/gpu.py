@@ -9,16 +9,17 @@ import numpy as np
 import torch
 import triton.language as tl
 
-from gpudm.backend import Array
+from gpudm.backend import Array, placement_of
+from gpudm.backend.memory import tile_rows
+from gpudm.backend.threads import spans
 from gpudm.kernels import rounding
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels._triton.screening import accumulate, p_code
+from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.distance_sums import needs_float64
-from gpudm.kernels.frame import Frame
-from gpudm.kernels.grouped_sums import COUNT
-from gpudm.kernels.grouped_sums.gpu import grouped_sums
+from gpudm.kernels.distance_sums import Plan, label_means
+from gpudm.kernels.precision import TOLERANCE
 
 # With fewer columns direct differences are as fast; with more, the bound would refuse most blocks.
 _PRODUCT_COLUMNS = range(5, 65)
@@ -31,7 +32,7 @@ _SPLIT_ERROR = 3 * 2.0**-22 + 12 * rounding.FLOAT32
 # Closer than this to the mean, squared and in scaled units, a row's low half is under float16's range.
 _LEAST_NORM = tl.constexpr(16.0)
 # What is left of the tolerance after the square roots and the float32 sums of a tile.
-_TOLERANCE = tl.constexpr(0.8 * rounding.SUM_TOLERANCE[4])
+_TOLERANCE = tl.constexpr(0.8 * TOLERANCE["auto"])
 
 
 @jit()
@@ -49,7 +50,7 @@ def _split(
     values = (
         tl.load(table + rows[:, None] * d + columns, inside, 0.0) - tl.load(means + columns, columns < d, 0.0)
     ) * scale
-    values = tl.where(inside, values, 0.0)
+    values = tl.where(inside, values, 0.0).to(tl.float32)
     high = values.to(tl.float16)
     return high, (values - high.to(tl.float32)).to(tl.float16), tl.sum(values * values, 1)
 
@@ -112,7 +113,7 @@ def _product_sums(
     floor = 1.9 * error * tl.maximum(norms, _LEAST_NORM)
     members = tl.arange(0, TILE)
     layout = members[None, :] * DEPTH + tl.arange(0, DEPTH)[:, None]
-    summed = tl.zeros((ROWS,), tl.float64)
+    running = start_sum((ROWS,), tl.float32)
     doubt = tl.zeros((ROWS,), tl.float32)
     for tile in range(tl.load(tile_edges + label), tl.load(tile_edges + label + 1)):
         at = halves + tile * 2 * TILE * DEPTH + layout
@@ -123,19 +124,24 @@ def _product_sums(
         both_norms = tl.load(columns_in + tile * 2 * TILE + members)[None, :] + norms[:, None]
         squares = tl.maximum(products + both_norms, floor[:, None])
         inverses = tl.rsqrt(squares) * tl.load(columns_in + (tile * 2 + 1) * TILE + members)[None, :]
-        summed += tl.sum(squares * inverses, 1).to(tl.float64)
+        running = add_to_sum(running, tl.sum(squares * inverses, 1))
         doubt += tl.sum(both_norms * inverses, 1)
+    summed = finish_sum(running)
     proved = (norms >= _LEAST_NORM) & (error * doubt <= _TOLERANCE * summed)
     tl.store(sums + rows * n_labels + label, tl.where(proved, summed / scale, -1.0), rows < count)
 
 
-@jit("start", "count", "n_labels", "n", "d")
+@jit("first_job", "start", "count", "n_labels", "n", "d")
 def _direct_sums(
+    table: tl.tensor,
+    means: tl.tensor,
     columns: tl.tensor,
     weights: tl.tensor,
     edges: tl.tensor,
     scale: tl.tensor,
+    scratch: tl.tensor,
     sums: tl.tensor,
+    first_job: tl.tensor,
     start: tl.tensor,
     count: tl.tensor,
     n_labels: tl.tensor,
@@ -145,30 +151,36 @@ def _direct_sums(
     ROWS: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    """Fill in the sums that are still negative. `columns` is the scaled table, column-major."""
-    blocks = tl.cdiv(count, ROWS)
-    label = tl.program_id(0) // blocks
-    rows = (tl.program_id(0) % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[None, :]
+    """Fill in the sums that are still negative.
+
+    `columns` is the table, column-major, with each row scaled about its label's mean. A program first
+    rounds its block about the same mean, into its own part of `scratch`.
+    """
+    blocks, job = tl.cdiv(count, ROWS), first_job + tl.program_id(0).to(tl.int64)
+    label, lanes = job // blocks, tl.arange(0, ROWS)[None, :]
+    rows = job % blocks * ROWS + lanes
     target = sums + rows * n_labels + label
     missing = tl.load(target, rows < count, 0.0) < 0
     if tl.max(missing.to(tl.int32)) > 0:
+        block = scratch + tl.program_id(0).to(tl.int64) * d * ROWS + lanes
+        for feature in range(d):
+            values = tl.load(table + (start + tl.minimum(rows, count - 1)) * d + feature)
+            tl.store(block + feature * ROWS, (values - tl.load(means + label * d + feature)) * tl.load(scale))
+        tl.debug_barrier()
         end = tl.load(edges + label + 1)
-        summed = tl.zeros((1, ROWS), tl.float64)
+        summed = start_sum((1, ROWS), columns.dtype.element_ty)
         for first in range(tl.load(edges + label), end, TILE):
             members = first + tl.arange(0, TILE)[:, None]
-            left, right = (
-                columns + start + tl.minimum(rows, count - 1),
-                columns + tl.minimum(members, end - 1),
-            )
+            left, right = block, columns + tl.minimum(members, end - 1)
             powers = tl.zeros((TILE, ROWS), columns.dtype.element_ty)
             for _ in range(d):
                 powers = accumulate(powers, tl.load(left) - tl.load(right), P)
-                left += n
+                left += ROWS
                 right += n
             distances = tl.sqrt(powers) if P == 2 else powers
             weighted = distances * tl.load(weights + members, members < end, 0.0)
-            summed += tl.sum(weighted, 0, keep_dims=True).to(tl.float64)
-        tl.store(target, summed / tl.load(scale), missing)
+            summed = add_to_sum(summed, tl.sum(weighted, 0, keep_dims=True))
+        tl.store(target, finish_sum(summed) / tl.load(scale), missing)
 
 
 def _on_device(values: Array, like: Array) -> Array:
@@ -176,59 +188,74 @@ def _on_device(values: Array, like: Array) -> Array:
 
 
 def _split_by_label(
-    table: Array, weights: Array, edges: list[int], frame: Frame, scale: float
+    table: Array, weights: Array, means: Array, edges: list[int], scale: float
 ) -> tuple[Array, ...]:
-    (n, d), sizes = table.shape, np.diff(edges)
-    names = np.arange(len(sizes))
-    labels = _on_device(names.astype(np.int32), table).repeat_interleave(
-        _on_device(sizes, table), output_size=n
-    )
-    totals = grouped_sums(table, labels, None, None, len(sizes), frame, {})
-    means = (totals[:, :d] / totals[:, COUNT, None] + _on_device(frame.origin, table)).float()
-    tile_counts = -(-sizes // _TILE)
+    d, tile_counts = table.shape[1], -(-np.diff(edges) // _TILE)
     tile_edges = _on_device(np.concatenate([[0], np.cumsum(tile_counts)]), table)
     tiles, depth = int(tile_counts.sum()), power_of_two(d, low=16)
     halves = empty((tiles, 2, _TILE, depth), torch.float16, table)
     columns = empty((tiles, 2, _TILE), torch.float32, table)
-    layout = _on_device(np.repeat(names, tile_counts), table), _on_device(edges, table), tile_edges
-    arguments = (table, weights, means, *layout, halves, columns, d, scale)
+    tile_labels = _on_device(np.repeat(np.arange(len(means)), tile_counts), table)
+    arguments = (
+        table,
+        weights,
+        means,
+        tile_labels,
+        _on_device(edges, table),
+        tile_edges,
+        halves,
+        columns,
+        d,
+        scale,
+    )
     launcher.launch(_split_references, (tiles,), *arguments, TILE=_TILE, DEPTH=depth)
-    return means, tile_edges, halves, columns
+    return tile_edges, halves, columns
 
 
-def distance_sums(
-    table: Array, weights: Array, edges: list[int], start: int, stop: int, p: float, frame: Frame, memo: Memo
-) -> Array:
+def _by_column(
+    table: Array, weights: Array, means: Array, plan: Plan, dtype: torch.dtype
+) -> tuple[Array, ...]:
+    scale = plan.frame.scale_to(rounding.SCREEN_RANGES["float32" if plan.in_float32 else "float64"][0])
+    own = means.repeat_interleave(_on_device(np.diff(plan.edges), table), 0, output_size=len(table))
+    columns = own.neg_().add_(table).mul_(scale).to(dtype).T.contiguous()
+    return columns, weights.to(dtype), _on_device(plan.edges, table), _on_device(np.array([scale]), table)
+
+
+def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: Plan, memo: Memo) -> Array:
     table, weights = table.contiguous(), weights.contiguous()
-    (n, d), n_labels, count = table.shape, len(edges) - 1, stop - start
-    dtype = torch.float64 if needs_float64(table, frame, p) else torch.float32
+    (n, d), n_labels, count = table.shape, len(plan.edges) - 1, stop - start
+    dtype = torch.float32 if plan.in_float32 else torch.float64
+    if "columns" not in memo:
+        means = label_means(table, weights, plan).to(torch.promote_types(table.dtype, dtype))
+        memo["columns"] = means, _by_column(table, weights, means, plan, dtype)
+    means, references = memo["columns"]
     sums = table.new_full((count, n_labels), -1.0, dtype=torch.float64)
-    if p == 2 and dtype == torch.float32 and d in _PRODUCT_COLUMNS:
-        scale = frame.scale_to(rounding.FLOAT16_TOP_EXPONENT)
+    if plan.p == 2 and plan.in_float32 and d in _PRODUCT_COLUMNS:
+        scale = plan.frame.scale_to(rounding.FLOAT16_TOP_EXPONENT)
         if "halves" not in memo:
-            memo["halves"] = _split_by_label(table, weights, edges, frame, scale)
+            memo["halves"] = _split_by_label(table, weights, means, plan.edges, scale)
         launcher.launch(
             _product_sums,
             (ceil_div(count, _PRODUCT_ROWS) * n_labels,),
-            *(table, *memo["halves"], sums, start, count, n_labels, d, scale),
+            *(table, means, *memo["halves"], sums, start, count, n_labels, d, scale),
             1.01 * rounding.tensor_core_error(d) + _SPLIT_ERROR,
             ROWS=_PRODUCT_ROWS,
             TILE=_TILE,
             DEPTH=power_of_two(d, low=16),
             num_warps=8,
             num_stages=3,
+            maxnreg=255 if d > 32 else None,
         )
-    if "columns" not in memo:
-        scale = frame.scale_to(rounding.FLOAT32_TOP_EXPONENT)
-        varying = (table - _on_device(frame.constants, table).to(table.dtype)).to(dtype)
-        layout = _on_device(edges, table), _on_device(np.array([scale]), table)
-        memo["columns"] = (varying * scale).T.contiguous(), weights.to(dtype), *layout
-    launcher.launch(
-        _direct_sums,
-        (ceil_div(count, _DIRECT_ROWS) * n_labels,),
-        *(*memo["columns"], sums, start, count, n_labels, n, d),
-        P=p_code(p),
-        ROWS=_DIRECT_ROWS,
-        TILE=_DIRECT_TILE[dtype.itemsize],
-    )
+    jobs = ceil_div(count, _DIRECT_ROWS) * n_labels
+    wave = min(jobs, tile_rows(placement_of(table), d * _DIRECT_ROWS * dtype.itemsize))
+    scratch = empty((wave, d, _DIRECT_ROWS), dtype, table)
+    for first, last in spans(jobs, wave):
+        launcher.launch(
+            _direct_sums,
+            (last - first,),
+            *(table, means, *references, scratch, sums, first, start, count, n_labels, n, d),
+            P=p_code(plan.p),
+            ROWS=_DIRECT_ROWS,
+            TILE=_DIRECT_TILE[dtype.itemsize],
+        )
     return sums

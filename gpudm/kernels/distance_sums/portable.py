@@ -6,15 +6,13 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.ops import as_float64, gather, scatter, segment_sums
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.distance_sums import Plan
 from gpudm.kernels.pairwise import DotScreen, direct_distances, norm
-from gpudm.kernels.rounding import SUM_TOLERANCE
+from gpudm.kernels.precision import TOLERANCE
 
 
-def distance_sums(
-    table: Array, weights: Array, edges: list[int], start: int, stop: int, p: float, frame: Frame, memo: Memo
-) -> Array:
-    place = placement_of(table)
+def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: Plan, memo: Memo) -> Array:
+    place, (edges, p, frame, _) = placement_of(table), plan
     xp = place.xp
     (n, d), n_labels = table.shape, len(edges) - 1
     sizes = place.put(np.diff(edges))
@@ -22,7 +20,7 @@ def distance_sums(
 
     def euclidean(tile: Array) -> Array:
         squares, slack = screen.squares(tile)
-        close = xp.nonzero(xp.reshape(squares <= slack[:, None] / SUM_TOLERANCE[8], (-1,)))[0]
+        close = xp.nonzero(xp.reshape(squares <= slack[:, None] / TOLERANCE["float64"], (-1,)))[0]
         redone = map_tiles(
             lambda pairs: norm(
                 as_float64(gather(tile, pairs // n)) - as_float64(gather(table, pairs % n)), 2

@@ -1,7 +1,7 @@
 """The Gaussian E-step, fused with the statistics that the M-step needs.
 
 A row's *joint* with a component is log(weight * density): the component's log scale less half the
-squared Mahalanobis distance D². Each joint is within `rounding.SUM_TOLERANCE` * (D² / 2 + d) of the
+squared Mahalanobis distance D². Each joint is within `precision.TOLERANCE` * (D² / 2 + d) of the
 truth, where the conditioning of the covariance allows float64 that much. Responsibilities last for
 one tile of rows, and a body may leave out those too small to move any result.
 """
@@ -16,13 +16,16 @@ from gpudm.backend.ops import as_float64, contiguous
 from gpudm.errors import InputError
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.rounding import SUM_TOLERANCE
+from gpudm.kernels.precision import TOLERANCE, current_precision
 
 # Values within this factor of 1 have squares, and sums of squares, that the type holds.
 FLOAT32_RANGE = 1e15
 FLOAT64_RANGE = 1e140
 # Float32 loses the variance inflation times its own rounding, which must stay inside the tolerance.
 _FLOAT32_INFLATION = 50.0
+# Float64 rows are rounded about an origin. If no mean is more standard deviations than this from it,
+# that costs a joint under a third of the tolerance.
+_FLOAT32_REMOTENESS = 64.0
 # All responsibilities that are left out come to this share of the tolerance, for the lightest component.
 _NEGLIGIBLE = 1e-4
 
@@ -49,6 +52,7 @@ class Settings(NamedTuple):
 
     frame: Frame
     in_float32: bool
+    shift: Array  # (d,) on the host: taken from rows before they are rounded
     tolerance: float
     cutoff: float  # a joint this far below a row's best one does not matter
     reach: float  # no whitened coordinate of any row is larger
@@ -58,7 +62,8 @@ class EStep:
     """One pass of a mixture over blocks of rows that lie within `frame`.
 
     Moments are taken about `anchors`: the means, unless others are given. `exact` asks for
-    float64 and direct differences whatever the input.
+    float64 and direct differences whatever the input. Float64 rows are rounded about `origin`, a host
+    array that is the frame's unless given.
     """
 
     def __init__(
@@ -68,38 +73,43 @@ class EStep:
         dtype: Any,
         exact: bool = False,
         anchors: Array | None = None,
+        origin: Array | None = None,
     ) -> None:
         weights, means, whiteners, inflation = gaussians
         place = placement_of(means)
         xp, d = place.xp, means.shape[1]
-        sizes = xp.abs(whiteners)
-        if whiteners.ndim == 3:
-            diagonals, sizes = xp.linalg.diagonal(whiteners), xp.sum(sizes, axis=1)
-        else:
-            diagonals = whiteners
-        log_scales = xp.log(weights) + d * xp.mean(xp.log(diagonals), axis=1)
-        ends = place.put(np.stack([frame.low, frame.high]))
-        furthest = xp.max(xp.abs(ends[:, None, :] - means), axis=0)
+        shift = np.zeros(d) if dtype == xp.float32 else frame.origin if origin is None else origin
+        points = place.put(np.stack([frame.low, frame.high, shift]))
+        apart, sizes = xp.abs(points[:, None, :] - means), xp.abs(whiteners)
+        furthest = xp.max(apart[:2, ...], axis=0)
         with np.errstate(over="ignore"):
+            if whiteners.ndim == 3:
+                remote = xp.sum(sizes * apart[2, :, None, :], axis=2)
+                diagonals, sizes = xp.linalg.diagonal(whiteners), xp.sum(sizes, axis=1)
+            else:
+                diagonals, remote = whiteners, sizes * apart[2, ...]
+            log_scales = xp.log(weights) + d * xp.mean(xp.log(diagonals), axis=1)
             figures = [xp.max(furthest * sizes), xp.max(furthest), xp.max(sizes), xp.max(log_scales)]
-        summary = to_host(xp.stack([*figures, xp.min(weights)])).tolist()
-        reach, distance, sharpness, top, lightest = summary
+        summary = to_host(xp.stack([*figures, xp.min(weights), xp.max(remote)])).tolist()
+        reach, distance, sharpness, top, lightest, remoteness = summary
         if not reach < FLOAT64_RANGE:
             raise InputError(
                 f"A value lies over {FLOAT64_RANGE:g} standard deviations from a component, too far for "
                 "its density to be represented. Remove it, or rescale the columns."
             )
-        tolerance = SUM_TOLERANCE[4 if dtype == xp.float32 and not exact else 8]
+        tolerance = TOLERANCE["float64" if exact else current_precision()]
         in_float32 = (
-            tolerance == SUM_TOLERANCE[4]
+            tolerance == TOLERANCE["auto"]
+            and (dtype == xp.float32 or remoteness <= _FLOAT32_REMOTENESS)
             and inflation <= _FLOAT32_INFLATION
             and max(reach, distance, sharpness) < FLOAT32_RANGE
         )
         cutoff = math.log(_NEGLIGIBLE * tolerance * max(lightest, 1e-9))
-        self.settings = Settings(frame, in_float32, 0.0 if exact else tolerance, cutoff, reach)
+        shift = shift if in_float32 else np.zeros(d)
+        self.settings = Settings(frame, in_float32, shift, 0.0 if exact else tolerance, cutoff, reach)
         self.anchors = means if anchors is None else anchors
         if in_float32:
-            self.anchors = as_float64(xp.astype(self.anchors, xp.float32))
+            self.anchors = points[2, :] + as_float64(xp.astype(self.anchors - points[2, :], xp.float32))
         # Log scales are small numbers for the bodies, so that a change of units costs no digits.
         self._level = top - d / 2 * math.log(2 * math.pi)
         self._mixture = log_scales - top, means, whiteners
@@ -133,13 +143,13 @@ class EStep:
         return results
 
 
-def rounded(mixture: tuple[Array, ...], dtype: Any) -> tuple[Array, ...]:
-    """Log scales, centres, whiteners and biases in `dtype`, for whitener @ (row - centre) + bias.
+def rounded(mixture: tuple[Array, ...], shift: Array, dtype: Any) -> tuple[Array, ...]:
+    """Log scales, centres, whiteners and biases in `dtype`, for whitener @ (row - shift - centre) + bias.
 
     The bias restores what rounding took from the mean. Spherical whiteners come back as diagonal ones.
     """
     log_scales, means, whiteners = mixture
-    xp = namespace(means)
+    xp, means = namespace(means), means - shift
     centres = xp.astype(means, dtype)
     lost = as_float64(centres) - means
     if whiteners.ndim == 3:

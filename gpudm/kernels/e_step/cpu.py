@@ -234,9 +234,9 @@ def _padded(values: Array, width: int) -> Array:
     return padded
 
 
-def _lay_out(mixture: tuple[Array, ...], dtype: type) -> tuple[Array, ...]:
+def _lay_out(mixture: tuple[Array, ...], shift: Array, dtype: type) -> tuple[Array, ...]:
     """Columns are padded to whole quads, and each full whitener is a flat run of quads."""
-    log_scales, *rest = rounded(mixture, dtype)
+    log_scales, *rest = rounded(mixture, shift, dtype)
     k, width = len(log_scales), -(-rest[0].shape[1] // QUAD) * QUAD
     centres, whiteners, biases = (_padded(part, width) for part in rest)
     if whiteners.ndim == 3:
@@ -265,12 +265,15 @@ def _pass(
 ) -> tuple[Array, Array, Array]:
     (n, d), k, full = table.shape, len(mixture[0]), mixture[2].ndim == 3
     dtype = np.float32 if settings.in_float32 else np.float64
-    laid_out, table = _lay_out(mixture, dtype), read_only(table)
+    laid_out, table = _lay_out(mixture, settings.shift, dtype), read_only(table)
     width = d + 2 - d % 2 if full else d + d % 2
     shape = (0 if anchors is None else k, width if full else 3, width)
-    anchors = laid_out[1] if anchors is None else _padded(anchors.astype(dtype), laid_out[1].shape[1])
+    centres = laid_out[1]
+    anchors = (
+        centres if anchors is None else _padded((anchors - settings.shift).astype(dtype), centres.shape[1])
+    )
     guesses = np.zeros(n, np.int32) if guesses is None else guesses
-    inputs = (packing(table, dtype=dtype), guesses, laid_out, anchors, settings.cutoff)
+    inputs = (packing(table, settings.shift, dtype=dtype), guesses, laid_out, anchors, settings.cutoff)
     densities, labels = np.empty(n), np.empty(n, np.int32)
 
     def expect_rows(task: tuple[int, int]) -> Array:

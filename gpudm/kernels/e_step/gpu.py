@@ -16,6 +16,7 @@ from gpudm.backend import Array
 from gpudm.backend.threads import spans
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import FLOAT32_RANGE, Settings, portable, rounded
 from gpudm.kernels.e_step.gpu_products import Products
@@ -146,8 +147,9 @@ def _direct_moments(
     component, part, parts = tl.program_id(0), tl.program_id(1), tl.num_programs(1)
     tiles = tl.cdiv(n, ROWS)
     HEIGHT: tl.constexpr = DEPTH if FULL else 1
-    counts = tl.zeros((STEP,), tl.float64)
-    firsts, seconds = tl.zeros((1, DEPTH), tl.float64), tl.zeros((HEIGHT, DEPTH), tl.float64)
+    dtype: tl.constexpr = anchors.dtype.element_ty
+    counts = start_sum((STEP,), dtype)
+    firsts, seconds = start_sum((1, DEPTH), dtype), start_sum((HEIGHT, DEPTH), dtype)
     for first in range(part, tiles, parts * _CHUNK):
         chunk = first + tl.arange(0, _CHUNK).to(tl.int64) * parts
         ranks, count = _ranks(marks + chunk * k + component, chunk < tiles)
@@ -155,7 +157,7 @@ def _direct_moments(
             tile = first + tl.sum((ranks <= at // ROWS).to(tl.int32)).to(tl.int64) * parts
             members = at % ROWS + tl.arange(0, STEP)
             positions = tile * ROWS + members
-            values = _load_tile(table, order, positions, n, d, DEPTH).to(anchors.dtype.element_ty)
+            values = _load_tile(table, order, positions, n, d, DEPTH).to(dtype)
             best = tl.load(found[0] + positions)
             if FULL:
                 below = tl.load(found[3] + (tile * k + component) * ROWS + members) - best
@@ -165,16 +167,16 @@ def _direct_moments(
             shares = tl.exp(below) * tl.load(found[1] + positions)
             differences = values - _row_of(anchors, component, d, DEPTH)
             weighted = differences * shares[:, None]
-            counts += shares
-            firsts += tl.sum(weighted, 0, keep_dims=True)
+            counts = add_to_sum(counts, shares)
+            firsts = add_to_sum(firsts, tl.sum(weighted, 0, keep_dims=True))
             if FULL:
-                seconds += _product(tl.trans(weighted), differences)
+                seconds = add_to_sum(seconds, _product(tl.trans(weighted), differences))
             else:
-                seconds += tl.sum(weighted * differences, 0, keep_dims=True)
+                seconds = add_to_sum(seconds, tl.sum(weighted * differences, 0, keep_dims=True))
     target = sums + (part.to(tl.int64) * k + component) * (2 + HEIGHT) * DEPTH + tl.arange(0, DEPTH)[None, :]
-    tl.store(target, tl.sum(counts))
-    tl.store(target + DEPTH, firsts)
-    tl.store(target + (2 + tl.arange(0, HEIGHT)[:, None]) * DEPTH, seconds)
+    tl.store(target, tl.sum(finish_sum(counts)))
+    tl.store(target + DEPTH, finish_sum(firsts))
+    tl.store(target + (2 + tl.arange(0, HEIGHT)[:, None]) * DEPTH, finish_sum(seconds))
 
 
 def direct_shape(d: int, full: bool, dtype: torch.dtype) -> dict[str, int]:
@@ -252,7 +254,13 @@ def expect(
         order, guesses = left[_by_component(labels[left])], labels.clone()
         candidates = products.screen(order, tile_rows)
 
-    parameters = rounded(mixture, dtype)
+    shift: Array = 0
+    if table.dtype.itemsize > dtype.itemsize:  # rounded once, so that the sweeps meet no float64
+        if memo.get("rounded", [None])[0] != (key := settings.shift.tobytes()):
+            shift = torch.as_tensor(settings.shift, device=table.device)
+            memo["rounded"] = key, shift, torch.sub(table, shift, out=empty((n, d), dtype, table))
+        _, shift, table = memo["rounded"]
+    parameters, anchors = rounded(mixture, shift, dtype), None if anchors is None else anchors - shift
     sums: Array = 0
     slab = ceil_div(_BUFFERED_JOINTS, k * tile_rows) if full else len(candidates)
     for first, last in spans(len(candidates), slab):

@@ -16,9 +16,11 @@ from gpudm.backend import Array, to_host
 from gpudm.kernels import rounding
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import Settings
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.precision import TOLERANCE
 
 _TOP = 2.0**rounding.FLOAT16_TOP_EXPONENT  # bounds every feature; the length of each row of coefficients
 _SHARE_SCALE = tl.constexpr(_TOP)
@@ -28,7 +30,7 @@ _DEEPEST_SPLIT = 128
 _SPLIT_ERROR = 3 * 2.0**-22 + 12 * rounding.FLOAT32
 _SINGLE_ERROR = 2.01 * rounding.FLOAT16
 # What is left of the tolerance after the roundings that are relative to the joint itself.
-_TOLERANCE = tl.constexpr(0.9 * rounding.SUM_TOLERANCE[4])
+_TOLERANCE = tl.constexpr(0.9 * TOLERANCE["auto"])
 # Below this joint, float32 keeps too few digits for a second sweep to find the same responsibilities.
 _LOWEST_SETTLED = tl.constexpr(-2048.0)
 _NOWHERE = -1e37  # the joint of a padding component
@@ -165,7 +167,7 @@ def _product_moments(
     components = tl.program_id(0) * COMPONENTS + tl.arange(0, COMPONENTS)
     high, low = _load_halves(coefficients, components, DEPTH)
     summed = tl.zeros((COMPONENTS, DEPTH), tl.float32)
-    counts, squares = tl.zeros((COMPONENTS,), tl.float64), tl.zeros((COMPONENTS,), tl.float64)
+    counts, squares = start_sum((COMPONENTS,), tl.float32), start_sum((COMPONENTS,), tl.float32)
     for tile in range(tl.program_id(1), tiles, tl.num_programs(1)):
         rows = tl.cast(tile, tl.int64) * ROWS + tl.arange(0, ROWS)
         their_high, their_low = _load_halves(halves, rows, DEPTH)
@@ -173,16 +175,16 @@ def _product_moments(
         products = _split_product(high, low, tl.trans(their_high), tl.trans(their_low), True)
         joints, _ = _complete(products, norms, terms + components[:, None], k)
         shares = tl.exp(joints - tl.load(settled + rows)[None, :]) * _SHARE_SCALE
-        counts += tl.sum(shares, 1)
-        squares += tl.sum(shares * norms, 1)
+        counts = add_to_sum(counts, tl.sum(shares, 1))
+        squares = add_to_sum(squares, tl.sum(shares * norms, 1))
         share_high = shares.to(tl.float16)
         share_low = (shares - share_high.to(tl.float32)).to(tl.float16)
         # Tensor cores truncate, so a long sum inside them would drift. The fma keeps this one outside.
         summed = tl.fma(_split_product(share_high, share_low, their_high, their_low, True), 1.0, summed)
     target = sums + (tl.program_id(1).to(tl.int64) * k + components) * (DEPTH + 2)
     tl.store(target[:, None] + tl.arange(0, DEPTH)[None, :], summed)
-    tl.store(target + DEPTH, counts)
-    tl.store(target + DEPTH + 1, squares)
+    tl.store(target + DEPTH, finish_sum(counts))
+    tl.store(target + DEPTH + 1, finish_sum(squares))
 
 
 @jit("n", "count")

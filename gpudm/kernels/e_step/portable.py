@@ -8,6 +8,7 @@ from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import Settings
+from gpudm.kernels.precision import TOLERANCE
 from gpudm.kernels.rounding import FLOAT64, dot_error
 
 _LEAST_EXPONENT = -700.0  # below it exp gives subnormal numbers, which are slow
@@ -66,7 +67,8 @@ def _choose_form(mixture: tuple[Array, ...], settings: Settings) -> _Differences
         place, d = placement_of(means), means.shape[1]
         products = _Products(mixture, place.put(settings.frame.origin))
         # The dot form errs by g (2 |mean| + D)² / 2 at most, in whitened units.
-        if 4 * dot_error(d, FLOAT64) * float(place.xp.max(products.remoteness)) < settings.tolerance * d:
+        error = 4 * dot_error(d, FLOAT64) * float(place.xp.max(products.remoteness))
+        if error < min(settings.tolerance, TOLERANCE["float64"]) * d:
             return products
     return _Differences(mixture)
 

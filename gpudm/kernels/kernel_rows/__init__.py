@@ -13,6 +13,7 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.kernel_rows.cache import RowCache, marked_first
+from gpudm.kernels.precision import current_precision
 
 # The worst absolute error in an RBF value, by item size. The usual error is a hundredth of it.
 TOLERANCE = {4: 1e-4, 8: 1e-9}
@@ -36,6 +37,11 @@ def product_reach(error: float, itemsize: int) -> float:
     near 0, so whatever the source, a value errs by under error * (2r² + 2r + 1).
     """
     return (math.sqrt(max(TOLERANCE[itemsize] / (2 * error), 0.5) - 0.25) - 0.5) ** 2
+
+
+def prefers_float32(target_table: Array, source_table: Array) -> bool:
+    """Whether float32 tables would be quicker, and the precision that is asked for allows them."""
+    return current_precision() == "auto" and choose_body(target_table, source_table) != "portable"
 
 
 class KernelRows:

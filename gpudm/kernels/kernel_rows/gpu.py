@@ -13,6 +13,7 @@ from gpudm.backend import Array
 from gpudm.kernels import rounding
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.kernel_rows import KernelFunction, product_reach
 
@@ -35,21 +36,21 @@ _SIZES = ("m", "q", "n_slots")
 @jit()
 def _deliver(
     values: tl.tensor,
-    summed: tl.tensor,
+    summed: tl.tuple,
     per_source: tl.tensor,
     live: tl.tensor,
     out: tl.tensor,
     mine: tl.tensor,
     m: tl.tensor,
     STORE: tl.constexpr,
-) -> tl.tensor:
+) -> tl.tuple:
     """Store (targets, sources) values in the rows that `per_source` names, or weigh them by it."""
     if STORE:
         tl.store(
             out[:, None] + tl.load(per_source, live, 0)[None, :] * m, values, mine[:, None] & live[None, :]
         )
     else:
-        summed += tl.sum(values * tl.load(per_source, live, 0.0)[None, :], 1).to(tl.float64)
+        summed = add_to_sum(summed, tl.sum(values * tl.load(per_source, live, 0.0)[None, :], 1))
     return summed
 
 
@@ -94,7 +95,7 @@ def _product_rows(
     left = target_halves + ours[:, None] * 2 * padded_d + tl.arange(0, DEPTH)[None, :]
     if RESIDENT:
         high, low = tl.load(left), tl.load(left + padded_d)
-    summed = tl.zeros((ROWS,), tl.float64)
+    summed = start_sum((ROWS,), tl.float32)
     for start in range(first, tl.minimum(count, first + SPAN) if SPAN else count, TILE):
         members = start + tl.arange(0, TILE)
         theirs = tl.load(sources + problem * q + tl.minimum(members, count - 1))
@@ -111,7 +112,7 @@ def _product_rows(
         at = per_source + problem * q + members
         summed = _deliver(values, summed, at, members < count, out, mine, m, SPAN > 0)
     if SPAN == 0:
-        tl.store(out, summed, mine)
+        tl.store(out, finish_sum(summed), mine)
 
 
 @jit(*_SIZES, "n_targets", "n_sources", "d", "degree")
@@ -147,7 +148,7 @@ def _direct_rows(
     out += problem * n_slots * m + columns
     if tl.max(mine.to(tl.int32)) > 0:
         gamma, coef0 = tl.load(constants), tl.load(constants + 1)
-        summed = tl.zeros((ROWS,), tl.float64)
+        summed = start_sum((ROWS,), gamma.dtype)
         for start in range(first, tl.minimum(count, first + SPAN) if SPAN else count, TILE):
             members = start + tl.arange(0, TILE)
             theirs = tl.load(sources + problem * q + tl.minimum(members, count - 1))
@@ -167,7 +168,7 @@ def _direct_rows(
             at = per_source + problem * q + members
             summed = _deliver(tl.trans(values), summed, at, members < count, out, mine, m, SPAN > 0)
         if SPAN == 0:
-            tl.store(out, summed, mine)
+            tl.store(out, finish_sum(summed), mine)
 
 
 @jit("q", "n_slots")
@@ -186,13 +187,13 @@ def _cached_sums(
     problem = tl.program_id(1).to(tl.int64)
     count = tl.load(counts + problem).to(tl.int32)
     columns = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    summed = tl.zeros((TILE, ROWS), tl.float64)
+    summed = start_sum((TILE, ROWS), cache.dtype.element_ty)
     for start in range(0, count, TILE):
         members = start + tl.arange(0, TILE)[:, None]
         kept = problem * n_slots + tl.load(slots + problem * q + members, members < count, 0)
         values = tl.load(cache + kept * m + columns[None, :], (members < count) & (columns < m)[None, :], 0.0)
-        summed += (values * tl.load(weights + problem * q + members, members < count, 0.0)).to(tl.float64)
-    tl.store(out + problem * m + columns, tl.sum(summed, 0), columns < m)
+        summed = add_to_sum(summed, values * tl.load(weights + problem * q + members, members < count, 0.0))
+    tl.store(out + problem * m + columns, tl.sum(finish_sum(summed), 0), columns < m)
 
 
 def _split(table: Array, origin: Array, gamma: float, padded_d: int) -> tuple[Array, Array]:

@@ -17,6 +17,8 @@ from gpudm.kernels._numba.panels import (
     vectors,
 )
 from gpudm.kernels._numba.simd import lanes, load, store
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
 from gpudm.kernels.seed_distances import CHUNK
 
 _TASK_CELLS = 1 << 19
@@ -59,7 +61,7 @@ def _lower_chunks(
 
 
 def seed_distances(
-    table: Array, candidates: Array, closest: Array, weights: Array | None
+    table: Array, candidates: Array, closest: Array, weights: Array | None, frame: Frame, memo: Memo
 ) -> tuple[Array, Array]:
     d, chunks = table.shape[1], len(closest) // CHUNK
     lowered = np.empty((len(candidates), len(closest)))

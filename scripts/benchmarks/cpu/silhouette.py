@@ -2,22 +2,35 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from benchmarks.cpu_data import available, table
 from benchmarks.harness import Case, Contest
 from sklearn.metrics import silhouette_score
 
+from gpudm import use_precision
 from gpudm.cluster import KMeans
 from gpudm.metrics import silhouette
 
 ROWS = 40_000
 
 
-def contest(name: str, dtype: str) -> Contest:
+def contest(name: str, dtype: str, metric: Any = "euclidean") -> Contest:
     rows = table(name, dtype)[:ROWS]
     labels = KMeans(8, random_state=0).fit(rows).labels_
-    peers = {"scikit-learn": partial(silhouette_score, rows, labels)}
-    return Contest(partial(silhouette, rows, labels), peers, lambda ours, theirs: abs(ours - theirs) < 1e-4)
+    peers = {"scikit-learn": partial(silhouette_score, rows, labels, metric=metric)}
+    return Contest(
+        partial(silhouette, rows, labels, metric=metric),
+        peers,
+        lambda ours, theirs: abs(ours - theirs) < 1e-4,
+    )
+
+
+def beside_float64(name: str) -> Contest:
+    """Float64 is how a CSV is read."""
+    ours = contest(name, "float64").ours
+    peers = {"precision: float64": use_precision("float64")(ours)}
+    return Contest(ours, peers, lambda quick, exact: abs(quick - exact) < 1e-5)
 
 
 def cases() -> Iterator[Case]:
@@ -29,7 +42,15 @@ def cases() -> Iterator[Case]:
         ("blobs 2000x16", "float64", 50),
         ("blobs 10000x16", "float64", 50),
         ("blobs 20000x256", "float32", 15),
+        ("blobs 20000x384", "float32", 8),
+        ("blobs 20000x384", "float64", 8),
     ]
     for name, dtype, target in workloads:
         if available(name):
             yield Case(f"silhouette, {name} {dtype}", partial(contest, name, dtype), target)
+    yield Case(
+        "silhouette, blobs 20000x384, cosine", partial(contest, "blobs 20000x384", "float32", "cosine"), 8
+    )
+    yield Case(
+        "silhouette, blobs 20000x48 float64, by precision", partial(beside_float64, "blobs 20000x48"), 1.6
+    )

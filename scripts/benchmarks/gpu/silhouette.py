@@ -43,12 +43,9 @@ def contest(kind: str, n: int, d: int, dtype: torch.dtype) -> Contest:
 
 def cases() -> Iterator[Case]:
     peers = {"PyTorch": 5.0}
-    yield Case(
-        "silhouette, 1M x 32 blobs",
-        partial(contest, "blobs", 1_000_000, 32, torch.float32),
-        target_seconds=1,
-        peer_targets=peers,
-    )
+    for dtype, suffix in ((torch.float32, ""), (torch.float64, ", float64 as from a CSV")):
+        set_up = partial(contest, "blobs", 1_000_000, 32, dtype)
+        yield Case(f"silhouette, 1M x 32 blobs{suffix}", set_up, target_seconds=1, peer_targets=peers)
     yield Case(
         "silhouette, 200,000 x 128 blobs",
         partial(contest, "blobs", 200_000, 128, torch.float32),

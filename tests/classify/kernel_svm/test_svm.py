@@ -8,6 +8,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_svmlight_file
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from gpudm import use_precision
 from gpudm.backend import to_host
 from gpudm.backend.memory import memory_limit
 from gpudm.backend.threads import use_threads
@@ -119,6 +120,24 @@ def test_a_whole_fit_on_every_body(kernel_engine):
     oracle = svm.SVC(gamma=0.1, decision_function_shape="ovo").fit(table, labels)
     found = decisions(kernel_engine, model, table.astype(np.float32))
     assert_allclose(found, oracle.decision_function(table), atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("offset", "gap", "unit", "in_float32"),
+    [(1.7e9, 0, 1.0, True), (0, 0, 1e-20, True), (1e3, 30, 1e-3, True), (0, 1e6, 1.0, False)],
+)
+def test_float64_rows_are_rounded_where_the_bound_allows(engine, offset, gap, unit, in_float32):
+    table, labels = sample(d=9)
+    table[::3] += gap
+    table = offset + unit * table
+    model = fitted(engine, table, labels, gamma=0.1 / unit**2)
+    vectors, placed = to_host(model.support_vectors_), engine.put(table)
+    kernel = np.exp(-model.gamma_ * ((table[:, None] - vectors) ** 2).sum(axis=2))
+    exact = kernel @ to_host(model.dual_coef_)[0] + to_host(model.intercept_)
+    assert model._machine.space.allows_float32(placed, placed) == (in_float32 and engine.body != "portable")
+    assert_allclose(decisions(engine, model, table), exact, rtol=0, atol=1e-5)
+    with use_precision("float64"):
+        assert_allclose(decisions(engine, model, table), exact, rtol=0, atol=1e-9)
 
 
 def test_a_large_table(engine):

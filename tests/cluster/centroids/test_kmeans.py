@@ -4,7 +4,7 @@ import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 
-from gpudm.backend import to_host
+from gpudm.backend import Placement, to_host
 from gpudm.backend.threads import use_threads
 from gpudm.cluster import KMeans
 from gpudm.cluster.centroids._seeding import kmeans_plus_plus
@@ -12,6 +12,7 @@ from gpudm.core import ArrayRows
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dispatch import use_body
 from tests.support import oracles
+from tests.support.engines import ON_CUDA, Engine
 from tests.support.tables import make_table, with_fill_values
 
 
@@ -145,6 +146,34 @@ def test_rows_of_no_weight_never_start_a_cluster(init):
     table, weights = np.arange(20.0)[:, None], np.isin(np.arange(20), [3, 11, 19])
     model = KMeans(3, init=init, random_state=0).fit(table, sample_weight=weights)
     assert sorted(model.cluster_centers_[:, 0]) == [3, 11, 19]
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+@pytest.mark.parametrize("weight", [1.0, 0.25])
+def test_equal_weights_change_nothing(init, weight):
+    table = make_table("plain64", 300, 3)
+    plain, weighed = (
+        KMeans(9, init=init, random_state=0).fit(table, None, w) for w in (None, np.full(300, weight))
+    )
+    assert_array_equal(weighed.labels_, plain.labels_)
+
+
+@pytest.mark.parametrize("kind", ["plain32", "far_groups64"])
+def test_every_body_draws_the_same_seeds(kernel_engine, kind):
+    table = make_table(kind, 600, 5)
+    found = kmeans_plus_plus(ArrayRows(kernel_engine.put(table)), 7, None, np.random.default_rng(0))
+    with use_body("portable"):
+        assert_array_equal(
+            to_host(found), kmeans_plus_plus(ArrayRows(table), 7, None, np.random.default_rng(0))
+        )
+
+
+@pytest.mark.skipif(ON_CUDA, reason="there the test above captures a real graph")
+def test_a_replayed_graph_draws_the_same_seeds():
+    table, card = make_table("plain64", 600, 5), Engine(Placement("torch", "cuda:0"), "gpu", True)
+    with card.running():
+        found = to_host(kmeans_plus_plus(ArrayRows(card.put(table)), 9, None, np.random.default_rng(0)))
+    assert_array_equal(found, kmeans_plus_plus(ArrayRows(table), 9, None, np.random.default_rng(0)))
 
 
 def test_more_starts_find_a_better_fit():

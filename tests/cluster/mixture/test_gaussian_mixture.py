@@ -4,6 +4,7 @@ import sklearn.mixture
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
+from gpudm import use_precision
 from gpudm.backend import to_host
 from gpudm.cluster import GaussianMixture
 from gpudm.cluster.mixture._covariance import public_shape
@@ -34,8 +35,16 @@ def same_start(kind, table, iterations=6):
 
 
 @every_kind
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-8), (np.float32, 1e-4)])
-def test_it_follows_scikit_learn_from_the_same_start(engine, kind, dtype, tolerance):
+@pytest.mark.parametrize(
+    ("dtype", "precision", "tolerance"),
+    [(np.float64, "float64", 1e-8), (np.float64, "auto", 1e-4), (np.float32, "auto", 1e-4)],
+)
+def test_it_follows_scikit_learn_from_the_same_start(engine, kind, dtype, precision, tolerance):
+    with use_precision(precision):
+        follow_scikit_learn(engine, kind, dtype, tolerance)
+
+
+def follow_scikit_learn(engine, kind, dtype, tolerance):
     table = groups(gap=1)[0].astype(dtype)
     wide, given = table.astype(np.float64), engine.put(table)
     theirs = sklearn.mixture.GaussianMixture(**same_start(kind, wide)).fit(wide)
@@ -50,6 +59,7 @@ def test_it_follows_scikit_learn_from_the_same_start(engine, kind, dtype, tolera
 
 
 @every_kind
+@use_precision("float64")
 def test_blocks_give_the_whole_tables_fit(engine, kind):
     table = engine.put(groups()[0])
     whole, blocks = (
@@ -68,6 +78,24 @@ def test_every_start_climbs_to_the_groups(start):
     assert model.converged_
     assert np.diff(model.lower_bounds_).min() > -1e-9
     assert adjusted_rand_score(truth, model.labels_) > 0.99
+
+
+@every_kind
+def test_an_offset_and_odd_units_keep_densities_within_the_bound(engine, kind):
+    table = groups()[0] * [1e-3, 1, 1e5, 30] + [1.7e9, 0, -1e12, 5]
+    settings = {"covariance_type": kind, "means_init": table[:3], "max_iter": 4, "tol": 0}
+    found = GaussianMixture(3, **settings).fit(engine.put(table)).score_samples(engine.put(table))
+    with use_precision("float64"):
+        exact = GaussianMixture(3, **settings).fit(table).score_samples(table)
+    assert_allclose(to_host(found), exact, rtol=1e-5)
+
+
+def test_a_tol_finer_than_float32_is_reached(engine):
+    assert (
+        GaussianMixture(3, tol=1e-12, max_iter=2000, random_state=0)
+        .fit(engine.put(groups(gap=1)[0]))
+        .converged_
+    )
 
 
 def test_a_warm_start_carries_on():

@@ -3,9 +3,11 @@ import torch
 from gpudm.kernels.e_step import EStep, Gaussians
 from gpudm.kernels.e_step.gpu_products import Products
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.precision import use_precision
 
 
-def launch(kind, d, dtype):
+def launch(kind, d):
+    dtype = torch.float64
     table, k = torch.randn(300, d, dtype=dtype), 4 if kind == "full" else 20
     shapes = {"full": torch.eye(d).expand(k, d, d), "diag": torch.ones(k, d), "spherical": torch.ones(k, 1)}
     gaussians = Gaussians(torch.full((k,), 1 / k).double(), table[:k].double(), shapes[kind].double(), 1.0)
@@ -18,13 +20,14 @@ def launch(kind, d, dtype):
 
 
 def launch_every_shape():
-    for dtype in (torch.float32, torch.float64):
-        for d in (10, 32, 64) if dtype == torch.float32 else (10, 32):
-            launch("full", d, dtype)
-        for d in (5, 16, 32, 64, 128):
-            launch("diag", d, dtype)
+    for precision in ("auto", "float64"):
+        with use_precision(precision):
+            for d in (10, 32, 64) if precision == "auto" else (10, 32):
+                launch("full", d)
+            for d in (5, 16, 32, 64, 128):
+                launch("diag", d)
     for d in (32, 64, 128):
-        launch("spherical", d, torch.float32)
+        launch("spherical", d)
 
 
 def needs_tensor_cores(name, options):

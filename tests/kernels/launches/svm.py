@@ -2,6 +2,7 @@ import torch
 
 from gpudm.kernels.kernel_rows import KernelFunction, KernelRows
 from gpudm.kernels.kernel_rows.cache import RowCache
+from gpudm.kernels.precision import use_precision
 from gpudm.kernels.working_set import solve_working_set
 
 
@@ -11,8 +12,9 @@ def launch_every_shape():
     for name, d, dtype in [*shapes, ("rbf", 3, torch.float64), ("poly", 3, torch.float64)]:
         table = torch.randn(64, d, dtype=dtype)
         kernel = KernelRows(KernelFunction(name), table, table)
-        kernel.sums(members, members, weights)
-        kernel.sums(members, members, weights, RowCache(1, 64, 64, table))
+        with use_precision("float64" if dtype == torch.float64 else "auto"):
+            kernel.sums(members, members, weights)
+            kernel.sums(members, members, weights, RowCache(1, 64, 64, table))
     for q in (512, 1024, 2048):
         for dtype in (torch.float32, torch.float64):
             solve_working_set(
