@@ -65,7 +65,13 @@ def nearest_columns(block: Array, k: int, exclude_self: bool = False) -> Neighbo
 
 def by_distance(graph: Array) -> Array:
     """The order that sorts each row's stored entries by distance, and then by column."""
-    return np.lexsort((graph.indices, graph.data, rows_of(graph)))
+    graph.sort_indices()
+    order, lengths = np.empty(graph.nnz, np.int64), np.diff(graph.indptr)
+    for length in np.unique(lengths):  # rows of one length sort as a table, far quicker than one long sort
+        starts = graph.indptr[:-1, None][lengths == length]
+        entries = starts + np.arange(length)
+        order[entries] = starts + np.argsort(graph.data[entries], axis=1, stable=True)
+    return order
 
 
 def _nearest_stored(graph: Array, k: int, exclude_self: bool) -> Neighbors:
@@ -75,5 +81,5 @@ def _nearest_stored(graph: Array, k: int, exclude_self: bool) -> Neighbors:
             f"{k} neighbours are needed, but a row of the sparse X holds only {fewest} (duplicates may "
             "count once). Store more for each row, or lower n_neighbors."
         )
-    chosen = by_distance(graph)[graph.indptr[:-1, None] + exclude_self + np.arange(k)]
+    chosen = by_distance(graph)[graph.indptr[:-1, None] + np.arange(exclude_self, exclude_self + k)]
     return Neighbors(graph.data[chosen], graph.indices[chosen].astype(np.int64))

@@ -103,15 +103,18 @@ def graph_of(rows: Array, columns: Array, distances: Array, shape: tuple[int, in
 def checked_graph(given: Any) -> Any:
     """Symmetric, with zeros stored on the diagonal. A pair need be given only one way round."""
     check_square(*given.shape)
-    slack, own = ROUNDING * given.data.max(initial=0), np.arange(given.shape[0])
+    slack = ROUNDING * given.data.max(initial=0)
     if (diagonal := given.diagonal()).max() > slack:
         raise diagonal_error(int(diagonal.argmax()), diagonal.max())
-    rows, columns = rows_of(given), given.indices
-    ends = np.concatenate([rows, columns, own]), np.concatenate([columns, rows, own])
-    graph = graph_of(*ends, np.concatenate([given.data, given.data, np.zeros(len(own))]), given.shape)
-    if given.nnz and (excess := given.data - graph[rows, columns]).max() > slack:
-        raise asymmetry_error(given, int(rows[excess.argmax()]), int(columns[excess.argmax()]))
-    return graph
+    # SciPy's sums drop zeros, so positions are added instead: one field of bits for each way round.
+    positions = sparse.csr_array((np.arange(1, given.nnz + 1), given.indices, given.indptr), given.shape)
+    union = positions * 2**32 + positions.T * 2 + sparse.eye_array(given.shape[0], dtype=np.int64)
+    values = np.append(math.nan, given.data)
+    forward, backward = values[union.data >> 32], values[(union.data & (2**32 - 1)) >> 1]
+    if len(lopsided := np.flatnonzero(forward - backward > slack)):
+        raise asymmetry_error(given, int(rows_of(union)[lopsided[0]]), int(union.indices[lopsided[0]]))
+    union.data = np.where(union.data & 1, 0.0, np.fmin(forward, backward))
+    return union
 
 
 def diagonal_error(row: int, value: float) -> InputError:
