@@ -22,7 +22,7 @@ def test_class_moments_of_far_classes(engine, weighted):
     codes, weights = rng.integers(3, size=500), rng.random(500) if weighted else np.ones(500)
     table = rng.normal(size=(500, 4)) + 1e6 * codes[:, None]
     given = map(engine.put, (table, np.full(4, 5.0), np.full(4, 2.0), weights if weighted else None, codes))
-    weight, means, squares = map(to_host, class_moments(engine.body, *given, 4))
+    weight, means, squares = map(to_host, class_moments(*given, 4))
     for code in range(3):
         z, own = (table[codes == code] - 5) / 2, weights[codes == code]
         assert_allclose(weight[:, code], own.sum())

@@ -17,7 +17,7 @@ from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.rows import part_of
 from gpudm.kernels.by_column import level_slots
 from gpudm.kernels.column_moments import class_moments
-from gpudm.kernels.dispatch import choose_body
+from gpudm.kernels.dispatch import in_tiles_of, runs_compiled
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 
@@ -44,8 +44,8 @@ def over_tiles(
     return gathered(rows.map(of_block))
 
 
-def body_of(rows: Rows) -> str:
-    return choose_body(next(iter(rows))[1])
+def first_block(rows: Rows) -> Array:
+    return next(iter(rows))[1]
 
 
 def largest_cell(offset: int, block: Array) -> float:
@@ -116,18 +116,19 @@ class Moments(NamedTuple):
 
 def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: Array) -> Moments:
     """Of (cell - origin) / unit."""
-    body, k = body_of(rows), target.n_classes
+    first, k = first_block(rows), target.n_classes
 
     def of_tile(offset: int, block: Array) -> Moments:
         codes, weights = (part_of(values, offset, block) for values in (target.codes, target.weights))
         place = placement_of(block)
         if len(columns) < block.shape[1]:
             block = place.xp.take(block, place.put(columns), axis=1)
-        found = class_moments(body, block, place.put(origin), place.put(unit), weights, codes, k)
+        found = class_moments(block, place.put(origin), place.put(unit), weights, codes, k)
         return Moments(*map(to_host, found))
 
-    width = 2 * len(columns) + k * (body != "cpu")
-    return over_tiles(rows, of_tile, lambda parts: reduce(Moments.merged, parts), width, 8 * k)
+    width = 2 * len(columns) + k * (rows.place.is_gpu or not runs_compiled(first))
+    with in_tiles_of(first):
+        return over_tiles(rows, of_tile, lambda parts: reduce(Moments.merged, parts), width, 8 * k)
 
 
 def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: Survey) -> Array:

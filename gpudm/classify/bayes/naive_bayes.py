@@ -15,7 +15,7 @@ from gpudm.classify._probability import log_softmax, softmax
 from gpudm.classify.base import Classifier, Target
 from gpudm.classify.bayes._statistics import (
     Survey,
-    body_of,
+    first_block,
     largest_cell,
     level_counts,
     moments_of,
@@ -27,6 +27,7 @@ from gpudm.core.parameters import NonNegative, Positive
 from gpudm.core.rows import join
 from gpudm.errors import InputError
 from gpudm.kernels.curve_sums import curve_sums
+from gpudm.kernels.dispatch import in_tiles_of
 from gpudm.kernels.level_sums import level_sums
 
 Priors: TypeAlias = Sequence[NonNegative] | np.ndarray | None
@@ -142,7 +143,7 @@ class NaiveBayes(Classifier):
 
     def _scores(self, rows: Rows, finish: Callable[[Array], Array]) -> Array:
         """`finish` of each tile's log joint probabilities, which lack a constant of the row."""
-        body, counted, curved = body_of(rows), np.flatnonzero(self.is_counted_), self._curve_columns
+        counted, curved = np.flatnonzero(self.is_counted_), self._curve_columns
         n_levels = np.array([part.shape[1] for part in self.category_count_], np.int64)
         logs, frame, curves, priors = map(
             rows.place.put, (self._level_logs, self._curve_frame, self._curves, self.class_log_prior_)
@@ -150,12 +151,13 @@ class NaiveBayes(Classifier):
 
         def of_tile(offset: int, block: Array) -> Array:
             largest_cell(offset, block)
-            total = curve_sums(body, block, curved, frame, curves, priors)
+            total = curve_sums(block, curved, frame, curves, priors)
             if len(counted):
-                total += level_sums(body, block, counted, n_levels, logs)
+                total += level_sums(block, counted, n_levels, logs)
             return finish(total)
 
-        return over_tiles(rows, of_tile, join, rows.shape[1] + len(self.classes_), len(self._level_logs))
+        with in_tiles_of(first_block(rows)):
+            return over_tiles(rows, of_tile, join, rows.shape[1] + len(self.classes_), len(self._level_logs))
 
     def _class_scores(self, rows: Rows) -> Array:
         return self._scores(rows, lambda scores: scores)

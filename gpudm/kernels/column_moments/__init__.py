@@ -10,13 +10,13 @@ def column_moments(table: Array, origin: Array, unit: Array, weights: Array | No
 
 
 def class_moments(
-    body: str, block: Array, origin: Array, unit: Array, weights: Array | None, codes: Array, n_classes: int
+    block: Array, origin: Array, unit: Array, weights: Array | None, codes: Array, n_classes: int
 ) -> tuple[Array, Array, Array]:
     """Each class's weight, mean z and sum of squares about that mean, each (d, n_classes).
 
-    A class without weight has mean 0. `body` is that of the whole table, of which `block` is a tile.
+    A class without weight has mean 0.
     """
-    xp = namespace(block)
+    xp, body = namespace(block), choose_body(block)
     centres = origin + xp.zeros((n_classes, 1), dtype=xp.float64, device=block.device)
     weight, sums, _ = xp.unstack(_power_sums(body, block, centres, unit, weights, codes))
     divisor = xp.where(weight > 0, weight, 1.0)
