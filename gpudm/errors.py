@@ -32,6 +32,10 @@ class UndefinedMetricError(InputError):
     """The metric has no value on this input. A run records null and the reason."""
 
 
+class DeviceLostError(RuntimeError):
+    """A GPU answers every call of this process with an error."""
+
+
 class GpudmWarning(_PrintableMessage, UserWarning):
     """Something to know about a result. A run records it beside the result."""
 

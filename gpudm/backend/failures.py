@@ -5,10 +5,7 @@ import sys
 from importlib import import_module
 
 from gpudm.backend.arrays import Placement
-
-
-class DeviceLostError(RuntimeError):
-    """The card answers every call of this process with an error."""
+from gpudm.errors import DeviceLostError
 
 
 def first_line(error: BaseException) -> str:
@@ -32,12 +29,13 @@ def release_memory(place: Placement) -> None:
         import_module("cupy").get_default_memory_pool().free_all_blocks()
 
 
-def require_live_device(place: Placement) -> None:
+def require_live_device(place: Placement, doing: str) -> None:
     """After a fault such as an illegal access, CUDA fails every call until the process ends."""
     try:
         place.synchronize()
     except Exception as error:
         raise DeviceLostError(
-            f"{place.device} failed, and this process cannot use it again ({first_line(error)}). "
-            "Finished trials are kept: run the same command to go on, or add --device cpu."
+            f"{place.device} failed during {doing}, and this process cannot use it again "
+            f"({first_line(error)}). Finished trials are kept. Run the same command to go on, and add "
+            "--device cpu if it fails again."
         ) from error

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpudm import __version__
-from gpudm.errors import InputError
+from gpudm.errors import DeviceLostError, InputError
 
 if TYPE_CHECKING:
     from gpudm.experiment.config.document import Document
@@ -136,11 +136,11 @@ def check(
 ) -> None:
     """Validate a config and its data; show the trials, shared work and memory. Nothing is written."""
     from gpudm.cli.display import show_plan
-    from gpudm.experiment.config.resolve import resolve
+    from gpudm.experiment.plan.device import resolve_for_reading
     from gpudm.experiment.runner import output_folder, plan_for
 
     document = _document(config, settings, device, backend)
-    plan, folder = plan_for(resolve(document), output_folder(document, out))
+    plan, folder = plan_for(resolve_for_reading(document), output_folder(document, out))
     assert folder is not None
     folder.restore(plan.trials)
     show_plan(plan, folder.path)
@@ -236,6 +236,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(BAD_INPUT)
+    except DeviceLostError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(TRIAL_FAILED)
     except MemoryError:
         typer.echo("error: Memory ran out. Check that the file is whole, or use fewer rows.", err=True)
         sys.exit(BAD_INPUT)

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpudm.backend import Array, Placement, placement_of
+from gpudm.backend import HOST, Array, Placement, placement_of
 from gpudm.backend.devices import choose_placement
 from gpudm.backend.progress import Progress
 from gpudm.core.columns import Column, code_categories
@@ -21,6 +21,7 @@ from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
 from gpudm.core.saved_fields import saved
 from gpudm.core.sharing import Need
+from gpudm.core.workload import GPU_START_SECONDS, cpu_seconds
 from gpudm.errors import InputError
 
 Seed: TypeAlias = Annotated[int, Ge(0)] | np.random.Generator | np.random.RandomState | None
@@ -52,7 +53,8 @@ class Estimator(BaseEstimator):
     Parameters
     ----------
     device : str, optional
-        'cpu', 'cuda', 'cuda:N' or 'auto'. By default the work is done where the input lives.
+        'cpu', 'cuda', 'cuda:N', or 'auto' for a GPU unless the table is too small to repay starting one.
+        By default the work is done where the input lives.
     random_state : int or generator, optional
         The seed of its random draws. The same seed on the same device gives the same result.
 
@@ -88,6 +90,11 @@ class Estimator(BaseEstimator):
     def can_stream(self, place: Placement) -> bool:
         """Whether `fit` reads its rows in blocks there, and so takes a table too large for memory."""
         return False
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        """Roughly how long the CPU would take over the work on these rows that a GPU could take over."""
+        makes_passes = self.can_stream(HOST) and not self.needs()
+        return cpu_seconds(n_rows, n_features, 0 if makes_passes else n_training_rows)
 
     def needs(self) -> list[Need]:
         """What `fit` will ask `gpudm.core.sharing.shared` for."""
@@ -131,7 +138,7 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _working_on(self, X: Any, place: Placement | None, reset: bool) -> Iterator[Job]:
         home = X.place if isinstance(X, Rows) else placement_of(X)
-        place = home if isinstance(X, Rows) else place or self._placement(home)
+        place = home if isinstance(X, Rows) else place or self._placement_for(X, home)
         given, columns = X, getattr(self, "_given_columns" if reset else "columns_", None)
         if self.wants_categories() and not isinstance(X, Rows):
             X, columns = code_categories(X, columns)
@@ -163,6 +170,13 @@ class Estimator(BaseEstimator):
         if self.allows_missing:
             return X if isinstance(X, Rows) else ArrayRows(as_table(X, place))
         return as_rows(X, place)
+
+    def _placement_for(self, X: Any, home: Placement) -> Placement:
+        if self.device == "auto" and len(shape := getattr(X, "shape", ())) == 2:
+            n_rows, n_features = shape
+            if self.seconds_off_gpu(n_rows, n_features, n_rows) < GPU_START_SECONDS:
+                return home
+        return self._placement(home)
 
     def _placement(self, home: Placement) -> Placement:
         if self.device in (None, home.device) or (home.is_gpu and self.device in ("cuda", "auto")):

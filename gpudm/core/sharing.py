@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from gpudm.backend import namespace, placement_of
-from gpudm.backend.failures import is_out_of_memory as is_out_of_memory
+from gpudm.backend.failures import is_out_of_memory
 from gpudm.core.rows import Rows
 from gpudm.errors import InputError
 

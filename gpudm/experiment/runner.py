@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gpudm.errors import GpudmWarning
+from gpudm.errors import DeviceLostError, GpudmWarning
 from gpudm.experiment.config.document import Document
-from gpudm.experiment.config.resolve import Config, resolve
+from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.execution import StageRun
+from gpudm.experiment.plan.device import resolve_for_reading
 from gpudm.experiment.plan.stages import Plan, PreparedStage, make_plan, on_its_device
 from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.store.publish import publish
@@ -68,7 +69,7 @@ def prepared_run(
 ) -> Iterator[tuple[Plan, RunFolder | None, Engine]]:
     """Nothing is written yet. A cluster that is started here ends with the block."""
     if workers is None and scheduler is None:
-        yield *plan_for(resolve(document), output_folder(document, out)), _in_this_process
+        yield *plan_for(resolve_for_reading(document), output_folder(document, out)), _in_this_process
         return
     from gpudm.experiment.distributed.cluster import client_config, cluster_for
     from gpudm.experiment.distributed.dispatch import ClusterRun
@@ -104,7 +105,7 @@ def execute(
         try:
             with on_its_device(plan.config), suppress(FailedFastError):
                 engine(plan, recorder)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, DeviceLostError):
             if folder and recorder.has_results:
                 folder.write_results(results_of(plan))
             raise

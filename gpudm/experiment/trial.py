@@ -1,6 +1,5 @@
 """One model on one data set with one seed, and the record of what happened to it."""
 
-import gc
 import time
 import traceback
 import warnings
@@ -13,8 +12,9 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from gpudm.backend import Placement
+from gpudm.backend.failures import first_line, is_out_of_memory, release_memory, require_live_device
 from gpudm.backend.memory import budget, memory_limit, require, spilling
-from gpudm.core.sharing import Need, SharedWork, is_out_of_memory
+from gpudm.core.sharing import Need, SharedWork
 from gpudm.core.streaming import StreamedRows, in_memory
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.config.choices import Choice
@@ -88,6 +88,7 @@ class Trial:
             with recording_warnings(self.record["warnings"]):
                 return _with_smaller_tiles_if_needed(step, place, work)
         except Exception as error:
+            require_live_device(place, self.choice.label)
             self.fail(error, where)
             return None
         finally:
@@ -123,7 +124,7 @@ def _with_smaller_tiles_if_needed(
                 raise
             if not (is_out_of_memory(error) or isinstance(error, InputError)):
                 raise
-            reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+            reason = first_line(error)
         else:
             if shrinkage > 1:
                 message = f"Memory ran out on {place.device}; it then ran with 1/{shrinkage} of the budget."
@@ -132,7 +133,7 @@ def _with_smaller_tiles_if_needed(
         # Only here, past the handler, has the traceback let go of the failed attempt's arrays.
         if work is not None:
             work.give_up_memory()
-        gc.collect()
+        release_memory(place)
     raise InputError(
         f"Memory ran out on {place.device}, also with smaller tiles ({reason}). "
         "Close other programs that use it, or use fewer rows."

@@ -4,6 +4,8 @@ On the stand-ins all is as on a card, except that Numba does the arithmetic of t
 """
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +15,24 @@ import pyarrow.csv
 import pytest
 import yaml
 
+import gpudm
+from gpudm.backend import memory
 from gpudm.classify import LogisticRegression
+from gpudm.cluster import KMeans
+from gpudm.core import workload
+from gpudm.experiment.config.document import Document
+from gpudm.experiment.plan.device import read_and_place, resolve_for_reading
 from gpudm.kernels import dispatch
+from tests.support.engines import ON_CUDA
+from tests.support.stand_ins import torch_on_card
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 MAIN_JOB = {
     "cluster": {"models": [{"kmeans": {"n_clusters": 7}}], "metrics": ["davies_bouldin", "nmi"]},
     "outliers": {"models": [{"lof": {"n_neighbors": 20}}], "metrics": ["roc_auc", "average_precision"]},
 }
+
+only_on_stand_ins = pytest.mark.skipif(ON_CUDA, reason="it needs a card that does as it is told")
 
 
 @pytest.fixture
@@ -124,3 +136,94 @@ def test_a_saved_ensembles_members_answer_on_the_card(card, cli, monkeypatch):
     check_apply(card, cli, "table.csv")
     assert [place.is_gpu for place in places[:1] + places[-1:]] == [True, False]
     assert sum(place.is_gpu for place in places) == len(places) / 2
+
+
+def test_a_small_job_says_why_it_stays_on_the_cpu_and_imports_no_gpu_library():
+    write_csv("table.csv", *generated(500))
+    Path("job.yaml").write_text("{task: cluster, data: table.csv, models: [kmeans]}", encoding="utf-8")
+    program = """
+import sys, numpy, gpudm, gpudm.backend.devices
+gpudm.backend.devices.driver_version = lambda: "a driver"
+print(gpudm.run("job.yaml", "run")["device_note"])
+gpudm.cluster.KMeans(2, device="auto").fit(numpy.eye(9))
+print(sorted({"torch", "triton", "cupy"} & set(sys.modules)))
+"""
+    note, imported = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    assert "the CPU should finish this job within" in note
+    assert imported == "[]"
+
+
+@pytest.mark.parametrize(
+    ("job", "device"),
+    [
+        ({"task": "cluster", "models": ["kmeans"], "metrics": ["davies_bouldin"]}, "cpu"),
+        ({"task": "cluster", "models": ["kmeans"], "metrics": ["silhouette"]}, "cuda:0"),
+        ({"task": "cluster", "models": ["kmeans"], "metrics": ["nmi"], "seed": list(range(200))}, "cuda:0"),
+        ({"task": "outliers", "models": ["zscore"]}, "cpu"),
+        ({"task": "outliers", "models": ["lof"]}, "cuda:0"),
+        ({"task": "classify", "models": ["random_forest", "logistic_regression"]}, "cpu"),
+        ({"task": "classify", "models": ["svm"]}, "cuda:0"),
+    ],
+    ids=str,
+)
+def test_auto_weighs_the_methods_metrics_and_repeats(card, monkeypatch, job, device):
+    monkeypatch.setattr(workload, "thread_count", lambda: 2)
+    table, labels = generated(200_000)
+    np.savez("table.npz", X=table[:, :3].astype(np.float32), y=labels)
+    document = Document.open(job | {"data": {"path": "table.npz", "target": "y"}})
+    config, _ = read_and_place(resolve_for_reading(document))
+    assert (config.place.device, bool(config.why_no_gpu)) == (device, device == "cpu")
+
+
+@only_on_stand_ins
+def test_a_job_that_moves_to_a_smaller_card_is_streamed_there(card, monkeypatch):
+    monkeypatch.setattr(workload, "_CELL_SECONDS", 1.0)
+    monkeypatch.setattr(torch_on_card.torch.cuda.get_device_properties(0), "total_memory", 4 << 20)
+    memory.capacity.cache_clear()
+    np.save("table.npy", generated(20_000)[0])
+    result = gpudm.run(
+        {"task": "cluster", "data": "table.npy", "models": ["kmeans"], "metrics": ["davies_bouldin"]}
+    )
+    assert [(trial["device"], trial["status"]) for trial in result["trials"]] == [("cuda:0", "ok")]
+    assert "streamed" in json.dumps(result["data"])
+
+
+def sweep_on(card):
+    np.save("table.npy", generated(300)[0])
+    job = {"task": "cluster", "data": "table.npy", "device": "cuda", "backend": card.backend}
+    models = [{"kmeans": {"n_clusters": {"sweep": [2, 3, 4]}}}]
+    Path("job.yaml").write_text(yaml.safe_dump(job | {"models": models, "metrics": ["davies_bouldin"]}))
+    return "job.yaml"
+
+
+@only_on_stand_ins
+def test_the_retry_after_memory_runs_out_frees_both_pools(card, cli, monkeypatch):
+    fit, pools = KMeans.fit, 2 if card.backend == "cupy" else 1
+
+    def fit_once_pools_are_free(model, table):
+        if torch_on_card.state.pool_releases < pools:
+            raise RuntimeError("CUDA out of memory.")
+        return fit(model, table)
+
+    monkeypatch.setattr(KMeans, "fit", fit_once_pools_are_free)
+    first, *_ = gpudm.run(sweep_on(card))["trials"]
+    assert first["warnings"] == ["Memory ran out on cuda:0; it then ran with 1/4 of the budget."]
+
+
+@only_on_stand_ins
+def test_a_dead_context_ends_the_run_which_then_resumes(card, cli, written, monkeypatch):
+    fit, started = KMeans.fit, []
+
+    def fit_and_break_the_second(model, table):
+        started.append(model.n_clusters)
+        torch_on_card.state.is_dead = len(started) == 2
+        return fit(model, table)
+
+    monkeypatch.setattr(KMeans, "fit", fit_and_break_the_second)
+    outcome = cli("run", sweep_on(card))
+    assert outcome.code == 1
+    assert "cuda:0 failed during kmeans n_clusters=3" in outcome.err
+    assert (started, written()["complete"]) == ([2, 3], False)
+    torch_on_card.state.is_dead = False
+    assert cli("run", "job.yaml").code == 0
+    assert started == [2, 3, 3, 4]

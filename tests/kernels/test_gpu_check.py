@@ -1,14 +1,17 @@
 """What scripts/gpu_check relies on, so that no time on a card is spent finding it out."""
 
 import json
+import operator
 import re
 import runpy
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from gpudm.backend import HOST
 from tests.support.engines import runs_on_a_card
 
 TESTS = Path(__file__).parents[1]
@@ -58,3 +61,15 @@ def test_a_case_that_crashes_or_hangs_keeps_its_output(tmp_path, monkeypatch, en
     case = script["Case"]("a case", ["-c", f"import os, time; print('so far'); {ending}"])
     result = script["run_case"](case, seconds, tmp_path, {})
     assert (result["outcome"], result["last_line"]) == (outcome, "so far")
+
+
+def test_a_benchmark_is_found_by_its_name_and_saves_its_figures(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    monkeypatch.setenv("GPUDM_CASE_ANSWER", str(tmp_path / "answer.json"))
+    harness = import_module("benchmarks.harness")
+    names = [case.name for case in harness.find_cases("gpu", "")]
+    assert len(set(names)) == len(names) > 0
+    wrong = harness.Contest(lambda: 1, {"peer": lambda: 2}, operator.eq)
+    monkeypatch.setattr(harness, "find_cases", lambda *_: [harness.Case("a case", lambda: wrong)])
+    assert runpy.run_path(str(SCRIPT.with_name("gpu_cases.py")))["benchmark"](HOST, "a case", "peers")
+    assert json.loads((tmp_path / "answer.json").read_bytes())["answer_checked"] is False

@@ -48,4 +48,5 @@ def test_nearest_two_gives_ties_to_the_first(measured, medoids):
 def test_common_neighbors_is_the_matrixs_square(engine, n, share):
     upper = np.triu(np.random.default_rng(0).random((n, n)) < share, 1)
     adjacent = upper | upper.T
-    assert_array_equal(to_host(common_neighbors(engine.put(adjacent))), (1.0 * adjacent) @ adjacent)
+    with engine.place.activate():
+        assert_array_equal(to_host(common_neighbors(engine.put(adjacent))), (1.0 * adjacent) @ adjacent)

@@ -59,6 +59,9 @@ class TreeModel(Classifier):
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return n_rows * (16 * n_features + 64)
 
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        return 0.0
+
     def _placement(self, home: Placement) -> Placement:
         super()._placement(home)  # refuses a device that is not there
         return HOST

@@ -93,6 +93,7 @@ class Config:
     why_no_gpu: str
     budgets: Budgets
     streamed: frozenset[KeyPath]  # the sources that are too large for the device or the host
+    may_move_to_gpu: bool = False  # once the data is read, and the work is known
 
     @property
     def budget(self) -> int:

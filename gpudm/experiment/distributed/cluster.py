@@ -16,6 +16,7 @@ from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config, resolve
 from gpudm.experiment.distributed.local import LocalWorkers, local_cluster, worker_settings
 from gpudm.experiment.distributed.messages import Seat, divided_budgets, portable, seat_for, version_fault
+from gpudm.experiment.plan.device import on_cpu
 
 CONNECT_SECONDS = 8.0
 WAIT_SECONDS = 120.0  # for a first worker, which a batch queue may take a while to grant
@@ -70,16 +71,12 @@ class Cluster:
         return seats
 
 
-def _on_cpu(document: Document) -> Document:
-    return replace(document, values=document.values | {"device": "cpu", "backend": "numpy"})
-
-
 def client_config(document: Document, seats: list[Seat]) -> Config:
     """The client checks the data against the workers' budgets and writes the results, all on its CPU."""
     budgets = divided_budgets(seats)
-    budgets = budgets._replace(on_host=min(budgets.on_host, resolve(_on_cpu(document)).host_budget))
+    budgets = budgets._replace(on_host=min(budgets.on_host, resolve(on_cpu(document)).host_budget))
     why_no_gpu = next((seat.why_no_gpu for seat in seats if seat.why_no_gpu), "")
-    return replace(resolve(_on_cpu(document), budgets), document=document, why_no_gpu=why_no_gpu)
+    return replace(resolve(on_cpu(document), budgets), document=document, why_no_gpu=why_no_gpu)
 
 
 @contextmanager
@@ -89,7 +86,7 @@ def cluster_for(document: Document, workers: int | None, scheduler: str | None) 
     with ExitStack() as stack:
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # Dask logs tracebacks of what we handle
         if scheduler is not None:
-            resolve(_on_cpu(document))  # a bad config need not wait for the network
+            resolve(on_cpu(document))  # a bad config need not wait for the network
             client = _joined(scheduler)
             stack.callback(client.close)
             yield Cluster(client)

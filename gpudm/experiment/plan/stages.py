@@ -17,12 +17,12 @@ from gpudm.core.streaming import MappedRows, StreamedRows, placed
 from gpudm.errors import InputError
 from gpudm.experiment.config.choices import Choice
 from gpudm.experiment.config.resolve import Config
+from gpudm.experiment.plan.device import read_and_place
 from gpudm.experiment.plan.folds import Folds
 from gpudm.experiment.plan.tables import (
     LoadedData,
     LoadedTable,
     fit_preparation,
-    read_data,
     refusing_if_too_large,
 )
 from gpudm.experiment.trial import Trial
@@ -134,7 +134,7 @@ def on_its_device(config: Config) -> Iterator[None]:
 
 
 def make_plan(config: Config) -> Plan:
-    tables = read_data(config)
+    config, tables = read_and_place(config)
     stages: list[Stage] = []
     with on_its_device(config):
         for table in tables:

@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from gpudm.backend import Array, Placement
+from gpudm.backend.failures import is_out_of_memory
 from gpudm.backend.memory import memory_limit, spilling
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import Column
-from gpudm.core.sharing import is_out_of_memory
 from gpudm.core.streaming import MappedRows
 from gpudm.data import Dataset, Source
 from gpudm.errors import CellError, InputError
