@@ -1,5 +1,6 @@
 """The 8-bit screen's bounds, and the searches that rest on them, against float64 brute force."""
 
+import math
 import re
 
 import llvmlite.binding as llvm
@@ -7,13 +8,18 @@ import numpy as np
 import pytest
 from llvmlite import ir
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from gpudm.backend.threads import use_threads
 from gpudm.kernels._numba import int8_dot, int8_screen
-from gpudm.kernels._numba.panels import packing, screen_scale
+from gpudm.kernels._numba.panels import read_only
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import coded, cpu, scan
+from gpudm.kernels.nearest_centre import MAY_COPY
+from gpudm.kernels.nearest_centre import cpu as centres_cpu
+from gpudm.kernels.nearest_centre.coded import nearest_by_codes
+from gpudm.kernels.radius_search import cpu as radius_cpu
 from tests.support import oracles
 from tests.support.tables import KINDS, make_table
 
@@ -34,7 +40,7 @@ def hard_table(kind, n, d, seed=0):
 
 def check_bounds(table):
     frame = Frame.of(table)
-    shift = packing(table, frame.origin, screen_scale(frame, table))
+    shift = int8_screen.coding_frame(table, frame)
     codes = int8_screen.encode(table, shift)
     lower, upper = int8_screen.all_bounds(codes, codes)
     scaled = table.astype(np.float64) * shift[-1]
@@ -126,6 +132,87 @@ def test_the_tree_is_kept_where_it_skips_more_or_sees_better(kind, uses_tree):
     distances, _ = cpu.k_nearest(table[:50], table, None, 5, 2, Frame.of(table), memo)
     assert ("tree" in memo) == uses_tree
     assert_allclose(distances, np.sort(cdist(table[:50], table))[:, :5], rtol=1e-12, atol=0)
+
+
+def radii_between(distances, shares):
+    """Each is a distance that occurs, raised past the oracle's own rounding."""
+    return [float(r) * (1 + 1e-13) for r in np.quantile(distances, shares, method="lower")]
+
+
+@needs_instructions
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_radius_searches_on_hard_tables(kind, monkeypatch):
+    monkeypatch.setattr(radius_cpu, "scan_pays", lambda *_, **__: True)
+    table, rng = hard_table(kind, 1100, 40), np.random.default_rng(0)
+    distances, search = cdist(table, table), (2, Frame.of(table), {})
+    radii = [0.0, *radii_between(distances, [0.002, 0.3]), math.inf]
+    within = distances[:, :, None] <= radii
+    for weights in (None, rng.integers(5, size=(1100, 1)) * 1.0, rng.integers(5, size=(1100, 4)) * 1.0):
+        expected = np.sum(within if weights is None else within * weights, axis=1)
+        assert_array_equal(radius_cpu.counts(table, table, radii, weights, math.inf, *search), expected)
+        found = radius_cpu.counts(table[5:300], table, radii, weights, 7.0, *search)
+        assert_array_equal(np.minimum(found, 7), np.minimum(expected[5:300], 7))
+
+    members = rng.random(1100) < 0.97
+    for radius in radii[1:3]:
+        reachable = (distances <= radius) & members
+        labels = connected_components(reachable & members[:, None])[1]
+        lowest = np.unique(labels, return_index=True)[1][labels]
+        assert_array_equal(radius_cpu.components(table, table, radius, members, *search), lowest)
+        nearest = np.where(reachable.any(axis=1), np.where(reachable, distances, np.inf).argmin(axis=1), -1)
+        assert_array_equal(radius_cpu.nearest_member(table, table, radius, members, *search), nearest)
+
+
+@needs_instructions
+def test_threads_change_no_bit_of_weighted_counts(monkeypatch):
+    monkeypatch.setattr(int8_screen, "_TASK_PRODUCTS", 1)
+    table, weights, found = make_table("plain32", 4200, 100), np.random.default_rng(0).random((4200, 1)), []
+    for threads in (1, 5):
+        with use_threads(threads):
+            memo = {}
+            found.append(radius_cpu.counts(table, table, [11.0], weights, math.inf, 2, Frame.of(table), memo))
+            assert "tree" not in memo
+    assert_array_equal(*found)
+
+
+@needs_instructions
+@pytest.mark.parametrize("kind", HARD_KINDS)
+@pytest.mark.parametrize("k", [1, 9, 70])
+def test_nearest_centres_stay_right_as_they_drift_and_jump(kind, k):
+    table, rng = read_only(hard_table(kind, 1100, 50)), np.random.default_rng(0)
+    centres, memo = table[np.arange(k) % 60].astype(np.float64), {MAY_COPY: True}  # some are equal
+    for step in (0, 1e-7, 1e-3, 0.02, 0.5, 0.02, 0, 0.9):
+        towards = table[rng.integers(1100, size=k)] - centres
+        centres = read_only(centres + step * towards * (rng.random((k, 1)) < 0.5))
+        labels = nearest_by_codes(table, centres, Frame.of(table), memo)
+        squares = cdist(table, centres, "sqeuclidean")
+        assert_allclose(squares[np.arange(1100), labels], squares.min(axis=1), rtol=1e-14, atol=0)
+        first_equal = np.argmax(np.all(centres[:, None] == centres, axis=2), axis=1)
+        assert_array_equal(labels, first_equal[labels])
+
+
+@needs_instructions
+def test_nearest_centres_of_rows_at_every_distance_from_a_boundary():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(6, 100))
+    normal = (centres[0] - centres[1]) / np.linalg.norm(centres[0] - centres[1])
+    along = rng.normal(size=(5000, 100)) * 0.2
+    across = rng.choice([-1, 1], 5000) * 10 ** rng.uniform(-10, 0, 5000) - along @ normal
+    table = read_only(centres[:2].mean(axis=0) + along + across[:, None] * normal)
+    labels = nearest_by_codes(table, read_only(centres), Frame.of(table).covering(Frame.of(centres)), {})
+    assert_array_equal(labels, cdist(table, centres).argmin(axis=1))
+
+
+@needs_instructions
+@pytest.mark.parametrize("may_copy", [True, False])
+def test_codes_are_kept_only_where_allowed_and_given_up_where_too_coarse(may_copy):
+    table, memo = make_table("far_groups32", 600, 400), {MAY_COPY: may_copy}
+    for _ in range(2):
+        assert "last" not in memo
+        labels = centres_cpu.nearest_centre(table, table[:320].astype(np.float64), Frame.of(table), memo)
+        assert_array_equal(labels, cdist(table, table[:320]).argmin(axis=1))
+    assert "last" in memo
+    assert ("codes" in memo) == ("leads" in memo) == may_copy
 
 
 @pytest.mark.parametrize(

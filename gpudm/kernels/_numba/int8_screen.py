@@ -32,20 +32,24 @@ from gpudm.kernels._numba import simd
 from gpudm.kernels._numba.int8_dot import INSTRUCTIONS, LANES, STEP_WORDS, TILE_ROWS, tile_products
 from gpudm.kernels._numba.jit import inline, inline_sum, kernel
 from gpudm.kernels._numba.lane_moves import least
-from gpudm.kernels._numba.panels import read_only, vectors
+from gpudm.kernels._numba.panels import packing, read_only, screen_scale, vectors
 from gpudm.kernels._numba.simd import Vec, at_most, fma, lanes, load, load_splat, maximum, store
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.frame import Frame
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 
-MOST_COLUMNS = 1 << 16
+SPEEDUP = INSTRUCTIONS.speedup if INSTRUCTIONS else 1
 NO_LIMIT = 1e38  # finite, so that padding, which scores infinity, never passes it
 CHUNK_ROWS = 256  # their codes stay in the second cache while panels pass through the first
 
 _LEVELS, _OFFSET = (INSTRUCTIONS.levels, INSTRUCTIONS.offset) if INSTRUCTIONS else (0, 0)
 # Flipping the sign bit of each byte's code adds the offset to it.
 _SIGN_BITS, _CODE_BITS = _OFFSET * 0x01010101, (2 * _LEVELS + 1) * 0x01010101
+_MOST_COLUMNS = 1 << 16
 _SLACK = 128 * FLOAT32
 _SMALLEST = 2.0**-60
 _FLOOR, _STEP, _NORM, _ERROR = range(4)  # the terms: |x|² less the slack, s, n and e
+_SAMPLE_ROWS = 512
 _TASK_CELLS = 1 << 18
 _TASK_PRODUCTS = 1 << 27
 _MOST_BLOCKS = 128
@@ -112,8 +116,18 @@ def _encode(
         out.terms[row, _STEP], out.terms[row, _NORM], out.terms[row, _ERROR] = step, norm, error
 
 
+def can_code(table: Array, fewest_columns: int) -> bool:
+    return INSTRUCTIONS is not None and fewest_columns <= table.shape[1] <= _MOST_COLUMNS
+
+
+def coding_frame(table: Array, frame: Frame) -> Array:
+    """The `packing` to code under. Bounds widen with the rows' lengths, so its origin is a (clipped) mean."""
+    offsets = table[:: -(-len(table) // _SAMPLE_ROWS)] - frame.origin
+    mean = np.clip(offsets, -frame.typical_spread, frame.typical_spread, out=offsets).mean(axis=0)
+    return packing(table, frame.origin + mean, screen_scale(frame, table))
+
+
 def encode(table: Array, frame: Array) -> Codes:
-    """`frame` is a float64 `packing`."""
     n, d = table.shape
     width = -(-d // (4 * STEP_WORDS)) * STEP_WORDS
     codes = Codes(np.empty((n, width), np.uint32), np.empty(n, np.int32), np.empty((n, 4), np.float32))
@@ -139,6 +153,15 @@ def _transpose(codes: Codes, first: int, last: int, out: Panels) -> None:
             )
             for term in range(_STEP, _ERROR + 1):
                 out.terms[panel, term, lane] = -2 * codes.terms[row, term]
+
+
+def table_codes(table: Array, frame: Frame, memo: Memo) -> tuple[Codes, Array]:
+    """The codes of a table that meets one set of centres after another, and their `coding_frame`."""
+    if "codes" not in memo:
+        shift = coding_frame(table, frame)
+        memo["codes"] = encode(table, shift), shift
+    codes, shift = memo["codes"]
+    return codes, shift
 
 
 def to_panels(codes: Codes) -> Panels:
@@ -169,14 +192,26 @@ def lower_bounds(products: Vec, codes: Codes, row: int, others: tuple[Vec, ...])
 
 
 @inline
-def bound_width(codes: Codes, row: int, panels: Panels, panel: int, lane: int) -> float:
-    """What to add to the lower bound of a row and a lane for its upper bound."""
-    own, at = np.uint64(row), (np.uint64(panel), np.uint64(lane))
-    norm, error = codes.terms[own, _NORM], codes.terms[own, _ERROR]
-    other_norm, other_error = panels.terms[at[0], _NORM, at[1]], panels.terms[at[0], _ERROR, at[1]]
-    slacks = np.float32(2 * _SLACK) * norm * norm + np.float32(_SLACK / 2) * other_norm * other_norm
-    rounding = np.float32(-2) * (norm * other_error + error * other_norm)
-    return rounding + slacks + np.float32(4 * FLOAT32_UNDERFLOW)  # type: ignore[no-any-return]
+def _width(codes: Codes, row: int, other_norm: Vec, other_error: Vec) -> Vec:
+    norm, error = codes.terms[np.uint64(row), _NORM], codes.terms[np.uint64(row), _ERROR]
+    slacks = np.float32(_SLACK / 2) * other_norm * other_norm + np.float32(2 * _SLACK) * norm * norm
+    return (
+        np.float32(-2) * (other_error * norm + other_norm * error)
+        + slacks
+        + np.float32(4 * FLOAT32_UNDERFLOW)
+    )
+
+
+@inline
+def upper_bounds(lowers: Vec, codes: Codes, row: int, others: tuple[Vec, ...]) -> Vec:
+    return lowers + _width(codes, row, others[_NORM], others[_ERROR])
+
+
+@inline
+def bound_width(codes: Codes, row: int, panels: Panels, panel: int, lane: int) -> Vec:
+    """What `upper_bounds` adds in one lane."""
+    at = np.uint64(panel), np.uint64(lane)
+    return _width(codes, row, panels.terms[at[0], _NORM, at[1]], panels.terms[at[0], _ERROR, at[1]])
 
 
 @inline
@@ -191,6 +226,21 @@ def prefetch_row(table: Array, row: int) -> None:
     for feature in range(0, table.shape[1], 64 // table.itemsize):
         simd.prefetch(table, row * table.shape[1] + feature)
     simd.prefetch(table, (row + 1) * table.shape[1] - 1)
+
+
+@inline_sum
+def exact_square(table: Array, row: int, centres: Array, centre: int) -> float:
+    """A row's squared distance to a float64 centre, by direct differences."""
+    square = 0.0
+    for feature in range(table.shape[1]):
+        difference = table[np.uint64(row), feature] - centres[np.uint64(centre), feature]
+        square += difference * difference
+    return square
+
+
+def squared_limit(radius: float, scale: float) -> float:
+    """A radius as a limit for bounds. The slack covers its rounding to float32."""
+    return min(float(radius) * float(scale), math.sqrt(NO_LIMIT)) ** 2
 
 
 def empty_log() -> Log:

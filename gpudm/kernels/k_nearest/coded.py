@@ -7,10 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.kernels._numba.int8_dot import INSTRUCTIONS
-from gpudm.kernels._numba.int8_screen import MOST_COLUMNS, Codes, Panels, all_bounds, encode, to_panels
+from gpudm.kernels._numba.int8_screen import (
+    SPEEDUP,
+    Codes,
+    Panels,
+    all_bounds,
+    can_code,
+    coding_frame,
+    encode,
+    squared_limit,
+    to_panels,
+)
 from gpudm.kernels._numba.jit import inline_sum, kernel
-from gpudm.kernels._numba.panels import packing, read_only, screen_scale
+from gpudm.kernels._numba.panels import read_only
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.splits import WIDE, split_rows
@@ -23,6 +32,7 @@ _THINNING = 8
 _FEWEST_ROWS = 1024
 # Measured costs, in float32 products.
 _PER_PAIR = 7  # putting a pair's bound together
+_PER_HIT = 20  # counting a row that is surely within a radius
 _PER_CANDIDATE = 15_000, 30  # listing and measuring a row that the bounds leave open: fixed, and by column
 _PER_QUERY_OF_TREE = 2000  # by column: sorting the query into a panel
 
@@ -40,8 +50,14 @@ def is_same_table(queries: Array, references: Array) -> bool:
     return bool(queries.__array_interface__ == references.__array_interface__)
 
 
+def _shift(references: Array, frame: Frame, memo: Memo) -> Array:
+    if "coding" not in memo:
+        memo["coding"] = coding_frame(references, frame)
+    return memo["coding"]
+
+
 def coded_pair(queries: Array, references: Array, frame: Frame, memo: Memo) -> CodedPair:
-    shift = packing(references, frame.origin, screen_scale(frame, references))
+    shift = _shift(references, frame, memo)
     codes, is_mutual = encode(queries, shift), is_same_table(queries, references)
     if "panels" not in memo:
         memo["panels"] = to_panels(codes if is_mutual else encode(references, shift))
@@ -58,10 +74,9 @@ class _Trial(NamedTuple):
     scale: float
 
 
-def _try_both(references: Array, frame: Frame) -> _Trial:
+def _try_both(references: Array, shift: Array) -> _Trial:
     """The sample's leaves are thinned as its rows are, so that they cover what the table's would."""
     n, d = references.shape
-    shift = packing(references, frame.origin, screen_scale(frame, references))
     drawn = np.random.default_rng(0).choice(n, _PROBES + n // _THINNING, replace=False, shuffle=True)
     probes, sample = references[drawn[:_PROBES]], references[np.sort(drawn[_PROBES:])]
     lower, upper = all_bounds(encode(probes, shift), encode(sample, shift))
@@ -91,6 +106,22 @@ def _leaf_gaps(probes: Array, tree: Tree, leaves: Array, gaps: Array) -> None:
             gaps[probe, at] = _gap(probes, probe, tree, leaf)
 
 
+def _costs(trial: _Trial, n: int, d: int, k: int, radii: Sequence[float]) -> tuple[float, float]:
+    """For each query: the tree's walk, and the scan's work on the rows that pass its screen."""
+    if k:
+        rank = k // _THINNING
+        reach = np.partition((trial.lower + trial.upper) / 2, rank, axis=1)[:, rank, None]
+        inside, unsure = 0.0, np.count_nonzero(trial.lower <= reach) / (_PROBES * (rank + 1)) * k - k
+    else:
+        limits = [squared_limit(radius, trial.scale) for radius in radii]
+        reach, inside = max(limits), n * sum(np.mean(trial.upper <= limit) for limit in limits)
+        unsure = n * sum(np.mean(trial.lower <= limit) for limit in limits) - inside
+    # A panel's queries visit what any of them needs.
+    visited = np.mean(np.minimum(2 * (trial.gaps <= reach) @ trial.leaf_shares, 1))
+    walking = visited * n * (d + 2) + _PER_QUERY_OF_TREE * d
+    return walking, inside * _PER_HIT + unsure * (_PER_CANDIDATE[0] + _PER_CANDIDATE[1] * d)
+
+
 def scan_pays(
     queries: Array,
     references: Array,
@@ -106,25 +137,13 @@ def scan_pays(
     The tree wins where it skips most rows, and where 8 bits are too coarse to tell near rows apart.
     """
     n, d = references.shape
-    if INSTRUCTIONS is None or p != 2 or not WIDE < d <= MOST_COLUMNS or n < max(_FEWEST_ROWS, 2 * k):
+    if p != 2 or not can_code(references, WIDE + 1) or n < max(_FEWEST_ROWS, 2 * k):
         return False
+    if "trial" not in memo:
+        memo["trial"] = _try_both(references, _shift(references, frame, memo))
     key = f"costs {k} {radii}"
     if key not in memo:
-        trial = _try_both(references, frame)
-        if k:
-            rank = k // _THINNING
-            reach = np.partition((trial.lower + trial.upper) / 2, rank, axis=1)[:, rank, None]
-            open_rows = np.count_nonzero(trial.lower <= reach) / (_PROBES * (rank + 1)) * k - k
-        else:
-            squares = [min(radius * trial.scale, 1e19) ** 2 for radius in radii]
-            cut = sum(np.count_nonzero((trial.lower <= s) & (s < trial.upper)) for s in squares)
-            reach, open_rows = max(squares), cut * _THINNING / _PROBES
-        # A panel's queries visit what any of them needs.
-        visited = np.mean(np.minimum(2 * (trial.gaps <= reach) @ trial.leaf_shares, 1))
-        memo[key] = (
-            visited * n * (d + 2) + _PER_QUERY_OF_TREE * d,
-            open_rows * (_PER_CANDIDATE[0] + _PER_CANDIDATE[1] * d),
-        )
+        memo[key] = _costs(memo["trial"], n, d, k, radii)
     walking, verifying = memo[key]
     pairs = n / 2 if is_same_table(queries, references) else n
-    return bool(pairs * (d / INSTRUCTIONS.speedup + _PER_PAIR) + verifying < walking)
+    return bool(pairs * (d / SPEEDUP + _PER_PAIR) + verifying < walking)

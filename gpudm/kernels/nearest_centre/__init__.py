@@ -4,6 +4,14 @@ from gpudm.backend import Array
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
 
+MAY_COPY = "may copy"
+"""Set this in a memo that will serve many calls, if there is room for `copy_bytes` in it."""
+
+
+def copy_bytes(n_rows: int, n_columns: int) -> int:
+    """What 8-bit codes of a table take, with each row's bounds."""
+    return n_rows * (n_columns + 160)
+
 
 def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo | None = None) -> Array:
     """(n,) int32 labels for (k, d) float64 centres. `frame` must cover the rows and the centres.

@@ -2,7 +2,7 @@
 
 Each row keeps its *lead*: a lower bound on how much further its second centre is than its first.
 Moving the centres eats into the lead, and a row is looked at again only when it is gone (Hamerly,
-"Making k-means even faster", SDM 2010).
+"Making k-means even faster", SDM 2010). Wide rows go to `coded.py` instead.
 """
 
 import math
@@ -15,7 +15,8 @@ from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.kernels import rounding
 from gpudm.kernels._numba import simd
-from gpudm.kernels._numba.jit import inline, inline_sum, kernel
+from gpudm.kernels._numba.int8_screen import exact_square
+from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import (
     QUAD,
     lane_count,
@@ -32,6 +33,7 @@ from gpudm.kernels._numba.panels import (
 from gpudm.kernels._numba.simd import Vec, lanes, maximum, minimum, store
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.nearest_centre.coded import codes_pay, nearest_by_codes
 from gpudm.kernels.nearest_centre.gaps import SKIP_FACTOR, find_clearance, measure_gaps, sort_by_centre
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 
@@ -231,6 +233,8 @@ def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Ar
     (n, d), k = table.shape, len(centres)
     table, centres = read_only(table), read_only(centres)
     could_skip = k in _SKIPPING_CENTRES and k * d >= _SKIPPING_CELLS and n >= 64 * k
+    if codes_pay(table, k, could_skip, memo):
+        return nearest_by_codes(table, centres, frame, memo)
     if "frames" not in memo:
         memo["frames"] = packing(table, frame.origin, screen_scale(frame, table), np.float32), packing(table)
     if "last" not in memo or len(memo["last"][0]) != k:
@@ -262,24 +266,17 @@ def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Ar
     share = -(-n // ((1 if skipping else 2) * thread_count()))
     size = max(min(share, _LONGEST_TASK // work_per_row), _SHORTEST_TASK // work_per_row, 64)
     met, offered = map(sum, zip(*parallel_map(assign, spans(n, size)), strict=True))
+    if skipping and offered:
+        memo["met"] = met / offered
     memo["wait"] = _CALLS_BETWEEN_TRIES if skipping and met > 0.7 * offered else memo["wait"] - 1
     memo["last"] = read_only(centres.copy()), labels, leads
     return labels
 
 
-@inline_sum
-def _square(table: Array, row: int, centres: Array, label: int) -> float:
-    square = 0.0
-    for feature in range(table.shape[1]):
-        difference = table[np.uint64(row), feature] - centres[np.uint64(label), feature]
-        square += difference * difference
-    return square
-
-
 @kernel
 def _own_squares(table: Array, start: int, stop: int, centres: Array, labels: Array, squares: Array) -> None:
     for row in range(start, stop):
-        squares[row] = _square(table, row, centres, labels[row])
+        squares[row] = exact_square(table, row, centres, labels[row])
 
 
 def squares_to_own_centre(table: Array, centres: Array, labels: Array) -> Array:

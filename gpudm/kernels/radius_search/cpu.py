@@ -3,6 +3,8 @@
 A score under a lane's *inner* limit is surely within the radius, and one over its *outer* limit
 surely not; what lies between is measured in float64. A box beyond the outer limit is skipped. So is
 one that lies wholly inside, when counting, and one whose rows are linked to the lanes already.
+
+Wide rows that the tree would skip few of go to `scan.py` instead.
 """
 
 import math
@@ -19,6 +21,7 @@ from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, max
 from gpudm.kernels._numba.union_find import find, unite
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.k_nearest.coded import coded_pair, scan_pays
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
@@ -32,6 +35,7 @@ from gpudm.kernels.k_nearest.walk import (
     push_children,
 )
 from gpudm.kernels.pairwise import norm
+from gpudm.kernels.radius_search import scan
 from gpudm.kernels.radius_search.lanes import add_where, holding
 
 # What `_link` knows of a node, unless it is a place that all of the node's members are linked to.
@@ -382,6 +386,8 @@ def counts(
     frame: Frame,
     memo: Memo,
 ) -> Array:
+    if scan_pays(queries, references, p, frame, memo, radii=radii):
+        return scan.counts(coded_pair(queries, references, frame, memo), radii, weights, enough)
     prepared, common = _set_up(queries, references, p, frame, memo)
     tree, rings, found = prepared.tree, len(radii), np.full((len(queries), len(radii)), enough)
     if weights is None:
@@ -406,6 +412,8 @@ def counts(
 def components(
     table: Array, _: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
 ) -> Array:
+    if members.any() and scan_pays(table, table, p, frame, memo, radii=[radius]):
+        return scan.components(table, radius, members, frame)
     prepared, common = _set_up(table, table, p, frame, memo)
     tree, order, found = prepared.tree, prepared.splits.order, np.empty(len(table), np.int64)
     sets = _Sets(order, members.take(order), np.arange(len(table)), np.full(len(tree.child), _UNKNOWN))
@@ -421,6 +429,8 @@ def components(
 def nearest_member(
     queries: Array, references: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
 ) -> Array:
+    if scan_pays(queries, references, p, frame, memo, radii=[radius]):
+        return scan.nearest_member(queries, references, radius, members, frame)
     prepared, common = _set_up(queries, references, p, frame, memo)
     by_slot, found = members.take(prepared.tree.rows), np.full(len(queries), -1)
     marked = by_slot, _by_node(prepared.tree, by_slot)
