@@ -172,8 +172,8 @@ class Estimator(BaseEstimator):
         return as_rows(X, place)
 
     def _placement_for(self, X: Any, home: Placement) -> Placement:
-        if self.device == "auto" and len(shape := getattr(X, "shape", ())) == 2:
-            n_rows, n_features = shape
+        if self.device == "auto" and getattr(X, "ndim", 0) == 2:
+            n_rows, n_features = X.shape
             if self.seconds_off_gpu(n_rows, n_features, n_rows) < GPU_START_SECONDS:
                 return home
         return self._placement(home)
