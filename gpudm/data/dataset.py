@@ -13,8 +13,7 @@ from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
 from gpudm.core.labels import encode
-from gpudm.data.io.cells import WORD_GAPS, as_words, is_numeric
-from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.cells import WORD_GAPS, ArrowTable, as_words, is_numeric
 from gpudm.data.io.spilling import by_chunk, gap_counts
 from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
@@ -35,6 +34,7 @@ class Dataset:
     times: Array | None = None
     test: "Dataset | None" = None
     unused: dict[str, str] = field(default_factory=dict)  # the types of the columns found to be no features
+    departures: Array | None = None  # of each new row, from the columns that were constant in training
     is_mapped: bool = False  # `features` and the table lie in files, and are too large to copy
 
     @property
@@ -76,8 +76,9 @@ class Dataset:
 
     @cached_property
     def rows(self) -> ArrowTable:
-        """All the file's columns as it has them, aligned with `features`."""
-        return pa.table({name: self.table[name] for name in self.table.columns})
+        """The file's columns as it has them, but for the dropped ones, aligned with `features`."""
+        dropped = self.table.source.dropped
+        return pa.table({name: self.table[name] for name in self.table.columns if name not in dropped})
 
     @property
     def row_numbers(self) -> Array:
@@ -92,6 +93,15 @@ class Dataset:
 
         def entry(name: str) -> dict[str, Any]:
             role = roles.get(name, "left out")
+            if name in self.table.source.dropped:
+                return {
+                    "name": name,
+                    "type": "dropped",
+                    "role": role,
+                    "missing": 0,
+                    "distinct": 0,
+                    "action": "",
+                }
             missing: int | None
             distinct: int | None
             if self.is_mapped and role == "target":

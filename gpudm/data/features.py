@@ -12,10 +12,10 @@ from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
 from gpudm.data.infer.categories import word_codes
 from gpudm.data.infer.dates import read_days
-from gpudm.data.infer.numbers import read_numbers
-from gpudm.data.io.cells import is_numeric
-from gpudm.data.io.spilling import cast, mapped_columns
-from gpudm.data.io.tables import Table
+from gpudm.data.infer.numbers import Written, read_numbers
+from gpudm.data.io.cells import NUMBER_GAPS, is_numeric
+from gpudm.data.io.spilling import by_chunk, cast, mapped_columns
+from gpudm.data.io.tables import Table, some_rows
 from gpudm.data.layout import Layout
 
 _TILE_CELLS = 1 << 17  # a tile is turned from columns into rows within the cache
@@ -44,9 +44,8 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
         table.record(column, "read with decimal commas")
     if is_training and any(spelling.values()):
         layout.spellings[column] = spelling
-    if marks := _numeric_marks(table):
-        marked = compute.is_in(values.cast(pa.float64(), safe=False), pa.array(marks))
-        values = compute.if_else(marked, None, values)
+    if table.missing_numbers and layout.kinds.get(column) != "date":
+        values = _without_marks(table, column, values)
     return values
 
 
@@ -54,9 +53,45 @@ def _as_column(vector: Array) -> Any:
     return pa.chunked_array([pa.array(spill_if_large(vector))])
 
 
-def _numeric_marks(table: Table) -> list[float]:
-    marks = table.marks(())
-    return [float(mark) for mark in marks if mark.removeprefix("-").replace(".", "", 1).isdecimal()]
+def _without_marks(table: Table, column: str, values: Any) -> Any:
+    """A mark counts also as float32 rounds it, which is how many files hold it."""
+    with np.errstate(over="ignore"):
+        marks = pa.array(np.r_[table.missing_numbers, np.float32(table.missing_numbers)])
+
+    def unmarked(part: Any) -> Any:
+        return compute.if_else(compute.is_in(part.cast(pa.float64(), safe=False), marks), None, part)
+
+    found = by_chunk(values, unmarked)
+    if found.null_count > values.null_count:
+        table.record(column, "the numbers under data.missing are missing")
+    return found
+
+
+def departures(table: Table, constants: dict[str, str | float]) -> Array | None:
+    """For each row, how many columns that were constant in training hold another value; or None."""
+    counts = None
+    for column, usual in constants.items():
+        if column not in table.columns:
+            continue
+        if is_numeric(table[column]) and not isinstance(usual, str):
+            values = _without_marks(table, column, table[column]) if table.missing_numbers else table[column]
+            differs = _differs(cast(values, pa.float64(), safe=False).to_numpy(), usual)
+        elif isinstance(usual, str):
+            differs = (word_codes(table, column, [usual]) == UNSEEN)[table.cells(column).index]
+        else:
+            written = Written(table.cells(column), table.marks(NUMBER_GAPS))
+            differs = _differs(written.values(written.decimal or "."), usual)[written.cells.index]
+        if differs.any():
+            counts = differs + (np.int32(0) if counts is None else counts)
+            rows = some_rows(table.row_numbers[differs])
+            table.record(
+                column, f"always {usual!r:.40} in training, but not in {differs.sum()} row(s): {rows}"
+            )
+    return counts
+
+
+def _differs(values: Array, usual: float) -> Array:
+    return abs(values - usual) > 1e-6 * abs(usual)  # more than float32 would round
 
 
 def _codes(table: Table, column: str, layout: Layout, is_training: bool) -> Array:

@@ -14,6 +14,7 @@ class Layout:
     kinds: dict[str, str] = field(default_factory=dict)  # a feature's type, unless it is interval
     # How numbers or dates were written: `decimal`, `unit`, `order`, and whether the type `is_declared`.
     spellings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    constants: dict[str, str | float] = field(default_factory=dict)  # the columns that never varied
 
     def type_of(self, feature: str) -> str:
         return self.kinds.get(feature, "nominal" if feature in self.categories else "interval")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 
 from gpudm.backend.memory import is_spilling, spill_if_large
 from gpudm.backend.threads import parallel_map
@@ -16,8 +17,8 @@ from gpudm.data.dataset import Dataset
 from gpudm.data.infer.categories import MOST_CATEGORIES, spelt_as_in
 from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
 from gpudm.data.io import files
-from gpudm.data.io.cells import as_words
-from gpudm.data.io.readers import ArrowTable, as_arrow_column
+from gpudm.data.io.cells import ArrowTable, as_words
+from gpudm.data.io.readers import as_arrow_column
 from gpudm.data.io.spilling import are_equal
 from gpudm.data.io.tables import Table, listed, positions
 from gpudm.data.io.text import Wanted
@@ -45,7 +46,7 @@ def load(
     """`group` and `time` name further columns to keep apart. A `table` stands in for the file's content."""
     if (source.path is None) == (source.builtin is None):
         raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
-    roles = _given(target=source.target, id=source.id, group=group, time=time)
+    roles = _roles(source, group=group, time=time)
     wanted, name = _wanted(source, roles), source.builtin or Path(str(source.path)).name
     opened = (
         files.open_table(source, wanted) if table is None else files.of_arrow(name, table, source, wanted)
@@ -64,7 +65,7 @@ def dataset_of(table: Any, types: Mapping[ColumnName, Any] | None = None, **keys
     source = Source(types=dict(types) if types else None, **keys)
     if isinstance(table, str | PathLike):
         return load(replace(source, path=str(table)))
-    roles = _given(target=source.target, id=source.id)
+    roles = _roles(source)
     opened = files.of_arrow("The table", _as_arrow(table), source, _wanted(source, roles))
     return _learn(opened, roles, MOST_CATEGORIES)
 
@@ -92,7 +93,9 @@ def _as_arrow(table: Any) -> Any:
         raise InputError(f"This is no table ({error}). Give a data frame, a 2-D array or a path.") from None
 
 
-def _given(**roles: ColumnName | None) -> dict[str, str]:
+def _roles(source: Source, **others: ColumnName | None) -> dict[str, str]:
+    """A dropped id would be written beside every answer, so rows then go by their number."""
+    roles = {"target": source.target, "id": None if str(source.id) in source.dropped else source.id} | others
     return {role: str(column) for role, column in roles.items() if column is not None}
 
 
@@ -105,7 +108,8 @@ def _wanted(source: Source, roles: dict[str, str]) -> Wanted:
         column for column, (kind, _) in source.declared().items() if kind in (*CODED_TYPES, "id", "text")
     }
     as_text = coded | {column for role, column in roles.items() if role != "time"}
-    return Wanted({*roles.values(), *(column for _, column in _listed_columns(source))}, as_text)
+    names = {*roles.values(), *(column for _, column in _listed_columns(source))}
+    return Wanted(names, as_text, dropped=source.dropped - set(roles.values()))
 
 
 def _is_target_declared(source: Source) -> bool:
@@ -145,8 +149,7 @@ def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
     source, declared = table.source, table.source.declared()
     table.require([*roles.items(), *_listed_columns(source)])
     _keep_usable_rows(table, roles)
-    dropped, kept = set(map(str, source.drop or [])), set(map(str, source.keep or []))
-    aside = dropped | set(roles.values())
+    kept, aside = set(map(str, source.keep or [])), source.dropped | set(roles.values())
     verdicts = _each(
         table,
         lambda column: decide(table, column, declared.get(column), column in kept, most),
@@ -182,6 +185,11 @@ def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
     )
     dataset = _gather(table, layout, read, roles)
     dataset.unused = unused
+    for column in (column for column, kind in unused.items() if kind == "constant"):
+        if levels := verdicts[column].levels:
+            layout.constants[column] = levels[0]
+        elif draft.kinds[column] == "interval" and (value := compute.max(read[column]).as_py()) is not None:
+            layout.constants.update({column: float(value)} if np.isfinite(value) else {})
     return dataset
 
 
@@ -218,9 +226,10 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
 
 def load_like(source: Source, layout: Layout) -> Dataset:
     """New rows, read by the training file's decisions. Columns match by name; the id may be absent."""
-    roles = _given(target=source.target, id=source.id)
+    roles = _roles(source)
     trained = {*layout.feature_names, *layout.left_out}
-    wanted = Wanted({*trained, *roles.values()}, {*layout.categories, *roles.values()})
+    as_text = {*layout.categories, *roles.values()}
+    wanted = Wanted({*trained, *roles.values()}, as_text, dropped=source.dropped)
     table = files.open_table(source, wanted, is_new=True)
     if table.is_numbered and _holds_only_features(table, layout):
         # Read again, now that it is known which columns are text.
@@ -245,7 +254,10 @@ def load_like(source: Source, layout: Layout) -> Dataset:
             )
         table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
     _keep_usable_rows(table, roles)
-    return _gather(table, layout, _read_features(table, layout, is_training=False), roles)
+    departures = features.departures(table, layout.constants)
+    dataset = _gather(table, layout, _read_features(table, layout, is_training=False), roles)
+    dataset.departures = departures
+    return dataset
 
 
 def _holds_only_features(table: Table, layout: Layout) -> bool:

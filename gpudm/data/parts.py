@@ -3,9 +3,11 @@
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.memory import spilling
 from gpudm.data import features
 from gpudm.data.io import files, readers
-from gpudm.data.io.spilling import spilled_parquet
+from gpudm.data.io.parquet import read_parquet
+from gpudm.data.io.streams import existing
 from gpudm.data.io.tables import Table
 from gpudm.data.io.text import Wanted
 from gpudm.data.layout import Layout
@@ -17,7 +19,10 @@ def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -
 
     Tidying may take a row for a total or a remark that the whole table has as data, so check the result.
     """
-    table, names = _opened(source, Wanted(set(layout.feature_names), set()), span), layout.feature_names
+    table, names = (
+        _opened(source, Wanted(set(layout.feature_names), set(), dropped=source.dropped), span),
+        layout.feature_names,
+    )
     table.require([("data", name) for name in names])
     if kept is not None:
         table.keep_rows(np.flatnonzero(kept[table.row_numbers - 1]))
@@ -27,8 +32,8 @@ def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -
 
 
 def _opened(source: Source, wanted: Wanted, span: range) -> Table:
-    path = files.existing(source)
+    path = existing(source)
     if path.suffix.lower() != ".npy":
-        with readers.reading(path, "Give a whole Parquet file."):
-            return files.of_arrow(path.name, spilled_parquet(path, span.start, span.stop), source, wanted)
+        with spilling():
+            return files.of_arrow(path.name, read_parquet(path, wanted.dropped, span), source, wanted)
     return files.of_arrays(path.name, source, *readers.read_numpy(path, slice(span.start, span.stop)))

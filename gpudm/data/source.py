@@ -60,6 +60,11 @@ class Source:
     sheet: str | int | None = None
     encoding: str = "utf-8"
 
+    @property
+    def dropped(self) -> frozenset[str]:
+        """The columns that are never read or written. A target has to be both."""
+        return frozenset(map(str, self.drop or ())) - {str(self.target)}
+
     def declared(self) -> dict[str, Declared]:
         return {str(column): _declared(str(column), given) for column, given in (self.types or {}).items()}
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gpudm.data import Source
-from gpudm.data.baskets.reading import baskets_of, guess_layout, read_baskets
+from gpudm.data.baskets.reading import baskets_of, read_baskets
 from gpudm.errors import GpudmWarning, InputError
 from tests.support.basket_oracles import contents
 
@@ -113,14 +113,12 @@ def test_parquet_and_arrays(tmp_path):
         assert contents(read_baskets(tmp_path / "flags.npy")) == [["0", "2"], []]
 
 
-def test_what_was_guessed_or_looks_odd_is_noted(read, tmp_path):
+def test_what_was_guessed_or_looks_odd_is_noted(read):
     assert read(lines())[1] == ""
     assert "1 line(s) without items" in read("a,b\n\na\n")[1]
     assert "look alike" in read("Tea,jam\ntea\n")[1]
     assert "split at spaces" in read("tea jam\ntea\n", "baskets.txt")[1]
-    read("order,item\n" + long())
-    expected = {"layout": "long", "basket": "order", "item": "item"}
-    assert guess_layout(Source(path=str(tmp_path / "baskets.csv"))) == expected
+    assert "an item ('item') of a basket ('order')" in read("order,item\n" + long())[1]
 
 
 @pytest.mark.parametrize(

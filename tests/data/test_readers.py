@@ -71,7 +71,7 @@ def cases(**named):
         padded_decimal_comma=(SEMICOLONS.replace(".", ",").replace(";", "\u00a0;"), {"decimal": ","}),
         title=("Sales, by town\n\n" + SEMICOLONS, {"skip_rows": 2}),
         cp1252=(CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
-        utf16=(SEMICOLONS.encode("utf-16"), {"encoding": "utf-16"}),
+        utf16=(SEMICOLONS.encode("utf-16"), {}),
         gzipped=(gzip.compress(CLEAN.encode()), {"name": "table.csv.gz"}),
     ),
 )
@@ -91,7 +91,7 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
     cases(
         empty=("", "is empty"),
         header_only=(CLEAN[:34], "has no rows"),
-        ragged=("id,x,label\n1,2,a,\n3,4,b,\n", "as many values as the header"),
+        ragged=("id,x,label\n1,2,a,5\n3,4,b,\n", "as many values as the header"),
         short_line=(CLEAN.replace(",Bern", ""), "Expected 6 columns, got 5"),
         one_year_on_top=("name,2019\n" + "".join(f"n{row},{900 * row}\n" for row in range(6)), "data.header"),
         grouped_by_points=("id\tx\tlabel\n1\t950\ta\n2\t1.200\tb\n", "data.decimal"),
@@ -103,7 +103,6 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
         wrong_totals=(CLEAN + "Total,9,9,,,\n", "marked 'Total'"),
         cp1252=(CLEAN.encode("cp1252"), "data.encoding"),
         late_cp1252=((CLEAN[:34] + "1,1,1,true,a,b\n" * 9000 + CLEAN[34:]).encode("cp1252"), "data.encoding"),
-        utf16=(CLEAN.encode("utf-16"), "data.encoding"),
     ),
 )
 def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, content, words):

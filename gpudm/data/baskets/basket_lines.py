@@ -8,14 +8,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from gpudm.data.io.dialect import SPACE
-from gpudm.data.io.files import existing
-from gpudm.data.io.readers import reading
-from gpudm.data.io.text import open_text
+from gpudm.data.io.dialect import DELIMITERS, SPACE
+from gpudm.data.io.streams import as_utf8, existing, open_text, reading
 from gpudm.data.source import Source
 from gpudm.errors import InputError
 
-_DELIMITERS = "\t;|,"  # on a tie the comma loses, since names hold commas too
 _SAMPLE = 1000
 _QUOTED = re.compile(r'"[^"]*"')
 _BRACKETED = r"^[\[{(](.*)[\]})]$"
@@ -24,8 +21,8 @@ _BRACKETED = r"^[\[{(](.*)[\]})]$"
 def read_lines(source: Source) -> Any:
     """The file's lines, after data.skip_rows."""
     path = existing(source)
-    with reading(path, "Check that the file is whole."), open_text(path, source.encoding) as file:
-        text = file.read().removeprefix("\ufeff").rstrip("\0\x1a")
+    with as_utf8(path, source) as plain, reading(path), open_text(plain) as file:
+        text = file.read().rstrip("\0\x1a")
     if "\0" in text:
         raise InputError(
             f"{path.name} is not {source.encoding} text. Set data.encoding, for example to utf-16."
@@ -42,7 +39,7 @@ def _sample(lines: Any) -> list[str]:
 def delimiter_of(lines: Any, may_be_spaces: bool) -> str:
     """The one that most lines have, outside quotes. Numbers between spaces are always items."""
     sample = [_QUOTED.sub("q", line) for line in _sample(lines)]
-    lines_with = {mark: sum(mark in line for line in sample) for mark in _DELIMITERS}
+    lines_with = {mark: sum(mark in line for line in sample) for mark in DELIMITERS}
     best = max(lines_with, key=lines_with.__getitem__)
     spaced = sum(bool(re.fullmatch(r"\s*\d+( +\d+)+\s*", line)) for line in sample)
     if spaced > lines_with[best] or (may_be_spaces and not lines_with[best]):
@@ -53,7 +50,7 @@ def delimiter_of(lines: Any, may_be_spaces: bool) -> str:
 def unwrapped(lines: Any) -> Any:
     """Without the quotes of a spreadsheet's single column, or the brackets of a printed list."""
     sample = [line.strip() for line in _sample(lines)]
-    joined = [line for line in sample if any(mark in line for mark in _DELIMITERS)]
+    joined = [line for line in sample if any(mark in line for mark in DELIMITERS)]
     if 2 * len(joined) > len(sample) and all(_QUOTED.fullmatch(line) for line in joined):
         lines = compute.replace_substring_regex(lines, r'^\s*"(.*)"\s*$', r"\1")
         sample = [line.strip() for line in _sample(lines)]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -16,9 +17,10 @@ from gpudm.association._shapes import ABSENT, PRESENT, basket_column, is_padded,
 from gpudm.association.baskets import Baskets
 from gpudm.data.baskets import basket_lines
 from gpudm.data.baskets import signs as signs
-from gpudm.data.io.cells import as_words
-from gpudm.data.io.dialect import SPACE, name_key
+from gpudm.data.io.cells import as_words, name_key
+from gpudm.data.io.dialect import SPACE
 from gpudm.data.io.files import is_text_file, read_table
+from gpudm.data.io.streams import unpacked
 from gpudm.data.io.tables import listed
 from gpudm.data.source import Source
 from gpudm.errors import GpudmWarning, InputError, suggest
@@ -41,16 +43,15 @@ def read_baskets(path: str | PathLike[str], **keys: Any) -> Baskets:
 
 def baskets_of(source: Source) -> tuple[Baskets, list[str]]:
     """The baskets, and a note of every decision that the user did not ask for."""
-    reader = _Reader(source)
-    return reader.read(), reader.notes
+    with nullcontext() if source.builtin else unpacked(source) as path:
+        reader = _Reader(replace(source, path=path and str(path)))
+        return reader.read(), reader.notes
 
 
 def guess_layout(source: Source) -> dict[str, Any]:
-    """The keys of `data:` that say how the file is read. Refuses a file that could be read two ways."""
-    reader = _Reader(source)
-    reader.read()
-    keys = {key: getattr(reader.source, key) for key in ("layout", "basket", "item")}
-    return {key: value for key, value in keys.items() if value is not None}
+    """Checks the file. A draft adds no keys, so that a run reads it as this call did."""
+    baskets_of(source)
+    return {}
 
 
 class _Reader:

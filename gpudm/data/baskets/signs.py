@@ -9,7 +9,7 @@ import numpy as np
 
 from gpudm.association._shapes import ABSENT, PRESENT
 from gpudm.association.baskets import Baskets
-from gpudm.data.io.dialect import name_key
+from gpudm.data.io.cells import name_key
 from gpudm.errors import InputError
 
 _ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")

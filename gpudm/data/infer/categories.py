@@ -109,7 +109,7 @@ def positions_in(words: Sequence[str], levels: Sequence[str], meaning: Meaning) 
     exact = {word: code for code, word in enumerate(levels)}
     loose = {meaning(word): code for word, code in exact.items()}
     # A spreadsheet drops the zeros of 007.
-    loose = {word.lstrip("0"): code for word, code in exact.items() if word.isdigit()} | loose
+    loose = {word.lstrip("0") or "0": code for word, code in exact.items() if word.isdigit()} | loose
     return np.array(
         [exact[word] if word in exact else loose.get(meaning(word), UNSEEN) for word in words], int
     )

@@ -152,7 +152,7 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> 
     if len(levels) == 1 < len(table) and not (
         is_kept or table.cells(column).among(table.marks(WORD_GAPS)).any()
     ):
-        return leave_out_constant(table, column)
+        return leave_out_constant(table, column)._replace(levels=tuple(levels))
     table.record(column, action)
     return Verdict("symmetric_binary" if len(levels) == 2 else "nominal", tuple(sorted(levels[:most])))
 

@@ -1,8 +1,9 @@
 """A column as its distinct words, so that each is looked at once, and the words that mark a gap."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,8 @@ from pyarrow import compute
 from gpudm.backend import Array
 from gpudm.backend.memory import map_tiles
 from gpudm.errors import InputError
+
+ArrowTable: TypeAlias = Any
 
 _SHEET_ERRORS = (
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
@@ -58,6 +61,11 @@ class Cells(NamedTuple):
 
     def examples(self, marked: Array) -> str:
         return ", ".join(f"{word!r:.40}" for word in self.words.filter(marked)[:3].to_pylist())
+
+
+def name_key(name: str) -> str:
+    """The same for `Order ID`, `order_id` and `OrderId`."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def as_marks(flags: Any) -> Array:

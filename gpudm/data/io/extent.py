@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from gpudm.backend.memory import size_in_words
 from gpudm.backend.memory_guard import room
-from gpudm.data.io.spilling import parquet_files, row_bytes
+from gpudm.data.io.parquet import parquet_files, row_bytes
 from gpudm.errors import InputError
 
 _SAMPLE_BYTES = 1 << 22
+_MOST_COMPRESSION = 20  # seldom passed; too high a guess only streams a table that would fit
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _UNREADABLE = (OSError, ValueError, TypeError, EOFError, AttributeError, pa.ArrowException)
 
@@ -27,6 +28,8 @@ def decoded_bytes(path: Path, suffix: str) -> int:
         if suffix in (".parquet", ".pq"):
             files = parquet_files(path)
             return int(files.count_rows()) * row_bytes(files)
+        if path.suffix.lower() in (".zip", ".xz"):
+            return _MOST_COMPRESSION * path.stat().st_size
         sample, scale = _sample(path)
         start = sample[: 1 << 16]
         cells = max(

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +13,37 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.backend.memory import spill_if_large
 from gpudm.data.io import readers, spreadsheets
-from gpudm.data.io.cells import as_words
+from gpudm.data.io.cells import ArrowTable, as_words
 from gpudm.data.io.extent import decoded_bytes, require_room_to_read
-from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.parquet import read_parquet
 from gpudm.data.io.spilling import cast
+from gpudm.data.io.streams import as_utf8, unknown_format, unpacked, without_compression
 from gpudm.data.io.tables import Table, positions
 from gpudm.data.io.text import Parsed, Wanted, first_lines, read_text
 from gpudm.data.io.tidying import tidy
 from gpudm.data.source import Source
-from gpudm.errors import InputError, suggest
+from gpudm.errors import InputError
 
 _ARRAY_READERS = {".npy": readers.read_numpy, ".npz": readers.read_numpy, ".mat": readers.read_mat}
 _PARQUET = (".parquet", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_JSON_LINES = (".jsonl", ".ndjson", ".json")
-_NOT_TABLES = (".zip", ".tar", ".xz", ".7z", ".pkl", ".pickle", ".h5", ".hdf5", ".db", ".sqlite", ".feather")
-_COPIES_IN_READING = dict.fromkeys((*_SHEETS, *_JSON_LINES, ".arff"), 3) | {".npz": 1, ".mat": 1}
+_COLUMNAR = (".feather", ".arrow", ".ipc", ".orc", ".dta")
+_JSON = (".jsonl", ".ndjson", ".json")
+_UNREAD = (".html", ".htm", ".pdf", ".pkl", ".pickle", ".tar", ".xpt")  # others are known by their bytes
+_COPIES_IN_READING = dict.fromkeys((*_SHEETS, *_COLUMNAR, *_JSON, ".arff", ".xml"), 3) | {
+    ".npz": 1,
+    ".mat": 1,
+}
 _MOST_COLUMNS = 1_000_000  # each costs a name, a type and a line in the audit
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(\s+(\d+|qid):[-+\d.eE]+)*\s*(#.*)?")
 
 
 def _suffix(path: Path) -> str:
-    return ".parquet" if path.is_dir() else Path(re.sub(r"\.(gz|bz2|zst)$", "", path.name.lower())).suffix
+    return ".parquet" if path.is_dir() else Path(without_compression(path.name)).suffix.lower()
 
 
 def is_text_file(path: Path) -> bool:
-    known = (*_ARRAY_READERS, *_PARQUET, *_SHEETS, *_JSON_LINES, *_NOT_TABLES, ".arff")
-    return _suffix(path) not in known
+    return _suffix(path) not in (*_COPIES_IN_READING, *_PARQUET, *_UNREAD, ".npy")
 
 
 def streamable_bytes(path: Path) -> int:
@@ -54,40 +60,32 @@ def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
         bundled = getattr(sklearn.datasets, f"load_{source.builtin}")()
         target = {"target": np.asarray(bundled.target_names)[bundled.target]}
         return of_arrays(source.builtin, source, bundled.data, target, list(map(str, bundled.feature_names)))
-    path = existing(source)
-    suffix, nominal = _suffix(path), set[str]()
-    if suffix in _NOT_TABLES:
-        raise InputError(f"{path.name} is not of a type that gpudm reads. Save its table as CSV or Parquet.")
-    if suffix in _COPIES_IN_READING:
-        require_room_to_read(path, _COPIES_IN_READING[suffix])
-    if suffix in _ARRAY_READERS:
-        return of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
-    if suffix in _PARQUET:
-        return of_arrow(path.name, readers.read_parquet(path), source, wanted)
-    if suffix in _JSON_LINES:
-        return of_arrow(path.name, readers.read_json_lines(path, source.encoding), source, wanted)
-    if suffix in _SHEETS:
-        parsed = spreadsheets.read_sheet(path, source, wanted)
-    elif suffix == ".arff":
-        parsed, nominal = spreadsheets.read_arff(path, source, wanted)
-    elif _is_libsvm(path, source):
-        require_room_to_read(path, 3)
-        return _of_libsvm(path, source, wanted, is_new)
-    else:
-        parsed = read_text(path, source, wanted)
-    table = _tidied(path.name, parsed, source, wanted)
-    table.hints = dict.fromkeys(nominal, "nominal")
-    return table
-
-
-def existing(source: Source) -> Path:
-    path = Path(str(source.path))
-    if not path.exists():
-        siblings = [entry.name for entry in path.parent.glob("*")] if path.parent.is_dir() else []
-        hint = suggest(path.name, siblings) if siblings else ""
-        hint = hint if hint.startswith("Did") else "Paths in a config are relative to its file."
-        raise InputError(f"There is no file {path}. {hint}")
-    return path
+    with unpacked(source) as path:
+        suffix = _suffix(path)
+        if suffix in _UNREAD:
+            raise unknown_format(path)
+        if suffix in _COPIES_IN_READING:
+            require_room_to_read(path, _COPIES_IN_READING[suffix])
+        if suffix in _ARRAY_READERS:
+            return of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
+        if suffix in _PARQUET:
+            return of_arrow(path.name, read_parquet(path, wanted.dropped), source, wanted)
+        if suffix in _COLUMNAR:
+            return of_arrow(path.name, readers.read_columnar(path, suffix), source, wanted)
+        if suffix == ".xml":
+            return of_arrow(path.name, readers.read_xml(path), source, wanted)
+        if suffix in _SHEETS:
+            return _tidied(path.name, spreadsheets.read_sheet(path, source, wanted), source, wanted)
+        with as_utf8(path, source) as text:
+            if suffix in _JSON:
+                return of_arrow(path.name, readers.read_json(text), source, wanted)
+            if suffix == ".arff":
+                parsed, nominal = spreadsheets.read_arff(text, source, wanted)
+                return _tidied(path.name, parsed, source, wanted, hints=dict.fromkeys(nominal, "nominal"))
+            if _is_libsvm(text, source):
+                require_room_to_read(text, 3)
+                return _of_libsvm(text, source, wanted, is_new)
+            return _tidied(path.name, read_text(text, source, wanted), source, wanted)
 
 
 def read_table(source: Source, wanted: Collection[str] = (), as_text: bool = False) -> ArrowTable:
@@ -108,37 +106,47 @@ def read_table(source: Source, wanted: Collection[str] = (), as_text: bool = Fal
 def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Wanted) -> Table:
     """A table whose columns came with types."""
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
+    arrow = arrow.drop_columns([one for one in arrow.column_names if one.startswith("__index_level_")])
     while any(pa.types.is_struct(column.type) for column in arrow.schema):
         arrow = arrow.flatten()
-    hints, levels = {}, {}
+    hints, orders = {}, {}
     for at, column in enumerate(arrow.schema):
         if column.name in index and pa.types.is_integer(column.type):
             hints[column.name] = "id"
         if pa.types.is_dictionary(column.type):
-            if column.type.ordered and arrow.num_rows:
-                order = arrow[at].combine_chunks().dictionary
-                levels[column.name] = tuple(order.cast(pa.string()).to_pylist())
-            hints[column.name] = "ordinal" if column.name in levels else "nominal"
+            if column.type.ordered and (order := _common_order(arrow[at])):
+                orders[column.name] = order
+            hints[column.name] = "ordinal" if column.name in orders else "nominal"
             arrow = arrow.set_column(at, column.name, cast(arrow[at], column.type.value_type))
         elif column.type == pa.string_view():
             arrow = arrow.set_column(at, column.name, cast(arrow[at], pa.large_string()))
-    table = _tidied(name, Parsed(arrow, []), source, wanted)
-    table.hints, table.orders = hints, levels
-    return table
+    is_whole = not (wanted.dropped and pa.null() in arrow.schema.types)
+    return _tidied(name, Parsed(arrow, []), source, wanted, is_whole, hints=hints, orders=orders)
 
 
-def _tidied(name: str, parsed: Parsed, source: Source, wanted: Wanted) -> Table:
-    arrow, row_numbers, notes = tidy(name, parsed.arrow, wanted.names)
-    columns = dict(zip(arrow.column_names, arrow.columns, strict=True))
+def _common_order(column: Any) -> tuple[str, ...]:
+    """The one order of levels that all the column's parts agree on, if there is one."""
+    parts = {tuple(chunk.dictionary.cast(pa.string()).to_pylist()) for chunk in column.chunks}
+    pairs = {pair for levels in parts for pair in pairwise(levels)}
+    sorter = TopologicalSorter({level: () for levels in parts for level in levels})
+    for lower, higher in pairs:
+        sorter.add(higher, lower)
+    try:
+        order = tuple(sorter.static_order())
+    except CycleError:
+        return ()
+    return order if pairs.issuperset(pairwise(order)) else ()
+
+
+def _tidied(
+    name: str, parsed: Parsed, source: Source, wanted: Wanted, is_whole: bool = True, **stated: Any
+) -> Table:
+    arrow, row_numbers, notes = tidy(name, parsed.arrow, wanted.names, is_whole)
+    blank = pa.chunked_array([pa.nulls(len(arrow))])
+    columns = {one: blank if one in wanted.dropped else arrow[one] for one in arrow.column_names}
+    stated |= {"delimiter": parsed.delimiter, "decimal": parsed.decimal}
     return Table(
-        name,
-        source,
-        columns,
-        list(columns),
-        spill_if_large(row_numbers),
-        parsed.notes + notes,
-        delimiter=parsed.delimiter,
-        decimal=parsed.decimal,
+        name, source, columns, list(columns), spill_if_large(row_numbers), parsed.notes + notes, **stated
     )
 
 
@@ -166,9 +174,7 @@ def of_arrays(
 
 
 def _is_libsvm(path: Path, source: Source) -> bool:
-    with readers.reading(path, "Check that the file is whole."):
-        lines = [line.strip() for line in first_lines(path, source)[:50] if not line.startswith("#")]
-    lines = list(filter(None, lines))
+    lines = [line.strip() for line in first_lines(path, source)[:50] if line.strip() and line[0] != "#"]
     return source.delimiter is None and ":" in "".join(lines) and all(map(_LIBSVM_LINE.fullmatch, lines))
 
 

@@ -1,12 +1,9 @@
 """Formats whose values have types. Parsing is a library's job; each failure becomes one clear message."""
 
-import csv
 import io
 import json
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,32 +13,14 @@ from scipy import sparse
 
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import is_spilling, require, zeros
-from gpudm.data.io.spilling import parquet_files, spilled_npy, spilled_parquet
+from gpudm.data.io.cells import ArrowTable
+from gpudm.data.io.spilling import spilled_npy
+from gpudm.data.io.streams import open_text, reading
 from gpudm.errors import InputError
 
-ArrowTable: TypeAlias = Any
 Arrays: TypeAlias = tuple[Array, dict[str, Array]]  # the features, and other arrays by name
 
 LIBSVM_LABELS = ("y", "label", "target")
-_DAMAGE = (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error, pa.ArrowException)
-
-
-@contextmanager
-def reading(path: Path, remedy: str, *other_errors: type[Exception], is_text: bool = True) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except (*_DAMAGE, LookupError, *other_errors) as error:
-        is_undecoded = isinstance(error, UnicodeError) or any(
-            words in str(error) for words in ("invalid UTF8", "unknown encoding", "not a text encoding")
-        )
-        if is_undecoded and is_text:
-            raise InputError(
-                f"{path.name} cannot be decoded ({error}). Set data.encoding, for example to cp1252, gbk or "
-                "utf-16."
-            ) from None
-        raise InputError(f"{path.name} cannot be read ({str(error).strip()[:300]}). {remedy}") from None
 
 
 def read_numpy(path: Path, rows: slice = slice(None)) -> Arrays:
@@ -118,39 +97,77 @@ def read_libsvm(path: Path, width: int | None) -> tuple[Array, Array, list[str]]
     return _dense(path, table), labels.astype(np.int64) if is_whole else labels, notes
 
 
-def read_parquet(path: Path) -> ArrowTable:
-    """A file, or a folder of them."""
-    with reading(path, "Give a whole Parquet file, or a folder that holds only such files.", is_text=False):
-        table = spilled_parquet(path) if is_spilling() else parquet_files(path).to_table()
-        table.validate(full=not is_spilling())  # Arrow trusts the file's text to be UTF-8
-        dict(table.schema.pandas_metadata or {})  # damage there shows only once it is asked for
-        # pandas stores an unnamed row index as a column.
-        return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+def read_columnar(path: Path, suffix: str) -> ArrowTable:
+    """Feather, ORC or Stata."""
+    with reading(path, "Check that the file is whole.", Exception, is_text=False):
+        if suffix == ".dta":
+            import pandas as pd
+
+            return pa.table(pd.read_stata(path, order_categoricals=False))
+        from pyarrow import dataset
+
+        table = dataset.dataset(path, format="orc" if suffix == ".orc" else "ipc").to_table()
+        table.validate(full=True)
+        return table
 
 
-def read_json_lines(path: Path, encoding: str) -> ArrowTable:
+def read_xml(path: Path) -> ArrowTable:
+    """An element for each row, with its cells as attributes or children."""
+    from xml.etree import ElementTree
+
+    with reading(path, "Check that the file is whole.", ElementTree.ParseError, is_text=False):
+        rows = ElementTree.parse(pa.input_stream(path)).getroot()
+        return _of_objects(
+            [row.attrib | {cell.tag.rpartition("}")[2]: cell.text for cell in row} for row in rows]
+        )
+
+
+def read_json(path: Path) -> ArrowTable:
+    """One object on each line, or one document in any of the layouts that pandas writes."""
     from pyarrow import json as arrow_json
 
-    with (
-        reading(path, "Write one JSON object on each line.", RecursionError),
-        pa.input_stream(path) as stream,
-    ):
-        text = stream.read().decode(encoding).removeprefix("\ufeff")
-        # Arrow is quick, but refuses NaN, a list of objects, and text among numbers such as "n/a".
+    with reading(path, "Write one JSON object on each line.", RecursionError), open_text(path) as text:
+        start = text.readline()
+        if not (start.rstrip().endswith("}") and text.read(1024).lstrip().startswith("{")):
+            with open_text(path) as whole:
+                return _of_document(json.load(whole))
+        # Arrow is quick, but refuses text among numbers, such as "n/a".
         with suppress(pa.ArrowInvalid):
-            return arrow_json.read_json(pa.BufferReader(text.encode()))
-        is_list = text.lstrip().startswith("[")
-        rows = json.loads(text) if is_list else [_json_row(*line) for line in enumerate(text.split("\n"), 1)]
-        rows = [row for row in rows if row is not None]
-        if not all(isinstance(row, dict) for row in rows):
-            raise ValueError("it holds values that are no objects")
-        names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: as_arrow_column([row.get(name) for row in rows]) for name in names})
+            return arrow_json.read_json(path)
+        with open_text(path) as lines:
+            return _of_objects(
+                [_json_row(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+            )
+
+
+def _of_document(content: Any) -> ArrowTable:
+    match content:
+        case {"columns": list(names), "data": list(rows)}:
+            return _of_objects([dict(zip(map(str, names), row, strict=True)) for row in rows])
+        case {"data": [dict(), *_] as rows} | ([dict(), *_] as rows):
+            return _of_objects(rows)
+        case [list(), *_]:
+            return _of_objects([dict(enumerate(row)) for row in content])
+        case dict() if content and all(isinstance(column, list) for column in content.values()):
+            return pa.table({name: as_arrow_column(column) for name, column in content.items()})
+        case dict() if content and all(isinstance(part, dict) for part in content.values()):
+            inner = dict.fromkeys(key for part in content.values() for key in part)
+            if ("".join(content).isdigit(), len(content)) > ("".join(inner).isdigit(), len(inner)):
+                return _of_objects(list(content.values()))  # rows are numbered, or outnumber the columns
+            return _of_objects([{name: part.get(key) for name, part in content.items()} for key in inner])
+    return _of_objects([content])
+
+
+def _of_objects(rows: list[Any]) -> ArrowTable:
+    if not all(isinstance(row, dict) for row in rows):
+        raise ValueError("it holds values that are no objects")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({str(name): as_arrow_column([row.get(name) for row in rows]) for name in names})
 
 
 def _json_row(number: int, line: str) -> Any:
     try:
-        return json.loads(line) if line.strip() else None
+        return json.loads(line)
     except json.JSONDecodeError as error:
         raise ValueError(f"line {number}: {error.msg}") from None
 

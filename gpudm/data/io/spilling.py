@@ -3,10 +3,8 @@
 The readers then see the same table as in memory, and so take the same decisions about it.
 """
 
-import itertools
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +19,7 @@ from gpudm.core.inputs import as_table
 from gpudm.data.io.cells import Cells
 from gpudm.errors import InputError
 
-_READ_BUFFER = 1 << 16  # for each column; without it, Arrow reads a row group's whole column at once
 _COPY_BYTES = 1 << 20
-_SAMPLE_ROWS, _SAMPLE_FILES = 256, 8
 
 
 def spilled_npy(path: Path, header: np.memmap, rows: slice) -> Array:
@@ -43,87 +39,6 @@ def spilled_npy(path: Path, header: np.memmap, rows: slice) -> Array:
     if is_by_row:
         return cells.reshape(-1, *header.shape[1:])
     return cells.reshape(header.shape, order="F")[rows if header.ndim else ...]
-
-
-def parquet_files(path: Path) -> Any:
-    """With the columns of all a folder's files. Arrow alone takes the first one's names and types."""
-    from pyarrow import dataset
-
-    if not path.is_dir():
-        return dataset.dataset(path, format="parquet")
-    partitioning = dataset.HivePartitioning.discover(infer_dictionary=True)
-    files = dataset.dataset(path, format="parquet", partitioning=partitioning)
-    schemas = [files.schema, *(one.physical_schema for one in files.get_fragments())]
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
-    return dataset.dataset(path, schema, format="parquet", partitioning=files.partitioning)
-
-
-def row_bytes(files: Any) -> int:
-    """Of a Parquet row once decoded: by its types, its first rows or its encoded size, whichever is most."""
-    from pyarrow import parquet
-
-    sizes = [sum(4 if one == pa.float32() else 8 for one in files.schema.types)]
-    if all(map(pa.types.is_primitive, files.schema.types)):
-        return sizes[0]
-    for number, fragment in enumerate(files.get_fragments()):
-        with parquet.ParquetFile(fragment.path, buffer_size=_READ_BUFFER, pre_buffer=False) as file:
-            groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-            if count := sum(group.num_rows for group in groups):
-                sizes.append(sum(group.total_byte_size for group in groups) // count)
-            for batch in itertools.islice(file.iter_batches(_SAMPLE_ROWS), int(number < _SAMPLE_FILES)):
-                plain = (
-                    one.dictionary_decode() if pa.types.is_dictionary(one.type) else one for one in batch
-                )
-                sizes.append(sum(one.nbytes for one in plain) // max(1, len(batch)))
-    return int(max(sizes))
-
-
-def spilled_parquet(path: Path, start: int = 0, stop: int = sys.maxsize) -> Any:
-    """Decoded once, a few rows at a time. Row groups that lie outside `start:stop` are not read."""
-    from pyarrow import dataset, parquet
-
-    files = parquet_files(path)
-    schema, size = files.schema, block_rows(HOST, max(len(files.schema), row_bytes(files) // 8))
-
-    def batches() -> Iterator[Any]:
-        offset = 0
-        for fragment in files.get_fragments():
-            keys = dataset.get_partition_keys(fragment.partition_expression)
-            with parquet.ParquetFile(fragment.path, buffer_size=_READ_BUFFER, pre_buffer=False) as file:
-                lengths = (file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
-                edges = list(itertools.accumulate(lengths, initial=offset))
-                for batch in _batches_within(file, [edge - start for edge in edges], stop - start, size):
-                    own = dict(zip(batch.schema.names, batch.columns, strict=True))
-                    yield pa.record_batch(
-                        [
-                            own[name] if name in own else _repeated(keys.get(name), kind, len(batch))
-                            for name, kind in zip(schema.names, schema.types, strict=True)
-                        ],
-                        schema=schema,
-                    )
-            if (offset := edges[-1]) >= stop:
-                break
-
-    return spilled_table(schema, batches())
-
-
-def _batches_within(file: Any, edges: list[int], count: int, size: int) -> Iterator[Any]:
-    """The rows from 0 to `count`, where the file's row groups lie between the `edges`."""
-    groups = [at for at, (low, high) in enumerate(itertools.pairwise(edges)) if high > 0 and low < count]
-    if groups:
-        offset = edges[groups[0]]
-        for batch in file.iter_batches(size, groups):
-            if len(part := batch[max(0, -offset) : min(len(batch), count - offset)]):
-                yield part
-            if (offset := offset + len(batch)) >= count:
-                break
-
-
-def _repeated(value: Any, kind: Any, count: int) -> Any:
-    """For a column that a folder's name gives, or that a file lacks."""
-    if pa.types.is_dictionary(kind):
-        return _repeated(value, kind.value_type, count).dictionary_encode().cast(kind)
-    return pa.repeat(pa.scalar(value, kind), count)
 
 
 def spilled_table(schema: Any, parts: Iterable[Any]) -> Any:

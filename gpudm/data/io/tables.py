@@ -1,6 +1,8 @@
 """A file's columns by name, whatever its format, and a record of what was done with each."""
 
+import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from gpudm.data.source import Source
 from gpudm.errors import InputError, suggest
 
 _SAMPLE_PIECES, _PIECE_ROWS = 50, 400
+_NUMBER_FORMS = ("{}", "{:g}", "{:.0f}", "{:.1f}", "{:.2f}")
 _MOST_REMARKS = 0.02  # of a column's filled cells
 
 
@@ -63,7 +66,19 @@ class Table:
 
     def marks(self, usual: tuple[str, ...]) -> list[str]:
         """The words for a missing value: the `usual` ones and the user's."""
-        return [*usual, *(str(mark).strip().lower() for mark in self.source.missing or [])]
+        given = [str(mark).strip().lower() for mark in self.source.missing or []]
+        spelt = [form.format(number) for number in self.missing_numbers for form in _NUMBER_FORMS]
+        return [*usual, *given, *(word for word in spelt if float(word) in self.missing_numbers)]
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """The user's marks that are numbers."""
+        marks = (str(mark).strip().replace(",", ".") for mark in self.source.missing or [])
+        return [
+            float(mark)
+            for mark in marks
+            if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-?inf", mark)
+        ]
 
     def keep_rows(self, kept: Array) -> None:
         """By their positions."""

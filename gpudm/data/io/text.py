@@ -1,26 +1,24 @@
 """Delimited text. Arrow parses it, and gives a type only to columns of plainly written numbers."""
 
 import csv
-import io
 import itertools
 import re
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from gpudm.data.io.cells import NUMBER_GAPS, is_text, looks_grouped
-from gpudm.data.io.dialect import SPACE, Dialect, detect, name_key, records
-from gpudm.data.io.readers import ArrowTable, reading
+from gpudm.data.io.cells import NUMBER_GAPS, ArrowTable, is_text, looks_grouped, name_key
+from gpudm.data.io.dialect import SPACE, Dialect, Record, detect_dialect, filled, holds_values, is_value
+from gpudm.data.io.header import MOST_EXTRA_LINES, Header, find_header, fitted
 from gpudm.data.io.spilling import by_chunk
 from gpudm.data.io.streamed_csv import read_csv
-from gpudm.data.io.summaries import MOST_CLOSING_ROWS
+from gpudm.data.io.streams import open_text, reading, temporary
 from gpudm.data.source import Source
 from gpudm.errors import InputError
 
@@ -45,6 +43,7 @@ class Wanted(NamedTuple):
     names: set[str]
     as_text: set[str]  # to be left as they were typed
     is_all_text: bool = False
+    dropped: frozenset[str] = frozenset()  # not to be read
 
     def text_positions(self, names: list[str]) -> set[int]:
         keys = set(map(name_key, self.as_text))
@@ -58,55 +57,70 @@ class Parsed(NamedTuple):
     decimal: str = "."
 
 
-def open_text(path: Path | pa.Buffer, encoding: str) -> TextIO:
-    return io.TextIOWrapper(pa.input_stream(path), encoding, newline="")
-
-
-def first_lines(path: Path | pa.Buffer, source: Source) -> list[str]:
+def first_lines(path: Path, source: Source) -> list[str]:
     """The lines to skip, and a sample after them."""
-    with open_text(path, source.encoding) as text:
+    with reading(path), open_text(path) as text:
         lines, size = list(itertools.islice(text, source.skip_rows or 0)), 0
         for count, line in enumerate(itertools.islice(text, _SAMPLE_LINES)):
             lines.append(line)
             if (size := size + len(line)) > _SAMPLE_CHARACTERS and count > 10:
                 break
-    return [lines[0].removeprefix("\ufeff"), *lines[1:]] if lines else []
+    return lines
+
+
+def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
 
 
 def read_text(path: Path, source: Source, wanted: Wanted) -> Parsed:
+    """A UTF-8 file. One that is too irregular for Arrow is first written out again."""
+    lines, skipped = first_lines(path, source), source.skip_rows or 0
     with reading(path, _REMEDY):
-        lines = first_lines(path, source)
-        dialect = detect(path.name, lines, source, wanted.names)
-        dialect.decimal = "," if _has_only_decimal_commas(dialect, source) else "."
-        plain, data = _plain_columns(dialect, source, wanted), "".join(lines[dialect.skipped :])
-        dialect.quotes_all_text = dialect.names is not None and _quotes_all_text(lines[0], data)
+        dialect = detect_dialect(lines[skipped:], source.delimiter, source.decimal)
+        records = [(skipped + end, row) for end, row in dialect.records(lines[skipped:]) if filled(row)]
+        if not records:
+            raise InputError(f"{path.name} is empty. Check how it was saved, and data.skip_rows.")
+        # R and pandas can start each row with its name, and leave that column out of the header.
+        has_row_names = dialect.delimiter in " \t" or all(line.startswith('"') for line in lines[:3])
+        header = find_header(path.name, records, source, wanted.names, has_row_names)
+        header = header._replace(n_lines=max(header.n_lines, skipped))
+        data, as_text = "".join(lines[header.n_lines :]), wanted.text_positions(header.names)
+        decimal, plain = _plain_columns(header.sample, dialect.delimiter, source.decimal)
+        is_from_r = header.n_lines > skipped and _quotes_all_text(lines[0], data)
+
+        def parse(
+            path: Path, delimiter: str, n_lines: int, is_quoted: bool, bare_marks_are_null: bool
+        ) -> ArrowTable:
+            keys = list(map(str, range(len(header.names))))
+            return read_csv(
+                path,
+                arrow_csv.ReadOptions(
+                    skip_rows=n_lines, column_names=keys, block_size=max(1 << 21, len(keys) << 13)
+                ),
+                # Looking out for line breaks in cells is slow.
+                arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=is_quoted),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(set(keys) - set(map(str, plain - as_text)), pa.string()),
+                    null_values=_NULLS,
+                    decimal_point=decimal,
+                    strings_can_be_null=bare_marks_are_null,
+                    quoted_strings_can_be_null=not bare_marks_are_null,
+                ),
+            )
+
         table = None
-        if not _is_padded(data, dialect.delimiter):
-            table = _parse_file(path, dialect, source, plain, is_quoted='"' in data)
-        if table is None:
-            with open_text(path, source.encoding) as text:
-                rest = itertools.islice(text, dialect.skipped, None)
-                unmarked = (line.removeprefix("\ufeff") for line in rest)
-                content = as_csv(record for _, record in records(unmarked, dialect.delimiter))
-            rewritten = replace(dialect, delimiter=",", skipped=0, quotes_all_text=False)
-            table = _parse(content, rewritten, "utf-8", plain, True)
-        _refuse_open_quote(path, table)
-        return Parsed(_named(table, dialect, wanted), dialect.notes, dialect.delimiter, dialect.decimal)
-
-
-def read_grid(path: Path, rows: Iterable[Iterable[Any]], source: Source, wanted: Wanted) -> Parsed:
-    """Cells that another format's parser gave, read as a text file's would be."""
-    with reading(path, _REMEDY):
-        content, source = as_csv(rows), replace(source, delimiter=",", encoding="utf-8")
-        dialect = detect(path.name, first_lines(content, source), source, wanted.names)
-        table = _parse(content, dialect, "utf-8", _plain_columns(dialect, source, wanted), True)
-        return Parsed(_named(table, dialect, wanted), dialect.notes)
-
-
-def as_csv(rows: Iterable[Iterable[Any]]) -> pa.Buffer:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return pa.py_buffer(text.getvalue().encode())
+        if not _is_padded(data, dialect):
+            with suppress(pa.ArrowInvalid):
+                table = parse(path, dialect.delimiter, header.n_lines, '"' in data, is_from_r)
+        if table is None or any(map(pa.types.is_binary, table.schema.types)):  # or not UTF-8 after all
+            with temporary(path.name) as copy:
+                write_rows(copy, itertools.chain([[0]], _regular_rows(path, dialect, header)))
+                table = parse(copy, ",", 1, True, False)
+        elif any(_may_hold_rows(column, dialect.delimiter, table.num_columns) for column in table.columns):
+            sum(1 for _ in _regular_rows(path, dialect, header))
+    columns = [column if at in as_text else _as_integers(column) for at, column in enumerate(table.columns)]
+    return Parsed(pa.Table.from_arrays(columns, header.names), header.notes, dialect.delimiter, decimal)
 
 
 def _quotes_all_text(header: str, data: str) -> bool:
@@ -119,122 +133,97 @@ def _quotes_all_text(header: str, data: str) -> bool:
     )
 
 
-def _is_padded(data: str, delimiter: str) -> bool:
-    """Arrow cannot skip spaces before a quote, runs of spaces or comments."""
-    pattern = r"(?m)^[ #]|  |\t| \r?$" if delimiter == SPACE else re.escape(delimiter) + ' +"'
-    return bool(re.search(pattern, data))
+def _is_padded(data: str, dialect: Dialect) -> bool:
+    """Arrow cannot skip spaces before a quote, runs of delimiters or comments."""
+    pattern = r"(?m)^[ #]|  |\t| \r?$" if dialect.delimiter == SPACE else re.escape(dialect.delimiter) + ' +"'
+    return dialect.is_aligned or bool(re.search(pattern, data))
 
 
-def _names(dialect: Dialect) -> list[str]:
-    return dialect.names or [str(at) for at in range(dialect.width)]
-
-
-def _has_only_decimal_commas(dialect: Dialect, source: Source) -> bool:
-    """Whether some column of the sample can only be read so, and no cell speaks for a decimal point."""
-    columns = _sampled_columns(dialect)
-    if source.decimal == "." or any(_POINTED.fullmatch(cell) for cells in columns for cell in cells):
-        return False
-    return any(_are_plain(cells, ",") and any(map(_COMMA_DECIMALS.fullmatch, cells)) for cells in columns)
-
-
-def _sampled_columns(dialect: Dialect) -> list[set[str]]:
-    return [
-        {cell for cell in map(str.strip, cells) if cell.lower() not in NUMBER_GAPS}
-        for cells in zip(*dialect.sample, strict=True)
+def _plain_columns(sample: list[Record], delimiter: str, given: str | None) -> tuple[str, set[int]]:
+    """The decimal sign, and the columns that Arrow may take for numbers, since no other reading shows."""
+    columns = [
+        {cell for cell in cells if cell.lower() not in NUMBER_GAPS} for cells in zip(*sample, strict=True)
     ]
+    everything = set().union(*columns)
 
+    def plain_with(table: dict[int, int]) -> set[int]:
+        return {
+            at for at, cells in enumerate(columns) if all(_PLAIN.fullmatch(c.translate(table)) for c in cells)
+        }
 
-def _are_plain(cells: set[str], decimal: str) -> bool:
-    return all(_PLAIN.fullmatch(cell.translate(_SWAPPED) if decimal == "," else cell) for cell in cells)
-
-
-def _plain_columns(dialect: Dialect, source: Source, wanted: Wanted) -> set[int]:
-    """Those that Arrow may take for numbers, since the sample shows no other way to read them."""
-    columns = _sampled_columns(dialect)
-    plain = {at for at, cells in enumerate(columns) if _are_plain(cells, dialect.decimal)}
+    # Whole numbers of one width may have leading zeros further down.
+    codes = {
+        at
+        for at, cells in enumerate(columns)
+        if len(set(map(len, cells))) < 2 and all(len(c) > 2 and c.isdigit() for c in cells)
+    }
+    if given != "." and not any(map(_POINTED.fullmatch, everything)):
+        plain = plain_with(_SWAPPED)
+        if any(_COMMA_DECIMALS.fullmatch(cell) for at in plain for cell in columns[at]):
+            return ",", plain - codes
+    plain = plain_with({})
     pointed = {at for at in plain if not all(map(_WHOLE_OR_GROUPED.fullmatch, columns[at]))}
-    has_commas = any(_WITH_COMMA.fullmatch(cell) for cells in columns for cell in cells)
-    may_group = dialect.delimiter == ";" or any(map(looks_grouped, columns))
-    if dialect.decimal == "." and (source.decimal == "," or has_commas or (may_group and not pointed)):
-        plain = pointed  # 1.200 may be 1200
-    return {at for at in plain - wanted.text_positions(_names(dialect)) if not _may_be_code(columns[at])}
+    may_group = not pointed and (delimiter == ";" or any(map(looks_grouped, columns)))
+    is_doubtful = (
+        given == "," or may_group or any(map(_WITH_COMMA.fullmatch, everything))
+    )  # 1.200 may be 1200
+    return ".", (pointed if is_doubtful else plain) - codes
 
 
-def _may_be_code(cells: set[str]) -> bool:
-    """Whole numbers of one width may have leading zeros further down."""
-    widths = set(map(len, cells))
-    return not cells or (len(widths) == 1 and min(widths) > 2 and all(map(str.isdigit, cells)))
+def _regular_rows(path: Path, dialect: Dialect, header: Header) -> Iterator[Record]:
+    """The rows of data, each as wide as the header. Remarks may follow them."""
+    width, count, remarks, own_lines = len(header.names), 0, list[Record](), list[str]()
 
+    def watched(lines: Iterable[str]) -> Iterator[str]:
+        for line in lines:
+            own_lines.append(line)
+            yield line
 
-def _parse_file(
-    path: Path, dialect: Dialect, source: Source, plain: set[int], is_quoted: bool
-) -> ArrowTable | None:
-    """None if it is padded after all. Looking out for line breaks in cells is slow, so it waits for need."""
-    if not is_quoted:
-        with suppress(pa.ArrowInvalid):
-            return _parse(path, dialect, source.encoding, plain, False)
-    try:
-        return _parse(path, dialect, source.encoding, plain, True)
-    except pa.ArrowInvalid as error:
-        if "Expected" in str(error) and (dialect.delimiter == SPACE or ' "' in str(error)):
-            return None
-        raise
-
-
-def _parse(content: Any, dialect: Dialect, encoding: str, plain: set[int], breaks: bool) -> ArrowTable:
-    numbers, blank = [str(at) for at in range(dialect.width)], f" \t{dialect.delimiter}"
-    if not dialect.sample:
-        with open_text(content, encoding) as text:
-            if not any(line.strip() for line in itertools.islice(text, dialect.skipped, None)):
-                return pa.table({number: pa.array([], pa.string()) for number in numbers})
-    remarks: list[str] = []
-
-    def judge(row: Any) -> str:
-        is_phrase = row.actual_columns == 1 and re.search(r"\S +[^\W\d]|[^\W\d]:? +\S", row.text)
-        if is_phrase and len(remarks) < MOST_CLOSING_ROWS:
-            remarks.append(row.text.strip())
-            return "skip"
-        return "error" if row.text.strip(blank) else "skip"
-
-    table = read_csv(
-        content,
-        arrow_csv.ReadOptions(
-            encoding=encoding,
-            skip_rows=dialect.skipped,
-            column_names=numbers,
-            block_size=max(1 << 21, dialect.width << 13),
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=dialect.delimiter,
-            newlines_in_values=breaks,
-            invalid_row_handler=judge,
-        ),
-        arrow_csv.ConvertOptions(
-            column_types={number: pa.string() for at, number in enumerate(numbers) if at not in plain},
-            null_values=_NULLS,
-            decimal_point=dialect.decimal,
-            strings_can_be_null=dialect.quotes_all_text,
-            quoted_strings_can_be_null=not dialect.quotes_all_text,
-        ),
-    )
-    for column in table.columns:
-        if pa.types.is_binary(column.type):  # Arrow's type for text that it could not decode
-            b"".join(column.drop_null().to_pylist()).decode()
+    with open_text(path) as text:
+        for _, record in dialect.records(watched(itertools.islice(text, header.n_lines, None))):
+            if len(own_lines) > 1 and _has_open_quote(own_lines, dialect, header):
+                raise InputError(
+                    f"{path.name}, data row {count + 1}: a quote is never closed. Close or remove it."
+                )
+            own_lines.clear()
+            row = record if len(record) == width else fitted(record, width, header.used)
+            if row and not remarks:
+                count += 1
+                yield row
+            elif filled(record):
+                remarks.append(record)
+                is_words = not is_value(record[0]) and (
+                    dialect.delimiter == SPACE or 2 * len(record) <= width
+                )
+                if row or not is_words or len(remarks) > MOST_EXTRA_LINES:
+                    shown = f"got {len(remarks[0])}: {dialect.delimiter.join(remarks[0]):.60}"
+                    raise ValueError(f"data row {count + 1}: Expected {width} columns, {shown}")
     if remarks:
-        with open_text(content, encoding) as text:
-            closing = deque(filter(None, map(str.strip, text)), len(remarks))
-        if amid := [remark for remark in remarks if remark not in closing]:
-            raise ValueError(f"Expected {dialect.width} columns, got 1: {amid[0]}")
-        dialect.notes.append(
-            f"{len(remarks)} line(s) below the table were skipped, from {closing[0]!r:.40} on."
-        )
-    return table
+        header.notes.append(f"{len(remarks)} line(s) of remarks below the table were skipped.")
 
 
-def _named(table: ArrowTable, dialect: Dialect, wanted: Wanted) -> ArrowTable:
-    as_text = wanted.text_positions(_names(dialect))
-    columns = [column if at in as_text else _as_integers(column) for at, column in enumerate(table.columns)]
-    return pa.Table.from_arrays(columns, _names(dialect))
+def _may_hold_rows(column: Any, delimiter: str, width: int) -> bool:
+    """Whether some cell has a line break, and some cell a whole row's delimiters."""
+    for chunk in column.chunks if is_text(column) else ():
+        content = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
+        has_break = content.min(initial=32) < 32 and ((content == 10) | (content == 13)).any()
+        if has_break and compute.max(compute.count_substring(chunk, delimiter)).as_py() >= width - 1:
+            return True
+    return False
+
+
+def _has_open_quote(lines: list[str], dialect: Dialect, header: Header) -> bool:
+    """Whether a record of several lines is malformed, or each of them would be a row by itself."""
+    try:
+        list(dialect.records(lines, strict=True))
+    except csv.Error:
+        return True
+    rows, width = [line.split(dialect.delimiter) for line in filled(lines)], len(header.names)
+    if width == 1 or len(rows) == 1 or any(len(row) != width for row in rows):
+        return False
+    numeric = [at for at, cells in enumerate(zip(*header.sample, strict=True)) if holds_values(cells)]
+    is_typed = any(all(is_value(row[at]) for row in rows) for at in numeric)
+    return is_typed or len(rows) * width > 12
 
 
 def _as_integers(column: Any) -> Any:
@@ -249,13 +238,3 @@ def _without_padding(text: Any) -> Any:
     if compute.any(compute.not_equal(text.filter(compute.starts_with(text, "0")), "0")).as_py():
         raise pa.ArrowInvalid
     return text.cast(pa.int64())
-
-
-def _refuse_open_quote(path: Path, table: ArrowTable) -> None:
-    """Arrow takes the rest of the file for that one cell."""
-    last = (table[-1][-1].as_py() or "") if table.num_rows and is_text(table[-1]) else ""
-    with pa.input_stream(path) as stream:
-        if "\n" in last.strip() and not stream.read().rstrip(b"\0\r\n\t ").endswith(b'"'):
-            raise InputError(
-                f"{path.name}, data row {table.num_rows}: a quote is never closed. Close or remove it."
-            )

@@ -8,33 +8,32 @@ import numpy as np
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.io.cells import as_marks, is_blank, is_text, matches
-from gpudm.data.io.dialect import name_key
-from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.cells import ArrowTable, as_marks, is_blank, is_text, name_key
 from gpudm.data.io.spilling import taken
-from gpudm.data.io.summaries import summary_rows, without_remarks
+from gpudm.data.io.summaries import rows_before_remarks, summary_rows
 from gpudm.data.io.tables import some_rows
 from gpudm.errors import InputError
 
 
-def tidy(name: str, table: ArrowTable, wanted: set[str]) -> tuple[ArrowTable, Array, list[str]]:
-    """The table, its rows' numbers, and a note of each row left out."""
+def tidy(
+    name: str, table: ArrowTable, wanted: set[str], is_whole: bool
+) -> tuple[ArrowTable, Array, list[str]]:
+    """The table, its rows' numbers, and a note of each row left out. Only whole rows can be judged."""
     table = _with_clean_names(name, table, wanted)
     row_numbers, notes = np.arange(1, table.num_rows + 1), list[str]()
-    if not table.num_columns:
+    if not table.num_columns or not is_whole:
         return table, row_numbers, notes
     for what, test in (("empty row(s)", _is_blank), ("repeat(s) of the header", _is_own_name)):
         if (marked := _in_every_column(table, test)) is not None:
             table, row_numbers = taken(table, np.flatnonzero(~marked)), row_numbers[~marked]
             notes.append(f"{marked.sum()} {what} were left out.")
-    if table.num_rows > 1 and all(_is_ruled(column[:1]) for column in table.columns):
-        table, row_numbers = table[1:], row_numbers[1:]
-        notes.append("The line of dashes under the header was left out.")
-    if (count := without_remarks(table)) < table.num_rows:
-        notes.append(f"Remarks below the table were left out, from {table[0][count].as_py()!r:.40} on.")
+    if (count := rows_before_remarks(table)) < table.num_rows:
+        notes.append(
+            f"{len(table) - count} closing remark(s) were left out: {some_rows(row_numbers[count:])}."
+        )
         table, row_numbers = table[:count], row_numbers[:count]
-    if len(rows := summary_rows(name, table)):
-        notes.append(f"Totals or averages of the other rows were left out: {some_rows(row_numbers[rows])}.")
+    if rows := summary_rows(name, table):
+        notes.append(f"{len(rows)} total(s) or average(s) were left out: {some_rows(row_numbers[rows])}.")
         kept = np.delete(np.arange(table.num_rows), rows)
         table, row_numbers = taken(table, kept), row_numbers[kept]
     return table, row_numbers, notes
@@ -50,18 +49,10 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
     if names and names[-1] == str(len(names) - 1) and names[-1] not in wanted:
         may_be_padding[-1] = True
     kept = [at for at, may in enumerate(may_be_padding) if not (may and as_marks(is_blank(table[at])).all())]
-    if sum(not names[at] for at in kept) > 1:  # jottings beside the table
-        names = [
-            column or (f"Unnamed: {at}" if as_marks(is_blank(table[at])).mean() > 0.5 else "")
-            for at, column in enumerate(names)
-        ]
+    if sum(not names[at] for at in kept) > 1:
+        names = [column or f"Unnamed: {at}" for at, column in enumerate(names)]
     table = table.rename_columns(names).select(kept)
     for column, count in Counter(table.column_names).items():
-        if count > 1 and not column:
-            raise InputError(
-                f"{name} has {count} columns with no name. Name them or, if a title stands above the "
-                "header, set data.skip_rows."
-            )
         if count > 1:
             raise InputError(f"{name} has {count} columns named '{column}'. Give each its own name.")
     return table
@@ -69,10 +60,6 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
 
 def _is_blank(name: str, column: Any) -> Array:
     return as_marks(is_blank(column))
-
-
-def _is_ruled(cell: Any) -> bool:
-    return bool((matches(cell, " *-* *") if is_text(cell) else as_marks(is_blank(cell)))[0])
 
 
 def _is_own_name(name: str, column: Any) -> Array:

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from gpudm.data import Source, read_table
 from gpudm.data.infer.numbers import Written
-from gpudm.data.io.cells import ALWAYS_GAPS, NUMBER_GAPS, Cells
-from gpudm.data.io.readers import ArrowTable
+from gpudm.data.io.cells import ALWAYS_GAPS, NUMBER_GAPS, ArrowTable, Cells
 from gpudm.data.io.tables import listed
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Joining
@@ -37,7 +36,7 @@ def joined_table(source: Source, joining: Joining, splits_rows: bool = False) ->
     notes = [
         f"integrate made {len(result.table):,} rows from sources of {sizes}.",
         *_absences(names, frames, keys, result.table),
-        *_losses(result),
+        *_losses(result, source.dropped),
     ]
     return pa.Table.from_pandas(result.table, preserve_index=False), notes
 
@@ -86,12 +85,12 @@ def _absences(names: list[str], frames: list[Any], keys: list[str], joined: Any)
             yield f"{name} lacks the column(s) {listed(lacking)}, so its rows have gaps there."
 
 
-def _losses(result: Integrated) -> Iterator[str]:
+def _losses(result: Integrated, dropped: frozenset[str]) -> Iterator[str]:
     if result.n_duplicates:
         yield f"integrate dropped {result.n_duplicates:,} repeated row(s)."
     for column, found in result.conflicts.groupby("column", sort=False):
         *key, _, kept, rejected, _ = np.asarray(found.iloc[0]).tolist()
-        yield (
-            f"Column '{column}': the sources disagree {len(found):,} time(s), and the first won, as for "
-            f"{', '.join(map(str, key)):.60}: {kept!r:.40} over {rejected!r:.40}."
-        )
+        example = f", as for {', '.join(map(str, key)):.60}: {kept!r:.40} over {rejected!r:.40}"
+        if column not in dropped:
+            shown = example * dropped.isdisjoint(found.columns[: len(key)])
+            yield f"Column '{column}': the sources disagree {len(found):,} time(s), and the first won{shown}."
