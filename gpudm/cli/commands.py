@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpudm import __version__
-from gpudm.errors import DeviceLostError, InputError
+from gpudm.cli.escaping import escaping_output
+from gpudm.errors import DeviceLostError, InputError, printable
 
 if TYPE_CHECKING:
     from gpudm.experiment.config.document import Document
@@ -123,7 +124,9 @@ def init(
     given = {
         key: value for key, value in (("target", target), ("id", row_id), ("encoding", encoding)) if value
     }
-    typer.echo(draft_config(data, task, **keys.values | given).encode(), nl=False)  # a config is UTF-8
+    typer.echo(
+        printable(draft_config(data, task, **keys.values | given)).encode(), nl=False
+    )  # a config is UTF-8
 
 
 @app.command()
@@ -231,8 +234,10 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours: spare it sweeps over the libraries' millions of objects
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        sys.excepthook = escaping_output()(sys.excepthook)
     try:
-        app(arguments, prog_name="gpudm")
+        with escaping_output():
+            app(arguments, prog_name="gpudm")
     except InputError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(BAD_INPUT)

@@ -1,6 +1,7 @@
 """What the terminal shows. Users' text is always passed as plain text, never as markup."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,12 @@ from typing import Any
 
 from rich import box, filesize, progress
 from rich.console import Console
+from rich.segment import Segment
 from rich.table import Column, Table
 from rich.text import Text
 
+from gpudm.cli.escaping import escaping_output, unescaped
+from gpudm.errors import printable
 from gpudm.experiment.execution import METRIC_BATCH
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
 from gpudm.experiment.store.recorder import Progress
@@ -21,8 +25,18 @@ from gpudm.report.page import PAGE
 from gpudm.report.run import METRICS
 
 
+class _Console(Console):
+    """Only its own styles and cursor moves reach the terminal as escape sequences."""
+
+    def render(self, *arguments: Any, **options: Any) -> Iterator[Segment]:
+        for segment in super().render(*arguments, **options):
+            yield segment if segment.control else segment._replace(text=printable(segment.text))
+
+
 def _console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console = _Console(
+        file=unescaped(sys.stderr if stderr else sys.stdout), markup=False, emoji=False, highlight=False
+    )
     if not console.is_terminal:  # a log file has no edge to wrap at
         console.width = 400
     return console
@@ -48,7 +62,8 @@ def showing_progress() -> Iterator[Progress]:
         progress.TimeElapsedColumn(),
     )
     logged: set[Trial] = set()
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    bar = progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with bar, escaping_output():  # the bar takes over the streams, and would obey styles in their text
         job = bar.add_task("reading the data", total=None)
 
         def update(done: int, total: int, trial: Trial, where: str) -> None:

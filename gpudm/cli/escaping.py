@@ -27,4 +27,4 @@ def escaping_output() -> Iterator[None]:
 
 def unescaped(stream: Any) -> Any:
     """For a writer that styles its output, and escapes the text in it itself."""
-    return getattr(stream, "unescaped", stream)
+    return unescaped(stream.unescaped) if isinstance(stream, _EscapingStream) else stream

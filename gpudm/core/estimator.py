@@ -72,6 +72,9 @@ class Estimator(BaseEstimator):
     adopted_from: ClassVar[str | None] = None  # the library that does its fitting
     allows_missing: ClassVar[bool] = False
     names_columns: ClassVar[bool] = False  # it has `columns_` even where nobody describes them
+    # Set by a method whose passes keep to what `Rows.map` asks: the cells for each of a worker's threads from
+    # which a pass takes several times as long as a cluster needs to hand it out.
+    least_cells_to_distribute: ClassVar[int | None] = None
     keeps_sparse: ClassVar[bool] = False  # SciPy input arrives as SparseRows, on the host
 
     device: str | None = None

@@ -75,9 +75,9 @@ def prepared_run(
     from gpudm.experiment.distributed.dispatch import ClusterRun
 
     with cluster_for(document, workers, scheduler) as cluster:
-        seats = cluster.seats(document)
-        plan, folder = plan_for(client_config(document, seats), output_folder(document, out))
-        yield plan, folder, lambda plan, recorder: ClusterRun(cluster, seats, plan, recorder).run()
+        worker_infos = cluster.describe_workers(document)
+        plan, folder = plan_for(client_config(document, worker_infos), output_folder(document, out))
+        yield plan, folder, lambda plan, recorder: ClusterRun(cluster, worker_infos, plan, recorder).run()
 
 
 def _in_this_process(plan: Plan, recorder: TrialRecorder) -> None:

@@ -1,11 +1,15 @@
 """One model on one data set with one seed, and the record of what happened to it."""
 
+import os
+import re
+import sys
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -29,6 +33,23 @@ _LESS_MEMORY = "Raise `memory_limit`, or use fewer rows or a smaller model."
 _SHRINKAGES = (4, 16, 64)
 
 
+def _without_local_paths(text: str) -> str:
+    """A run folder gets shared, so its messages do not say where Python, gpudm or the user's home lie."""
+    imported_from = [
+        str(Path(__file__).parents[2]),
+        *filter(os.path.isabs, sys.path),
+        sys.prefix,
+        sys.base_prefix,
+    ]
+    short = dict.fromkeys(imported_from, "") | {os.path.expanduser("~"): f"~{os.sep}"}  # noqa: PTH111
+    for folder in sorted(short, key=len, reverse=True):
+        if prefix := folder.rstrip(os.sep):
+            text = re.sub(
+                rf"(?<![\w.~/-]){re.escape(prefix + os.sep)}", short[folder].replace("\\", "/"), text
+            )
+    return re.sub(r'File "(?:[/~]|\w:\\)[^"]*[/\\]', 'File "', text)
+
+
 @contextmanager
 def recording_warnings(into: list[str]) -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
@@ -36,7 +57,9 @@ def recording_warnings(into: list[str]) -> Iterator[None]:
         try:
             yield
         finally:
-            texts = list(dict.fromkeys([*into, *(str(warning.message) for warning in caught)]))
+            texts = list(
+                dict.fromkeys([*into, *(_without_local_paths(str(warning.message)) for warning in caught)])
+            )
             more = ["Further warnings are left out."] if len(texts) > _MOST_WARNINGS else []
             into[:] = texts[:_MOST_WARNINGS] + more
 
@@ -73,8 +96,8 @@ class Trial:
         self.record |= {
             "status": "failed",
             "metrics": {},
-            "error": f"Failed{where}. {message}" if where else message,
-            "traceback": "".join(traceback.format_exception(error)),
+            "error": _without_local_paths(f"Failed{where}. {message}" if where else message),
+            "traceback": _without_local_paths("".join(traceback.format_exception(error))),
         }
 
     def attempt(

@@ -25,7 +25,7 @@ def cluster(running, monkeypatch):
     """The shared cluster, which `workers=2` now stands for."""
     from contextlib import nullcontext
 
-    running.local.replace_the_dead()
+    running.local.restart_dead()
     running.client.wait_for_workers(2, timeout=120)
     started = running.client, running.local
     monkeypatch.setattr("gpudm.experiment.distributed.cluster.local_cluster", lambda _: nullcontext(started))

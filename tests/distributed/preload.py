@@ -55,19 +55,19 @@ OFFERED = {
 }
 
 
-def watch_shares(log):
+def watch_partitions(log):
     """Log each share's rows. The worker dies at the one whose number the file LOG.fatal holds."""
     from gpudm.experiment.distributed import rows, shipping
 
     def unpack(*packed):
-        def work(own, share):
+        def work(own, partition):
             with log.open("a") as file:
-                file.write(f"{share.start} {share.stop}\n")
+                file.write(f"{partition.start} {partition.stop}\n")
             fatal = Path(f"{log}.fatal")
             if fatal.exists() and len(log.read_text().splitlines()) == int(fatal.read_text()):
                 fatal.unlink()
                 os._exit(1)
-            return shipping.unpack(*packed)(own, share)
+            return shipping.unpack(*packed)(own, partition)
 
         return work
 

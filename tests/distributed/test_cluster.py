@@ -229,7 +229,7 @@ def test_a_trial_that_kills_every_worker_fails_alone(cluster, log, monkeypatch):
 
 
 def test_workers_that_die_after_their_last_news_are_not_waited_for(cluster, log, monkeypatch):
-    conclude = ClusterRun._conclude
+    conclude = ClusterRun._on_done
 
     def after_their_death(self, future, job):
         for pid in cluster.client.run(os.getpid).values():
@@ -239,7 +239,7 @@ def test_workers_that_die_after_their_last_news_are_not_waited_for(cluster, log,
         future.result = partial(future.result, timeout=5)  # to fail instead of hanging
         conclude(self, future, job)
 
-    monkeypatch.setattr(ClusterRun, "_conclude", after_their_death)
+    monkeypatch.setattr(ClusterRun, "_on_done", after_their_death)
     (trial,) = gpudm.run(witnesses(log, {}), "run", workers=2)["trials"]
     assert "Number 0 was here." in trial["warnings"]
     assert len(processes(log, "fit 0")) == 1

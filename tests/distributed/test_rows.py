@@ -9,11 +9,13 @@ import pytest
 from pyarrow import parquet
 
 import gpudm
+from gpudm.classify import LogisticRegression
+from gpudm.cluster import GaussianMixture, KMeans
 from gpudm.core.rows import ArrayRows, part_of
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import resolve
 from gpudm.experiment.distributed import session, shipping, spreading
-from gpudm.experiment.distributed.shards import Recipe
+from gpudm.experiment.distributed.shards import Lineage
 from gpudm.experiment.plan.stages import make_plan
 from tests.distributed import preload
 
@@ -23,16 +25,17 @@ N_ROWS = 2400
 @pytest.fixture
 def shares(cluster, monkeypatch, tmp_path):
     """Lets small tables spread, and gives the file in which workers log each share that they are sent."""
-    monkeypatch.setattr(spreading, "LEAST_CELLS", dict.fromkeys(spreading.LEAST_CELLS, 0))
+    for kind in KMeans, GaussianMixture, LogisticRegression:
+        monkeypatch.setattr(kind, "least_cells_to_distribute", 0)
     monkeypatch.setattr(spreading, "LEAST_SEARCHED", 0)
     rng = np.random.default_rng(0)
     groups = rng.integers(3, size=N_ROWS)
     rows = rng.normal(size=(N_ROWS, 6)) + 2 * np.eye(6)[groups] + 1000
     rows[-300:] = rows[:300]
     np.savez("rows.npz", X=rows, y=groups)
-    cluster.client.run(preload.watch_shares, log := tmp_path / "shares")
+    cluster.client.run(preload.watch_partitions, log := tmp_path / "shares")
     yield log
-    cluster.client.run(preload.watch_shares, None)
+    cluster.client.run(preload.watch_partitions, None)
 
 
 def assert_same_answers(config, **options):
@@ -136,12 +139,12 @@ def test_a_helper_refuses_a_share_with_other_values():
     write_long_tables()
     config = resolve(Document.open(CLUSTER | {"data": "long.npy"}))
     (stage,) = make_plan(config).stages
-    excerpt = Recipe.of(stage.training.features, stage.table).excerpt(7000, 9000)
-    assert excerpt.span == range(6392, 9588)  # the 1 MB piece around it
-    (block,) = excerpt.read(config).blocks([(7000, 9000)])
+    shard = Lineage.of(stage.training.features, stage.table).shard(7000, 9000)
+    assert shard.span == range(6392, 9588)  # the 1 MB piece around it
+    (block,) = shard.read(config).blocks([(7000, 9000)])
     np.testing.assert_array_equal(block, stage.training.features.table[7000:9000])
     np.load("long.npy", mmap_mode="r+")[8000, 3] += 1e-9
-    assert excerpt.read(config) is None
+    assert shard.read(config) is None
 
 
 def test_a_killed_helpers_share_of_a_file_is_read_again(shares):
@@ -161,8 +164,8 @@ def test_a_pass_travels_without_its_rows_and_other_shares():
 
     packed, per_row = shipping.pack(statistics, rows)
     assert len(packed) < 5000
-    stretches = [shipping.Stretch(7, array[7:20]) for array in per_row]
-    there = shipping.unpack(packed, ArrayRows(np.ones((5, 5))), {}, stretches)
+    slices = [shipping.ArraySlice(7, array[7:20]) for array in per_row]
+    there = shipping.unpack(packed, ArrayRows(np.ones((5, 5))), {}, slices)
     assert there(9, np.ones((2, 2))) == ((5, 5), {}, [9.0, 10.0])
 
 

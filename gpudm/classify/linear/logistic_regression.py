@@ -56,6 +56,8 @@ class LogisticRegression(LinearClassifier):
     (['no', 'yes'], [[0.5, 0.5]])
     """
 
+    least_cells_to_distribute = 400_000_000
+
     C: Positive = 1.0
     l1_ratio: Annotated[NonNegative, Le(1)] = 0.0
     penalty: Literal["elasticnet", "l2", "l1"] | None = "elasticnet"

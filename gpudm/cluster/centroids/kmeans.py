@@ -63,6 +63,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     """
 
     task = "cluster"
+    least_cells_to_distribute = 400_000_000
 
     n_clusters: Count = 8
     _: KW_ONLY

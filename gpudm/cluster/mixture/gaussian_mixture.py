@@ -90,6 +90,7 @@ class GaussianMixture(DensityMixin, Estimator):
     """
 
     task = "cluster"
+    least_cells_to_distribute = 40_000_000
 
     n_components: Count = 1
     _: KW_ONLY

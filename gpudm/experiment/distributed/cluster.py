@@ -15,7 +15,13 @@ from gpudm.errors import InputError
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config, resolve
 from gpudm.experiment.distributed.local import LocalWorkers, local_cluster, worker_settings
-from gpudm.experiment.distributed.messages import Seat, divided_budgets, portable, seat_for, version_fault
+from gpudm.experiment.distributed.messages import (
+    WorkerInfo,
+    divided_budgets,
+    portable,
+    version_fault,
+    worker_info,
+)
 from gpudm.experiment.plan.device import on_cpu
 
 CONNECT_SECONDS = 8.0
@@ -31,13 +37,13 @@ class Cluster:
     def __post_init__(self) -> None:
         self.address: str = self.client.scheduler_info()["address"]
 
-    def keep_staffed(self) -> None:
-        self._wait_for(1, self.local.replace_the_dead if self.local else lambda: None)
+    def ensure_workers(self) -> None:
+        self._wait_for(1, self.local.restart_dead if self.local else lambda: None)
 
-    def _wait_for(self, count: int, look_after: Callable[[], None]) -> None:
+    def _wait_for(self, count: int, on_poll: Callable[[], None]) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
-            look_after()
+            on_poll()
             if len(self.client.nthreads()) >= count:
                 return
             if time.monotonic() > deadline:
@@ -47,7 +53,7 @@ class Cluster:
                 )
             time.sleep(POLL_SECONDS)
 
-    def seats(self, document: Document) -> list[Seat]:
+    def describe_workers(self, document: Document) -> list[WorkerInfo]:
         """Refuses a worker with another gpudm, or without the config's device or files."""
 
         def version() -> str | None:  # sent by value, so it needs no gpudm there
@@ -57,25 +63,25 @@ class Cluster:
                 return None
 
         if self.local:
-            self._wait_for(len(self.local.processes), self.local.refuse_the_dead)
-        self.keep_staffed()
+            self._wait_for(len(self.local.processes), self.local.raise_if_dead)
+        self.ensure_workers()
         for worker, found in self.client.run(version, on_error="ignore").items():
             if found != gpudm.__version__:
                 raise InputError(f"The worker {worker} {version_fault(found, gpudm.__version__)}")
-        answers = self.client.run(seat_for, portable(document), on_error="return")
+        answers = self.client.run(worker_info, portable(document), on_error="return")
         for worker, answer in answers.items():
             if isinstance(answer, InputError):
                 raise InputError(f"On the worker {worker}: {answer}")
-        if not (seats := [answer for answer in answers.values() if isinstance(answer, Seat)]):
+        if not (workers := [answer for answer in answers.values() if isinstance(answer, WorkerInfo)]):
             raise InputError(f"No worker of {self.address} can run gpudm: {list(answers.values())[:1]}.")
-        return seats
+        return workers
 
 
-def client_config(document: Document, seats: list[Seat]) -> Config:
+def client_config(document: Document, workers: list[WorkerInfo]) -> Config:
     """The client checks the data against the workers' budgets and writes the results, all on its CPU."""
-    budgets = divided_budgets(seats)
+    budgets = divided_budgets(workers)
     budgets = budgets._replace(on_host=min(budgets.on_host, resolve(on_cpu(document)).host_budget))
-    why_no_gpu = next((seat.why_no_gpu for seat in seats if seat.why_no_gpu), "")
+    why_no_gpu = next((worker.why_no_gpu for worker in workers if worker.why_no_gpu), "")
     return replace(resolve(on_cpu(document), budgets), document=document, why_no_gpu=why_no_gpu)
 
 
@@ -87,7 +93,7 @@ def cluster_for(document: Document, workers: int | None, scheduler: str | None) 
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # Dask logs tracebacks of what we handle
         if scheduler is not None:
             resolve(on_cpu(document))  # a bad config need not wait for the network
-            client = _joined(scheduler)
+            client = _connect(scheduler)
             stack.callback(client.close)
             yield Cluster(client)
         else:
@@ -98,7 +104,7 @@ def cluster_for(document: Document, workers: int | None, scheduler: str | None) 
             yield Cluster(*stack.enter_context(local_cluster(settings)))
 
 
-def _joined(address: str) -> Client:
+def _connect(address: str) -> Client:
     # Without an address, Dask would start a cluster of its own.
     if not isinstance(address, str) or not address.strip():
         raise InputError(f"scheduler is {address!r}. Give its address, such as tcp://127.0.0.1:8786.")

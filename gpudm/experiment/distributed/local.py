@@ -62,12 +62,12 @@ class LocalWorkers:
                 self._command, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
             )
 
-    def refuse_the_dead(self) -> None:
+    def raise_if_dead(self) -> None:
         if any(process.poll() is not None for process in self.processes):
             tail = self._log.read_text(errors="replace")[-_LOG_SHOWN:].strip()
             raise InputError(f"A worker could not start. Its log ends with:\n{tail}")
 
-    def replace_the_dead(self) -> None:
+    def restart_dead(self) -> None:
         for at, process in enumerate(self.processes):
             if process.poll() is not None:
                 _reap(process)

@@ -16,7 +16,7 @@ from gpudm.experiment.store.folder import TrialFiles
 from gpudm.experiment.trial import Record
 
 
-class Seat(NamedTuple):
+class WorkerInfo(NamedTuple):
     """Where a worker computes."""
 
     machine: str
@@ -29,37 +29,37 @@ class Seat(NamedTuple):
     threads: int | None  # if its user has set them
 
     @classmethod
-    def of(cls, config: Config) -> "Seat":
+    def of(cls, config: Config) -> "WorkerInfo":
         cards = os.environ.get("CUDA_VISIBLE_DEVICES") if config.place.is_gpu else None
         # Dask sets OMP_NUM_THREADS to 1 for every worker, so that says nothing of the user's wishes.
         threads = thread_count() if os.environ.get("GPUDM_THREADS") else None
         sizes = config.budget, config.host_budget, joblib.cpu_count(), threads
         return cls(socket.gethostname(), cards, config.place, config.why_no_gpu, *sizes)
 
-    def on_its_machine(self, seats: list["Seat"]) -> int:
-        return sum(other.machine == self.machine for other in seats) or 1
+    def on_its_machine(self, workers: list["WorkerInfo"]) -> int:
+        return sum(other.machine == self.machine for other in workers) or 1
 
-    def on_its_device(self, seats: list["Seat"]) -> int:
-        return sum(other[:3] == self[:3] for other in seats)
+    def on_its_device(self, workers: list["WorkerInfo"]) -> int:
+        return sum(other[:3] == self[:3] for other in workers)
 
-    def threads_among(self, seats: list["Seat"]) -> int:
-        return self.threads or max(1, self.cores // self.on_its_machine(seats))
+    def threads_among(self, workers: list["WorkerInfo"]) -> int:
+        return self.threads or max(1, self.cores // self.on_its_machine(workers))
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     """One run."""
 
-    name: str  # unique; also that of the queue for its news
+    name: str  # unique; also that of the queue for its updates
     version: str
     document: Document
     digests: list[str]  # of its tables
     budgets: Budgets  # the same for all, since they decide what is streamed
     has_folder: bool
-    seats: list[Seat]  # of the workers at its start
+    workers: list[WorkerInfo]  # at its start
 
 
-class News(NamedTuple):
+class TrialUpdate(NamedTuple):
     """Of a trial that has been fitted, or has finished, or both."""
 
     record: Record
@@ -68,12 +68,12 @@ class News(NamedTuple):
     outputs: dict[str, Array]  # for the metrics that are still to take
 
 
-def divided_budgets(seats: list[Seat]) -> Budgets:
+def divided_budgets(workers: list[WorkerInfo]) -> Budgets:
     """What every worker has to itself."""
     return Budgets(
-        min(seat.budget // seat.on_its_device(seats) for seat in seats),
-        min(seat.host_budget // seat.on_its_machine(seats) for seat in seats),
-        min(min(seat.budget, seat.host_budget) for seat in seats),
+        min(worker.budget // worker.on_its_device(workers) for worker in workers),
+        min(worker.host_budget // worker.on_its_machine(workers) for worker in workers),
+        min(min(worker.budget, worker.host_budget) for worker in workers),
     )
 
 
@@ -82,8 +82,8 @@ def portable(document: Document) -> Document:
     return Document(document.values, (document.path or Path("config")).absolute(), document.lines)
 
 
-def seat_for(document: Document) -> Seat:
-    return Seat.of(resolve(document))
+def worker_info(document: Document) -> WorkerInfo:
+    return WorkerInfo.of(resolve(document))
 
 
 def version_fault(found: str | None, wanted: str) -> str:

@@ -19,8 +19,8 @@ from gpudm.backend.threads import use_threads
 from gpudm.core.rows import ArrayRows, Memos, Rows
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import resolve
-from gpudm.experiment.distributed.messages import Order, Seat, version_fault
-from gpudm.experiment.distributed.shards import Excerpt, ExcerptRows
+from gpudm.experiment.distributed.messages import RunSpec, WorkerInfo, version_fault
+from gpudm.experiment.distributed.shards import Shard, ShardRows
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage, make_plan, on_its_device
 from gpudm.experiment.store.folder import RunFolder
 
@@ -43,20 +43,20 @@ def rows_of(features: Array) -> Rows:
 
 
 class Session:
-    def __init__(self, order: Order) -> None:
-        if order.version != gpudm.__version__:
-            raise InputError(f"It {version_fault(gpudm.__version__, order.version)}")
-        self.config, self._digests = resolve(copy.deepcopy(order.document), order.budgets), order.digests
-        self._threads = Seat.of(self.config).threads_among(order.seats)
+    def __init__(self, spec: RunSpec) -> None:
+        if spec.version != gpudm.__version__:
+            raise InputError(f"It {version_fault(gpudm.__version__, spec.version)}")
+        self.config, self._digests = resolve(copy.deepcopy(spec.document), spec.budgets), spec.digests
+        self._threads = WorkerInfo.of(self.config).threads_among(spec.workers)
         # What a trial saves is made here, and sent.
         scratch = Path(tempfile.mkdtemp(dir=get_worker().local_directory))
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        self.folder = RunFolder(scratch, self.config) if order.has_folder else None
+        self.folder = RunFolder(scratch, self.config) if spec.has_folder else None
         self.memos: dict[str, Memos] = {}  # of the fit by rows that it helps with
         self._loaded = 0
         self._plan: Plan | None = None
         self._fold: tuple[TableName, Rows] | None = None
-        self._excerpts: dict[tuple[TableName, int], ExcerptRows | None] = {}
+        self._shards: dict[tuple[TableName, int], ShardRows | None] = {}
 
     @property
     def plan(self) -> Plan:
@@ -89,13 +89,13 @@ class Session:
         self._loaded = number
         return stage
 
-    def rows(self, name: TableName, excerpt: Excerpt | None) -> Rows:
-        """An excerpt that reads otherwise than the whole file did leaves the judgement to the whole file."""
-        if excerpt:
-            self._excerpts = {key: rows for key, rows in self._excerpts.items() if key[0] == name}
-            if (key := (name, excerpt.start)) not in self._excerpts:
-                self._excerpts[key] = excerpt.read(self.config)
-            if rows := self._excerpts[key]:
+    def rows(self, name: TableName, shard: Shard | None) -> Rows:
+        """A shard that reads otherwise than the whole file did leaves the judgement to the whole file."""
+        if shard:
+            self._shards = {key: rows for key, rows in self._shards.items() if key[0] == name}
+            if (key := (name, shard.start)) not in self._shards:
+                self._shards[key] = shard.read(self.config)
+            if rows := self._shards[key]:
                 return rows
         stage = self.stage(name.stage_number, name.seed)
         assert isinstance(stage, PreparedStage)
@@ -109,7 +109,7 @@ class Session:
         return self._fold[1]
 
     @contextmanager
-    def at_work(self) -> Iterator[None]:
+    def activate(self) -> Iterator[None]:
         with use_threads(self._threads), on_its_device(self.config):
             yield
 
@@ -122,17 +122,17 @@ def _naming_the_worker() -> Iterator[None]:
         raise InputError(f"On the worker {get_worker().address}: {error}") from None
 
 
-def session_of(order: Order) -> Session:
+def session_of(spec: RunSpec) -> Session:
     with _opening, _naming_the_worker():
-        if order.name not in _sessions:
+        if spec.name not in _sessions:
             for name in list(_sessions)[: 1 - _MOST_SESSIONS]:
                 forget(name)
-            _sessions[order.name] = Session(order)
-        return _sessions[order.name]
+            _sessions[spec.name] = Session(spec)
+        return _sessions[spec.name]
 
 
-def open_ahead(order: Order) -> None:
-    _ = session_of(order).plan
+def preload_plan(spec: RunSpec) -> None:
+    _ = session_of(spec).plan
 
 
 def forget(name: str) -> None:

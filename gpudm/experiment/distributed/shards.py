@@ -1,4 +1,4 @@
-"""How a worker gets its share of a streamed table without reading the rest.
+"""How a worker gets its partition of a streamed table without reading the rest.
 
 The leader says which rows of the file they are, what they hash to, and what its fitted steps do to a block.
 """
@@ -22,17 +22,19 @@ from gpudm.experiment.plan.tables import LoadedTable, piece_digests, piece_rows,
 from gpudm.kernels.frame import Frame
 
 
-class ExcerptRows(StreamedRows):
-    """Stands for the whole table in a pass over one share, whose rows are all that it holds."""
+class ShardRows(StreamedRows):
+    """Stands for the whole table in a pass over one partition, whose rows are all that it holds."""
 
-    def __init__(self, own: MappedRows, excerpt: "Excerpt") -> None:
-        self._own, self._start = own, excerpt.start
-        self.shape, self.frame = excerpt.shape, excerpt.frame
+    def __init__(self, own: MappedRows, shard: "Shard") -> None:
+        self._own, self._start = own, shard.start
+        self.shape, self.frame = shard.shape, shard.frame
         self.place, self.dtype, self.block_rows = own.place, own.dtype, own.block_rows
 
     def blocks(self, ranges: list[tuple[int, int]]) -> Iterator[Array]:
         own = [(start - self._start, stop - self._start) for start, stop in ranges]
-        assert all(start >= 0 and stop <= self._own.shape[0] for start, stop in own), "another share's rows"
+        assert all(start >= 0 and stop <= self._own.shape[0] for start, stop in own), (
+            "another partition's rows"
+        )
         return self._own.blocks(own)
 
     def take(self, indices: Array) -> Array:
@@ -40,19 +42,19 @@ class ExcerptRows(StreamedRows):
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
+class Shard:
     source: KeyPath
     layout: Layout
-    span: range  # of the file's rows; wider than the share, since only whole pieces have hashes
+    span: range  # of the file's rows; wider than the partition, since only whole pieces have hashes
     kept: Array | None  # those that the table has, unless it has all
     pieces: list[bytes]
-    chosen: slice | Array  # the share, among those
+    chosen: slice | Array  # the partition, among those
     steps: bytes
-    start: int  # of the share, in the prepared table
+    start: int  # of the partition, in the prepared table
     shape: tuple[int, int]  # of that table
     frame: Frame
 
-    def read(self, config: Config) -> ExcerptRows | None:
+    def read(self, config: Config) -> ShardRows | None:
         """None unless the rows are the leader's, bit for bit."""
         try:
             with streaming_within(config.host_budget):
@@ -68,10 +70,10 @@ class Excerpt:
         )
         for step in pickle.loads(self.steps):
             rows = rows.transformed(step)
-        return ExcerptRows(rows.stored(), self)
+        return ShardRows(rows.stored(), self)
 
 
-class Recipe(NamedTuple):
+class Lineage(NamedTuple):
     """How the leader's prepared rows came from its file."""
 
     prepared: StreamedRows
@@ -80,7 +82,7 @@ class Recipe(NamedTuple):
     steps: bytes
 
     @classmethod
-    def of(cls, prepared: Any, table: LoadedTable) -> "Recipe | None":
+    def of(cls, prepared: Any, table: LoadedTable) -> "Lineage | None":
         """None where the table, or a step's result, is held in memory."""
         rows, steps = prepared, list[Callable[[Array], Array]]()
         while True:
@@ -94,7 +96,7 @@ class Recipe(NamedTuple):
             else:
                 return None
 
-    def excerpt(self, start: int, stop: int) -> Excerpt:
+    def shard(self, start: int, stop: int) -> Shard:
         dataset, chosen = self.table.dataset, None if self.chosen is None else self.chosen[start:stop]
         low, high = (start, stop) if chosen is None else (int(chosen.min()), int(chosen.max()) + 1)
         size = piece_rows(dataset.features)
@@ -111,4 +113,4 @@ class Recipe(NamedTuple):
             else (chosen - offset).astype(np.min_scalar_type(len(numbers)))
         )
         where = self.table.path, dataset.layout, span, kept, self.table.pieces[pieces], within
-        return Excerpt(*where, self.steps, start, self.prepared.shape, self.prepared.frame)
+        return Shard(*where, self.steps, start, self.prepared.shape, self.prepared.frame)

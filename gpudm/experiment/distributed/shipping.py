@@ -23,7 +23,7 @@ class NamedMemos(dict[int, Memo]):
         return self._own[offset]
 
 
-class Stretch:
+class ArraySlice:
     """The entries from `start` on of a per-row array. `part_of` reads it as it would the whole."""
 
     def __init__(self, start: int, values: Array, place: Placement | None = None) -> None:
@@ -33,7 +33,7 @@ class Stretch:
         return self._values[at[0].start - self._start : at[0].stop - self._start, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:  # PyTorch would pickle all that a view looks into
-        return Stretch, (self._start, to_host(self._values), placement_of(self._values))
+        return ArraySlice, (self._start, to_host(self._values), placement_of(self._values))
 
 
 def pack(work: Callable[..., Any], rows: Rows) -> tuple[bytes, list[Array]]:
@@ -55,8 +55,8 @@ def pack(work: Callable[..., Any], rows: Rows) -> tuple[bytes, list[Array]]:
     return packed.getvalue(), per_row
 
 
-def unpack(packed: bytes, rows: Rows, memos: dict[str, Memos], stretches: list[Stretch]) -> Any:
-    """With a worker's own rows, memos by name, and stretches of the per-row arrays."""
+def unpack(packed: bytes, rows: Rows, memos: dict[str, Memos], slices: list[ArraySlice]) -> Any:
+    """With a worker's own rows, memos by name, and slices of the per-row arrays."""
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, left_out: tuple[Any, ...]) -> Any:
@@ -64,7 +64,7 @@ def unpack(packed: bytes, rows: Rows, memos: dict[str, Memos], stretches: list[S
                 case "memos", name, for_kernels:
                     return memos.setdefault(name, rows.memos(for_kernels))
                 case "per row", position:
-                    return stretches[position]
+                    return slices[position]
             return rows
 
     return Unpacker(io.BytesIO(packed)).load()

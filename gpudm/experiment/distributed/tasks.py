@@ -14,11 +14,11 @@ from distributed.protocol.serialize import to_serialize
 
 from gpudm.backend import Array, to_host
 from gpudm.experiment.config.resolve import Config
-from gpudm.experiment.distributed.messages import News, Order
+from gpudm.experiment.distributed.messages import RunSpec, TrialUpdate
 from gpudm.experiment.distributed.session import Session, TableName, session_of
-from gpudm.experiment.distributed.spreading import fit_by_rows
+from gpudm.experiment.distributed.spreading import DistributedTrial
 from gpudm.experiment.execution import StageRun
-from gpudm.experiment.plan.stages import PreparedStage, Stage
+from gpudm.experiment.plan.stages import Stage
 from gpudm.experiment.store.folder import TrialFiles
 from gpudm.experiment.store.recorder import TrialRecorder
 from gpudm.experiment.trial import Record, Trial
@@ -28,11 +28,11 @@ _SECONDS_BETWEEN_FOLDS = 0.5  # in telling the client of them
 _busy = threading.Lock()
 
 
-class _UnwantedError(Exception):
+class _TaskCancelledError(Exception):
     """The client has stopped, or is gone."""
 
 
-class _Sender(TrialRecorder):
+class _RemoteRecorder(TrialRecorder):
     """Keeps a trial by sending it to the client, so that it need not wait for the rest of its batch."""
 
     def __init__(self, session: Session, queue: Queue) -> None:
@@ -42,17 +42,17 @@ class _Sender(TrialRecorder):
         self._files: dict[Trial, TrialFiles] = {}
         self.fold: int | None = None  # the one at work
         self._sent: set[str] = set()
-        self._told: dict[Trial, float] = {}
+        self._next_report: dict[Trial, float] = {}
 
-    def check_wanted(self) -> None:
+    def raise_if_cancelled(self) -> None:
         if self._worker.state.tasks[self._key].state == "cancelled":
-            raise _UnwantedError
+            raise _TaskCancelledError
 
     def started(self, trial: Trial, where: str = "", fold: int | None = None) -> None:
-        self.check_wanted()
+        self.raise_if_cancelled()
         self.fold = fold
-        if time.monotonic() >= self._told.get(trial, 0.0):
-            self._told[trial] = time.monotonic() + _SECONDS_BETWEEN_FOLDS
+        if time.monotonic() >= self._next_report.get(trial, 0.0):
+            self._next_report[trial] = time.monotonic() + _SECONDS_BETWEEN_FOLDS
             self._queue.put([trial.id, where])
 
     def fitted(self, trial: Trial, stage: Stage, model: Any, outputs: dict[str, Array]) -> None:
@@ -67,13 +67,13 @@ class _Sender(TrialRecorder):
         self._send(trial, {})
 
     def _send(self, trial: Trial, outputs: dict[str, Array]) -> None:
-        self.check_wanted()
-        news = News(trial.record, trial.is_finished, self._files.pop(trial, None), outputs)
+        self.raise_if_cancelled()
+        update = TrialUpdate(trial.record, trial.is_finished, self._files.pop(trial, None), outputs)
         # By value: a future whose worker dies while it waits in the queue is never answered.
-        self._queue.put(to_serialize(news))
+        self._queue.put(to_serialize(update))
 
 
-class _Part(StageRun):
+class _PartialStageRun(StageRun):
     """The stage's trials that are not marked as fitted, and then the metrics of `group`."""
 
     keeps_folds = True
@@ -86,14 +86,14 @@ class _Part(StageRun):
 
 
 @contextmanager
-def _working(order: Order) -> Iterator[tuple[Session, _Sender]]:
+def _working(spec: RunSpec) -> Iterator[tuple[Session, _RemoteRecorder]]:
     if not _busy.acquire(timeout=1):
         raise Reschedule
     try:
-        session, queue = session_of(order), Queue(order.name, get_client())
+        session, queue = session_of(spec), Queue(spec.name, get_client())
         try:
-            with session.at_work(), suppress(_UnwantedError):
-                yield session, _Sender(session, queue)
+            with session.activate(), suppress(_TaskCancelledError):
+                yield session, _RemoteRecorder(session, queue)
         finally:
             queue.close()
     finally:
@@ -109,31 +109,35 @@ def _part_of(session: Session, stage_number: int, ids: list[str]) -> tuple[Stage
     return replace(session.stage(stage_number, own[0].seed), trials=list(trials.values())), own
 
 
-def fit_batch(order: Order, stage_number: int, ids: list[str], by_rows: bool) -> None:
-    with _working(order) as (session, sender):
+def fit_batch(spec: RunSpec, stage_number: int, ids: list[str], by_rows: bool) -> None:
+    with _working(spec) as (session, recorder):
         stage, batch = _part_of(session, stage_number, ids)
 
         def table() -> TableName:
-            return TableName(stage_number, batch[0].seed, sender.fold)
+            return TableName(stage_number, batch[0].seed, recorder.fold)
 
         for trial in batch:
             trial.record, trial.is_fitted, trial.is_finished = copy.deepcopy(trial.record), False, False
-            if by_rows and isinstance(stage, PreparedStage):
-                vars(trial)["fit"] = partial(
-                    fit_by_rows, trial, order, stage.table, table, sender.check_wanted
-                )
         if by_rows:
-            secede()  # should the other workers die, their shares must find a thread here
-        _Part(stage, session.plan.config, sender, {}).run()
+            distributed = partial(
+                DistributedTrial,
+                spec=spec,
+                table=stage.table,
+                name_table=table,
+                raise_if_cancelled=recorder.raise_if_cancelled,
+            )
+            stage.trials = [distributed(**vars(one)) if one in batch else one for one in stage.trials]
+            secede()  # should the other workers die, their partitions must find a thread here
+        _PartialStageRun(stage, session.plan.config, recorder, {}).run()
 
 
 def measure_group(
-    order: Order, stage_number: int, group: list[tuple[Record, bool, dict[str, Array]]]
+    spec: RunSpec, stage_number: int, group: list[tuple[Record, bool, dict[str, Array]]]
 ) -> None:
     """Take the metrics that wait for a group. Of each trial: its record, whether it has them, its outputs."""
-    with _working(order) as (session, sender):
+    with _working(spec) as (session, recorder):
         stage, trials = _part_of(session, stage_number, [record["id"] for record, _, _ in group])
         outputs = {}
         for trial, (record, is_finished, own) in zip(trials, group, strict=True):
             trial.record, trial.is_finished, outputs[trial] = copy.deepcopy(record), is_finished, own
-        _Part(stage, session.plan.config, sender, outputs).run()
+        _PartialStageRun(stage, session.plan.config, recorder, outputs).run()
