@@ -82,6 +82,14 @@ def spill(array: Array) -> Array:
     return spilled(array[slice(*tile)] for tile in spans(len(array), tile_rows(HOST, array[:1].nbytes)))
 
 
+def concatenate(parts: Iterator[Array], n_rows: int) -> Array:
+    """Host arrays that make `n_rows` together. A long result takes only one of them into memory at a time."""
+    first = next(parts)
+    if _is_plain(first) and is_worth_spilling(2 * first[:1].nbytes * n_rows):  # the parts, and joined
+        return spilled(itertools.chain([first], parts))
+    return np.concatenate([first, *others]) if (others := list(parts)) else first
+
+
 @cache
 def capacity(place: Placement) -> int:
     """Total memory of the device. Free memory would make tiles, and so bits, vary between runs."""

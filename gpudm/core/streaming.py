@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpudm.backend import HOST, Array, Placement, to_host
-from gpudm.backend.memory import block_rows, is_worth_spilling, map_rows, require, zeros
+from gpudm.backend import HOST, Array, Placement, placement_of, to_host
+from gpudm.backend.memory import block_rows, budget, concatenate, map_rows, require, zeros
 from gpudm.backend.spill import spilled
 from gpudm.backend.threads import spans
 from gpudm.backend.upload import uploaded
@@ -18,6 +18,8 @@ from gpudm.core.rows import Memos, Result, Rows, frame_of, join, sample_position
 from gpudm.errors import InputError
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
+
+_SCORES_IN_BUDGET = 16  # a model holds its scores several times over
 
 
 class WholeTableError(InputError):
@@ -71,10 +73,7 @@ class StreamedRows(Rows):
 
     def collect(self, per_row: Callable[[int, Array], Array]) -> Array:
         parts = itertools.starmap(per_row, self)
-        first = next(parts)
-        if self.place == HOST and is_worth_spilling(first[:1].nbytes * self.shape[0]):
-            return spilled(itertools.chain([first], parts))
-        return join([first, *parts])
+        return concatenate(parts, self.shape[0]) if self.place == HOST else join(list(parts))
 
     def whole(self) -> Array:
         self.require_whole()
@@ -178,15 +177,21 @@ def in_memory(features: Any) -> Any:
     return features.whole() if isinstance(features, StreamedRows) else features
 
 
-def answers_by_block(answer: Callable[[Array], Array], features: Any) -> Array:
-    """A fitted model's row-wise `answer`, on the host, whether or not the model streams."""
-    if not isinstance(features, StreamedRows):
+def answers_by_block(answer: Callable[[Array], Array], features: Any, n_scores: int = 1) -> Array:
+    """A fitted model's row-wise `answer`, on the host, whether or not the model streams.
+
+    It works out `n_scores` for each row, such as one for each class, which may take more than the row.
+    """
+    is_streamed = isinstance(features, StreamedRows)
+    place = features.place if is_streamed else placement_of(features)
+    ranges = spans(features.shape[0], block_rows(place, max(features.shape[1], n_scores)))
+    if is_streamed:
+        blocks = features.blocks(max(features.ranges, ranges, key=len) if n_scores > 1 else features.ranges)
+    elif 8 * features.shape[0] * n_scores > budget(place) // _SCORES_IN_BUDGET:
+        blocks = (features[start:stop, :] for start, stop in ranges)
+    else:
         return to_host(answer(features))
-    parts = (to_host(answer(block)) for _, block in features)
-    first = next(parts)
-    if first.dtype.kind in "OT":
-        return np.concatenate([first, *parts])
-    return spilled(itertools.chain([first], parts))
+    return concatenate((to_host(answer(block)) for block in blocks), features.shape[0])
 
 
 class _Forgetful(dict[int, Memo]):
