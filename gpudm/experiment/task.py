@@ -88,13 +88,13 @@ class Task(ABC, Generic[AnyStage]):
             raise InputError(f"Task '{self.name}' is measured on all rows. Remove `validate`.")
         return None
 
-    def must_stream(self, source: Source, n_bytes: int) -> bool:
-        """Whether to read this file in blocks, to stay within that budget."""
-        return False
+    def streamable_bytes(self, source: Source) -> int:
+        """The size of the source's tables, as far as they can be read in blocks."""
+        return 0
 
-    def adapt_measures(self, measures: list[MetricSpec], streamed: list[Source]) -> list[MetricSpec]:
-        """The metrics to take, where these files are streamed."""
-        return measures
+    def adapt_measures(self, config: Config, tables: list[LoadedData]) -> list[MetricSpec]:
+        """The metrics to take, now that the data is known."""
+        return config.measures
 
     # Planning: bad input is refused here, before anything is written
 

@@ -11,7 +11,7 @@ from gpudm.backend.threads import parallel_map, spans, thread_count
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"
 _SIGNED_NUMBER = r"^\s*[-+][.,]?\d[\d.,]*([eE][-+]?\d+)?\s*$"
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE, _BYTES_AT_ONCE = 1 << 18, 1 << 21
 
 
 def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
@@ -20,8 +20,10 @@ def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
     table = table.rename_columns(names.to_pylist())
     if not all(map(_is_ascii, [names, *table.columns])):
         file.write(codecs.BOM_UTF8)  # without it, Excel takes the text for its local code page
-    parts = spans(table.num_rows, max(1024, _CELLS_AT_ONCE // table.num_columns)) or [(0, 0)]
-    for start, stop in spans(len(parts), 8 * thread_count()):
+    by_bytes = _BYTES_AT_ONCE * table.num_rows // max(1, table.nbytes)  # text may be long
+    parts = spans(table.num_rows, max(64, min(by_bytes, max(1024, _CELLS_AT_ONCE // table.num_columns))))
+    parts = parts or [(0, 0)]
+    for start, stop in spans(len(parts), 4 * thread_count()):
         for lines, was_guarded in parallel_map(partial(_lines, table, delimiter), parts[start:stop]):
             file.write(lines)
             is_guarded |= was_guarded

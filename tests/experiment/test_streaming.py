@@ -163,9 +163,9 @@ def test_a_silhouettes_sample_follows_the_seed(files):
     assert streamed["metrics"] == pytest.approx(usual["metrics"], rel=1e-9)
 
 
-@pytest.mark.parametrize("limit", ["1.5MB"])
+@pytest.mark.parametrize("limit", [None, "1.5MB"])
 def test_a_silhouette_that_is_not_exact_has_another_name(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr("gpudm.experiment.tasks.cluster.task._MOST_BYTES_IN_PAIRS", 1)
+    monkeypatch.setattr("gpudm.experiment.tasks.cluster.task._MOST_PAIR_CELLS", 1e9)
     np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(9, size=(20_001, 3)).astype(float))
     config = {"task": "cluster", "data": str(tmp_path / "x.npy"), "models": ["kmeans"], "memory_limit": limit}
     result = gpudm.run(config)

@@ -8,6 +8,7 @@ import numpy as np
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.ops import as_float64, bincount, gather
+from gpudm.backend.progress import tracked
 from gpudm.backend.threads import spans
 from gpudm.cluster.mixture._covariance import CovarianceType, squares, variances, whiten, with_variances
 from gpudm.core import Rows
@@ -70,11 +71,13 @@ class EM:
         bounds, converged = [last_bound], False
         # A finer `tol` than the error bound would wait for rounding noise to die down.
         precision: Precision = "float64" if 0 < tol < TOLERANCE["auto"] else current_precision()
-        while len(bounds) <= max_iter and not converged:
+        for _ in tracked(range(max_iter), "iteration", may_end_early=True):
             with use_precision(precision):
                 estimate, bound = self._iterate(estimate)
             converged = abs(bound - bounds[-1]) < tol
             bounds.append(bound)
+            if converged:
+                break
         return Solution(estimate, bounds[1:], converged, _RELATIVE_RIDGES[self._level])
 
     def _expect(self, step: EStep) -> tuple[Array, Moments]:

@@ -25,6 +25,7 @@ from gpudm.experiment.config.choices import Choice, ParameterGrid, read_grids
 from gpudm.experiment.config.document import Document, listed, named
 from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.measures import MetricSpec
+from gpudm.experiment.plan.streaming import streamed_among
 from gpudm.experiment.task import TASKS, Task
 from gpudm.preprocessing.integration import Integration
 
@@ -102,6 +103,12 @@ class Config:
     @property
     def host_budget(self) -> int:
         return self.budgets.on_host
+
+    @property
+    def process_limit(self) -> int | None:
+        """What the user allows this process, where that is about the host's memory."""
+        limit = self.document.values.get("memory_limit")
+        return None if limit is None or self.place.is_gpu else bytes_in(limit)
 
     @property
     def best_by(self) -> dict[str, Any] | None:
@@ -210,13 +217,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
     assert task is not None
     own = limit or budget(place), limit or budget(HOST)
     budgets = budgets or Budgets(*own, min(own))
-    streamed = frozenset(
-        path for path, one in sources.items() if not joining and task.must_stream(one, min(budgets))
-    )
-    # So that the number of workers has no say in which metrics are taken.
-    streamed_alone = [
-        sources[path] for path in streamed if task.must_stream(sources[path], budgets.undivided)
-    ]
+    sizes = {path: 0 if joining else task.streamable_bytes(source) for path, source in sources.items()}
     return Config(
         document,
         task,
@@ -226,12 +227,12 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
         asks_for_steps,
         models,
         validation,
-        task.adapt_measures(measures, streamed_alone),
+        measures,
         seeds,
         place,
         why_no_gpu,
         budgets,
-        streamed,
+        streamed_among(sizes, min(budgets)),
     )
 
 

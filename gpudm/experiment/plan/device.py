@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from gpudm.backend import devices
+from gpudm.backend.memory_guard import pause_counting
 from gpudm.core import Estimator
 from gpudm.core.registry import Metric
 from gpudm.core.workload import GPU_START_SECONDS, cpu_seconds
@@ -38,7 +39,8 @@ def read_and_place(config: Config) -> tuple[Config, list[LoadedData]]:
             "take (device: cuda overrides this)"
         )
         return replace(config, why_no_gpu=reason, may_move_to_gpu=False), tables
-    placed = resolve(config.document)
+    pause_counting()  # a GPU's libraries take host memory that the limit is not about
+    placed = replace(resolve(config.document), measures=config.measures)
     if placed.streamed != config.streamed:  # the card is smaller than the host
         tables.clear()
         tables = read_data(placed)

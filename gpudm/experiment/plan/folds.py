@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from gpudm.backend import Array, Placement
-from gpudm.backend.memory import budget, set_aside
+from gpudm.backend.memory import budget, spill_if_large
 from gpudm.backend.ops import gather
+from gpudm.backend.progress import tracked
 from gpudm.core.streaming import MappedRows
 from gpudm.metrics.splits import Splits
 from gpudm.preprocessing.preparation import Preparation, Prepared
@@ -43,9 +44,8 @@ class Folds:
         return f" in {inner}fold {number + 1} of {len(self)}" if len(self) > 1 else f" in the {inner}holdout"
 
     def prepared(self, prepare: Prepare, raw: Array, place: Placement, keep: bool) -> Iterator[Fold]:
-        yield from list(self._kept)
-        for number in range(len(self._kept), len(self)):
-            fold = self.fold(number, prepare, raw, place)
+        for number in tracked(range(len(self)), "inner fold" if self._is_inner else "fold"):
+            fold = self._kept[number] if number < len(self._kept) else self.fold(number, prepare, raw, place)
             all_bytes = 8 * len(self) * raw.shape[0] * fold.test.shape[1]
             if keep and number == len(self._kept) and all_bytes <= _KEPT_SHARE * budget(place):
                 self._kept.append(fold)
@@ -54,8 +54,8 @@ class Folds:
 
     def fold(self, number: int, prepare: Prepare, raw: Array, place: Placement) -> Fold:
         """Every step is fitted on the fold's training rows alone."""
-        train, test = map(set_aside, self.splits[number])
-        preparation, training = prepare(_rows_at(raw, train, place), set_aside(self._labels[train]))
+        train, test = map(spill_if_large, self.splits[number])
+        preparation, training = prepare(_rows_at(raw, train, place), spill_if_large(self._labels[train]))
         held_out = preparation.transform(_rows_at(raw, test, place))
         return Fold(number, self.where(number), training, held_out, test)
 

@@ -6,12 +6,16 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import gpudm
-from gpudm.backend import Array, to_host
-from gpudm.backend.memory import memory_limit, spilling
+from gpudm.backend import HOST, Array, to_host
+from gpudm.backend.memory import budget, memory_limit, spill, spilling
+from gpudm.backend.memory_guard import room
+from gpudm.backend.progress import Progress
 from gpudm.core.sharing import Need
 from gpudm.core.streaming import MappedRows, StreamedRows, placed
 from gpudm.errors import InputError
@@ -28,6 +32,8 @@ from gpudm.experiment.plan.tables import (
 from gpudm.experiment.trial import Trial
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
+
+_FREE_SHARE = 0.75  # of the budget, which tables that wait their turn leave to the one at work
 
 
 @dataclass(eq=False)
@@ -92,7 +98,8 @@ class PreparedStage(Stage):
         self.raw = None if self.raw is None else placed(self.raw, self.config.place)
 
     def offload(self) -> None:
-        self.training = self.training._replace(features=offloaded(self.training.features))
+        if self.training.features is not self.table.dataset.features:
+            self.training = self.training._replace(features=offloaded(self.training.features))
         self.raw = None if self.raw is None else offloaded(self.raw)
 
     def release(self) -> None:
@@ -135,8 +142,10 @@ def on_its_device(config: Config) -> Iterator[None]:
 
 def make_plan(config: Config) -> Plan:
     config, tables = read_and_place(config)
+    mapped = (table.path for table in tables if isinstance(table, LoadedTable) and table.dataset.is_mapped)
+    config = replace(config, streamed=frozenset(mapped))
     stages: list[Stage] = []
-    with on_its_device(config):
+    with on_its_device(config), Progress(name="preparing the data"):
         for table in tables:
             with config.document.at(*table.path), refusing_if_too_large(table.name):
                 stages += _stages_of(table, config, is_first=not stages)
@@ -175,8 +184,12 @@ def _stages_of(data: LoadedData, config: Config, is_first: bool) -> list[Stage]:
 
 
 def offloaded(features: Array) -> Array:
-    """Off the device. Streamed rows give up their temporary file, and are worked out again in their turn."""
-    return (features.origin or features) if isinstance(features, MappedRows) else to_host(features)
+    """Off the device, and in a file if room is short. Streamed rows are worked out again in their turn."""
+    if isinstance(features, StreamedRows):
+        return (features.origin or features) if isinstance(features, MappedRows) else features
+    features = to_host(features)
+    is_crowded = room() < _FREE_SHARE * budget(HOST) and isinstance(features, np.ndarray)
+    return spill(features) if is_crowded and features.flags.owndata and features.size else features
 
 
 def _trial(stage: Stage, config: Config, number: int, model: Choice, seed: int) -> Trial:

@@ -1,37 +1,64 @@
 """Which tables are streamed, and what a trial on one holds in memory."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
 from gpudm.backend import HOST, Placement
-from gpudm.backend.memory import budget, size_in_words, spilling
+from gpudm.backend.memory import budget, size_in_words, spill_if_large, spilling
+from gpudm.backend.memory_guard import PROGRAM_BYTES
 from gpudm.core.registry import METHODS, name_of
 from gpudm.core.streaming import StreamedRows, WholeTableError
-from gpudm.data import Source
+from gpudm.data import Dataset, Source
 from gpudm.data.io.files import streamable_bytes
 from gpudm.errors import InputError
+from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.measures import MetricSpec
 
 # In memory, a run holds the file's table, its features, and those before and after a step.
 _COPIES_IN_MEMORY = 4
 # Shares of the budget: for the blocks at work, and at most for Python and its libraries.
 _BLOCKS_SHARE, _PROGRAM_SHARE = 0.15, 0.3
-_PROGRAM_BYTES = 300_000_000
+
+
+def source_bytes(source: Source) -> int:
+    return sum(streamable_bytes(Path(path)) for path in (source.path, source.test) if path is not None)
 
 
 def must_stream(source: Source, n_bytes: int) -> bool:
-    """Whether a run on a file that can stream would outgrow this budget."""
-    sizes = [streamable_bytes(Path(path)) for path in (source.path, source.test) if path is not None]
-    return _COPIES_IN_MEMORY * sum(sizes) > n_bytes
+    return is_too_large(source_bytes(source), n_bytes)
+
+
+def is_too_large(table_bytes: int, n_bytes: int) -> bool:
+    """Whether a run in memory would outgrow this budget."""
+    return _COPIES_IN_MEMORY * table_bytes > n_bytes
+
+
+def streamed_among(sizes: dict[KeyPath, int], n_bytes: int) -> frozenset[KeyPath]:
+    """A run holds all its tables at once. The smallest stay in memory."""
+    paths = sorted(sizes, key=sizes.__getitem__)
+    totals = itertools.accumulate(sizes[path] for path in paths)
+    return frozenset(path for path, total in zip(paths, totals, strict=True) if is_too_large(total, n_bytes))
+
+
+def encoded_width(dataset: Dataset) -> int:
+    """Of the features, once each category has a column of its own."""
+    return sum(len(column.levels) if column.is_nominal else 1 for column in dataset.columns)
+
+
+def stream_if_too_large(dataset: Dataset, width: int, n_bytes: int) -> None:
+    """For a table that only turns out large once it is read, or once it is `width` columns wide."""
+    parts = [dataset, dataset.test] if dataset.test else [dataset]
+    if is_too_large(sum(len(part.features) * part.features.itemsize * width for part in parts), n_bytes):
+        with spilling():
+            for part in (part for part in parts if not part.is_mapped):
+                part.features, part.is_mapped = spill_if_large(part.features), True
 
 
 def streaming_note(table_bytes: int, n_bytes: int) -> str:
-    is_tight = _PROGRAM_SHARE * n_bytes < _PROGRAM_BYTES
     return (
-        f"The table is streamed in blocks: it takes {size_in_words(table_bytes)}, a run in memory holds it "
-        f"{_COPIES_IN_MEMORY} times over, and the budget (memory_limit) is {size_in_words(n_bytes)}."
-    ) + (
-        f" Python and its libraries may take {size_in_words(_PROGRAM_BYTES)} beyond that." if is_tight else ""
+        f"The table is streamed in blocks, since a run in memory would pass the budget (memory_limit) of "
+        f"{size_in_words(n_bytes)}. Its features take {size_in_words(table_bytes)}."
     )
 
 
@@ -56,7 +83,7 @@ def memory_of(model: Any, rows: StreamedRows, bytes_per_row: int) -> tuple[int, 
             f"Even streamed, it keeps about {n_bytes // n_rows:,} bytes for each row. "
             "Raise `memory_limit`, or use fewer rows or a smaller model."
         )
-        fixed = _BLOCKS_SHARE * budget(place) + min(_PROGRAM_SHARE * budget(place), _PROGRAM_BYTES)
+        fixed = _BLOCKS_SHARE * budget(place) + min(_PROGRAM_SHARE * budget(place), PROGRAM_BYTES)
         return int(n_bytes + fixed), remedy
     remedy = (
         f"{name_of(model)} needs the whole table at once. Raise `memory_limit`, use fewer rows, or choose a "

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from gpudm.backend import Array, Placement
 from gpudm.backend.failures import is_out_of_memory
 from gpudm.backend.memory import memory_limit, spilling
+from gpudm.backend.progress import Progress
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import Column
 from gpudm.core.streaming import MappedRows
@@ -84,8 +85,8 @@ def raw_features(dataset: Dataset, place: Placement) -> Array:
 
 
 @contextmanager
-def streaming_within(n_bytes: int) -> Iterator[None]:
-    with memory_limit(n_bytes), spilling():
+def streaming_within(n_bytes: int, is_on: bool = True) -> Iterator[None]:
+    with memory_limit(n_bytes), spilling(is_on):
         yield
 
 
@@ -96,19 +97,26 @@ def refusing_if_too_large(name: str) -> Iterator[None]:
     except Exception as error:
         if not is_out_of_memory(error):
             raise
-        raise InputError(f"{name} does not fit in memory. Use fewer rows or columns, or float32.") from None
+        raise InputError(
+            f"{name} does not fit in memory. Raise `memory_limit` if it is set, or use fewer rows or columns."
+        ) from None
 
 
 def read_data(config: Config) -> list[LoadedData]:
     loaded: list[LoadedData] = []
     for position, path in enumerate(config.sources, 1):
-        reading = streaming_within(config.host_budget) if path in config.streamed else nullcontext()
-        with config.document.checking(*path), refusing_if_too_large("The table"), reading:
+        with (
+            config.document.checking(*path),
+            refusing_if_too_large("The table"),
+            streaming_within(config.host_budget, path in config.streamed),
+            Progress(name="reading the data"),
+        ):
             data = config.task.read(config, path)
             if any(other.name == data.name for other in loaded):
                 data.name += f" ({position})"
             loaded.append(data)
     config.document.refuse_problems()
+    config.measures[:] = config.task.adapt_measures(config, loaded)  # the run folder has this list too
     return loaded
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpudm.backend import Array
+from gpudm.backend.progress import Progress as WorkProgress
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
 from gpudm.experiment.store.folder import RunFolder, TrialFiles
 from gpudm.experiment.trial import Trial
@@ -22,6 +23,7 @@ class TrialRecorder:
         self._total = len(plan.trials)
         self._done = sum(trial.is_fitted for trial in plan.trials)
         self.has_results = False
+        self.trials_left = WorkProgress(self._total - self._done, "trial")
 
     def started(self, trial: Trial, where: str = "", fold: int | None = None) -> None:
         """`where` puts the fold into words."""
@@ -46,11 +48,13 @@ class TrialRecorder:
             folder.save_record(trial, is_whole=False)
         trial.is_fitted = True
         self._done += 1
+        self.trials_left.advance()
 
     def finished(self, trial: Trial) -> None:
         if self.folder and not trial.has_failed:
             self.folder.save_record(trial)
-        self._done += not trial.is_fitted
-        trial.is_fitted = trial.is_finished = self.has_results = True
+        if not trial.is_fitted:
+            self._count_as_fitted(trial, has_files=False)
+        trial.is_finished = self.has_results = True
         if trial.has_failed and self._fail_fast:
             raise FailedFastError

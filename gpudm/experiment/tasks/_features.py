@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpudm.backend import Array, placement_of
-from gpudm.backend.memory import set_aside, spilling
+from gpudm.backend.memory import spill_if_large, spilling
 from gpudm.backend.ops import gather
 from gpudm.core.streaming import StreamedRows
 from gpudm.data import Source, load
@@ -18,12 +18,19 @@ from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.plan.joining import joined_table
 from gpudm.experiment.plan.stages import PreparedStage, StageSpec, offloaded
-from gpudm.experiment.plan.streaming import check_measure, memory_of, must_stream, streaming_note
+from gpudm.experiment.plan.streaming import (
+    check_measure,
+    encoded_width,
+    memory_of,
+    source_bytes,
+    stream_if_too_large,
+    streaming_note,
+)
 from gpudm.experiment.plan.tables import LoadedTable, fit_preparation, naming_cells, raw_features
 from gpudm.experiment.task import Task
 from gpudm.experiment.tasks._metric_inputs import common_inputs
 from gpudm.experiment.trial import Trial, recording_warnings
-from gpudm.preprocessing import DEFAULT_STEPS
+from gpudm.preprocessing import DEFAULT_STEPS, OneHotEncoder
 from gpudm.preprocessing.preparation import Prepared
 
 _MOST_NAMED = 20
@@ -44,8 +51,8 @@ class FeatureTask(Task[AnyPreparedStage]):
     def check_step(self, name: str, step: Any) -> None:
         """Refuse a class of step that does not suit the task."""
 
-    def must_stream(self, source: Source, n_bytes: int) -> bool:
-        return must_stream(source, n_bytes)
+    def streamable_bytes(self, source: Source) -> int:
+        return source_bytes(source)
 
     def read(self, config: Config, path: KeyPath) -> LoadedTable:
         source = config.sources[path]
@@ -54,8 +61,11 @@ class FeatureTask(Task[AnyPreparedStage]):
         splits_rows = validation is not None and group is None
         joined, notes = joined_table(source, config.joining, splits_rows) if config.joining else (None, [])
         dataset = load(source, group=group, time=time, most_categories=config.most_categories, table=joined)
+        is_encoded = any(grid.method.estimator is OneHotEncoder for grid in config.prepare)
+        width, limit = encoded_width(dataset) if is_encoded else len(dataset.columns), min(config.budgets)
+        stream_if_too_large(dataset, width, limit)
         if dataset.is_mapped:
-            notes.append(streaming_note(dataset.features.nbytes, min(config.budget, config.host_budget)))
+            notes.append(streaming_note(dataset.features.nbytes, limit))
         dataset.notes[:0] = notes
         return LoadedTable.of(config, path, dataset)
 
@@ -100,7 +110,7 @@ class UnsupervisedTask(FeatureTask[PreparedStage]):
     def read(self, config: Config, path: KeyPath) -> LoadedTable:
         table = super().read(config, path)
         if table.dataset.target is not None:
-            table.truth = {name: set_aside(values) for name, values in self.read_target(table).items()}
+            table.truth = {name: spill_if_large(values) for name, values in self.read_target(table).items()}
         return table
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.backend.memory import map_tiles, set_aside
+from gpudm.backend.memory import map_tiles, spill_if_large
 from gpudm.core.labels import encode, positive_code
 from gpudm.core.streaming import answers_by_block
 from gpudm.errors import InputError
@@ -75,10 +75,9 @@ class Classes:
     def predict(self, model: Any, features: Array, truth: Array) -> Predictions:
         wanted = any("scores" in measure.metric.inputs for measure in self._measures)
         has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
-        scores = answers_by_block(partial(self._scores, model), features) if wanted and has_scores else None
-        return Predictions(
-            truth, answers_by_block(lambda rows: self.codes_of(model.predict(rows)), features), scores
-        )
+        by_block = partial(answers_by_block, features=features, n_scores=len(self.names))
+        scores = by_block(partial(self._scores, model)) if wanted and has_scores else None
+        return Predictions(truth, by_block(lambda rows: self.codes_of(model.predict(rows))), scores)
 
     def _scores(self, model: Any, features: Array) -> Array:
         if hasattr(model, "predict_proba"):
@@ -92,7 +91,7 @@ class Classes:
     def predict_majority(self, counts: Array, truth: Array) -> Predictions:
         """`counts` are the training rows' in each class."""
         scores = np.broadcast_to(0.0, (len(truth), len(self.names)))
-        return Predictions(truth, set_aside(np.full(len(truth), counts.argmax())), scores)
+        return Predictions(truth, spill_if_large(np.full(len(truth), counts.argmax())), scores)
 
     def confusion(self, predicted: Predictions) -> Array | None:
         """A row for each actual class. None where there are too many classes to read it."""

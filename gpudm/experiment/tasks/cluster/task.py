@@ -1,7 +1,6 @@
 """`task: cluster`."""
 
 import warnings
-from pathlib import Path
 from typing import Any
 
 from gpudm.backend import Array
@@ -9,14 +8,13 @@ from gpudm.core.labels import NOISE, encode
 from gpudm.core.registry import METRICS
 from gpudm.core.streaming import answers_by_block
 from gpudm.data import Dataset, Source
-from gpudm.data.io.files import streamable_bytes
 from gpudm.errors import GpudmWarning
 from gpudm.experiment.config.resolve import Config
-from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.measures import MetricSpec
 from gpudm.experiment.plan.stages import PreparedStage
-from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.plan.streaming import encoded_width
+from gpudm.experiment.plan.tables import LoadedData, LoadedTable
 from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.store.models import SavedModel
 from gpudm.experiment.task import Answers, Draft
@@ -27,7 +25,8 @@ from gpudm.experiment.trial import Trial
 
 _MOST_NOISE = 0.9
 _MOST_IN_ONE = 0.99
-_MOST_BYTES_IN_PAIRS = 20_000_000  # for the exact silhouette by default
+# The exact silhouette is the default up to about five seconds on two cores. A pair costs some columns more.
+_MOST_PAIR_CELLS, _COLUMNS_PER_PAIR = 4e11, 10
 
 
 class Cluster(UnsupervisedTask):
@@ -38,23 +37,24 @@ class Cluster(UnsupervisedTask):
     def draft(self, source: Source) -> Draft:
         return draft(source)
 
-    def adapt_measures(self, measures: list[MetricSpec], streamed: list[Source]) -> list[MetricSpec]:
-        """The default silhouette of a long streamed table is an estimate, under a name of its own."""
-        if all(streamable_bytes(Path(str(source.path))) <= _MOST_BYTES_IN_PAIRS for source in streamed):
-            return measures
+    def adapt_measures(self, config: Config, tables: list[LoadedData]) -> list[MetricSpec]:
+        """Where the default silhouette would be slow, it is an estimate, under a name of its own."""
         sampled = MetricSpec(METRICS["sampled_silhouette"], {}, asked=False)
-        return [sampled if one.name == "silhouette" and not one.asked else one for one in measures]
-
-    def read(self, config: Config, path: KeyPath) -> LoadedTable:
-        table = super().read(config, path)
-        for one in config.measures:
-            if one.name == "sampled_silhouette" and not one.asked:
-                size = one.metric.parameters["sample_size"].default
-                table.note(
-                    f"{one.name} is the silhouette of {size:,} random rows. "
-                    "The exact one measures every pair of rows; list `silhouette` under `metrics` to get it."
-                )
-        return table
+        size = sampled.metric.parameters["sample_size"].default
+        shapes = (
+            (one.shape[0], encoded_width(one.dataset)) for one in tables if isinstance(one, LoadedTable)
+        )
+        is_slow = any(n > size and n * n * (d + _COLUMNS_PER_PAIR) > _MOST_PAIR_CELLS for n, d in shapes)
+        measures = [
+            sampled if is_slow and one.name == "silhouette" and not one.asked else one
+            for one in config.measures
+        ]
+        for table in tables if sampled in measures else ():
+            table.note(
+                f"{sampled.name} is the silhouette of {size:,} random rows. "
+                "The exact one measures every pair of rows; list `silhouette` under `metrics` to get it."
+            )
+        return measures
 
     def read_target(self, table: LoadedTable) -> dict[str, Array]:
         return {"truth": encode(table.dataset.target, f"The target '{table.source.target}'").codes}
