@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from gpudm.backend import Placement
 from gpudm.core.rows import Rows, join
@@ -35,7 +35,7 @@ def is_worth_distributing(stage: Stage, batch: list[Trial], workers: list[Worker
         return False
     (n_rows, n_features), least_cells = stage.shape, _least_cells(batch[0])
     if least_cells is not None:
-        is_on_gpu = workers[0].place.is_gpu and not stage.table.dataset.is_mapped
+        is_on_gpu = workers[0].place.is_gpu and not cast(LoadedTable, stage.table).dataset.is_mapped
         threads = _THREADS_IN_A_GPU if is_on_gpu else min(worker.threads_among(workers) for worker in workers)
         return n_rows * n_features >= least_cells * threads
     search = graph_need(1, "euclidean", 2).name

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from distributed import Queue, Reschedule, get_client, get_worker, secede
 from distributed.protocol.serialize import to_serialize
@@ -19,6 +19,7 @@ from gpudm.experiment.distributed.session import Session, TableName, session_of
 from gpudm.experiment.distributed.spreading import DistributedTrial
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.plan.stages import Stage
+from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.folder import TrialFiles
 from gpudm.experiment.store.recorder import TrialRecorder
 from gpudm.experiment.trial import Record, Trial
@@ -122,7 +123,7 @@ def fit_batch(spec: RunSpec, stage_number: int, ids: list[str], by_rows: bool) -
             distributed = partial(
                 DistributedTrial,
                 spec=spec,
-                table=stage.table,
+                table=cast(LoadedTable, stage.table),
                 name_table=table,
                 raise_if_cancelled=recorder.raise_if_cancelled,
             )
