@@ -35,7 +35,7 @@ def locking(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _digest(path: Path | str) -> str:
+def file_digest(path: Path | str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -73,14 +73,14 @@ class GeneratedFiles:
                 (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
                 write(file := drafts.enter_context(replacing(self._folder / name)))
                 file.flush()
-                digests[name] = _digest(file.name)
+                digests[name] = file_digest(file.name)
             for name in writers:
                 self._make_way(self._folder / name, earlier.get(name))
             with replacing(self._folder / _LEDGER) as file:
                 file.write(json.dumps(earlier | digests, indent=2).encode())
 
     def _make_way(self, path: Path, digest: str | None) -> None:
-        if path.is_file() and _digest(path) == digest:
+        if path.is_file() and file_digest(path) == digest:
             path.unlink()
         elif path.exists():
             places = (path.with_stem(f"{path.stem}.yours-{number}") for number in itertools.count(1))

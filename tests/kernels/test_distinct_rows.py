@@ -29,6 +29,6 @@ def test_signs_matter_except_on_zero(engine):
 
 
 def test_a_hash_collision_merges_nothing():
-    table, honest = make_table("ties", 50, 2), portable._hash_rows
-    with mock.patch.object(portable, "_hash_rows", lambda rows, salt: honest(rows, salt) * min(salt, 1)):
+    table, honest = make_table("ties", 50, 2), portable.hash_rows
+    with mock.patch.object(portable, "hash_rows", lambda rows, salt: honest(rows, salt) * min(salt, 1)):
         check(table, distinct_rows(table))

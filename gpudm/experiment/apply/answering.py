@@ -7,13 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpudm.backend import HOST, Array, Placement
 from gpudm.backend.devices import choose_placement
 from gpudm.backend.memory import budget
 from gpudm.core.parameters import check_parameters
-from gpudm.core.streaming import answers_by_block
 from gpudm.data import Dataset, Source, load_like
 from gpudm.errors import CellError, InputError, suggest
 from gpudm.experiment.apply.drift import drift_notes
@@ -21,8 +18,8 @@ from gpudm.experiment.apply.output import check_destination, write_table
 from gpudm.experiment.config.resolve import bytes_in
 from gpudm.experiment.plan.streaming import must_stream, streaming_note
 from gpudm.experiment.plan.tables import raw_features, streaming_within
-from gpudm.experiment.store.models import UNFINISHED, SavedModel, load_model, model_path, why_not_applicable
-from gpudm.experiment.tasks import TASKS
+from gpudm.experiment.store.models import UNFINISHED, SavedModel, load_model, model_path
+from gpudm.experiment.task import TASKS
 from gpudm.experiment.trial import recording_warnings
 
 
@@ -57,7 +54,7 @@ def apply(
     is_model_large = any(4 * path.stat().st_size > n_bytes for path in run.glob("arrays/*.npy"))
     with place.activate(), streaming_within(n_bytes) if is_streamed or is_model_large else nullcontext():
         saved = load_model(run, trial, place)
-        if reason := why_not_applicable(saved.task, saved.model):
+        if reason := TASKS[saved.task].why_not_applicable(saved.model):
             raise InputError(
                 f"Trial {trial} cannot be applied: {reason}. Choose another with --trial, or run the config "
                 "on the old and new rows together."
@@ -73,11 +70,6 @@ def apply(
     notes = [*dataset.notes, *gaps, *warned, *drift_notes(saved.profile, dataset)]
     if is_streamed:
         notes.insert(0, streaming_note(dataset.features.nbytes, n_bytes))
-    if saved.task == "outliers" and saved.profile.is_of(dataset.features):
-        notes.append(
-            "These look like the training rows. They were scored as new rows, so under a neighbour score "
-            "each finds itself and seems more ordinary than in the run."
-        )
     rows = len(dataset.features)
     if dataset.ids is None:
         ids = {"row": dataset.row_numbers}
@@ -93,13 +85,10 @@ def _limit_of(run: Path) -> str | None:
 
 def _choose_trial(run: Path, asked: str | None) -> str:
     saved = sorted(path.parent.name for path in run.glob(str(model_path(Path(), "*"))))
-    if not saved and (task := TASKS.get(str(_results(run).get("task")))) and not task.is_on_numbers:
-        raise InputError(
-            f"A run of task '{task.name}' describes the data that it read, and has no model for new rows. "
-            f"Its results are in {run / 'tables'}."
-        )
     if not saved:
-        raise InputError(f"{run} holds no saved model. Name a folder that `gpudm run` wrote.")
+        task = TASKS.get(str(_results(run).get("task")))
+        no_run = f"{run} holds no saved model. Name a folder that `gpudm run` wrote."
+        raise InputError(task.why_no_model(run) if task else no_run)
     chosen = asked or _best(run, saved)
     if chosen is None:
         raise InputError(f"No trial in {run} is marked best. Name one with --trial. {suggest('', saved)}")
@@ -135,18 +124,6 @@ def _best(run: Path, saved: list[str]) -> str | None:
 def _answer(saved: SavedModel, dataset: Dataset, place: Placement) -> dict[str, Array]:
     try:
         features = saved.preparation.transform(raw_features(dataset, place))
-        if saved.task == "outliers":
-            scores = answers_by_block(saved.model.decision_function, features)
-            if dataset.departures is not None:
-                scores = _raised(scores, dataset.departures, saved.model.threshold_)
-            return {"score": scores, "label": (scores > saved.model.threshold_).astype(np.int64)}
-        predicted = answers_by_block(saved.model.predict, features)
+        return TASKS[saved.task].apply(saved, dataset, features)
     except CellError as error:
         raise dataset.name_the_cell(error) from None
-    return {"cluster" if saved.task == "cluster" else "prediction": predicted}
-
-
-def _raised(scores: Array, departures: Array, threshold: float) -> Array:
-    """No detector has seen a constant column vary. Each departure adds the threshold's size, and flags."""
-    raised = np.maximum(scores + departures * (abs(threshold) or 1), np.nextafter(threshold, np.inf))
-    return np.where(departures > 0, raised, scores)

@@ -1,6 +1,5 @@
 """Everything between a config and its first fit. Bad input is refused here, before anything is written."""
 
-import hashlib
 import itertools
 import json
 from collections import defaultdict
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import gpudm
 from gpudm.backend import HOST, Array, to_host
 from gpudm.backend.memory import budget, memory_limit, spill, spilling
 from gpudm.backend.memory_guard import room
@@ -22,6 +20,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.config.choices import Choice
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.plan.device import read_and_place
+from gpudm.experiment.plan.fingerprint import fingerprint
 from gpudm.experiment.plan.folds import Folds
 from gpudm.experiment.plan.tables import (
     LoadedData,
@@ -223,19 +222,19 @@ def _as_json(values: Any) -> Any:
 
 
 def _trial_id(stage: Stage, config: Config, model: Choice, seed: int) -> str:
-    """A hash of all that shapes the fitted model and its folds, and of nothing else."""
+    """A hash of all that shapes the fitted model, its folds and its metrics' inputs, code included."""
     validation = config.validation_for(stage.table.source)
+    for_metrics = stage.steps if config.asks_for_steps else config.preparations(seed)[0]
     shaping = {
         "data": stage.table.digest,
         "positive": stage.table.source.positive,
         "prepare": [{step.method.name: step.params} for step in stage.steps],
+        "prepare for metrics": [{step.method.name: step.params} for step in for_metrics],
         "model": {model.method.name: model.params},
         "validate": validation.resolved() if validation else None,
         "seed": seed,
-        "gpudm": gpudm.__version__,
     }
-    text = json.dumps(_as_json(shaping), sort_keys=True)
-    return f"{model.method.name}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    return f"{model.method.name}-{fingerprint(shaping)[:12]}"
 
 
 def _drop_repeats(plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """The run folder. Every file appears whole or not at all, and one run at a time may write."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -17,18 +18,18 @@ from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import write_yaml
 from gpudm.experiment.measures import MetricSpec
+from gpudm.experiment.plan.fingerprint import fingerprint
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.models import UNFINISHED, ModelStore, array_paths, is_saved, model_path
 from gpudm.experiment.store.trial_files import Content, findings_files, output_files, read_output
 from gpudm.experiment.trial import Record, Trial
-from gpudm.report.generated_files import LOCK, GeneratedFiles, locking
+from gpudm.report.generated_files import LOCK, GeneratedFiles, file_digest, locking
 from gpudm.report.run import FORMAT, METRICS
 
 _CONFIG = "config.resolved.yaml"
 # What a file manager leaves in a folder that its user sees as empty.
 _IGNORED_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
-_MODEL = "model.json"
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "inner_by_fold", "test_metrics")
 
 
@@ -36,8 +37,15 @@ def _as_json(values: Any) -> bytes:
     return json.dumps(values, indent=2, allow_nan=False, default=str).encode() + b"\n"
 
 
-def _parameters_key(measure: MetricSpec) -> str:
-    return json.dumps(measure.params, sort_keys=True, default=str)
+def _metric_key(measure: MetricSpec) -> str:
+    return fingerprint([measure.metric.function, measure.params])[:16]
+
+
+def _is_whole(path: Path, digest: str) -> bool:
+    try:
+        return file_digest(path) == digest
+    except OSError:
+        return False
 
 
 class TrialFiles(NamedTuple):
@@ -53,9 +61,7 @@ class RunFolder:
     config: Config
     seconds: dict[str, float] = field(default_factory=dict)  # by stage of the run, for the report
     _models: dict[LoadedTable, ModelStore] = field(default_factory=dict)
-    _saved_files: dict[Trial, list[str]] = field(
-        default_factory=dict
-    )  # the files of its answers and findings
+    _digests: dict[Trial, dict[str, str]] = field(default_factory=dict)  # of its answer files, by name
 
     @cached_property
     def files(self) -> GeneratedFiles:
@@ -105,15 +111,13 @@ class RunFolder:
         """Take over the records of earlier runs that have the metrics now asked for, or the means to them."""
         measures = self.config.measures
         for trial in trials:
-            record, measured, files = self._read(trial)
-            lacking = [one for one in measures if measured.get(one.name) != _parameters_key(one)]
+            record, measured, files, has_model = self._read(trial)
+            lacking = [one for one in measures if measured.get(one.name) != _metric_key(one)]
             if (
                 record
-                and (_MODEL not in files or is_saved(self.path, trial.id))
-                and all((self._place_of(trial.id) / name).exists() for name in files)
-                and all(
-                    one.is_batched and self.output(trial, one.varying_input) is not None for one in lacking
-                )
+                and all(one.is_batched and f"{one.varying_input}.npy" in files for one in lacking)
+                and (not has_model or is_saved(self.path, trial.id))
+                and all(_is_whole(self._place_of(trial.id) / name, digest) for name, digest in files.items())
             ):
                 for key in filter(record.__contains__, _PER_METRIC):
                     figures = (name for name in record[key] if name not in measured)
@@ -121,7 +125,7 @@ class RunFolder:
                     record[key] = {name: record[key][name] for name in names if name in record[key]}
                 trial.record = record | {"cached": True, "data": trial.record["data"]}
                 trial.is_fitted, trial.is_finished = True, not lacking
-                self._saved_files[trial] = [name for name in files if name != _MODEL]
+                self._digests[trial] = files
 
     def refresh_models(self, stage: PreparedStage) -> None:
         with self.explaining_os_errors():
@@ -132,12 +136,13 @@ class RunFolder:
     def save_record(self, trial: Trial, is_whole: bool = True) -> None:
         """Metrics that an earlier run took of the same trial stay."""
         taken = [one for one in self.config.measures if is_whole or not one.is_batched]
-        earlier, measured, _ = self._read(trial)
+        earlier, measured, *_ = self._read(trial)
         both = (key for key in _PER_METRIC if key in earlier and key in trial.record)
         stored = {
             "format": FORMAT,
-            "measured": measured | {one.name: _parameters_key(one) for one in taken},
-            "files": self._saved_files.get(trial, []) + [_MODEL] * is_saved(self.path, trial.id),
+            "measured": measured | {one.name: _metric_key(one) for one in taken},
+            "files": self._digests.get(trial, {}),
+            "has_model": model_path(self.path, trial.id).exists(),
             "trial": trial.record
             | {key: earlier[key] | trial.record[key] for key in both}
             | {"cached": False},
@@ -156,7 +161,9 @@ class RunFolder:
     def _write_answers(self, trial: Trial, contents: Mapping[str, Content]) -> None:
         for name, content in contents.items():
             self._write(self._place_of(trial.id) / name, content)
-        self._saved_files[trial] = list(contents)
+        self._digests[trial] = {
+            name: hashlib.sha256(content).hexdigest() for name, content in contents.items()
+        }
 
     def take_files(self, trial: Trial, taken: set[str]) -> TrialFiles:
         """Remove a trial. Trials share arrays, so those in `taken` are left out, and the others join it."""
@@ -166,7 +173,7 @@ class RunFolder:
         taken.update(names)
         files = TrialFiles(
             {name: (self.path / name).read_bytes() for name in names},
-            {name: (place / name).read_bytes() for name in self._saved_files.pop(trial)},
+            {name: (place / name).read_bytes() for name in self._digests.pop(trial)},
         )
         shutil.rmtree(place, ignore_errors=True)
         return files
@@ -177,10 +184,13 @@ class RunFolder:
         self._write_answers(trial, files.answers)
 
     def output(self, trial: Trial, name: str) -> Array | None:
-        return read_output(self._place_of(trial.id), name)
+        """Only of a file that this run wrote, or found as it was written."""
+        is_known = f"{name}.npy" in self._digests.get(trial, ())
+        return read_output(self._place_of(trial.id), name) if is_known else None
 
     def whole_findings(self, trial_id: str) -> list[Path]:
-        return sorted(self._place_of(trial_id).glob("*.parquet"))
+        names = (name for trial, files in self._digests.items() if trial.id == trial_id for name in files)
+        return [self._place_of(trial_id) / name for name in sorted(names) if name.endswith(".parquet")]
 
     def _store(self, table: LoadedTable) -> ModelStore:
         if table not in self._models:
@@ -210,15 +220,15 @@ class RunFolder:
     def _record_path(self, trial: Trial) -> Path:
         return self._place_of(trial.id) / "trial.json"
 
-    def _read(self, trial: Trial) -> tuple[Record, dict[str, str], list[str]]:
+    def _read(self, trial: Trial) -> tuple[Record, dict[str, str], dict[str, str], bool]:
         """A record that is absent or damaged counts as none, and the trial runs again."""
         try:
             stored = json.loads(self._record_path(trial).read_bytes())
             if is_intact(stored) and stored["trial"]["id"] == trial.id:
-                return stored["trial"], dict(stored["measured"]), list(map(str, stored["files"]))
+                return stored["trial"], dict(stored["measured"]), dict(stored["files"]), stored["has_model"]
         except (OSError, ValueError, LookupError, TypeError):
             pass
-        return {}, {}, []
+        return {}, {}, {}, False
 
     def _write(self, path: Path, content: Content) -> None:
         with self.explaining_os_errors():

@@ -32,13 +32,6 @@ class SavedModel(NamedTuple):
     model: Any
 
 
-def why_not_applicable(task: str, model: Any) -> str | None:
-    if hasattr(model, "decision_function" if task == "outliers" else "predict"):
-        return None
-    verb = "scores" if task == "outliers" else "labels"
-    return f"it {verb} only the rows that it is fitted on, and cannot take new rows"
-
-
 def model_path(run: Path, trial_id: str) -> Path:
     return run / "trials" / trial_id / "model.json"
 

@@ -31,12 +31,10 @@ def _as_npy(array: Array) -> Content:
         return mapped(file)
 
 
-def read_output(place: Path, name: str) -> Array | None:
-    try:
-        array = np.load(place / f"{name}.npy", mmap_mode="r" if is_spilling() else None, allow_pickle=False)
-    except Exception:  # a damaged header fails in many ways
-        return None
-    array = np.asarray(array)
+def read_output(place: Path, name: str) -> Array:
+    array = np.asarray(
+        np.load(place / f"{name}.npy", mmap_mode="r" if is_spilling() else None, allow_pickle=False)
+    )
     return map_tiles(lambda tile: tile.astype(np.int64), array) if array.dtype.kind == "i" else array
 
 

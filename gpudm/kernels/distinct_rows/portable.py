@@ -9,7 +9,7 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, float_bits, gather, scatter
 
 
-def _hash_rows(table: Array, salt: int) -> Array:
+def hash_rows(table: Array, salt: int) -> Array:
     place = placement_of(table)
     odd = place.put(np.random.default_rng(salt).integers(-(2**63), 2**63, (2, table.shape[1])) | 1)
 
@@ -25,7 +25,7 @@ def first_equal_rows(table: Array) -> Array:
     """For each row, the lowest index of a row equal to it."""
     xp = namespace(table)
     for salt in itertools.count():
-        hashes = _hash_rows(table, salt)
+        hashes = hash_rows(table, salt)
         order = xp.argsort(hashes, stable=True)
         ordered = gather(hashes, order)
         first = scatter(xp.empty_like(order), order, gather(order, xp.searchsorted(ordered, ordered)))

@@ -1,6 +1,7 @@
 """Measuring a classifier on rows that neither it nor its preparation has seen."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpudm.experiment.measures import Values, mean_and_spread
 from gpudm.experiment.plan.folds import Folds
 from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.tasks.classify.classes import MOST_IN_MATRIX, Classes, Predictions
-from gpudm.metrics.splits import PROTOCOLS, Splits
+from gpudm.metrics.splits import PROTOCOLS, Splits, keeping_together
 
 
 class HeldOut:
@@ -42,13 +43,20 @@ class HeldOut:
 
 
 def _splits(
-    table: LoadedTable, classes: Classes, validation: Validation, seed: int, within: Array | None
+    table: LoadedTable,
+    classes: Classes,
+    validation: Validation,
+    seed: int,
+    copies: Array | None,
+    within: Array | None,
 ) -> Splits:
-    vectors = classes.labels, table.dataset.groups, table.dataset.times
-    labels, group, time = (one if one is None or within is None else one[within] for one in vectors)
-    splits: Splits = PROTOCOLS[validation.method](
-        labels, group=group, time=time, random_state=seed, **validation.params
-    )
+    vectors = classes.labels, table.dataset.groups, table.dataset.times, copies
+    labels, group, time, copies = (one if one is None or within is None else one[within] for one in vectors)
+    protocol = partial(PROTOCOLS[validation.method], random_state=seed, **validation.params)
+    if copies is not None and group is None and time is None:
+        splits = keeping_together(copies, protocol, labels)
+    else:
+        splits = protocol(labels, group=group, time=time)
     if within is None:
         return splits
     return Splits(len(splits), lambda number: (within[splits[number][0]], within[splits[number][1]]))
@@ -63,11 +71,12 @@ class ClassFolds(Folds):
         classes: Classes,
         validation: Validation,
         seed: int,
+        copies: Array | None,
         within: Array | None = None,
     ) -> None:
-        """`within` limits it to these rows."""
+        """Rows with the same number in `copies` stay together. `within` limits it to these rows."""
         super().__init__(
-            _splits(table, classes, validation, seed, within), classes.labels, within is not None
+            _splits(table, classes, validation, seed, copies, within), classes.labels, within is not None
         )
         self.classes = classes
         present = (overall := classes.counts()) > 0
@@ -90,7 +99,7 @@ class ClassFolds(Folds):
             self.baseline.append(self.outcome(classes.predict_majority(known, classes.at(test))))
         plain = validation._replace(nested=False)
         self.inner = (
-            [ClassFolds(table, classes, plain, seed, train) for train, _ in self.splits]
+            [ClassFolds(table, classes, plain, seed, copies, train) for train, _ in self.splits]
             if validation.nested
             else []
         )

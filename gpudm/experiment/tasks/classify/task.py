@@ -20,6 +20,7 @@ from gpudm.experiment.task import Answers, Draft
 from gpudm.experiment.tasks._features import FeatureTask, prepare_stage
 from gpudm.experiment.tasks.classify.classes import Classes
 from gpudm.experiment.tasks.classify.draft import draft
+from gpudm.experiment.tasks.classify.duplicates import note_copies
 from gpudm.experiment.tasks.classify.folds import ClassFolds
 from gpudm.experiment.tasks.classify.nested import nested_score
 from gpudm.experiment.tasks.classify.tables import answers
@@ -57,12 +58,14 @@ class Classify(FeatureTask[ClassifyStage]):
         return Validation(method, params, group, time, nested)
 
     def make_stages(self, config: Config, data: LoadedTable, specs: list[StageSpec]) -> list[ClassifyStage]:
-        classes, stages = Classes(data, config.measures), []
+        classes, copies, stages = Classes(data, config.measures), note_copies(data), []
         for spec in specs:
             stage = ClassifyStage(**vars(prepare_stage(config, data, spec, classes.labels)), classes=classes)
             if validation := config.validation_for(data.source):
                 with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
-                    stage.folds = {seed: ClassFolds(data, classes, validation, seed) for seed in spec.seeds}
+                    stage.folds = {
+                        seed: ClassFolds(data, classes, validation, seed, copies) for seed in spec.seeds
+                    }
             stages.append(stage)
         return stages
 

@@ -134,4 +134,12 @@ class Outliers(UnsupervisedTask):
                 stacklevel=1,
             )
         scores = answers_by_block(saved.model.decision_function, features)
+        if dataset.departures is not None:
+            scores = _raised(scores, dataset.departures, saved.model.threshold_)
         return {"score": scores, "label": (scores > saved.model.threshold_).astype(np.int64)}
+
+
+def _raised(scores: Array, departures: Array, threshold: float) -> Array:
+    """No detector has seen a constant column vary. Each departure adds the threshold's size, and flags."""
+    raised = np.maximum(scores + departures * (abs(threshold) or 1), np.nextafter(threshold, np.inf))
+    return np.where(departures > 0, raised, scores)
