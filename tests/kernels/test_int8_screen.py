@@ -20,6 +20,8 @@ from gpudm.kernels.nearest_centre import MAY_COPY
 from gpudm.kernels.nearest_centre import cpu as centres_cpu
 from gpudm.kernels.nearest_centre.coded import nearest_by_codes
 from gpudm.kernels.radius_search import cpu as radius_cpu
+from gpudm.kernels.seed_distances import CHUNK
+from gpudm.kernels.seed_distances import cpu as seeding_cpu
 from tests.support import oracles
 from tests.support.tables import KINDS, make_table
 
@@ -213,6 +215,21 @@ def test_codes_are_kept_only_where_allowed_and_given_up_where_too_coarse(may_cop
         assert_array_equal(labels, cdist(table, table[:320]).argmin(axis=1))
     assert "last" in memo
     assert ("codes" in memo) == ("leads" in memo) == may_copy
+
+
+@needs_instructions
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_seeding_steps_on_hard_tables(kind):
+    table, memo, weights = hard_table(kind, 700, 200), {MAY_COPY: True}, np.arange(2.0 * CHUNK)
+    closest = np.where(np.arange(2 * CHUNK) < 700, np.inf, 0)
+    for start, count in ((0, 1), (10, 7), (330, 35), (3, 4)):
+        candidates = table[start : start + count].astype(np.float64)
+        lowered, sums = seeding_cpu.seed_distances(table, candidates, closest, weights, Frame.of(table), memo)
+        expected = np.minimum(np.pad(cdist(candidates, table, "sqeuclidean"), [(0, 0), (0, 324)]), closest)
+        assert_allclose(lowered, expected, rtol=1e-12, atol=0)
+        assert_allclose(sums, np.sum((expected * weights).reshape(count, 2, CHUNK), axis=2), rtol=1e-12)
+        closest = lowered[-1]
+    assert "codes" in memo
 
 
 @pytest.mark.parametrize(

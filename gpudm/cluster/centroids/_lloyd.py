@@ -4,14 +4,13 @@ import math
 from typing import NamedTuple
 
 from gpudm.backend import Array, read_later
-from gpudm.backend.memory import budget
 from gpudm.backend.ops import as_float64, gather, scatter, smallest
 from gpudm.backend.progress import tracked
 from gpudm.core import Rows
 from gpudm.core.rows import part_of
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
-from gpudm.kernels.nearest_centre import MAY_COPY, copy_bytes, nearest_centre, squares_to_own_centre
+from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
 
 
 class Solution(NamedTuple):
@@ -32,7 +31,7 @@ class Lloyd:
         # A huge value that left a cluster would take the small ones' digits with it.
         self._sums_can_follow = frame.spread < 1e12 * frame.resolution
         self._memos, self._assignments = rows.memos(), 0
-        self._may_copy = copy_bytes(*rows.shape) <= budget(rows.place) // 4
+        self._may_copy = has_room_for_codes(rows.shape, rows.place)
         self._mean_variance: float | None = None
 
     def run(self, centres: Array, max_iter: int, tol: float) -> Solution:

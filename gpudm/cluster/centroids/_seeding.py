@@ -10,7 +10,7 @@ from gpudm.backend.ops import arange, as_float64, gather, row_at, scatter
 from gpudm.backend.replay import replay
 from gpudm.core import Rows
 from gpudm.core.rows import join, part_of
-from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
+from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
 from gpudm.kernels.seed_distances import CHUNK, seed_distances
 
 
@@ -89,6 +89,7 @@ class _Nearness:
     def __init__(self, rows: Rows, weights: Array | None) -> None:
         self._table, self._weights = rows.whole(), None if weights is None else _padded(weights)
         self._closest, self._frame, self._memo = _unreached(self._table), rows.frame, rows.memos()[0]
+        self._memo[MAY_COPY] = has_room_for_codes(rows.shape, rows.place)
 
     def take(self, indices: Array) -> Array:
         return gather(self._table, indices)
@@ -117,7 +118,7 @@ class _BlockNearness:
     def __init__(self, rows: Rows, weights: Array | None) -> None:
         self._rows, self._weights, self._frame = rows, weights, rows.frame
         self._memos, self._centres = rows.memos(for_kernels=False), list[Array]()
-        self._kernel_memos = rows.memos()
+        self._kernel_memos, self._may_copy = rows.memos(), has_room_for_codes(rows.shape, rows.place)
 
     def take(self, indices: Array) -> Array:
         return self._rows.take(indices)
@@ -126,6 +127,7 @@ class _BlockNearness:
         def of_block(offset: int, block: Array) -> Array:
             memo, weights = self._memos[offset], part_of(self._weights, offset, block)
             prepared = self._frame, self._kernel_memos[offset]
+            prepared[1][MAY_COPY] = self._may_copy
             count, closest = memo.pop("closest", (-2, None))
             if not self._centres:
                 closest = _unreached(block)

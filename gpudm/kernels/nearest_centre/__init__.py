@@ -1,16 +1,17 @@
 """Each row's nearest centre: the label that float64 direct differences give, ties to the lower one."""
 
-from gpudm.backend import Array
+from gpudm.backend import Array, Placement
+from gpudm.backend.memory import budget
 from gpudm.kernels.dispatch import Memo, choose_body, run
 from gpudm.kernels.frame import Frame
 
 MAY_COPY = "may copy"
-"""Set this in a memo that will serve many calls, if there is room for `copy_bytes` in it."""
+"""Set this in a memo that will serve many calls, to what `has_room_for_codes` says of the whole table."""
 
 
-def copy_bytes(n_rows: int, n_columns: int) -> int:
-    """What 8-bit codes of a table take, with each row's bounds."""
-    return n_rows * (n_columns + 160)
+def has_room_for_codes(shape: tuple[int, int], place: Placement) -> bool:
+    """Whether a table's 8-bit codes, with each row's bounds, may be kept beside it."""
+    return shape[0] * (shape[1] + 160) <= budget(place) // 4
 
 
 def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo | None = None) -> Array:

@@ -41,7 +41,7 @@ from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 _FEWEST_COLUMNS = 48
 _MANY_CLOSE_CALLS = 3  # distances measured for each row screened
 # Measured costs, in float32 products.
-_PER_ROW, _PER_PAIR = 3000, 12
+_PER_ROW, _PER_PAIR = 4000, 12
 _CODING, _PACKING = 100, 24  # by column
 _VERIFYING = 1200, 8  # fixed, and by column
 _STRIDE = 1024

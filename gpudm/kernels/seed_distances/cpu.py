@@ -1,11 +1,31 @@
 """The k-means++ step in Numba."""
 
+import math
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels._numba import simd
-from gpudm.kernels._numba.jit import kernel
+from gpudm.kernels._numba.int8_dot import LANES
+from gpudm.kernels._numba.int8_screen import (
+    CHUNK_ROWS,
+    NO_LIMIT,
+    Codes,
+    Log,
+    Panels,
+    can_code,
+    empty_log,
+    encode,
+    exact_square,
+    fill_chunk,
+    log_panel,
+    prefetch_row,
+    table_codes,
+    to_panels,
+)
+from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import (
     QUAD,
     pack,
@@ -19,9 +39,21 @@ from gpudm.kernels._numba.panels import (
 from gpudm.kernels._numba.simd import lanes, load, store
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
+from gpudm.kernels.nearest_centre import MAY_COPY
 from gpudm.kernels.seed_distances import CHUNK
 
 _TASK_CELLS = 1 << 19
+_FEWEST_CODED_COLUMNS = 192
+
+
+@inline
+def _sum_chunk(chunk: int, weights: Array, lowered: Array, sums: Array) -> None:
+    for candidate in range(len(lowered)):
+        summed = simd.splat(sums, 0)
+        for at in range(chunk * CHUNK, (chunk + 1) * CHUNK, lanes(sums)):
+            weight = load(weights, at) if weights.size else simd.splat(sums, 1)
+            summed = simd.fma(load(lowered, candidate * lowered.shape[1] + at), weight, summed)
+        sums[candidate, chunk] = simd.total(summed)
 
 
 @kernel
@@ -52,12 +84,48 @@ def _lower_chunks(
                     if quad * QUAD + member < count:
                         nearer = simd.minimum(squares[member], load(closest, at))
                         store(lowered, (quad * QUAD + member) * padded + at, nearer)
-        for candidate in range(count):
-            summed = simd.splat(panel, 0)
-            for at in range(chunk * CHUNK, (chunk + 1) * CHUNK, lanes(panel)):
-                weight = load(weights, at) if weights.size else simd.splat(panel, 1)
-                summed = simd.fma(load(lowered, candidate * padded + at), weight, summed)
-            sums[candidate, chunk] = simd.total(summed)
+        _sum_chunk(chunk, weights, lowered, sums)
+
+
+@kernel
+def _lower_coded_chunks(
+    table: Array,
+    first: int,
+    last: int,
+    coded: tuple[Codes, Panels, float],
+    candidates: Array,
+    closest: Array,
+    weights: Array,
+    log: Log,
+    limits: Array,
+    lowered: Array,
+    sums: Array,
+) -> None:
+    """Only the pairs that the 8-bit screen cannot rule out are measured."""
+    (codes, panels, scale), nobody = coded, simd.splat(limits, -math.inf)
+    for chunk in range(first, last):
+        begin, end = chunk * CHUNK, (chunk + 1) * CHUNK
+        for candidate in range(len(lowered)):
+            for at in range(begin, end, lanes(closest)):
+                store(lowered, candidate * len(closest) + at, load(closest, at))
+        for at in range(begin, end):
+            limits[np.uint64(at)] = min(closest[np.uint64(at)] * scale * scale, NO_LIMIT)
+        for start in range(begin, min(end, len(table)), CHUNK_ROWS):
+            count = min(CHUNK_ROWS, len(table) - start)
+            fill_chunk(log, start, start + count)
+            for panel in range(len(panels.words)):
+                length = log_panel(codes, count, limits, panels, panel, nobody, log)
+                for entry in range(length):
+                    prefetch_row(table, start + log.near[min(entry + 2, length - 1)])
+                    row = start + log.near[entry]
+                    wanted = simd.at_most(load(log.lowers, log.near[entry] * LANES), limits[row])
+                    while wanted:
+                        candidate = panel * LANES + trailing_zeros(wanted)
+                        wanted &= wanted - 1
+                        lowered[candidate, row] = min(
+                            exact_square(table, row, candidates, candidate), closest[row]
+                        )
+        _sum_chunk(chunk, weights, lowered, sums)
 
 
 def seed_distances(
@@ -66,11 +134,22 @@ def seed_distances(
     d, chunks = table.shape[1], len(closest) // CHUNK
     lowered = np.empty((len(candidates), len(closest)))
     sums = np.empty((len(candidates), chunks))
-    table = read_only(table)
-    inputs = (packing(table), to_quads(candidates), closest, np.empty(0) if weights is None else weights)
-
-    def lower(task: tuple[int, int]) -> None:
-        _lower_chunks(table, *task, *inputs, vectors(panel_length(d), np.float64), lowered, sums)
-
-    parallel_map(lower, spans(chunks, max(1, _TASK_CELLS // (CHUNK * panel_length(d)))))
+    table, costs = read_only(table), (closest, np.empty(0) if weights is None else weights)
+    size = max(1, _TASK_CELLS // (CHUNK * panel_length(d)))
+    if memo.get(MAY_COPY) and can_code(table, _FEWEST_CODED_COLUMNS):
+        codes, shift = table_codes(table, frame, memo)
+        coded = (codes, to_panels(encode(candidates, shift)), shift[-1]), read_only(candidates), *costs
+        limits = np.empty(len(closest), np.float32)
+        parallel_map(
+            lambda task: _lower_coded_chunks(table, *task, *coded, empty_log(), limits, lowered, sums),
+            spans(chunks, 4 * size),
+        )
+    else:
+        inputs = packing(table), to_quads(candidates), *costs
+        parallel_map(
+            lambda task: _lower_chunks(
+                table, *task, *inputs, vectors(panel_length(d), np.float64), lowered, sums
+            ),
+            spans(chunks, size),
+        )
     return lowered, sums
