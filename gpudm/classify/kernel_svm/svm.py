@@ -72,29 +72,40 @@ class SVC(Classifier):
     C : float, default=1
         The cost of violating the margin. A large C gives the hard margin.
     kernel : 'rbf', 'linear' or 'poly', default='rbf'
+        The similarity of two rows. 'rbf' is exp(-gamma ‖x - y‖²).
     gamma : 'spread', 'scale', 'auto' or float, default='spread'
         'spread' is one over the sum of the columns' variances, which no shift changes. 'scale' is one
         over the number of columns times the variance of all cells; 'auto' one over the number of columns.
     degree : int, default=3
+        The power of the polynomial kernel.
     coef0 : float, default=0
         The polynomial kernel is (gamma x·y + coef0) ** degree.
     tol : float, default=1e-3
         The largest violation of optimality that may remain, as in LIBSVM.
     max_iter : int, default=-1
         Pair steps for each two classes. -1 allows 100 for each row, and at least ten million.
-    class_weight : 'balanced' or dict, optional
     probability : bool, default=False
         Offer `predict_proba`, at the cost of five more fits. It changes no prediction.
     cache_size : float, optional
         Megabytes of kernel rows to keep, within half the memory budget. By default 400, or on a GPU
         and in a sweep over C all of that half.
     decision_function_shape : 'ovr' or 'ovo', default='ovr'
+        Whether `decision_function` has a column for each class or for each pair of classes.
 
     Attributes
     ----------
-    support_, support_vectors_, n_support_, dual_coef_, intercept_, n_iter_ : as in scikit-learn
-    coef_ : for the linear kernel
+    support_, support_vectors_ : arrays
+        The support vectors' row numbers and values, grouped by class.
+    n_support_ : (n_classes,) array
+        The number of support vectors of each class.
+    dual_coef_ : (n_classes - 1, support vectors) array
+        Their coefficients against each other class, laid out as in scikit-learn.
+    intercept_, n_iter_ : arrays
+        For each pair of classes, the constant of its decision function and the solver's steps.
+    coef_ : (pairs of classes, d) array
+        The columns' weights. Only the linear kernel has them.
     gamma_ : float
+        The value that `gamma` came to.
 
     Notes
     -----
@@ -109,6 +120,13 @@ class SVC(Classifier):
     .. [1] Fan, Chen, Lin. "Working Set Selection Using Second Order Information for Training Support
        Vector Machines." JMLR 6, 2005.
     .. [2] Wen, Shi, Li, He, Chen. "ThunderSVM: A Fast SVM Library on GPUs and CPUs." JMLR 19, 2018.
+
+    Examples
+    --------
+    >>> from gpudm.classify import SVC
+    >>> model = SVC(C=10).fit([[0.0, 0], [1, 1], [0, 1], [1, 0]], ["same", "same", "apart", "apart"])
+    >>> model.predict([[0.9, 0.9], [0.1, 0.9]]).tolist()
+    ['same', 'apart']
     """
 
     C: Positive = 1.0

@@ -79,7 +79,8 @@ class EmbeddingDetector(LabelledDetector):
 
     Attributes
     ----------
-    embedder_, detector_ : the two fitted estimators
+    embedder_, detector_ : estimators
+        The fitted embedder, and the detector fitted on its coordinates.
     """
 
     why_not_new_rows = AsItsDetector()
