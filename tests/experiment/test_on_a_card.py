@@ -20,6 +20,7 @@ from gpudm.backend import memory
 from gpudm.classify import LogisticRegression
 from gpudm.cluster import KMeans
 from gpudm.core import workload
+from gpudm.experiment.apply.device import placement_for
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.plan.device import read_and_place, resolve_for_reading
 from gpudm.kernels import dispatch
@@ -143,8 +144,10 @@ def test_a_small_job_says_why_it_stays_on_the_cpu_and_imports_no_gpu_library():
     Path("job.yaml").write_text("{task: cluster, data: table.csv, models: [kmeans]}", encoding="utf-8")
     program = """
 import sys, numpy, gpudm, gpudm.backend.devices
+from gpudm.experiment.apply.answering import apply
 gpudm.backend.devices.driver_version = lambda: "a driver"
 print(gpudm.run("job.yaml", "run")["device_note"])
+apply("run", "table.csv", "answers.csv")
 gpudm.cluster.KMeans(2, device="auto").fit(numpy.eye(9))
 print(sorted({"torch", "triton", "cupy"} & set(sys.modules)))
 """
@@ -182,10 +185,12 @@ def test_a_job_that_moves_to_a_smaller_card_is_streamed_there(card, monkeypatch)
     memory.capacity.cache_clear()
     np.save("table.npy", generated(20_000)[0])
     result = gpudm.run(
-        {"task": "cluster", "data": "table.npy", "models": ["kmeans"], "metrics": ["davies_bouldin"]}
+        {"task": "cluster", "data": "table.npy", "models": ["kmeans"], "metrics": ["davies_bouldin"]}, "run"
     )
     assert [(trial["device"], trial["status"]) for trial in result["trials"]] == [("cuda:0", "ok")]
     assert "streamed" in json.dumps(result["data"])
+    (best,) = (trial["id"] for trial in result["trials"])
+    assert placement_for(Path("run"), best, Path("table.npy"), "auto", "auto").is_gpu
 
 
 def sweep_on(card):

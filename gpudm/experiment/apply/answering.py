@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpudm.backend import HOST, Array, Placement
-from gpudm.backend.devices import choose_placement
 from gpudm.backend.memory import budget
 from gpudm.core.parameters import check_parameters
 from gpudm.data import Dataset, Source, load_like
 from gpudm.errors import CellError
+from gpudm.experiment.apply.device import placement_for
 from gpudm.experiment.apply.drift import drift_notes
 from gpudm.experiment.apply.output import check_destination, write_table
 from gpudm.experiment.config.resolve import bytes_in
@@ -47,7 +47,7 @@ def apply(
     run, data, out = Path(run), Path(data), Path(out)
     check_destination(out, data)
     trial = choose_trial(run, trial)
-    place = choose_placement(device, backend)[0]
+    place = placement_for(run, trial, data, device, backend)
     limit = memory_limit or memory_limit_of(run)
     n_bytes = bytes_in(limit) if limit else min(budget(place), budget(HOST))
     is_streamed = must_stream(Source(path=str(data)), n_bytes)
