@@ -164,6 +164,13 @@ def test_a_worker_with_another_version_is_refused(cluster, log, monkeypatch):
     assert not Path("run").exists()
 
 
+def test_a_worker_with_other_code_is_refused(cluster, log, monkeypatch):
+    monkeypatch.setattr("gpudm.experiment.plan.fingerprint.SOURCE_DIGEST", "edited")
+    with pytest.raises(InputError, match="has other code than the client"):
+        gpudm.run(witnesses(log, {}), "run", workers=2)
+    assert not Path("run/trials").exists()
+
+
 def test_a_local_cluster_listens_on_loopback_alone_and_wants_its_keys(cluster):
     ours = [psutil.Process(), *(psutil.Process(one.pid) for one in cluster.local.processes)]
     listening = [one for process in ours for one in process.net_connections() if one.status == "LISTEN"]

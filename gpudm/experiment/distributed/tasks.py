@@ -13,6 +13,7 @@ from distributed import Queue, Reschedule, get_client, get_worker, secede
 from distributed.protocol.serialize import to_serialize
 
 from gpudm.backend import Array, to_host
+from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.distributed.messages import RunSpec, TrialUpdate
 from gpudm.experiment.distributed.session import Session, TableName, session_of
@@ -106,6 +107,11 @@ def _part_of(session: Session, stage_number: int, ids: list[str]) -> tuple[Stage
     trials = {trial.id: copy.copy(trial) for trial in session.plan.stages[stage_number].trials}
     for trial in trials.values():
         trial.is_fitted = trial.is_finished = True
+    if not trials.keys() >= set(ids):  # an id covers the code
+        raise InputError(
+            f"The worker {get_worker().address} has other code than the client: of gpudm, of your own "
+            "methods, or of a library that fits one. Install the same on every machine."
+        )
     own = [trials[one] for one in ids]
     return replace(session.stage(stage_number, own[0].seed), trials=list(trials.values())), own
 
