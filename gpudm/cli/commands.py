@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TRIAL_FAILED = 1
 BAD_INPUT = 2
+_OWN_PROCESS = "own process"
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -32,11 +33,17 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Exact batch data mining on a GPU or a CPU, from one YAML file."""
+    if context.obj == _OWN_PROCESS and context.invoked_subcommand in ("run", "check", "apply"):
+        from gpudm.backend.memory_guard import end_process_when_over
+        from gpudm.cli.interrupts import end_at_once
+
+        end_process_when_over(lambda refusal: end_at_once(f"error: {refusal}", BAD_INPUT))
 
 
 ConfigFile = Annotated[Path, typer.Argument(help="The YAML file.")]
@@ -139,13 +146,12 @@ def check(
 ) -> None:
     """Validate a config and its data; show the trials, shared work and memory. Nothing is written."""
     from gpudm.cli.display import show_plan
-    from gpudm.experiment.plan.device import resolve_for_reading
-    from gpudm.experiment.runner import output_folder, plan_for
+    from gpudm.experiment.runner import prepared_run
 
     document = _document(config, settings, device, backend)
-    plan, folder = plan_for(resolve_for_reading(document), output_folder(document, out))
-    assert folder is not None
-    folder.restore(plan.trials)
+    with prepared_run(document, out, None, None) as (plan, folder, _):
+        assert folder is not None
+        folder.restore(plan.trials)
     show_plan(plan, folder.path)
     if any(trial.has_failed for trial in plan.trials):
         raise typer.Exit(TRIAL_FAILED)
@@ -237,7 +243,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.excepthook = escaping_output()(sys.excepthook)
     try:
         with escaping_output():
-            app(arguments, prog_name="gpudm")
+            app(arguments, prog_name="gpudm", obj=_OWN_PROCESS if arguments is None else None)
     except InputError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(BAD_INPUT)

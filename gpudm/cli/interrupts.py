@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 INTERRUPTED = 130
 NOTICE = "Stopped. Finished trials are kept; the same command goes on from there."
@@ -14,12 +15,17 @@ _GRACE_SECONDS = 1.3
 _SHOW_CURSOR = "\x1b[?25h\n"
 
 
+def end_at_once(message: str, status: int) -> NoReturn:
+    """From any thread. It is safe at any moment, as every write is atomic."""
+    os.write(2, f"{_SHOW_CURSOR if sys.stderr.isatty() else ''}{message}\n".encode())
+    os._exit(status)
+
+
 @contextmanager
 def stopping_promptly() -> Iterator[None]:
     """Ends the process if KeyboardInterrupt has not left this block soon after Ctrl-C.
 
     Python sees a signal only between its own steps, not inside a compiler or a file reader.
-    Ending at any moment is safe, as every write is atomic.
     """
     if threading.current_thread() is not threading.main_thread():  # only that one receives signals
         yield
@@ -32,8 +38,7 @@ def stopping_promptly() -> Iterator[None]:
         with listener:
             while heard := listener.recv(1):
                 if heard[0] == signal.SIGINT and not left.wait(_GRACE_SECONDS):
-                    os.write(2, f"{_SHOW_CURSOR if sys.stderr.isatty() else ''}{NOTICE}\n".encode())
-                    os._exit(INTERRUPTED)
+                    end_at_once(NOTICE, INTERRUPTED)
 
     earlier = signal.set_wakeup_fd(bell.fileno())
     threading.Thread(target=watch, daemon=True).start()

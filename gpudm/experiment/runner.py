@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gpudm.backend.memory_guard import guarding
+from gpudm.backend.progress import Progress as WorkProgress
 from gpudm.errors import DeviceLostError, GpudmWarning
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config
@@ -69,12 +71,14 @@ def prepared_run(
 ) -> Iterator[tuple[Plan, RunFolder | None, Engine]]:
     """Nothing is written yet. A cluster that is started here ends with the block."""
     if workers is None and scheduler is None:
-        yield *plan_for(resolve_for_reading(document), output_folder(document, out)), _in_this_process
+        config = resolve_for_reading(document)
+        with guarding(config.process_limit):
+            yield *plan_for(config, output_folder(document, out)), _in_this_process
         return
     from gpudm.experiment.distributed.cluster import client_config, cluster_for
     from gpudm.experiment.distributed.dispatch import ClusterRun
 
-    with cluster_for(document, workers, scheduler) as cluster:
+    with cluster_for(document, workers, scheduler) as cluster, guarding(None):
         worker_infos = cluster.describe_workers(document)
         plan, folder = plan_for(client_config(document, worker_infos), output_folder(document, out))
         yield plan, folder, lambda plan, recorder: ClusterRun(cluster, worker_infos, plan, recorder).run()
@@ -103,7 +107,7 @@ def execute(
                     folder.refresh_models(stage)
         recorder = TrialRecorder(plan, folder, fail_fast, progress)
         try:
-            with on_its_device(plan.config), suppress(FailedFastError):
+            with on_its_device(plan.config), suppress(FailedFastError), recorder.trials_left:
                 engine(plan, recorder)
         except (KeyboardInterrupt, DeviceLostError):
             if folder and recorder.has_results:
@@ -113,7 +117,7 @@ def execute(
         if folder:
             folder.write_results(result)
             folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
-            with on_its_device(plan.config):
+            with on_its_device(plan.config), WorkProgress(name="writing the tables and the report"):
                 publish(plan, folder, result)
     return result
 

@@ -86,10 +86,10 @@ class Trial:
     def needs(self) -> list[Need]:
         return [] if self.has_failed else self.shared_work
 
-    def reserve(self, place: Placement, n_bytes: int, remedy: str = _LESS_MEMORY) -> None:
-        """Refuse an estimate that is past the budget."""
+    def reserve(self, place: Placement, n_bytes: int, remedy: str = _LESS_MEMORY, held: int = 0) -> None:
+        """Refuse an estimate that is past the budget. Of its bytes, so many are `held` already."""
         self.memory = n_bytes
-        require(place, n_bytes, f"{self.choice.label} on {self.record['data']}", remedy)
+        require(place, n_bytes, f"{self.choice.label} on {self.record['data']}", remedy, held)
 
     def fail(self, error: Exception, where: str = "") -> None:
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -12,7 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import HOST, Array
-from gpudm.backend.memory import block_rows, is_spilling, map_on, map_rows, spill_if_large, tile_rows
+from gpudm.backend.memory import (
+    block_rows,
+    is_spilling,
+    is_worth_spilling,
+    map_on,
+    map_rows,
+    spill_if_large,
+    tile_rows,
+)
 from gpudm.backend.spill import mapped, spill_file, spilled
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.inputs import as_table
@@ -70,16 +78,23 @@ def cast(column: Any, kind: Any, safe: bool = True) -> Any:
 
 
 def taken(values: Any, kept: Array) -> Any:
-    """Of an array, or an Arrow column or table. The positions ascend."""
-    if not (is_spilling() and len(kept)):
+    """The rows at these positions, of an array or an Arrow column or table."""
+    if not (len(kept) and is_worth_spilling(2 * values.nbytes)):  # Arrow first joins the chunks
         return values[kept] if isinstance(values, np.ndarray) else values.take(kept)
     parts = (kept[slice(*span)] for span in spans(len(kept), _block_rows(values)))
     if isinstance(values, np.ndarray):
         return spilled(values[part] for part in parts)
     table = values if isinstance(values, pa.Table) else pa.table([values], [""])
-    table = spilled_table(
-        table.schema, (table[part[0] : part[-1] + 1].take(part - part[0]) for part in parts)
-    )
+    batches = table.to_batches()
+    edges = np.cumsum([0, *map(len, batches)])
+
+    def rows_at(positions: Array) -> Any:
+        order = np.argsort(positions)
+        pieces = np.split(positions[order], np.searchsorted(positions[order], edges[1:-1]))
+        found = [batches[at].take(piece - edges[at]) for at, piece in enumerate(pieces) if len(piece)]
+        return pa.Table.from_batches(found).take(np.argsort(order))
+
+    table = spilled_table(table.schema, map(rows_at, parts))
     return table if isinstance(values, pa.Table) else table[0]
 
 

@@ -75,7 +75,6 @@ class Budgets(NamedTuple):
 
     on_device: int
     on_host: int
-    undivided: int  # the smaller of the two, were one process to have the machine
 
 
 @dataclass(frozen=True)
@@ -215,8 +214,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
     limit = _memory_limit(document, values.get("memory_limit"))
     document.refuse_problems()
     assert task is not None
-    own = limit or budget(place), limit or budget(HOST)
-    budgets = budgets or Budgets(*own, min(own))
+    budgets = budgets or Budgets(limit or budget(place), limit or budget(HOST))
     sizes = {path: 0 if joining else task.streamable_bytes(source) for path, source in sources.items()}
     return Config(
         document,

@@ -73,7 +73,6 @@ def divided_budgets(workers: list[WorkerInfo]) -> Budgets:
     return Budgets(
         min(worker.budget // worker.on_its_device(workers) for worker in workers),
         min(worker.host_budget // worker.on_its_machine(workers) for worker in workers),
-        min(min(worker.budget, worker.host_budget) for worker in workers),
     )
 
 

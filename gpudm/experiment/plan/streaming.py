@@ -71,8 +71,8 @@ def check_measure(measure: MetricSpec, rows: StreamedRows) -> None:
         raise InputError(f"The metric {measure.name} cannot stream. {error}{other}") from None
 
 
-def memory_of(model: Any, rows: StreamedRows, bytes_per_row: int) -> tuple[int, str]:
-    """What a trial holds, and what to do if that is too much."""
+def memory_of(model: Any, rows: StreamedRows, bytes_per_row: int) -> tuple[int, str, int]:
+    """What a trial holds, what to do if that is too much, and how much of it is held already."""
     (n_rows, n_features), place = rows.shape, rows.place
     can_stream = model.can_stream(place)
     with spilling(can_stream and place == HOST):
@@ -83,13 +83,13 @@ def memory_of(model: Any, rows: StreamedRows, bytes_per_row: int) -> tuple[int, 
             f"Even streamed, it keeps about {n_bytes // n_rows:,} bytes for each row. "
             "Raise `memory_limit`, or use fewer rows or a smaller model."
         )
-        fixed = _BLOCKS_SHARE * budget(place) + min(_PROGRAM_SHARE * budget(place), PROGRAM_BYTES)
-        return int(n_bytes + fixed), remedy
+        program = int(min(_PROGRAM_SHARE * budget(place), PROGRAM_BYTES))
+        return n_bytes + int(_BLOCKS_SHARE * budget(place)) + program, remedy, program
     remedy = (
         f"{name_of(model)} needs the whole table at once. Raise `memory_limit`, use fewer rows, or choose a "
         f"method that streams: {', '.join(_methods_that_stream(model.task, place))}."
     )
-    return own + rows.nbytes + n_rows * bytes_per_row, remedy
+    return own + rows.nbytes + n_rows * bytes_per_row, remedy, 0
 
 
 def _methods_that_stream(task: str, place: Placement) -> list[str]:

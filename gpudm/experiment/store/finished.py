@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gpudm.backend import Array
 from gpudm.data import Dataset
+from gpudm.data.io.spilling import taken
 from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.task import AnyStage
@@ -81,13 +82,13 @@ class FinishedRun(Generic[AnyStage]):
         key = str(self.table.source.id)
         ids = {} if dataset.ids is None else {key: own.get(key, dataset.ids)}
         theirs = ids | own
-        taken = {name.casefold() for name in theirs}
+        used = {name.casefold() for name in theirs}
 
         def free(name: str) -> str:
-            return free(f"gpudm_{name}") if name.casefold() in taken else name
+            return free(f"gpudm_{name}") if name.casefold() in used else name
 
         table = pa.table({free("row"): dataset.row_numbers} | theirs)
-        table = table if rows is None else table.take(rows)
+        table = table if rows is None else taken(table, rows)
         for at, (name, values) in enumerate(answers.items(), 1 + len(ids)):
             values = pa.array(values) if isinstance(values, list | np.ndarray) else values
             table = table.add_column(at, free(name), values)

@@ -81,8 +81,8 @@ class FeatureTask(Task[AnyPreparedStage]):
         with spilling(False):
             n_bytes = model.memory_needed(n_rows, n_features)
         copies = 3 if stage.folds else 1  # raw, prepared and one fold
-        n_bytes += copies * stage.table.dataset.features.itemsize * n_rows * n_features
-        trial.reserve(stage.config.place, n_bytes)
+        table_bytes = stage.table.dataset.features.itemsize * n_rows * n_features
+        trial.reserve(stage.config.place, n_bytes + copies * table_bytes, held=min(copies, 2) * table_bytes)
 
     def check_model(self, model: Any, table: LoadedTable) -> None:
         """Refuse a model that this table's target does not suit."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.backend.memory import map_tiles, set_aside
+from gpudm.backend.memory import map_tiles, spill_if_large
 from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.task import Answers
 from gpudm.experiment.tasks._curves import MOST_CURVES, curves_of
@@ -39,12 +39,12 @@ def _columns(done: FinishedRun[ClassifyStage], classes: Classes, side: str, trut
     predictions, scores = (done.output(done.shown, f"{side}_{part}") for part in ("predictions", "scores"))
     names = classes.names.astype(str) if classes.names.dtype.kind == "S" else classes.names
     correct = (predictions == truth).astype(np.int8)
-    columns = {"prediction": pa.array(names).take(predictions), "correct": correct}
+    columns = {"prediction": pa.DictionaryArray.from_arrays(predictions, names), "correct": correct}
     if scores is None or len(names) > _MOST_SCORE_COLUMNS:
         return columns
     kind = "probability" if scores.min() >= 0 and map_tiles(_adds_up_to_one, scores).all() else "score"
     wanted = [classes.positive] if len(names) == 2 else range(len(names))
-    return columns | {f"{kind} {names[code]}": set_aside(scores[:, code]) for code in wanted}
+    return columns | {f"{kind} {names[code]}": spill_if_large(scores[:, code]) for code in wanted}
 
 
 def _adds_up_to_one(scores: Array) -> Array:
