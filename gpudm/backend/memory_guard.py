@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from time import monotonic
 from typing import NoReturn
 
 import psutil
@@ -17,9 +18,10 @@ import psutil
 from gpudm.backend.progress import Progress, current_work, report_if_due
 
 PROGRAM_BYTES = 300_000_000  # beyond the limit, for Python and its libraries
-_OVERSHOOT_BYTES = 30_000_000  # what can be written between two looks
-_LATE_IMPORT_BYTES = 140_000_000  # for libraries that are loaded as a run goes
+_OVERSHOOT_BYTES = 50_000_000  # what can be written between two looks
+_LATE_IMPORT_BYTES = 110_000_000  # for libraries that are loaded as a run goes
 _FASTEST_BYTES_PER_SECOND = 20e9
+_RELEASE_SECONDS = 0.02
 
 _guard: ContextVar["_Guard | None"] = ContextVar("memory_guard", default=None)
 _end_process: Callable[[str], NoReturn] | None = None
@@ -71,6 +73,7 @@ class _Guard:
     def __init__(self, ceiling: int, remedy: str) -> None:
         self.ceiling, self.is_over, self._remedy = ceiling, False, remedy
         self.held_at_pauses: list[int] = []
+        self._next_release = 0.0
 
     def room(self) -> int:
         return self.ceiling - min([_held(), *self.held_at_pauses[:1]])
@@ -78,8 +81,20 @@ class _Guard:
     def refusal(self) -> str:
         return f"Memory ran out ({current_work() or 'working'}). {self._remedy}"
 
+    def _release_freed_memory(self) -> None:
+        """Arrow's allocator and the C library's keep some for reuse."""
+        import pyarrow as pa
+
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()
+        self._next_release = monotonic() + _RELEASE_SECONDS
+
     def watch(self, ended: threading.Event) -> None:
-        while not ended.wait(min(max(0.001, (room := self.room()) / _FASTEST_BYTES_PER_SECOND), 1.0)):
+        room = self.room()
+        while not ended.wait(min(max(0.001, room / _FASTEST_BYTES_PER_SECOND), 1.0)):
+            room = self.room()
+            if room < 0 or (room < _OVERSHOOT_BYTES and monotonic() > self._next_release):
+                self._release_freed_memory()
             self.is_over = room < 0 and self.room() < 0
             if self.is_over and _end_process:
                 _end_process(self.refusal())

@@ -99,7 +99,7 @@ class Classify(FeatureTask[ClassifyStage]):
         return answers(done)
 
     def apply(self, saved: SavedModel, dataset: Dataset, features: Array) -> dict[str, Array]:
-        return {"prediction": answers_by_block(saved.model.predict, features)}
+        return {"prediction": answers_by_block(saved.model.predict, features, len(saved.model.classes_))}
 
 
 def _baseline(stage: ClassifyStage) -> dict[str, Any]:
