@@ -189,6 +189,18 @@ def apply(
 
 
 @app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder to write.")],
+    trial: Annotated[str | None, typer.Option(metavar="ID", help="Use this trial, not the best.")] = None,
+) -> None:
+    """Write one trial's model and nothing else, as a folder that `apply` opens."""
+    from gpudm.experiment.store.export import export as export_model
+
+    typer.echo(f"{export_model(run, out, trial)}: {out}")
+
+
+@app.command()
 def report(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
     """Write a run's report.html again, from its folder alone."""
     from gpudm.experiment.trial import recording_warnings
