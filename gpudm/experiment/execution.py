@@ -7,11 +7,14 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from gpudm.backend import Array
+import numpy as np
+
+from gpudm.backend import Array, placement_of
+from gpudm.backend.ops import gather
 from gpudm.backend.threads import spans
 from gpudm.core.sharing import SharedWork, share_work
 from gpudm.experiment.config.resolve import Config
-from gpudm.experiment.measures import MetricSpec, MetricWithTables, compute_metrics
+from gpudm.experiment.measures import MetricSpec, MetricWithTables, Values, compute_metrics
 from gpudm.experiment.plan.stages import Stage
 from gpudm.experiment.store.recorder import FailedFastError, TrialRecorder
 from gpudm.experiment.trial import Trial
@@ -88,7 +91,19 @@ class StageRun:
     def measure(self, trial: Trial, model: Any, outputs: dict[str, Array]) -> None:
         """Record the metrics of a fit on all rows, but for those that wait for a group."""
         now = [_seeded(one, trial.seed) for one in self._config.measures if not one.is_batched]
-        values = compute_metrics(now, self._common_inputs | outputs | {"random_state": trial.seed}, model)
+        inputs = labelled = self._common_inputs | outputs | {"random_state": trial.seed}
+        from_target = self._config.task.target_inputs
+        if "labelled" in inputs:
+            rows = np.flatnonzero(inputs["labelled"])
+            per_row = {name: inputs[name] for name in (*from_target, *outputs)}
+            labelled = inputs | {
+                name: gather(one, placement_of(one).put(rows)) for name, one in per_row.items()
+            }
+        values: Values = {}
+        for one in now:
+            values |= one.compute(
+                inputs if set(from_target).isdisjoint(one.metric.inputs) else labelled, model
+            )
         trial.record["metrics"] = values
         for value in values.values():
             if isinstance(value, MetricWithTables):

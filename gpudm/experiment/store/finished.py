@@ -75,7 +75,11 @@ class FinishedRun(Generic[AnyStage]):
             own = dataset.rows
             columns = dict(zip(own.column_names, own.columns, strict=True))
         else:
-            columns = {} if dataset.target is None else {str(self.table.source.target): dataset.target}
+            columns = (
+                {}
+                if dataset.target is None
+                else {str(self.table.source.target): dataset.table[dataset.roles["target"]]}
+            )
         return self._joined(dataset, answers, rows, columns)
 
     def _joined(self, dataset: Dataset, answers: dict[str, Any], rows: Array | None, own: Any) -> Any:

@@ -61,8 +61,11 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
     }
     if (truth := done.table.truth.get("is_positive")) is not None:
         leaders = run.best_per_model[:MOST_CURVES]
+        labelled = done.table.truth.get("labelled", slice(None))
         each = map if is_spilling() else parallel_map
-        curves = each(lambda trial: curves_of(truth, done.output(trial, "scores")), leaders)
+        curves = each(
+            lambda trial: curves_of(truth[labelled], done.output(trial, "scores")[labelled]), leaders
+        )
         facts["curves"] = dict(zip(map(run.label, leaders), curves, strict=True))
         facts["known"] = {"all": truth.sum(), "flagged": truth[flags].sum()}
     return Answers({"outliers": table}, facts)
