@@ -104,6 +104,9 @@ def emit_tile(
             pointer = builder.gep(panel, [builder.add(builder.mul(word, index(lanes)), index(part))])
             return builder.load(builder.bitcast(pointer, register.as_pointer()), align=4)
 
+        # The rows after these mostly come next: ask for as many of their words as a step reads.
+        following = builder.add(builder.mul(steps, index(STEP_WORDS)), builder.mul(first, index(len(rows))))
+        simd.emit_prefetch(builder, builder.gep(rows[-1], [following]))
         columns = [[read(word, part) for word in words] for part in parts]
         for row, held in zip(rows, sums, strict=True):
             spread = [
