@@ -52,7 +52,8 @@ _FLOOR, _STEP, _NORM, _ERROR = range(4)  # the terms: |x|² less the slack, s, n
 _SAMPLE_ROWS = 512
 _TASK_CELLS = 1 << 18
 _TASK_PRODUCTS = 1 << 27
-_MOST_BLOCKS = 128
+_USUAL_BLOCKS = 64
+_BLOCK_CHUNKS = 4
 
 
 class Codes(NamedTuple):
@@ -304,13 +305,20 @@ def all_bounds(queries: Codes, references: Codes) -> tuple[Array, Array]:
     return lower, upper
 
 
-def scan(meet: Callable[[Array, Log], None], codes: Codes, panels: Panels, is_mutual: bool) -> None:
+def scan(
+    meet: Callable[[Array, Log], None],
+    codes: Codes,
+    panels: Panels,
+    is_mutual: bool,
+    in_fixed_order: bool = False,
+) -> None:
     """Call `meet(blocks, log)` on all threads, until every row has met every panel.
 
     A block is (first row, end of rows, first panel, end of panels). No row is in two calls at once.
 
     In a mutual scan, the rows and the panels are one table, and each pair of its blocks meets once, with the
-    earlier one as the rows. Each row then meets the others in an order that no thread count changes.
+    earlier one as the rows. `in_fixed_order` keeps the thread count from changing the order in which a
+    row meets the others, as sums of floats need.
     """
     m, n_panels, cost = len(codes.words), len(panels.words), 4 * codes.words.shape[1] + 16
 
@@ -322,7 +330,9 @@ def scan(meet: Callable[[Array, Log], None], codes: Codes, panels: Panels, is_mu
         size = min(CHUNK_ROWS, -(-m // (TILE_ROWS * thread_count())) * TILE_ROWS)
         meet_all(np.array([(*span, 0, n_panels) for span in spans(m, size)]), size * n_panels * LANES * cost)
         return
-    size = CHUNK_ROWS * max(4, -(-m // (CHUNK_ROWS * _MOST_BLOCKS)))
+    # Long blocks keep their rows' state in the cache; many blocks keep the threads busy.
+    chunks, wanted = -(-m // CHUNK_ROWS), _USUAL_BLOCKS if in_fixed_order else 6 * thread_count()
+    size = CHUNK_ROWS * max(1, min(_BLOCK_CHUNKS, chunks // wanted), chunks // max(2 * _USUAL_BLOCKS, wanted))
     rows = np.array(spans(m, size))
     columns, first = -(-rows // LANES), np.arange(len(rows))
     meet_all(np.hstack([rows, columns]), size * size * cost)  # nearby rows first: they often set tight limits

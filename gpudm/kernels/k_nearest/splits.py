@@ -13,6 +13,7 @@ from gpudm.kernels._numba.panels import QUAD
 WIDE = 16
 _SAMPLE_ROWS = 48
 _TASK_ROWS = 1 << 16
+_TASK_CELLS = 1 << 20
 _TWO_MEANS_ROUNDS = 3
 # A cut at the mean explains 64% of a normal column's variance, 75% of a uniform one's, all of a flag's.
 _CLEAN_CUT = 0.9
@@ -137,17 +138,17 @@ def _split(points: Array, leaf_rows: int, splits: Splits, node: int, end: int, c
 
 
 def split_rows(points: Array, leaf_rows: int) -> Splits:
-    n = len(points)
+    n, task_rows = len(points), min(_TASK_ROWS, 1 + _TASK_CELLS // points.shape[1])
     splits = Splits(np.arange(n), *np.empty((3, 2 * (n // QUAD) + 1), np.int64))
     splits.start[0], splits.stop[0] = 0, n
     first, count = 0, 1
     while first < count:  # level by level, for as long as a level is worth sharing out
         sizes = splits.stop[first:count] - splits.start[first:count]
         sizes[sizes <= leaf_rows] = 0
-        if sizes.sum() < 2 * _TASK_ROWS:
+        if sizes.sum() < 2 * task_rows:
             count = _split(points, leaf_rows, splits, first, len(splits.child), count)
             break
-        ends = np.flatnonzero(np.diff(np.cumsum(sizes) // _TASK_ROWS, prepend=0)) + 1
+        ends = np.flatnonzero(np.diff(np.cumsum(sizes) // task_rows, prepend=0)) + 1
         edges = np.union1d(ends, [0, len(sizes)])
         numbers = count + 2 * np.concatenate([[0], np.cumsum(sizes > 0)])[edges]
         tasks = np.column_stack([first + edges[:-1], first + edges[1:], numbers[:-1]]).tolist()

@@ -149,7 +149,7 @@ class Prepared(NamedTuple):
 
 def _leaf_rows(d: int) -> int:
     """Boxes prune less and cost more as columns are added, so leaves grow."""
-    return 32 if d <= 4 else 64 if d <= 16 else 128 if d <= 64 else 512
+    return 32 if d <= 4 else 64 if d <= 16 else 128 if d <= 64 else 256
 
 
 def _in_frame(table: Array, shift: Array, dtype: type) -> Array:

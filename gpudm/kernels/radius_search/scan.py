@@ -113,8 +113,11 @@ def counts(pair: CodedPair, radii: list[float], weights: Array | None, enough: f
     pair, m = pair._replace(is_mutual=pair.is_mutual and enough == math.inf), len(pair.queries)
     inputs = _radii(pair, radii), read_only(np.empty((0, 1)) if weights is None else weights), enough
     sums = np.zeros((len(radii), m + LANES))
+    tables = pair.codes, pair.panels, pair.is_mutual
     scan(
-        lambda blocks, log: _count(blocks, log, pair, *inputs, sums), pair.codes, pair.panels, pair.is_mutual
+        lambda blocks, log: _count(blocks, log, pair, *inputs, sums),
+        *tables,
+        in_fixed_order=weights is not None,
     )
     return sums[:, :m].T.copy()
 

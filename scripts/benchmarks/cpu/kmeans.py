@@ -1,6 +1,6 @@
 """k-means: the same start for the same iterations, and default fits of equal inertia."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -26,8 +26,8 @@ def estimators() -> dict[str, Any]:
     return {"scikit-learn": sklearn.cluster.KMeans} | ({"intelex": intel.KMeans} if intel else {})
 
 
-def same_start(name: str, dtype: str, k: int) -> Contest:
-    rows = table(name, dtype)
+def same_start(name: str, dtype: str, k: int, load: Callable[[str, str], np.ndarray] = table) -> Contest:
+    rows = load(name, dtype)
     distinct = np.unique(rows, axis=0)
     start = distinct[np.random.default_rng(0).choice(len(distinct), k, replace=False)]
 
@@ -61,8 +61,8 @@ def same_start(name: str, dtype: str, k: int) -> Contest:
     return Contest(partial(fit, KMeans), peers, agree, verify)
 
 
-def default_fit(name: str, dtype: str, k: int) -> Contest:
-    rows = table(name, dtype)
+def default_fit(name: str, dtype: str, k: int, load: Callable[[str, str], np.ndarray] = table) -> Contest:
+    rows = load(name, dtype)
 
     def fits(estimator: Any) -> list[np.ndarray]:
         return [estimator(k, random_state=seed).fit(rows).cluster_centers_ for seed in SEEDS]

@@ -52,8 +52,8 @@ def scored(search: Callable[[], Lists], with_lof: bool) -> tuple[np.ndarray, np.
     return density[indices].mean(axis=1) / density, radius
 
 
-def contest(name: str, dtype: str, with_lof: bool) -> Contest:
-    rows = table(name, dtype)
+def contest(name: str, dtype: str, with_lof: bool, load: Callable[[str, str], np.ndarray] = table) -> Contest:
+    rows = load(name, dtype)
 
     def ours() -> tuple[np.ndarray, object]:
         model = (LOF if with_lof else KNNDistance)(K).fit(rows)
