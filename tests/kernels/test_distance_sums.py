@@ -48,6 +48,16 @@ def test_float64_groups_of_every_size_inside_and_far_from_each_other(kernel_engi
     check(kernel_engine, np.vstack(groups[::order]), [70] * 4, p)
 
 
+@pytest.mark.parametrize(
+    "kind", ["plain32", "offset", "far_groups64", "epoch_seconds", "equal_rows", "heavy_tails"]
+)
+def test_wide_rows_in_long_labels(engine, kind):
+    """Products serve these, apart from the copies and near copies that the labels share."""
+    table = make_table(kind, 450, 200)
+    table[200:203], table[400] = table[:3], table[7] * (1 + 1e-6)
+    check(engine, table, [150, 170, 130])
+
+
 def test_distances_whose_float32_squares_would_vanish(kernel_engine):
     table = make_table("plain64", 140, 7)
     table[:73] *= 1e-40

@@ -1,4 +1,4 @@
-"""Distance sums in Numba, by direct differences.
+"""Distance sums in Numba: by direct differences, or for wide rows by products where those lose few digits.
 
 A block of rows that share a label meets about half of the other rows, and each distance is added to
 both ends. That needs every row's sums at hand, no unions, and labels that fill the lanes; otherwise a
@@ -39,6 +39,10 @@ _BLOCK_BYTES = 1 << 15
 # A panel meets a run of quads this many features at a time. That keeps it in the first-level cache,
 # and keeps the rounding of a long sum within the tolerance.
 _SLAB = 96
+# Products take half the operations, and err by about _SLAB * 2**-24 of the two squared norms. They stand
+# for pairs whose squared distance is this share of those norms or more; the others are measured again.
+_LEAST_SHARE = 0.6
+_PRODUCT_COLUMNS = 64
 # A label's rows may be rounded about a point this many times their mean distance away.
 _REMOTENESS = 16
 # How a block meets a label.
@@ -50,14 +54,17 @@ class _References(NamedTuple):
 
     quads: Array
     weights: Array
+    norms: Array  # squared
     first_quad: Array  # by label, and the end
     frames: Array  # as `pack` takes them: one for each label, or one for all
+    by_products: bool
 
 
 class _Block(NamedTuple):
     panels: Array
     weights: Array  # by lane; 0 for padding
     running: Array  # by lane
+    norms: Array  # squared, by lane
     partial: Array  # a panel's powers over the earlier slabs, for each reference of a run
     mirrored: Array  # the block's sums by lane, for each reference of a run
 
@@ -77,6 +84,23 @@ def _slab_powers(
 
 
 @inline
+def _slab_products(panel: Array, at: int, quads: Array, offset: int, features: int) -> tuple[Vec, ...]:
+    a0 = a1 = a2 = a3 = simd.splat(panel, 0)
+    for feature in range(features):
+        values, here = load(panel, at + feature * lanes(panel)), offset + feature * QUAD
+        a0, a1 = fma(values, load_splat(quads, here), a0), fma(values, load_splat(quads, here + 1), a1)
+        a2, a3 = fma(values, load_splat(quads, here + 2), a2), fma(values, load_splat(quads, here + 3), a3)
+    return a0, a1, a2, a3
+
+
+@inline
+def _square(product: Vec, norms: Vec) -> tuple[Vec, int]:
+    """The squared distance, and the lanes in which too much of it cancelled."""
+    square = fma(product, -2, norms)
+    return square, simd.at_most(square, norms * _LEAST_SHARE)
+
+
+@inline
 def _joined(powers: Vec, partial: Array, at: int, p: float | None) -> Vec:
     if p is not None and p == math.inf:
         return simd.maximum(powers, load(partial, at))
@@ -88,27 +112,27 @@ def _meet(
     block: _Block,
     panel: int,
     references: _References,
-    first: int,
-    last: int,
+    run: tuple[int, int],
     d: int,
     p: float | None,
     both: bool,
-) -> None:
-    """Add a run of quads' distances to a panel's running sums, and with `both` the panel's to theirs."""
+    by_products: bool,
+) -> int:
+    """Set a panel's running sums to a run of quads, and with `both` add the panel's distances to theirs.
+
+    Returns how many quads' products had to be measured again.
+    """
     width, partial, mirrored, theirs = lanes(block.panels), block.partial, block.mirrored, references.weights
-    stride = len(block.panels) // (len(block.running) // width)
-    summed, weight = simd.splat(partial, 0), load(block.weights, panel * width)
+    ours, quads = panel * (len(block.panels) // (len(block.running) // width)), references.quads
+    summed, weight, redone = simd.splat(partial, 0), load(block.weights, panel * width), 0
     for low in range(0, d, _SLAB):
-        for quad in range(first, last):
-            at, row = (quad - first) * QUAD * width, quad * QUAD
-            a0, a1, a2, a3 = _slab_powers(
-                block.panels,
-                panel * stride + low * width,
-                references.quads,
-                row * d + low * QUAD,
-                min(_SLAB, d - low),
-                p,
-            )
+        for quad in range(run[0], run[1]):
+            at, row = (quad - run[0]) * QUAD * width, quad * QUAD
+            left, right, features = ours + low * width, row * d + low * QUAD, min(_SLAB, d - low)
+            if by_products:
+                a0, a1, a2, a3 = _slab_products(block.panels, left, quads, right, features)
+            else:
+                a0, a1, a2, a3 = _slab_powers(block.panels, left, quads, right, features, p)
             at1, at2, at3 = at + width, at + 2 * width, at + 3 * width
             if low:
                 a0, a1 = _joined(a0, partial, at, p), _joined(a1, partial, at1, p)
@@ -119,6 +143,17 @@ def _meet(
                 store(partial, at2, a2)
                 store(partial, at3, a3)
                 continue
+            if by_products:
+                own, norms = load(block.norms, panel * width), references.norms
+                (a0, c0), (a1, c1) = _square(a0, own + norms[row]), _square(a1, own + norms[row + 1])
+                (a2, c2), (a3, c3) = _square(a2, own + norms[row + 2]), _square(a3, own + norms[row + 3])
+                if c0 | c1 | c2 | c3:
+                    redone += 1
+                    a0 = a1 = a2 = a3 = simd.splat(partial, 0)
+                    for again in range(0, d, _SLAB):
+                        left, right = ours + again * width, row * d + again * QUAD
+                        more = _slab_powers(block.panels, left, quads, right, min(_SLAB, d - again), p)
+                        a0, a1, a2, a3 = a0 + more[0], a1 + more[1], a2 + more[2], a3 + more[3]
             a0, a1, a2, a3 = root(a0, p), root(a1, p), root(a2, p), root(a3, p)
             near = fma(a0, load_splat(theirs, row), a1 * load_splat(theirs, row + 1))
             summed += near + fma(a2, load_splat(theirs, row + 2), a3 * load_splat(theirs, row + 3))
@@ -128,6 +163,23 @@ def _meet(
                 store(mirrored, at2, fma(a2, weight, load(mirrored, at2)))
                 store(mirrored, at3, fma(a3, weight, load(mirrored, at3)))
     store(block.running, panel * width, summed)
+    return redone
+
+
+@inline
+def _find_norms(block: _Block, d: int, squares: Array) -> None:
+    """Summed in `squares`, a float64 for each lane of a panel."""
+    width = lanes(block.panels)
+    for first in range(0, len(block.norms), width):
+        panel = block.panels[first * (len(block.panels) // len(block.norms)) :]
+        for lane in range(width):
+            squares[lane] = 0
+        for feature in range(d):
+            values = panel[feature * width :]
+            for lane in range(width):
+                squares[lane] += np.float64(values[lane]) * np.float64(values[lane])
+        for lane in range(width):
+            block.norms[first + lane] = squares[lane]
 
 
 @kernel
@@ -153,6 +205,7 @@ def _sum_block(
     for slot in range(_FLUSH_QUADS * QUAD):
         store(block.mirrored, slot * width, simd.splat(block.panels, 0))
     panels, packed = len(rows) // width, -1
+    squares = np.empty(width)
     stride = len(block.panels) // panels
     for label in range(len(meetings)):
         if meetings[label] == _SKIP:
@@ -163,10 +216,14 @@ def _sum_block(
                 pack(table, rows, panel * width, references.frames[packed], block.panels[panel * stride :])
         begin, end = references.first_quad[label], references.first_quad[label + 1]
         both = meetings[label] == _BOTH_WAYS
+        by_products = references.by_products and end - begin >= _FLUSH_QUADS
+        if by_products:
+            _find_norms(block, table.shape[1], squares)
         for first in range(own_quad if begin <= own_quad < end else begin, end, _FLUSH_QUADS):
             last = min(first + _FLUSH_QUADS, end)
             for panel in range(panels):
-                _meet(block, panel, references, first, last, table.shape[1], p, both)
+                redone = _meet(block, panel, references, (first, last), table.shape[1], p, both, by_products)
+                by_products = by_products and 2 * redone <= _FLUSH_QUADS
             for union in unions[label]:
                 total = sums[union]
                 for lane in range(count):
@@ -177,19 +234,23 @@ def _sum_block(
 
 
 @kernel
-def _interleave(table: Array, labels: Array, slots: Array, frames: Array, quads: Array) -> None:
+def _interleave(table: Array, labels: Array, slots: Array, frames: Array, quads: Array, norms: Array) -> None:
     for row in range(len(table)):
         frame, quad = frames[min(labels[row], len(frames) - 1)], quads[slots[row] // QUAD]
+        member, norm = slots[row] % QUAD, 0.0
         for feature in range(table.shape[1]):
-            quad[feature, slots[row] % QUAD] = (table[row, feature] - frame[feature]) * frame[-1]
+            quad[feature, member] = (table[row, feature] - frame[feature]) * frame[-1]
+            norm += np.float64(quad[feature, member]) ** 2
+        norms[slots[row]] = norm
 
 
 def _lay_out(
     table: Array, weights: Array, plan: Plan, scale: float, dtype: type
 ) -> tuple[_References, Array]:
-    """The references, and each row's slot among them. Rows that need no rounding share one origin."""
-    sizes, rounds = np.diff(plan.edges), table.itemsize > np.dtype(dtype).itemsize
-    origins = label_means(table, weights, plan) if rounds else [plan.frame.constants]
+    """The references, and each row's slot among them. Rows that need no centring share one origin."""
+    by_products = plan.in_float32 and plan.p == 2 and table.shape[1] >= _PRODUCT_COLUMNS
+    sizes, is_centred = np.diff(plan.edges), by_products or table.itemsize > np.dtype(dtype).itemsize
+    origins = label_means(table, weights, plan) if is_centred else [plan.frame.constants]
     frames = np.stack([packing(table, origin, scale, dtype) for origin in origins])
     first_quad = np.concatenate([[0], np.cumsum(-(-sizes // QUAD))])
     labels = np.repeat(np.arange(len(sizes)), sizes)
@@ -197,8 +258,9 @@ def _lay_out(
     quads: Array = np.zeros((first_quad[-1], table.shape[1], QUAD), dtype)
     padded_weights: Array = np.zeros(len(quads) * QUAD, dtype)
     padded_weights[slots] = weights
-    _interleave(table, labels, slots, frames, quads)
-    return _References(quads, padded_weights, first_quad, frames), slots
+    norms = np.zeros_like(padded_weights)
+    _interleave(table, labels, slots, frames, quads, norms)
+    return _References(quads, padded_weights, norms, first_quad, frames, by_products), slots
 
 
 def _meetings(references: _References, p: float) -> Array:
@@ -207,12 +269,11 @@ def _meetings(references: _References, p: float) -> Array:
     They are rounded about b's mean. That serves b's sums to a as well, unless some row of b lies much
     nearer to a's rows than that mean does.
     """
-    quads, weights, first_quad, frames = references
+    quads, weights, norms, first_quad, frames, _ = references
     serves = np.ones((len(first_quad) - 1,) * 2, bool)
     if len(frames) > 1:
         starts = first_quad[:-1] * QUAD
-        squares = np.einsum("qfr,qfr->qr", quads, quads) if p == 2 else None
-        radii = (np.linalg.norm(quads, p, axis=1) if squares is None else np.sqrt(squares)).ravel()
+        radii = np.sqrt(norms) if p == 2 else np.linalg.norm(quads, p, axis=1).ravel()
         usual = np.add.reduceat(radii * weights, starts) / np.add.reduceat(weights, starts)
         apart = direct_distances(frames[:, :-1], frames[:, :-1], p) * frames[0, -1]
         nearest = np.maximum(usual[:, None] / 2, apart - np.maximum.reduceat(radii, starts))
@@ -249,7 +310,7 @@ def distance_sums(
         label, first, last = task
         panels, run = -(-(last - first) // width), _FLUSH_QUADS * QUAD
         block = _Block(
-            *(vectors(size, dtype) for size in (panels * panel_length(d), panels, panels, run, run))
+            *(vectors(size, dtype) for size in (panels * panel_length(d), panels, panels, panels, run, run))
         )
         mirrored = np.zeros(len(references.weights) if both_ways else 0, dtype)
         own_quad = slots[first] // QUAD if both_ways else 0
