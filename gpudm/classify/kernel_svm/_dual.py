@@ -74,7 +74,7 @@ class DualBatch:
         zeros = xp.zeros_like(ends)
         state = xp.stack([zeros, signs, xp.minimum(ends, zeros), xp.maximum(ends, zeros)])
         state, steps = self._advance(state, tolerance, max_steps)
-        return _read_off(to_host(state), steps)
+        return _solution_of(to_host(state), steps)
 
     def _advance(self, state: Array, tolerance: float, max_steps: int) -> tuple[Array, Array]:
         """The (4, P, m) state at a gap below `tolerance`, and each problem's steps."""
@@ -95,7 +95,7 @@ class DualBatch:
             if taken.max() < limit or steps.max() >= max_steps:
                 break
             if turn == 0:
-                state = _rescued(block, state, taken == limit)
+                state = _by_interior_point(block, state, taken == limit)
         return state, steps
 
     def _solve_in_parts(self, state: Array, tolerance: float, max_steps: int) -> tuple[Array, Array]:
@@ -130,7 +130,7 @@ class DualBatch:
         chosen, sources, block, local = next_set(None, None)
         for turn in itertools.count(1):
             limit = self._limit(max_steps - int(steps.max()))
-            start = _rescued(block, local, stuck) if stuck.any() else local
+            start = _by_interior_point(block, local, stuck) if stuck.any() else local
             moved, outcome = solve_working_set(kernel.body, block, start, tolerance, _REDUCTION, limit)
             report, now = read_later(outcome), moved[0, ...]
             parts[0] = put_along_rows(parts[0], chosen, now)
@@ -140,7 +140,7 @@ class DualBatch:
             counts = None if stuck.any() else xp.astype(outcome[1, ...] > 0, xp.int64) * size
             chosen, sources, block, local = next_set(kept, counts)
             gaps, taken = report()
-            steps += taken.astype(np.int64) + stuck  # a rescue is a step too
+            steps += taken.astype(np.int64) + stuck  # an interior-point solve is a step too
             if not (taken.any() or stuck.any()) or steps.max() >= max_steps:
                 break
             stuck = taken == limit
@@ -199,7 +199,7 @@ def _choose(parts: list[Array], kept: Array | None, size: int) -> Array:
     return xp.concat(chosen, axis=1)
 
 
-def _rescued(block: Array, state: Array, stuck: Array) -> Array:
+def _by_interior_point(block: Array, state: Array, stuck: Array) -> Array:
     """`state` after an interior-point solve of the problems that are stuck."""
     host = to_host(state).copy()
     for p in np.flatnonzero(stuck).tolist():
@@ -210,7 +210,7 @@ def _rescued(block: Array, state: Array, stuck: Array) -> Array:
     return placement_of(state).put(host)
 
 
-def _read_off(state: Array, steps: Array) -> Solution:
+def _solution_of(state: Array, steps: Array) -> Solution:
     """The intercept lies midway between the residuals that define the gap."""
     coefficients, residuals, lower, upper = state
     # A β that rounding left a hair from its bound would pin the intercept to one end of its range.

@@ -9,7 +9,7 @@ import numpy as np
 from gpudm.backend import Array, namespace, placement_of
 from gpudm.backend.memory import map_rows, map_tiles
 from gpudm.backend.ops import as_float64
-from gpudm.classify.kernel_svm._one_vs_one import Duels, by_class, duel_sums, join_halves
+from gpudm.classify.kernel_svm._one_vs_one import OvOSolution, by_class, join_pairs, pair_decisions
 from gpudm.core import Rows, saved
 from gpudm.errors import InputError
 from gpudm.kernels import rounding
@@ -25,8 +25,8 @@ _FLOAT32_REACH = 40.0
 
 
 @saved("svm_space")
-class Space(NamedTuple):
-    """Rows enter as (row - origin) * scale, which changes no decision value.
+class KernelSpace(NamedTuple):
+    """Rows are transformed to (row - origin) * scale, which changes no decision value.
 
     The RBF kernel takes a power of two that brings gamma near 1. Float64 rows that may be rounded are
     centred first; other rows only lose their constant columns, which is exact. The linear kernel is
@@ -39,7 +39,7 @@ class Space(NamedTuple):
     single: bool  # whether the costs and the range allow float32
 
     @classmethod
-    def of(cls, function: KernelFunction, rows: Rows, costs: Array) -> "Space":
+    def of(cls, function: KernelFunction, rows: Rows, costs: Array) -> "KernelSpace":
         frame = rows.frame
         if function.name == "linear":
             return cls(tuple(KernelFunction("linear")), frame.origin, 1.0, False)
@@ -64,12 +64,12 @@ class Space(NamedTuple):
             return True
 
         def furthest(tile: Array) -> Array:
-            entered = self.enter(tile)
-            return xp.max(xp.vecdot(entered, entered), keepdims=True)
+            transformed = self.transform(tile)
+            return xp.max(xp.vecdot(transformed, transformed), keepdims=True)
 
         return bool(self.function[1] * float(xp.max(map_tiles(furthest, sources))) <= _FLOAT32_REACH**2)
 
-    def enter(self, table: Array, in_float32: bool = False) -> Array:
+    def transform(self, table: Array, in_float32: bool = False) -> Array:
         place = placement_of(table)
         xp, origin, largest = place.xp, place.put(self.origin), _LARGEST[32 if in_float32 else 64]
 
@@ -83,13 +83,13 @@ class Space(NamedTuple):
     def kernel(self, targets: Array, sources: Array) -> KernelRows:
         return KernelRows(KernelFunction(*self.function), targets, sources)
 
-    def largest_value(self, entered: Array, limit: float) -> float:
+    def largest_value(self, transformed: Array, limit: float) -> float:
         """A bound on kernel values among these rows. One past `limit` is refused."""
         name, gamma, degree, coef0 = self.function
         if name == "rbf":
             return 1.0
-        xp = namespace(entered)
-        base = gamma * float(xp.max(xp.vecdot(entered, entered))) + abs(coef0)
+        xp = namespace(transformed)
+        base = gamma * float(xp.max(xp.vecdot(transformed, transformed))) + abs(coef0)
         if base > limit ** (1 / max(degree, 1)):
             raise InputError(
                 f"The {name} kernel's values would pass {limit:g}. Standardize the columns, or lower the "
@@ -99,34 +99,34 @@ class Space(NamedTuple):
 
 
 @saved("svm_machine")
-class Machine(NamedTuple):
+class DecisionFunction(NamedTuple):
     """Host arrays, over support vectors that are sorted by class."""
 
-    space: Space
-    coefficients: Array  # as in `Duels`
+    space: KernelSpace
+    coefficients: Array  # as in `OvOSolution`
     intercepts: Array
     sizes: Array  # support vectors of each class
 
     @classmethod
-    def of(cls, space: Space, duels: Duels, codes: Array) -> tuple[Array, "Machine"]:
+    def of(cls, space: KernelSpace, solution: OvOSolution, codes: Array) -> tuple[Array, "DecisionFunction"]:
         """Which points are support vectors (one at least, so that no table is empty), and their machine."""
-        used = duels.coefficients.any(axis=0)
+        used = solution.coefficients.any(axis=0)
         support = np.flatnonzero(used) if used.any() else np.zeros(1, np.int64)
-        sizes = np.bincount(codes[support], minlength=len(duels.coefficients) + 1)
-        return support, cls(space, duels.coefficients.take(support, axis=1), duels.intercepts, sizes)
+        sizes = np.bincount(codes[support], minlength=len(solution.coefficients) + 1)
+        return support, cls(space, solution.coefficients.take(support, axis=1), solution.intercepts, sizes)
 
     def normals(self, support_vectors: Array) -> Array:
-        """The (duels, d) weights of a linear kernel."""
+        """The (pairs, d) weights of a linear kernel."""
         place = placement_of(support_vectors)
-        entered, weights = self.space.enter(support_vectors), place.put(self.coefficients)
-        halves = [factors @ entered[span, :] for span, factors in by_class(weights, self.sizes)]
-        return join_halves(halves)
+        transformed, weights = self.space.transform(support_vectors), place.put(self.coefficients)
+        halves = [factors @ transformed[span, :] for span, factors in by_class(weights, self.sizes)]
+        return join_pairs(halves)
 
     def apply(self, support_vectors: Array, table: Array, finish: Callable[[Array, int], Array]) -> Array:
         """`finish(decision values, classes)`, for the rows of `table`."""
         place, space = placement_of(table), self.space
         single = space.allows_float32(table, support_vectors)
-        queries, intercepts = space.enter(table, single), place.put(self.intercepts)
+        queries, intercepts = space.transform(table, single), place.put(self.intercepts)
         space.largest_value(queries, 1e150)
 
         def finished(sums: Array) -> Array:
@@ -137,5 +137,5 @@ class Machine(NamedTuple):
             return map_tiles(
                 lambda tile: finished(tile @ normals), queries, bytes_per_row=8 * len(self.sizes) ** 2
             )
-        kernel = space.kernel(queries, space.enter(support_vectors, single))
-        return duel_sums(kernel, place.put(self.coefficients), self.sizes, finished)
+        kernel = space.kernel(queries, space.transform(support_vectors, single))
+        return pair_decisions(kernel, place.put(self.coefficients), self.sizes, finished)

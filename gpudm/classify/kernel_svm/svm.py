@@ -17,11 +17,11 @@ from gpudm.backend.ops import gather
 from gpudm.classify._probability import log_softmax, softmax
 from gpudm.classify.base import Classifier, ClassWeight, Target
 from gpudm.classify.kernel_svm._dual import WORKING_SET
-from gpudm.classify.kernel_svm._machine import ROUNDING_ALLOWED, Machine, Space
+from gpudm.classify.kernel_svm._machine import ROUNDING_ALLOWED, DecisionFunction, KernelSpace
 from gpudm.classify.kernel_svm._one_vs_one import (
-    Duels,
-    Tournament,
-    fit_sharpness,
+    OvOSolution,
+    OvOSolver,
+    fit_inverse_temperatures,
     logits,
     vote_scores,
     worst_margins,
@@ -62,7 +62,7 @@ class _Points(NamedTuple):
 
 
 @register("svm")
-@saved(machine="_machine", sharpness="_sharpness")
+@saved(machine="_machine", sharpness="_inverse_temperatures")
 @dataclass(eq=False, repr=False, kw_only=True)
 class SVC(Classifier):
     """Support vector machine with a linear, polynomial or RBF kernel; one against one for many classes.
@@ -178,9 +178,13 @@ class SVC(Classifier):
 
     def _from_logits(self, X: Any, function: Callable[[Array], Array]) -> Array:
         with self._applying(X) as job:
-            if self._sharpness is None:
+            if self._inverse_temperatures is None:
                 raise InputError("This SVC was fitted with probability=False. Fit it again.")
-            return job.answer(function(self._apply(job.rows, partial(logits, sharpness=self._sharpness))))
+            return job.answer(
+                function(
+                    self._apply(job.rows, partial(logits, inverse_temperatures=self._inverse_temperatures))
+                )
+            )
 
     def _class_scores(self, rows: Rows) -> Array:
         return self._apply(rows, vote_scores)
@@ -200,29 +204,29 @@ class SVC(Classifier):
             raise InputError(f"{weighted} has any weight. Give weight to rows of two classes or more.")
         self.gamma_ = self._resolved_gamma(rows, target.sample_weights)
         costs = self.C * points.weights
-        space = Space.of(KernelFunction(self.kernel, self.gamma_, self.degree, self.coef0), rows, costs)
+        space = KernelSpace.of(KernelFunction(self.kernel, self.gamma_, self.degree, self.coef0), rows, costs)
         vectors = gather(table, put(points.rows))
-        entered = space.enter(vectors, space.allows_float32(vectors, vectors))
-        largest_value = space.largest_value(entered, _LARGEST_KERNEL_VALUE)
+        transformed = space.transform(vectors, space.allows_float32(vectors, vectors))
+        largest_value = space.largest_value(transformed, _LARGEST_KERNEL_VALUE)
         if self.kernel != "rbf" and _loses_precision(largest_value, costs):
-            self._try_a_sample(space, entered, points)
-        tournament = self._tournament(rows, space, entered, points, sizes)
+            self._check_on_a_sample(space, transformed, points)
+        solver = self._solver(rows, space, transformed, points, sizes)
         max_steps = self.max_iter if self.max_iter > 0 else max(_LEAST_STEPS, 100 * len(costs))
-        solve = partial(tournament.solve, tolerance=float(self.tol), max_steps=int(max_steps))
+        solve = partial(solver.solve, tolerance=float(self.tol), max_steps=int(max_steps))
 
-        duels = solve(costs)
-        self._report(duels, largest_value)
-        support, self._machine = Machine.of(space, duels, points.codes)
-        self._publish(duels, put(points.rows[support]), gather(vectors, put(support)))
-        self._sharpness = None
+        solution = solve(costs)
+        self._warn_if_inexact(solution, largest_value)
+        support, self._machine = DecisionFunction.of(space, solution, points.codes)
+        self._set_attributes(solution, put(points.rows[support]), gather(vectors, put(support)))
+        self._inverse_temperatures = None
         if self.probability:
             held_out = np.empty((len(costs), target.n_classes))
             for fold in range(min(_FOLDS, len(costs))):
                 inside = np.arange(len(costs)) % _FOLDS == fold
-                support, machine = Machine.of(space, solve(costs * ~inside), points.codes)
+                support, machine = DecisionFunction.of(space, solve(costs * ~inside), points.codes)
                 tables = gather(vectors, put(support)), gather(vectors, put(np.flatnonzero(inside)))
                 held_out[inside] = to_host(machine.apply(*tables, partial(worst_margins, weighed=sizes > 0)))
-            self._sharpness = fit_sharpness(held_out, points.codes, points.weights)
+            self._inverse_temperatures = fit_inverse_temperatures(held_out, points.codes, points.weights)
 
     def _resolved_gamma(self, rows: Rows, weights: Array | None) -> float:
         if not isinstance(self.gamma, str) or self.kernel == "linear":
@@ -240,55 +244,57 @@ class SVC(Classifier):
         spread = float(variances.sum() + (len(means) * means.var() if self.gamma == "scale" else 0))
         return 1 / spread if spread > 0 else 1.0
 
-    def _try_a_sample(self, space: Space, entered: Array, points: _Points) -> None:
+    def _check_on_a_sample(self, space: KernelSpace, transformed: Array, points: _Points) -> None:
         """Refuse if rounding stalls a few rows of each class. All rows would stall too, but slowly."""
-        place, sizes = placement_of(entered), np.unique(points.codes, return_counts=True)[1]
+        place, sizes = placement_of(transformed), np.unique(points.codes, return_counts=True)[1]
         members = np.split(np.arange(len(points.codes)), np.cumsum(sizes)[:-1])
         chosen = [own[:: -(-len(own) // _TRIAL_ROWS)] for own in members]
         indices = np.concatenate(chosen)
-        sample = gather(entered, place.put(indices))
-        trial = Tournament(space.kernel(sample, sample), np.array([len(own) for own in chosen]), 0)
-        duels = trial.solve(self.C * points.weights[indices], float(self.tol), _LEAST_STEPS)
-        if duels.gaps.max() > max(self.tol, _STALLED_GAP):
-            reach = to_host(place.xp.max(place.xp.abs(entered), axis=0))
+        sample = gather(transformed, place.put(indices))
+        trial = OvOSolver(space.kernel(sample, sample), np.array([len(own) for own in chosen]), 0)
+        solution = trial.solve(self.C * points.weights[indices], float(self.tol), _LEAST_STEPS)
+        if solution.gaps.max() > max(self.tol, _STALLED_GAP):
+            reach = to_host(place.xp.max(place.xp.abs(transformed), axis=0))
             raise InputError(
                 f"Column {reach.argmax()} (from 0) has values up to {reach.max():.3g}, too large "
                 f"for the {self.kernel} kernel at C={self.C:g}: rounding stalls the fit. Standardize the "
                 "columns, or lower C."
             )
 
-    def _tournament(
-        self, rows: Rows, space: Space, entered: Array, points: _Points, sizes: Array
-    ) -> Tournament:
+    def _solver(
+        self, rows: Rows, space: KernelSpace, transformed: Array, points: _Points, sizes: Array
+    ) -> OvOSolver:
         """The one that an earlier fit on these very points left, with its kernel rows, or a new one."""
         (need,) = self.needs()
-        left: dict[Any, Tournament] = shared(need, rows, lambda _: {})
-        key = space.function, str(entered.dtype), points.rows.tobytes(), sizes.tobytes()
+        left: dict[Any, OvOSolver] = shared(need, rows, lambda _: {})
+        key = space.function, str(transformed.dtype), points.rows.tobytes(), sizes.tobytes()
         if key not in left:
             left.clear()
             room = budget(rows.place) // 2
             wanted = room if rows.place.is_gpu or is_awaited(need) else _LONE_CACHE_BYTES
             wanted = wanted if self.cache_size is None else int(self.cache_size * 1e6)
-            left[key] = Tournament(space.kernel(entered, entered), sizes, min(wanted, room))
+            left[key] = OvOSolver(space.kernel(transformed, transformed), sizes, min(wanted, room))
         return left[key]
 
-    def _report(self, duels: Duels, largest_value: float) -> None:
+    def _warn_if_inexact(self, solution: OvOSolution, largest_value: float) -> None:
         remedy = "Standardize the columns, or lower C"
-        if duels.gaps.max() > self.tol:
-            problem = f"did not converge: its gap is {duels.gaps.max():.3g} after {duels.steps.max()} steps"
+        if solution.gaps.max() > self.tol:
+            problem = (
+                f"did not converge: its gap is {solution.gaps.max():.3g} after {solution.steps.max()} steps"
+            )
             remedy += ", or raise max_iter or tol"
-        elif _loses_precision(largest_value, duels.coefficients):
+        elif _loses_precision(largest_value, solution.coefficients):
             problem = f"lost precision: its kernel values reach {largest_value:.3g} at C={self.C:g}"
         else:
             return
         warnings.warn(f"SVC {problem}. {remedy}.", GpudmWarning, stacklevel=4)
 
-    def _publish(self, duels: Duels, support: Array, support_vectors: Array) -> None:
+    def _set_attributes(self, solution: OvOSolution, support: Array, support_vectors: Array) -> None:
         """scikit-learn's attributes. For two classes its signs favour the second."""
         machine, put = self._machine, placement_of(support).put
         sign = -1 if len(machine.sizes) == 2 else 1
         self.support_, self.support_vectors_ = support, support_vectors
-        self.n_support_, self.n_iter_ = machine.sizes, duels.steps
+        self.n_support_, self.n_iter_ = machine.sizes, solution.steps
         self.dual_coef_, intercepts = put(sign * machine.coefficients), machine.intercepts
         if self.kernel == "linear":
             normals = to_host(machine.normals(support_vectors))

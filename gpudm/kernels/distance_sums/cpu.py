@@ -35,7 +35,7 @@ from gpudm.kernels.pairwise import direct_distances
 
 # Running sums move to float64 this often, which bounds their rounding.
 _FLUSH_QUADS = 32
-_BLOCK_BYTES = 1 << 15
+_BLOCK_BYTES = 576 << 10  # with a run of references, it stays in the second-level cache
 # A panel meets a run of quads this many features at a time. That keeps it in the first-level cache,
 # and keeps the rounding of a long sum within the tolerance.
 _SLAB = 96

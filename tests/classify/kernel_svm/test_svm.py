@@ -209,7 +209,7 @@ def test_unscaled_columns_and_hard_margins_reach_the_optimum(parameters):
     assert model.n_iter_[0] < 10_000  # LIBSVM takes millions
 
 
-def test_stuck_working_sets_are_rescued_too(small_working_sets):
+def test_stuck_working_sets_are_by_interior_point_too(small_working_sets):
     table, labels = sample(300)
     table *= [1, 10, 100, 1000]
     assert duality_gap(SVC(kernel="linear").fit(table, labels), table, labels) < 1e-3
