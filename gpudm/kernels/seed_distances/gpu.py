@@ -115,6 +115,7 @@ def seed_distances(
         ROWS=_ROWS,
         CANDIDATES=_CANDIDATES,
         DEPTH=min(width, 64),
+        num_warps=8,
         num_stages=2,
         maxnreg=168,
     )
