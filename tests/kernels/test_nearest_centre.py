@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -72,3 +74,14 @@ def test_skipping_far_centres_changes_no_label(kind):
                 rng.random((99, 1)) < 0.2
             )
             check(Engine(HOST, "cpu"), table, centres, memo, Frame.of(table))
+
+
+def test_wide_rows_on_a_card_with_little_shared_memory(kernel_engine):
+    if kernel_engine.body != "gpu":
+        pytest.skip("only the Triton body asks")
+    table, launcher = make_table("plain32", 150, 200), pytest.importorskip("gpudm.kernels._triton.launcher")
+    centres, placed = table[:9] + np.float64(0.1), kernel_engine.put(table)
+    frame = Frame.of(table).covering(Frame.of(centres))
+    with mock.patch.object(launcher, "card", lambda _: launcher.Card(2, 99 << 10)):
+        labels = nearest_centre(placed, kernel_engine.put(centres), frame)
+    assert_array_equal(to_host(labels), oracles.distances(table, centres).argmin(axis=1))

@@ -30,12 +30,14 @@ def test_kernels_fit_the_card(module, capability):
     check(module, capability)
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_the_oldest_supported_triton_compiles_them(module):
+@pytest.mark.parametrize(
+    ("module", "capability"), [*((module, 90) for module in MODULES), ("kmeans", 120), ("k_nearest", 120)]
+)
+def test_the_oldest_supported_triton_compiles_them(module, capability):
     if not (folder := os.environ.get("GPUDM_OLDEST_TRITON")):
         pytest.skip("GPUDM_OLDEST_TRITON does not name the folder that scripts/oldest_triton fills")
     assert Path(folder, "triton").is_dir()
-    check(module, 90, PYTHONPATH=str(Path(folder).resolve()))
+    check(module, capability, PYTHONPATH=str(Path(folder).resolve()))
 
 
 def check(module, capability, **settings):

@@ -27,6 +27,7 @@ from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.measures import MetricSpec
 from gpudm.experiment.plan.streaming import streamed_among
 from gpudm.experiment.task import TASKS, Task
+from gpudm.kernels.precision import Precision
 from gpudm.preprocessing.integration import Integration
 
 REQUIRED = {
@@ -41,7 +42,17 @@ SPLIT_KEYS = dict.fromkeys(("group", "time"), Parameter(ColumnName | None, None)
     "nested": Parameter(bool, False)
 }
 
-_KEYS = (*REQUIRED, "prepare", "validate", "metrics", "seed", "device", "backend", "memory_limit")
+_KEYS = (
+    *REQUIRED,
+    "prepare",
+    "validate",
+    "metrics",
+    "seed",
+    "device",
+    "backend",
+    "precision",
+    "memory_limit",
+)
 DEFAULT_PROTOCOL = "cross_validation"
 
 
@@ -102,6 +113,11 @@ class Config:
     @property
     def host_budget(self) -> int:
         return self.budgets.on_host
+
+    @property
+    def precision(self) -> Precision:
+        precision: Precision = self.document.values.get("precision") or "auto"
+        return precision
 
     @property
     def process_limit(self) -> int | None:
@@ -176,6 +192,7 @@ class Config:
                 "seed": self.seeds[0] if len(self.seeds) == 1 else self.seeds,
                 "device": written.get("device") or "auto",
                 "backend": written.get("backend") or "auto",
+                "precision": written.get("precision"),
                 "memory_limit": written.get("memory_limit"),
             }
         )
@@ -211,6 +228,8 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
     has_target = all(source.target is not None for source in sources.values())
     measures = _measures(document, values.get("metrics"), task, has_target) if task else []
     place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
+    with document.checking("precision"):
+        check_value("precision", values.get("precision") or "auto", Precision)
     limit = _memory_limit(document, values.get("memory_limit"))
     document.refuse_problems()
     assert task is not None

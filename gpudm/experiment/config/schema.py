@@ -12,6 +12,7 @@ from gpudm.data import Source
 from gpudm.experiment.config import catalogue
 from gpudm.experiment.config.resolve import COLUMN_LISTS, MEMORY_PATTERN, REQUIRED, SEED, SPLIT_KEYS
 from gpudm.experiment.task import TASKS
+from gpudm.kernels.precision import TOLERANCE
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
 
 Schema: TypeAlias = dict[str, Any]
@@ -31,6 +32,7 @@ def config_schema() -> Schema:
         "seed": {"anyOf": [*_one_or_list(_value(SEED))["anyOf"], _sweep(_value(SEED))]},
         "device": {"type": "string", "pattern": r"^(auto|cpu|cuda(:\d+)?)$", "default": "auto"},
         "backend": {"enum": list(BACKENDS), "default": "auto"},
+        "precision": {"enum": list(TOLERANCE), "default": "auto"},
         "memory_limit": {"type": "string", "pattern": f"^{MEMORY_PATTERN}$", "examples": ["8GB"]},
     }
     return {

@@ -29,6 +29,7 @@ from gpudm.experiment.plan.tables import (
     refusing_if_too_large,
 )
 from gpudm.experiment.trial import Trial
+from gpudm.kernels.precision import use_precision
 from gpudm.preprocessing import Preparation
 from gpudm.preprocessing.preparation import Prepared
 
@@ -135,7 +136,12 @@ class _TrialSpec(NamedTuple):
 
 @contextmanager
 def on_its_device(config: Config) -> Iterator[None]:
-    with config.place.activate(), memory_limit(config.budget), spilling(bool(config.streamed)):
+    with (
+        config.place.activate(),
+        use_precision(config.precision),
+        memory_limit(config.budget),
+        spilling(bool(config.streamed)),
+    ):
         yield
 
 
@@ -233,6 +239,7 @@ def _trial_id(stage: Stage, config: Config, model: Choice, seed: int) -> str:
         "model": {model.method.name: model.params},
         "validate": validation.resolved() if validation else None,
         "seed": seed,
+        "precision": config.precision,
     }
     return f"{model.method.name}-{fingerprint(shaping)[:12]}"
 

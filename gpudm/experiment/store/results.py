@@ -48,6 +48,8 @@ def results_of(plan: Plan) -> dict[str, Any]:
     }
     if limit := config.document.values.get("memory_limit"):
         result["memory_limit"] = limit
+    if config.precision != "auto":
+        result["precision"] = config.precision
     if len(datasets) > 1:
         result["datasets"] = datasets
     if len(config.seeds) > 1:

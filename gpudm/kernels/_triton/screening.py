@@ -166,7 +166,7 @@ def _round_rows(
 
 
 def round_rows(table: Array, frame: Array, multiple: int, half: bool = True) -> Rounded:
-    """Round a table under `frame_for`, padded to a multiple of `multiple` rows (itself of TILE)."""
+    """Round a table under `frame_for`, padded to a multiple of `multiple` rows (itself of 64)."""
     n, d = table.shape
     padded, width = multiple * ceil_div(n, multiple), padded_width(d)
     values = (
@@ -360,10 +360,12 @@ def product_shape(d: int, like: Array) -> dict[str, int]:
     shared = launcher.card(like.device).shared_memory >> 10
     resident = width <= (_WIDEST_RESIDENT if shared >= 227 else 128)
     depth = width if resident else 64
-    stages = 3 if depth <= 64 and shared >= 227 else 2
+    stages = 3 if (depth <= 64 and shared >= 227) or (not resident and shared < 163) else 2
     registers = 128 if resident and width <= 128 and shared >= 227 else 255
+    # On the cards with least shared memory, Triton 3.6 spills registers for 128 rows that are not resident.
+    rows = 128 if resident or shared >= 163 else 64
     return {
-        "ROWS": 128,
+        "ROWS": rows,
         "DEPTH": depth,
         "RESIDENT": resident,
         "num_warps": 8,
