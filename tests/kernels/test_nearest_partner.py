@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
+from gpudm.kernels._numba.int8_dot import INSTRUCTIONS
 from gpudm.kernels.components import components
 from gpudm.kernels.dispatch import use_body
 from gpudm.kernels.nearest_partner import PartnerIndex
@@ -45,6 +46,23 @@ def test_no_partner_is_nearer_than_its_core_distance(kernel_engine, p):
     found = PartnerIndex(kernel_engine.put(table), p).search(rows[:40], rows % 4, cores=cores)
     assert_allclose(found[0], apart.min(axis=1)[:40], rtol=1e-12)
     assert_array_equal(found[1], apart.argmin(axis=1)[:40])
+
+
+@pytest.mark.parametrize("kind", ["plain", "ties", "huge column"])
+def test_the_scan_of_wide_rows_finds_the_same_partners(monkeypatch, kind):
+    if INSTRUCTIONS is None:
+        pytest.skip("this processor has no 8-bit dot product")
+    monkeypatch.setattr("gpudm.kernels.nearest_partner.cpu.scan_pays", lambda *_, **__: True)
+    rng, rows = np.random.default_rng(0), np.arange(701)
+    table = rng.integers(2, size=(701, 45)) * 1.0 if kind == "ties" else rng.normal(size=(701, 45))
+    table[:, 0] *= 1e4 if kind == "huge column" else 1
+    distances = cdist(table, table)
+    cores = np.sort(distances, axis=1)[:, 5]
+    apart = np.where(rows[:, None] % 3 == rows % 3, np.inf, np.maximum(distances, cores))
+    limits = np.where(rows % 2, np.inf, np.median(apart.min(axis=1)) * (1 + 1e-9))
+    found = PartnerIndex(table, body="cpu").search(rows, rows % 3, limits, cores=cores)
+    assert_allclose(found[0], np.minimum(apart.min(axis=1), limits), rtol=1e-12)
+    assert_array_equal(found[1], np.where(apart.min(axis=1) <= limits, apart.argmin(axis=1), -1))
 
 
 def test_ties_go_to_the_lower_index(kernel_engine):

@@ -1,7 +1,10 @@
-"""Nearest partners in Numba: a panel of nearby rows walks the tree of boxes, in float64 throughout."""
+"""Nearest partners in Numba: a panel of nearby rows walks the tree of boxes, in float64 throughout.
+
+Where boxes skip too little, `scan` takes over.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +26,11 @@ from gpudm.kernels._numba.simd import (
 )
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.k_nearest.splits import split_rows
+from gpudm.kernels.k_nearest.coded import CodedPair, coded_pair, scan_pays
+from gpudm.kernels.k_nearest.splits import WIDE, split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.k_nearest.walk import box_gap
+from gpudm.kernels.nearest_partner.scan import partners_by_scan
 
 _TASK_WORK = 1 << 31
 _FAR = 1e308  # finite, so that padding, which scores infinity, never passes it
@@ -138,6 +143,19 @@ def _prepare(table: Array, p: float) -> tuple[Array, float, Array, Tree]:
     return points, scale, position, build_tree(points, splits, leaf_rows, 0.0)
 
 
+def _coded_if_it_pays(
+    table: Array, asking: Array, limits: Array, lightness: Array, p: float, memo: Memo
+) -> CodedPair | None:
+    if p != 2 or table.shape[1] <= WIDE or np.any(lightness != 0.5):
+        return None
+    if "coded" not in memo:
+        memo["coded"] = Frame.of(table), {}
+    queries, radius = table[asking], float(np.median(limits))
+    reach: dict[str, Any] = {"radii": [radius]} if radius < math.inf else {"k": 1}
+    pays = scan_pays(queries, table, p, *memo["coded"], **reach)
+    return coded_pair(queries, table, *memo["coded"]) if pays else None
+
+
 def nearest_partner(
     table: Array,
     asking: Array,
@@ -148,6 +166,8 @@ def nearest_partner(
     p: float,
     memo: Memo,
 ) -> tuple[Array, Array]:
+    if (pair := _coded_if_it_pays(table, asking, limits, lightness, p, memo)) is not None:
+        return partners_by_scan(pair, groups[asking], groups, cores, limits)
     if "tree" not in memo:
         memo["tree"] = _prepare(table, p)
     points, scale, position, tree = memo["tree"]
