@@ -12,7 +12,7 @@ from gpudm.core.registry import Metric
 from gpudm.core.streaming import in_memory
 from gpudm.errors import GpudmWarning, UndefinedMetricError
 from gpudm.metrics.separation import STREAMED_DISTANCES
-from gpudm.proximity import wants_categories
+from gpudm.proximity import is_geographic, wants_categories
 
 Values: TypeAlias = dict[str, float | None]
 
@@ -94,7 +94,8 @@ class MetricSpec:
                 if not self.asked:
                     return {}
                 raise UndefinedMetricError("It needs the rows themselves, not their distances.")
-            if wants_categories(self.params.get("metric", "euclidean")):
+            proximity = self.params.get("metric", "euclidean")
+            if wants_categories(proximity) or is_geographic(proximity):
                 inputs = inputs | inputs["uncoded"]()
             if not self.can_stream:
                 inputs = inputs | {

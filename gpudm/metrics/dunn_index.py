@@ -44,7 +44,7 @@ def dunn(
     with rows.place.activate():
         space = Space.fit(metric, p, rows, columns)
         distance = space.distance
-        if between == "centroid" and (distance is None or distance.cosine):
+        if between == "centroid" and (distance is None or not distance.is_norm):
             raise InputError(f"Under the metric '{metric}' clusters have no means. Use between='single'.")
         if distance is None:
             gap, diameter = _from_tiles(space, row_numbers(space, labels))
@@ -52,7 +52,9 @@ def dunn(
             gap, diameter = _from_points(without_noise(space.points, labels), between, distance.p)
     if diameter == 0:
         raise UndefinedMetricError("Every cluster is a single point, so the ratio is infinite.")
-    return (gap / diameter) ** (2 if distance and distance.cosine else 1)
+    if distance:
+        gap, diameter = distance.restore(np.array([[gap, diameter]]), np.ones((1, 1)))[0].tolist()
+    return gap / diameter
 
 
 def _from_points(clustered: Clustered, between: Between, p: float) -> tuple[float, float]:

@@ -192,7 +192,7 @@ def silhouettes(
         distinct = cache(lambda: distinct_rows(table))
         for members, cells in refinements(placed, partial(cost_of_label, table, distance.p)):
             run = [placed[member] for member in members]
-            if distance.cosine or len(run) == 1:  # the cosine silhouette visits no pairs
+            if not distance.is_norm or len(run) == 1:  # only a norm's sums are shared
                 found = [
                     silhouette(rows, names[to_host(codes)], metric=metric, p=p) for names, codes, _ in run
                 ]
@@ -219,7 +219,10 @@ def _sample(rows: StreamedRows, chosen: Array, may_stream: bool) -> Rows:
 
 
 def _row_widths(space: Space, labels: Any) -> Array:
-    distance, xp = space.distance, space.place.xp
+    xp = space.place.xp
+    distance = (
+        None if space.distance and space.distance.haversine else space.distance
+    )  # arcs are summed in tiles
     clustered = without_noise(space.points, labels) if distance else row_numbers(space, labels)
     if distance and not distance.cosine:
         widths = _minkowski_widths(clustered, distance.p)

@@ -110,7 +110,7 @@ class NeighborIndex:
         return ArrayRows(nodes)
 
     def _restored(self, distances: Array, embedded: Rows) -> Array:
-        if not self.distance.cosine and self.distance.unit == 1:
+        if self.distance.is_norm and self.distance.unit == 1:
             return distances
         return embedded.collect(lambda at, block: self.distance.restore(part_of(distances, at, block), block))
 

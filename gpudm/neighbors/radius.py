@@ -22,14 +22,14 @@ from gpudm.proximity import Distance, Metric, Space
 
 def kernel_radius(distance: Distance, radius: float) -> float:
     """The longest norm that `distance.restore` turns into no more than `radius`."""
-    if not distance.cosine:
+    if distance.is_norm:
         return radius / distance.unit
-    if radius >= 2:
+    norm, any_row = distance.to_norms(np.full((1, 1), float(radius))) * (1 + 2.0**-50), np.ones((1, 1))
+    if distance.restore(np.full((1, 1), 2.0), any_row) <= radius:  # no chord is longer
         return math.inf
-    norm = math.sqrt(2 * radius) * (1 + 2.0**-50)
-    while norm * norm / 2 > radius:
-        norm = math.nextafter(norm, 0)
-    return norm
+    while distance.restore(norm, any_row) > radius:
+        norm = np.nextafter(norm, 0)
+    return float(norm[0, 0])
 
 
 class RadiusSearch:

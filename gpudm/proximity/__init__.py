@@ -1,6 +1,6 @@
 """Distances and similarities."""
 
-from gpudm.proximity.distance import Distance, DistanceName, Exponent
+from gpudm.proximity.distance import Distance, DistanceName, Exponent, is_geographic
 from gpudm.proximity.estimator import ProximityEstimator
 from gpudm.proximity.measures import (
     binary_asymmetric,
@@ -11,6 +11,8 @@ from gpudm.proximity.measures import (
     dissimilarity_matrix,
     euclidean,
     gower,
+    haversine,
+    haversine_km,
     interval_distance,
     jaccard,
     jaccard_similarity,
@@ -42,7 +44,10 @@ __all__ = [
     "dissimilarity_matrix",
     "euclidean",
     "gower",
+    "haversine",
+    "haversine_km",
     "interval_distance",
+    "is_geographic",
     "jaccard",
     "jaccard_similarity",
     "kl_divergence",

@@ -68,6 +68,16 @@ def chebyshev(X: Any, Y: Any = None) -> Any:
     return _measure("chebyshev", Operands(X, Y))
 
 
+def haversine(X: Any, Y: Any = None) -> Any:
+    """The angle between two places on a sphere, each a latitude and a longitude. All are in radians."""
+    return _measure("haversine", Operands(X, Y))
+
+
+def haversine_km(X: Any, Y: Any = None) -> Any:
+    """The kilometres along the Earth between two places, each a latitude and a longitude in degrees."""
+    return _measure("haversine_km", Operands(X, Y))
+
+
 def interval_distance(
     X: Any, Y: Any = None, scale: Literal["standard", "min_max"] = "standard", p: float = 2
 ) -> Any:

@@ -24,6 +24,8 @@ MetricName = Literal[
     "manhattan",
     "chebyshev",
     "minkowski",
+    "haversine",
+    "haversine_km",
     "interval_distance",
     "ordinal_distance",
     "one_hot_distance",

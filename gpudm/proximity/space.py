@@ -105,7 +105,8 @@ class Space:
     def form(self) -> Form | None:
         """Where given, kernels that apply it to `points` find the true distances."""
         if self.distance is not None:
-            return Form(self.distance.p, cosine=self.distance.cosine) if self.distance.unit == 1 else None
+            is_plain = self.distance.unit == 1 and not self.distance.haversine
+            return Form(self.distance.p, cosine=self.distance.cosine) if is_plain else None
         return None if self.metric.is_precomputed else self.metric.form
 
     @property

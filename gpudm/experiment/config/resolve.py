@@ -29,6 +29,7 @@ from gpudm.experiment.plan.streaming import streamed_among
 from gpudm.experiment.task import TASKS, Task
 from gpudm.kernels.precision import Precision
 from gpudm.preprocessing.integration import Integration
+from gpudm.proximity import is_geographic
 
 REQUIRED = {
     "task": "task: cluster",
@@ -147,7 +148,7 @@ class Config:
             return steps
         if get_tags(model := choice.build()).input_tags.pairwise:
             return []
-        if model.wants_categories():
+        if model.wants_categories() or is_geographic(getattr(model, "metric", None)):
             return [step for step in steps if step.method.name == "impute" and not model.allows_missing]
         return steps
 

@@ -1,11 +1,14 @@
 """What the metrics of a stage's trials have in common."""
 
-from typing import Any
+from typing import Any, cast
 
 from sklearn.utils import get_tags
 
+from gpudm.core.inputs import as_rows
+from gpudm.core.streaming import StreamedRows
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.plan.tables import fit_preparation, raw_features
+from gpudm.proximity import Distance, DistanceName, is_geographic
 
 
 def common_inputs(stage: PreparedStage) -> dict[str, Any]:
@@ -25,6 +28,11 @@ def common_inputs(stage: PreparedStage) -> dict[str, Any]:
     }
     if get_tags(stage.trials[0].choice.build()).input_tags.pairwise:
         return inputs | {"metric": "precomputed"}
+    metrics = [getattr(trial.choice.build(), "metric", None) for trial in stage.trials]
+    if all(map(is_geographic, metrics)):  # as points on the globe, which has no edge at the date line
+        rows = as_rows(features)
+        points = rows.transformed(Distance.fit(cast(DistanceName, metrics[0]), 2, rows).embed)
+        return inputs | {"features": points.stored() if isinstance(points, StreamedRows) else points.whole()}
     usual = config.preparations(stage.trials[0].seed)[0]
     if not config.asks_for_steps and len(usual) != len(stage.steps):
         inputs["features"] = fit_preparation(usual, dataset.columns, raw_features(dataset, place))[1].features

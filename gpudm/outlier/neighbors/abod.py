@@ -44,7 +44,7 @@ class ABOD(DistinctNeighborDetector):
     -----
     Zero vectors are skipped, and a row left without a pair takes the lowest training score. With
     `duplicates='weigh'` two copies of one neighbour are a pair too. `metric` picks the neighbours;
-    the vectors are Euclidean, between rows of length 1 if it is 'cosine'.
+    the vectors are Euclidean, between rows of length 1 if it is 'cosine', and chords if a haversine.
 
     References
     ----------

@@ -23,7 +23,8 @@ class COF(DistinctNeighborDetector):
     -----
     The chain always adds the neighbour nearest to any row in it, as in the paper; among equals, the
     one nearer to its start. PyOD adds them in order of distance from the start, and scores new rows
-    against each other. ELKI's score is (k + 1) / k times this one.
+    against each other. ELKI's score is (k + 1) / k times this one. Under a haversine metric, an edge is
+    the chord of its arc.
 
     References
     ----------
