@@ -28,6 +28,11 @@ def as_float64(array: Array) -> Array:
     return xp.astype(array, xp.float64, copy=False)
 
 
+def rounded_sqrt(values: Array) -> Array:
+    """Square roots of float32 values with the same bits in every library. PyTorch's own can be one off."""
+    return values.double().sqrt().float() if _is_torch(values) else namespace(values).sqrt(values)
+
+
 def arange(count: int, like: Array) -> Array:
     xp = namespace(like)
     return xp.arange(count, dtype=xp.int64, device=like.device)

@@ -16,10 +16,12 @@ from gpudm.preprocessing.row_steps import ClusterDenoiser, ClusterReducer, DropM
 from gpudm.preprocessing.selection import Select, select
 from gpudm.preprocessing.selectors import TreeFeatureSelector, VarianceThreshold
 from gpudm.preprocessing.standardize import StandardScaler
+from gpudm.preprocessing.umap import UMAP
 
 __all__ = [
     "DEFAULT_STEPS",
     "PCA",
+    "UMAP",
     "BinSmoother",
     "ClusterDenoiser",
     "ClusterImputer",

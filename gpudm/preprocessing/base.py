@@ -64,6 +64,7 @@ class Step(TransformerMixin, Estimator, ABC):
     names_columns = True
     takes_categories: ClassVar[bool] = False  # otherwise nominal columns pass unchanged
     needs_classes: ClassVar[bool] = False
+    works_in_tiles: ClassVar[bool] = True  # otherwise `_change` is given whole blocks
 
     columns: ColumnNames | None = None
 
@@ -158,6 +159,8 @@ class Step(TransformerMixin, Estimator, ABC):
             made = xp.astype(self._change(take_columns(tile, self.chosen_)), tile.dtype, copy=False)
             return made if is_all else take_columns(xp.concat([tile, made], axis=1), order)
 
+        if not self.works_in_tiles:
+            return of_tile
         return partial(map_rows, of_tile, bytes_per_row=8 * max(len(order), len(self.columns_)))
 
     def columns_out(self) -> list[Column]:

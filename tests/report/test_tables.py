@@ -162,6 +162,17 @@ def test_the_view_of_the_clusters_is_not_swamped_by_rare_categories(run, shop):
     assert f"{lengths[0] ** 2 / (lengths**2).sum():.0%} of" in facts["view"]["axes"][0]
 
 
+@pytest.mark.parametrize(("groups", "axis"), [(3, "component 1"), (30, "UMAP 1")])
+def test_the_view_is_a_map_only_where_two_components_mix_the_clusters(run, groups, axis):
+    rng, truth = np.random.default_rng(0), np.arange(600) % groups
+    rows = rng.normal(size=(600, 40)) + 2 * rng.normal(size=(groups, 40))[truth]
+    pd.DataFrame(rows).add_prefix("x").to_csv("shop.csv", index=False)
+    run("cluster", "hdbscan", data={"path": "shop.csv"})
+    (facts,) = json.loads(Path("run", FACTS).read_text())["by_data"].values()
+    assert facts["view"]["axes"][0].startswith(axis)
+    assert metrics.silhouette_score(np.transpose(facts["view"]["xy"]), truth) > 0.7
+
+
 @pytest.mark.figures
 def test_a_dendrogram_numbers_its_rows_as_the_tables_do(run, page):
     Path("few.csv").write_text("x\n" + "0.5\n" * 8 + "0.25\n1.5\n")

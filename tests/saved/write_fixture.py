@@ -47,6 +47,7 @@ EVERY_STEP = [
     {"regression_reduction": {"target": "age"}},
     {"pca": {"n_components": 2}},
     "svd",
+    {"umap": {"n_epochs": 10}},
     {"cluster_reduction": {"n_clusters": 30}},
     "compress",
 ]

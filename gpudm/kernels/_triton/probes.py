@@ -17,6 +17,7 @@ from gpudm.kernels import distance_sums as _sums
 from gpudm.kernels import distance_tiles as _tiles
 from gpudm.kernels import e_step as _mixture
 from gpudm.kernels import grouped_sums as _groups
+from gpudm.kernels import layout_steps as _layout
 from gpudm.kernels import linear_loss as _linear
 from gpudm.kernels import medoid_sums as _medoids
 from gpudm.kernels import nearest_centre as _centres
@@ -128,6 +129,16 @@ def kernel_rows(put: Put) -> Iterator[Result]:
         yield Result("sums", kernel.sums(targets, sources, put(_WEIGHTS[None, :32])), 4 * TOLERANCE[4])
 
 
+def layout_steps(put: Put) -> Iterator[Result]:
+    rng, points = np.random.default_rng(0), np.ascontiguousarray(_table(3).T)
+    draws = (put(rng.integers(_N, size=shape, dtype=np.int32)) for shape in ((2, _N), _N, (2, 5)))
+    partners, anchors, offsets = draws
+    moved = _layout.layout_steps(
+        put(points), put(points), partners, anchors, offsets, 0.5, _layout.Curve(1.5, 29 / 32)
+    )
+    yield Result("positions", moved, 1e-5)
+
+
 def linear_loss(put: Put) -> Iterator[Result]:
     for table, k in zip(_tables(), (1, 3), strict=True):
         d, block = table.shape[1], put(table)
@@ -160,7 +171,8 @@ def nearest_centre(put: Put) -> Iterator[Result]:
 
 def nearest_partner(put: Put) -> Iterator[Result]:
     for table in _tables():
-        distances, partners = PartnerIndex(put(table)).search(_ROWS[35:56], _ROWS // 2)
+        cores = (_ROWS % 3 == 0) * 0.5 * table.shape[1]
+        distances, partners = PartnerIndex(put(table)).search(_ROWS[35:56], _ROWS // 2, cores=cores)
         yield Result("partners", partners)
         yield Result("distances", distances, _FLOAT64)
 

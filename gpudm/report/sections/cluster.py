@@ -8,6 +8,10 @@ from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, count
 from gpudm.report.common import headline_figures, why_shown
 from gpudm.report.run import Run
 
+_VIEW_CAUTIONS = {
+    "is_projected": " Clusters that overlap here may lie apart in other directions.",
+    "is_map": " Like rows lie together here, but the sizes of groups and the gaps between them mean little.",
+}
 _FULL_SHADE = 2  # standard deviations
 
 
@@ -37,7 +41,7 @@ def answer(run: Run) -> Iterator[Block]:
     if view := run.facts.get("view"):
         sampled = len(view["labels"]) < run.data["rows"]
         caption = f"A sample of {len(view['labels']):,} rows." if sampled else "Each point is a row."
-        caption += " Clusters that overlap here may lie apart in other directions." * view["is_projected"]
+        caption += "".join(caution for kind, caution in _VIEW_CAUTIONS.items() if view.get(kind))
         yield Picture(lambda: plots.cluster_view(*view["xy"], view["labels"], view["axes"]), caption)
 
 

@@ -15,6 +15,8 @@ from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.task import Answers
 from gpudm.experiment.tasks._columns import as_points, in_own_units, in_words, level_codes, sample_of
+from gpudm.neighbors import NeighborGraph
+from gpudm.preprocessing import UMAP
 from gpudm.report.blocks import percent
 
 _MOST_SHOWN = 30  # clusters
@@ -23,6 +25,9 @@ _MOST_TRAITS = 3
 _LEAST_GAP = 0.2  # standard deviations
 _LEAST_SHARE = 0.05  # of a cluster, for a category to describe it
 _VIEW_ROWS = 4000
+_JUDGED_ROWS = 1500
+_FEWEST_MAPPED = 100
+_MOST_LOST = 0.15  # of the neighbours in a row's own cluster, before a map replaces the components
 _BLOCK_CELLS = 1 << 18
 
 
@@ -126,7 +131,7 @@ def _traits(dataset: Dataset, columns: Any, profiles: Profiles, cluster: int) ->
 def _view(
     done: FinishedRun[PreparedStage], labels: Array, codes: Array, largest: Array
 ) -> dict[str, Any] | None:
-    """Two numeric columns stand for themselves. More are seen along their first two principal components."""
+    """Two numeric columns stand for themselves. More are seen by principal components, or else by UMAP."""
     dataset, rows = done.dataset, sample_of(len(labels), _VIEW_ROWS)
     unseen = largest[~np.isin(largest, codes[rows])]
     rows = np.concatenate([rows, *(np.flatnonzero(codes == code)[:5] for code in unseen)])
@@ -142,6 +147,22 @@ def _view(
     if min(points.shape) < 2 or not points.any():
         return None
     directions, lengths, _ = randomized_svd(points, 2, n_iter=3, random_state=0)
+    if _hides_clusters(directions * lengths, points, labels[rows]):
+        xy = UMAP(random_state=0).fit_transform(points).T
+        return {"xy": xy, "axes": ["UMAP 1", "UMAP 2"], "labels": labels[rows], "is_map": True}
     shares = lengths**2 / np.sum(points**2)
     axes = [f"component {number} ({share:.0%} of the variance)" for number, share in enumerate(shares, 1)]
     return {"xy": (directions * lengths).T, "axes": axes, "labels": labels[rows], "is_projected": True}
+
+
+def _hides_clusters(view: Array, points: Array, labels: Array) -> bool:
+    """Whether clustered rows' nearest are of their own cluster much less often in the view than in truth."""
+    if len(rows := sample_of(np.flatnonzero(labels != NOISE), _JUDGED_ROWS)) < _FEWEST_MAPPED:
+        return False
+
+    def purity(table: Array) -> float:
+        nearest = NeighborGraph(table[rows], 3).row_neighbors().indices
+        return float(np.mean(labels[rows][nearest] == labels[rows, None]))
+
+    needed = purity(view) + _MOST_LOST
+    return needed < 1 and needed < purity(points)
