@@ -23,17 +23,17 @@ _TILE_CELLS = 1 << 17  # a tile is turned from columns into rows within the cach
 
 def is_untouched(table: Table, layout: Layout, column: str) -> bool:
     """Whether an array file's column is used as it lies."""
-    is_converted = column in layout.categories or layout.kinds.get(column) == "date" or table.source.missing
+    is_converted = column in layout.categories or layout.is_temporal(column) or table.source.missing
     return table.matrix is not None and not is_converted
 
 
-def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -> Any:
+def read_feature(table: Table, column: str, layout: Layout) -> Any:
     """An Arrow column of numbers. The training file's spelling is kept in the `layout`."""
     values = table[column]
     if column in layout.categories:
-        return _as_column(_codes(table, column, layout, is_training))
-    spelling = ({} if is_training else {"unit": ""}) | layout.spellings.get(column, {})
-    if layout.kinds.get(column) == "date":
+        return _as_column(_codes(table, column, layout))
+    spelling = ({"unit": ""} if table.is_new else {}) | layout.spellings.get(column, {})
+    if layout.is_temporal(column):
         values = _as_column(read_days(table, column, spelling))
     elif not is_numeric(values):
         values = _as_column(read_numbers(table, column, spelling))
@@ -42,9 +42,9 @@ def read_feature(table: Table, column: str, layout: Layout, is_training: bool) -
     if table.decimal == "," and pa.types.is_floating(table[column].type):
         spelling["decimal"] = ","
         table.record(column, "read with decimal commas")
-    if is_training and any(spelling.values()):
+    if not table.is_new and any(spelling.values()):
         layout.spellings[column] = spelling
-    if table.missing_numbers and layout.kinds.get(column) != "date":
+    if table.missing_numbers and not layout.is_temporal(column):
         values = _without_marks(table, column, values)
     return values
 
@@ -94,12 +94,12 @@ def _differs(values: Array, usual: float) -> Array:
     return abs(values - usual) > 1e-6 * abs(usual)  # more than float32 would round
 
 
-def _codes(table: Table, column: str, layout: Layout, is_training: bool) -> Array:
+def _codes(table: Table, column: str, layout: Layout) -> Array:
     cells, levels = table.cells(column), layout.categories[column]
     codes = word_codes(table, column, levels)
     if (others := codes == UNSEEN).any():
         why = "unseen in training or too rare there"
-        why = f"outside the {len(levels)} commonest (one_hot.max_categories)" if is_training else why
+        why = f"outside the {len(levels)} commonest (one_hot.max_categories)" if not table.is_new else why
         is_ranked = layout.kinds.get(column) == "ordinal"
         codes[others] = np.nan if is_ranked else UNSEEN
         table.record(

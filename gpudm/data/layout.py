@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self, cast
 
 from gpudm.core.columns import Column, Kind
+from gpudm.data.source import TEMPORAL_TYPES
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,15 @@ class Layout:
     def type_of(self, feature: str) -> str:
         return self.kinds.get(feature, "nominal" if feature in self.categories else "interval")
 
+    def is_temporal(self, feature: str) -> bool:
+        return self.kinds.get(feature) in TEMPORAL_TYPES
+
     @property
     def columns(self) -> list[Column]:
         return [
             Column(
                 name,
-                cast(Kind, self.type_of(name).replace("date", "interval")),
+                cast(Kind, "interval" if self.is_temporal(name) else self.type_of(name)),
                 tuple(self.categories.get(name, ())),
             )
             for name in self.feature_names

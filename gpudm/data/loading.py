@@ -16,6 +16,7 @@ from gpudm.data import features
 from gpudm.data.dataset import Dataset
 from gpudm.data.infer.categories import MOST_CATEGORIES, spelt_as_in
 from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
+from gpudm.data.infer.numbers import note_sentinels
 from gpudm.data.io import files
 from gpudm.data.io.cells import ArrowTable, as_words
 from gpudm.data.io.readers import as_arrow_column
@@ -167,7 +168,7 @@ def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
             if column in declared and not verdicts[column].levels
         },
     )
-    read = _read_features(table, draft, is_training=True)
+    read = _read_features(table, draft)
     for column, values in read.items():
         if table.matrix is None and column not in declared and column not in draft.categories:
             if (count := count_few(values)) < 2 <= len(table) and column not in kept:
@@ -193,9 +194,9 @@ def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
     return dataset
 
 
-def _read_features(table: Table, layout: Layout, is_training: bool) -> dict[str, Any]:
+def _read_features(table: Table, layout: Layout) -> dict[str, Any]:
     touched = [column for column in layout.feature_names if not features.is_untouched(table, layout, column)]
-    return _each(table, lambda column: features.read_feature(table, column, layout, is_training), touched)
+    return _each(table, lambda column: features.read_feature(table, column, layout), touched)
 
 
 def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str, str]) -> Dataset:
@@ -211,8 +212,12 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
     if "id" in roles:
         as_words(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
     pa.default_memory_pool().release_unused()  # what parsing took
+    matrix = features.as_matrix(table, layout, read)
+    note_sentinels(
+        table, [name * (layout.type_of(name) == "interval") for name in layout.feature_names], matrix
+    )
     return Dataset(
-        features.as_matrix(table, layout, read),
+        matrix,
         layout,
         table,
         table.all_notes(),
@@ -254,8 +259,9 @@ def load_like(source: Source, layout: Layout) -> Dataset:
             )
         table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
     _keep_usable_rows(table, roles)
+    table.is_new = True
     departures = features.departures(table, layout.constants)
-    dataset = _gather(table, layout, _read_features(table, layout, is_training=False), roles)
+    dataset = _gather(table, layout, _read_features(table, layout), roles)
     dataset.departures = departures
     return dataset
 

@@ -26,8 +26,9 @@ def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -
     table.require([("data", name) for name in names])
     if kept is not None:
         table.keep_rows(np.flatnonzero(kept[table.row_numbers - 1]))
+    table.is_new = True
     touched = (name for name in names if not features.is_untouched(table, layout, name))
-    read = {name: features.read_feature(table, name, layout, is_training=False) for name in touched}
+    read = {name: features.read_feature(table, name, layout) for name in touched}
     return features.as_matrix(table, layout, read)
 
 

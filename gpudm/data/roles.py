@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gpudm.backend import Array
 from gpudm.data.infer import categories
-from gpudm.data.infer.dates import looks_like_dates, read_dates
+from gpudm.data.infer.dates import read_dates, temporal_type
 from gpudm.data.infer.numbers import Written, read_numbers
 from gpudm.data.io.cells import (
     ALWAYS_GAPS,
@@ -39,7 +39,7 @@ def read_role(table: Table, role: str, column: str, is_declared: bool = False) -
         return table.cells(column).spread(categories.respelt(table, column, categories.group_meaning))
     if is_numeric(values):
         return values.to_numpy()
-    is_date = pa.types.is_temporal(values.type) or looks_like_dates(table.sample(column)).any()
+    is_date = pa.types.is_temporal(values.type) or temporal_type(table.sample(column))
     times = (read_dates if is_date else read_numbers)(table, column, {})
     _refuse_gaps(table, role, column, np.isnan(times))
     return times

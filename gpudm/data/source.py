@@ -11,7 +11,8 @@ from gpudm.errors import InputError, suggest
 Builtin = Literal["breast_cancer", "digits", "iris", "wine"]
 # Columns of arrays and of headerless files go by their number, from 0.
 ColumnName = str | int
-TYPES = (*get_args(Kind), "date", "id", "text")
+TEMPORAL_TYPES = ("date", "duration")  # in days
+TYPES = (*get_args(Kind), *TEMPORAL_TYPES, "id", "text")
 BINARY_TYPES = ("symmetric_binary", "asymmetric_binary")
 CODED_TYPES = ("nominal", "ordinal", *BINARY_TYPES)
 # What a saved model keeps of its source, to read new files by.
@@ -45,7 +46,7 @@ class Source:
     id: ColumnName | None = None
     target: ColumnName | None = None
     positive: str | bool | int | float | None = None
-    basket: ColumnName | None = None
+    basket: ColumnName | list[ColumnName] | None = None
     item: ColumnName | None = None
     layout: Literal["lines", "long", "one_hot", "table"] | None = None  # of baskets
     drop: list[ColumnName] | None = None

@@ -63,6 +63,22 @@ FILES = {
     "lists beside ids": (pd.DataFrame({"items": map(", ".join, BASKETS)}).to_csv(), {}),
     "long": ("who,what\n" + long() + "0,NA\n", {"basket": "Who", "item": "what"}),
     "long, by its names": ("Shop export\n\nOrder ID;Product;Qty\n" + long("{};{};1\n"), {}),
+    "an index first": ("".join(f"{at},{line}\n" for at, line in enumerate(lines().splitlines())), {}),
+    "a count first": ("".join(f"{len(one)},{','.join(one)}\n" for one in BASKETS), {}),
+    "a count, padded": (
+        "Item(s),Item 1,Item 2,Item 3\n"
+        + "".join(
+            f"{len(one)},{line}\n" for one, line in zip(BASKETS, lines(width=3).splitlines(), strict=True)
+        ),
+        {},
+    ),
+    "invoices": ("InvoiceNo,Description,StockCode,Quantity\n" + long("C{},{},85123A,2\n"), {}),
+    "orders of anything": ("Order,Town,Dish\n" + long("{},Bern,{}\n"), {}),
+    "a basket of two columns": (
+        "who,when,what\n"
+        + "".join(f"{at // 4},{at % 4},{name}\n" for at, one in enumerate(BASKETS) for name in one),
+        {"basket": ["who", "when"], "item": "what"},
+    ),
     "long, no header": (long(), {"basket": 0, "item": 1, "header": False}),
     "one-hot": (",".join(NAMES) + "\n" + flags("1", "0"), {"header": True}),
     "one-hot by pandas": (",".join(["", *NAMES]) + "\n" + flags("True", "False", "{},"), {"header": True}),
@@ -74,6 +90,13 @@ FILES = {
 def test_every_way_to_save_them_gives_the_same_baskets(read, kind):
     text, keys = FILES[kind]
     assert read(text, **keys)[0] == BASKETS
+
+
+def test_a_members_visit_is_a_basket_and_rows_are_counted_apart(read):
+    rows = (f"{at % 50},2024-01-0{1 + at // 50},{name}\n" for at in range(100) for name in ("jam", "tea"))
+    baskets, notes = read("Member_number,Date,itemDescription\n" + "".join(rows))
+    assert baskets == [["jam", "tea"]] * 100
+    assert "200 rows make 100 baskets" in notes
 
 
 def test_numbers_between_spaces(read):
@@ -144,7 +167,6 @@ def test_what_was_guessed_or_looks_odd_is_noted(read):
         ("a,b,c,d,e\n" + flags("1", "0") + "1,n/a,0,0,1\n", {}, "column 'b' holds 'n/a'"),
         ("a,b,c,d,e\n" + flags("yes", "no") + "no,no,yse,no,no\n", {}, "column 'c' holds 'yse'"),
         ("shop,a,b,c,d,e\n" + flags("1", "0", "north,"), {}, "column 'shop' holds 'north'"),
-        ("".join(f"{at} 3{' 5' * (at % 2)}\n" for at in range(20)), {}, "Set data.id to 0"),
         (lines(), {"target": "a"}, "consequent_only"),
     ],
 )

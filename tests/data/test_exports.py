@@ -108,8 +108,10 @@ def test_a_rare_remark_among_numbers_is_missing_also_in_new_files(tmp_path):
         load_like(Source(path=str(tmp_path / "new.csv")), dataset.layout).features[:, 0], [np.nan, 7]
     )
     for words in (["4O"], ["####"], ["refused"] * 5):
-        with pytest.raises(InputError, match="data row 121"):
-            with_cells(*words)
+        assert "are missing: data row(s) 121" in with_cells(*words).notes[0]
+    pd.DataFrame({"x": ["ca. 5", "5-6"], "y": 1}).to_csv(tmp_path / "new.csv", index=False)
+    with pytest.raises(InputError, match=r"row 1, column 'x': 'ca\. 5' is not a number"):
+        load_like(Source(path=str(tmp_path / "new.csv")), dataset.layout)
 
 
 @pytest.mark.parametrize(("late", "value"), [("", np.nan), ("1,200", 1.2), ("1.200", 1200), ("7 ", 7)])

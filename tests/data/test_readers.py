@@ -67,6 +67,7 @@ def cases(**named):
         padded_title=("Sales,,,,,\nMade by,Ann,,,,\n" + CLEAN, {}),
         excel_hint=("sep=;\n" + SEMICOLONS, {}),
         comments=("# made on 1 May\n# " + CLEAN, {}),
+        units=(CLEAN.replace("007", ",cm,,,,class\n007"), {}),
         repeated_header=(CLEAN.replace("011", CLEAN[:34] + "011"), {}),
         padded_decimal_comma=(SEMICOLONS.replace(".", ",").replace(";", "\u00a0;"), {"decimal": ","}),
         title=("Sales, by town\n\n" + SEMICOLONS, {"skip_rows": 2}),
@@ -97,8 +98,6 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
         grouped_by_points=("id\tx\tlabel\n1\t950\ta\n2\t1.200\tb\n", "data.decimal"),
         years_on_top=("2019,2020\n1500,2400\n1800,1700\n", "data.header"),
         repeated_name=("id,x,x,label\n1,2,3,a\n", "2 columns named 'x'"),
-        units=(CLEAN.replace("007", ",cm,,,,class\n007"), "'cm' is not a number. If this row holds units"),
-        word_among_numbers=(CLEAN.replace("2.25", "tall"), "row 2, column 'height': 'tall'"),
         open_quote=(CLEAN.replace(",no\n011", ',"no\n011'), "row 2: a quote is never closed"),
         wrong_totals=(CLEAN + "Total,9,9,,,\n", "marked 'Total'"),
         cp1252=(CLEAN.encode("cp1252"), "data.encoding"),
@@ -184,5 +183,4 @@ def test_what_the_first_lines_do_not_show_is_still_found(tmp_path):
     assert dataset.rows["zip"][-1].as_py() == "01234"
     assert dataset.features[-1, 1] == 1000.25
     assert dataset.categories["note"] == ["a", "b, c"]
-    with pytest.raises(InputError, match="row 1001, column 'size': 'big' is not a number"):
-        read(tmp_path, start + "10000,big,a\n")
+    assert "'big', are missing: data row(s) 1001" in " ".join(read(tmp_path, start + "10000,big,a\n").notes)

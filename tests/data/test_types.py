@@ -71,18 +71,33 @@ def test_dates_become_days(cells):
     ("cells", "words", "keys", "values"),
     [
         ("1,200|950", "'1,200' could have .* data.decimal", {"decimal": ","}, [1.2, 950]),
-        ("1.5|2.5|3,5", "row 3.*'3,5' is not a number with", {"kind": "interval"}, [1.5, 2.5, np.nan]),
-        ("1|2|ca. 3", "row 3.*'ca. 3' is not a number", {"missing": ["CA. 3"]}, [1, 2, np.nan]),
-        ("2 kg|3 kg|500 g", "'500 g' is not in the unit", {"kind": "ratio"}, [2, 3, np.nan]),
-        ("$2|$3|€4", "'€4' is not in the unit", {"kind": "nominal"}, [0, 1, 2]),
+        (
+            "1.5|2.5|4.5|3,5",
+            "row 4.*'3,5' is not a number with",
+            {"kind": "interval"},
+            [1.5, 2.5, 4.5, np.nan],
+        ),
         ("01/02/1970|02/01/1970", "data.date_order", {"date_order": "mdy"}, [1, 31]),
         ("13/01/1970|01/14/1970", "'01/14/1970' is no date", {"kind": "nominal"}, [1, 0]),
-        ("1970-01-02|1970-01-03|1970-02-31", "'1970-02-31' is not a date", {"kind": "date"}, [1, 2, np.nan]),
     ],
 )
 def test_what_is_ambiguous_is_refused_until_a_key_settles_it(cells, words, keys, values):
     with pytest.raises(InputError, match=words):
         read(cells)
+    assert_array_equal(read(cells, **keys).features[:, 0], values)
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "values"),
+    [
+        ("1|2|ca. 3", {"missing": ["CA. 3"]}, [1, 2, np.nan]),
+        ("2 kg|3 kg|500 g", {"kind": "ratio"}, [2, 3, np.nan]),
+        ("$2|$3|€4", {"kind": "interval"}, [2, 3, np.nan]),
+        ("1970-01-02|1970-01-03|1970-02-31", {"kind": "date"}, [1, 2, np.nan]),
+    ],
+)
+def test_what_is_not_clearly_numbers_is_categories_until_a_key_settles_it(cells, keys, values):
+    assert read(cells).categories["x"] == sorted(cells.split("|"))
     assert_array_equal(read(cells, **keys).features[:, 0], values)
 
 

@@ -35,17 +35,23 @@ _PREAMBLE = re.compile(r"\s*$|# |#$|sep=.$|@CONVERTED_FROM_|@ITEM=")
 
 def read_baskets(path: str | PathLike[str], **keys: Any) -> Baskets:
     """`keys` are those of a config's `data:`, such as basket and item. Each guess comes as a warning."""
-    baskets, notes = baskets_of(Source(path=str(path), **keys))
-    for note in notes:
+    baskets, reader = _read(Source(path=str(path), **keys))
+    for note in reader.notes:
         warnings.warn(note, GpudmWarning, stacklevel=2)
     return baskets
 
 
 def baskets_of(source: Source) -> tuple[Baskets, list[str]]:
     """The baskets, and a note of every decision that the user did not ask for."""
+    baskets, reader = _read(source)
+    sizes = [f"{reader.n_rows:,} rows make {len(baskets):,} baskets."] if reader.n_rows else []
+    return baskets, sizes + reader.notes
+
+
+def _read(source: Source) -> tuple[Baskets, "_Reader"]:
     with nullcontext() if source.builtin else unpacked(source) as path:
         reader = _Reader(replace(source, path=path and str(path)))
-        return reader.read(), reader.notes
+        return reader.read(), reader
 
 
 def guess_layout(source: Source) -> dict[str, Any]:
@@ -61,6 +67,7 @@ class _Reader:
                 hint = " To mine rules for one column, set consequent_only." * (key.name == "target")
                 raise InputError(f"Baskets have no use for data.{key.name}. Remove it.{hint}")
         self.source, self.notes = source, list[str]()
+        self.n_rows = 0  # of a long table
         self.name = source.builtin or Path(str(source.path)).name
 
     def read(self) -> Baskets:
@@ -101,14 +108,16 @@ class _Reader:
         return compute.if_else(compute.is_in(words, marks), None, words)
 
     def _long(self) -> Baskets:
-        basket, item = str(self.source.basket), str(self.source.item)
-        if basket == item:
-            raise InputError(f"data.basket and data.item are both '{item}'. Name two columns.")
-        table = read_table(self.source, [basket, item])
-        columns = {basket: self._named(table[basket]), item: self._named(table[item])}
+        given, item = self.source.basket, str(self.source.item)
+        keys = list(map(str, given if isinstance(given, list) else [given]))
+        if item in keys or not keys:
+            raise InputError(f"data.basket must name columns other than the item's, '{item}'. Correct it.")
+        table, basket = read_table(self.source, [*keys, item]), "' or '".join(keys)
+        parts = [self._named(table[key]).cast(pa.string()) for key in keys]
+        columns = {basket: compute.binary_join_element_wise(*parts, "\0"), item: self._named(table[item])}
+        self.n_rows = len(table)
         if count := columns[item].null_count:
             self.notes.append(f"{count:,} row(s) have no '{item}', and add nothing to their baskets.")
-        self._settle(layout="long")
         return Baskets.from_long(columns, basket, item)
 
     def _text(self) -> Baskets:
@@ -139,11 +148,9 @@ class _Reader:
             if str(source.id) != "0" and not (top and name_key(str(source.id)) == name_key(top[0][0])):
                 raise InputError("With one basket a line, data.id can only be the first field. Set it to 0.")
             lists = compute.list_slice(lists, 1)
-        elif not source.layout and signs.counts_lines(top[1:]):
-            raise InputError(
-                f"The first field of {self.name} counts up from line to line. Set data.id to 0 if it numbers "
-                "the baskets, or data.layout to lines if it is an item."
-            )
+        elif signs.counts_items(top[1:]) or (not source.layout and signs.counts_lines(top[1:])):
+            self._settle("The first field counts the lines or their items, and was left out.")
+            lists = compute.list_slice(lists, 1)
         baskets = self._of_lists(lists, "line")
         if delimiter == SPACE and not source.delimiter and not all(map(str.isdigit, baskets.names)):
             self.notes.append("Items were split at spaces; data.delimiter changes that.")
@@ -155,7 +162,6 @@ class _Reader:
                 "title or a header, set data.skip_rows to the number of lines above the baskets. If it is a "
                 "basket, set data.header to false."
             )
-        self._settle(layout="lines")
         return baskets
 
     def _of_lists(self, lists: Any, unit: str) -> Baskets:
@@ -204,7 +210,7 @@ class _Reader:
         if not columns or not table.num_rows:
             raise InputError(f"{self.name} has no rows or no columns to mine. Check data.keep and data.drop.")
         if source.item is None and not source.keep:
-            columns = self._without_ids(columns)
+            columns = self._without_counts(self._without_ids(columns))
         layout = source.layout or ("lines" if source.item is not None else self._layout_of(columns))
         if layout == "long":
             return self._long()
@@ -234,6 +240,18 @@ class _Reader:
         self.notes.append(f"Column '{first}' differs in every row, and was left out.")
         return {name: column for name, column in columns.items() if name != first}
 
+    def _without_counts(self, columns: dict[str, Any]) -> dict[str, Any]:
+        for names in (list(columns), list(columns)[::-1]):
+            rows = list(
+                map(
+                    list, zip(*(columns[name][:100].fill_null("").to_pylist() for name in names), strict=True)
+                )
+            )
+            if len(names) > 2 and (signs.counts_items(rows) or signs.counts_lines(rows)):
+                self.notes.append(f"Column '{names[0]}' counts the rows or their items, and was left out.")
+                return self._without_counts({name: one for name, one in columns.items() if name != names[0]})
+        return columns
+
     def _layout_of(self, columns: dict[str, Any]) -> str:
         keys = {name: name_key(name) for name in columns}
         if all(signs.flag_words(column) <= PRESENT | ABSENT for column in columns.values()):
@@ -243,16 +261,11 @@ class _Reader:
         if len(columns) == 1 or signs.is_heading(list(columns)) or (is_numbered and is_padded(columns)):
             self._settle("Each row was read as a list of items.")
             return "lines"
-        baskets, items = (
-            [name for name in keys if kind.fullmatch(keys[name])]
-            for kind in (signs.BASKET_NAME, signs.ITEM_NAME)
-        )
-        if len(baskets) == len(items) == 1:
-            self._settle(
-                f"Each row was read as an item ('{items[0]}') of a basket ('{baskets[0]}').",
-                basket=baskets[0],
-                item=items[0],
-            )
+        if found := signs.order_line_columns(columns):
+            basket, item = found
+            note = f"Each row was read as an item ('{item}') of a basket ({listed(basket)})."
+            self.notes.append(f"{note} data.basket and data.item change that.")
+            self._settle(basket=basket, item=item)
             return "long"
         if stray := stray_among_flags(columns):
             raise InputError(
@@ -260,10 +273,10 @@ class _Reader:
                 "or the column under data.drop. Or set data.layout: one_hot for quantities, table for "
                 "categories."
             )
-        if name := next(iter(baskets), None) or basket_column(columns):
+        if name := basket_column(columns):
             raise InputError(
                 f"{self.name} may be a long table in which '{name}' numbers the baskets. If so, set "
-                f"data.basket and data.item to two of its columns ({listed(list(columns))}). If each row is "
+                f"data.basket and data.item to some of its columns ({listed(list(columns))}). If each row is "
                 "a basket of attributes, set data.layout to table; if one column lists it, set data.item."
             )
         self._settle("Each cell was read as an item 'column=value'.")

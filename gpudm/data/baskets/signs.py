@@ -6,17 +6,21 @@ from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from gpudm.association._shapes import ABSENT, PRESENT
+from gpudm.association._shapes import ABSENT, PRESENT, basket_column
 from gpudm.association.baskets import Baskets
-from gpudm.data.io.cells import name_key
+from gpudm.data.infer.dates import looks_like_dates
+from gpudm.data.io.cells import Cells, matches, name_key
 from gpudm.errors import InputError
 
 _ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")
-BASKET_NAME = re.compile(r"(basket|transaction|order|invoice|receipt|bill|session|cart|txn|t)(id|no|number)?")
-ITEM_NAME = re.compile(r"(item|product|article|sku)(name|description|id)?")
+BASKET_NAME = re.compile(
+    r"(basket|trans(action)?|order|invoice|receipt|bill|session|cart|txn|t)(id|no|nr|num|number|#)?\.?"
+)
+_ITEM_NAME = re.compile(r"(item|product|article|sku|stock)(name|description|id|code|no|number)?|description")
 _MOST_TITLE_LINES = 10
-LEAST_TABLE_ROWS = 12
+LEAST_TABLE_ROWS, _SAMPLE_ROWS = 12, 20_000
 
 
 def flag_words(column: Any) -> set[str]:
@@ -40,10 +44,55 @@ def starts_with_title(baskets: Baskets, is_set_apart: bool) -> bool:
 
 
 def counts_lines(rows: list[list[str]]) -> bool:
-    """Whether the first fields are consecutive numbers, which would merge with numbered items."""
+    """Whether the first fields are consecutive numbers."""
     if len(rows) < LEAST_TABLE_ROWS or not all(re.fullmatch(r"\d{1,18}", row[0]) for row in rows):
         return False
     return all(int(after[0]) == int(before[0]) + 1 for before, after in pairwise(rows))
+
+
+def counts_items(rows: list[list[str]]) -> bool:
+    """Whether each first field is the number of the other cells that are filled, or that mean present."""
+    return (
+        len({row[0] for row in rows}) > 1
+        and len(rows) >= 5
+        and any(
+            all(row[0] == str(sum(cell.lower() not in empty for cell in row[1:])) for row in rows)
+            for empty in ({""}, {"", *ABSENT})
+        )
+    )
+
+
+def order_line_columns(columns: dict[str, Any]) -> tuple[list[str], str] | None:
+    """The basket's columns and the item's, if a name gives one of them and the values give the other."""
+    first = {name: column[:_SAMPLE_ROWS] for name, column in columns.items()}
+    cells = {name: Cells.of(column.fill_null("")) for name, column in first.items()}
+    dates = [
+        name
+        for name, one in cells.items()
+        if not matches(one.words, r"[\d.]*").all() and looks_like_dates(one).all()
+    ]
+    items = [name for name in columns if _ITEM_NAME.fullmatch(name_key(name))]
+    basket = [name for name in columns if BASKET_NAME.fullmatch(name_key(name))][:1]
+    if not basket and items and dates:  # a customer's visit
+        owner = basket_column(
+            {name: one for name, one in columns.items() if name not in items and name != dates[0]}
+            | {"": columns[items[0]]}
+        )
+        basket = [owner, dates[0]] if owner else []
+    if not basket or len(cells[basket[0]].words) == len(first[basket[0]]) > LEAST_TABLE_ROWS:
+        return None
+
+    def rank(name: str) -> tuple[float, int]:
+        """Names tell a reader more than codes."""
+        return round(matches(cells[name].words, r"\PN*\pL\PN*").mean()), len(cells[name].words)
+
+    def seldom_repeats_in_a_basket(name: str) -> bool:
+        pairs = pa.table([first[basket[0]], first[name]], ["basket", "item"])
+        return bool(len(pairs.group_by(pairs.column_names).aggregate([])) >= 0.9 * len(pairs))
+
+    others = (name for name in columns if name not in basket and rank(name)[0])
+    items = items or list(filter(seldom_repeats_in_a_basket, others))
+    return (basket, max(items, key=rank)) if items else None
 
 
 def is_table(name: str, rows: list[list[str]], header: bool | None) -> bool:

@@ -58,7 +58,7 @@ class Described(Dataset):
             return variable_of(name, self.table[name])
         if self.unused.get(name) not in ("text", "id"):
             with suppress(InputError):  # it holds words
-                return variable_of(name, read_feature(self.table, name, Layout([name], {}, []), False))
+                return variable_of(name, read_feature(self.table, name, Layout([name], {}, [])))
         words = self.table.cells(name)
         gaps = words.among(self.table.marks(WORD_GAPS))[words.index]
         return variable_of(name, words.words.take(pa.array(words.index, mask=gaps)))

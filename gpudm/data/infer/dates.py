@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings. Arrow parses ISO 8601, and pandas the rest."""
+"""Dates, times and durations. Arrow parses ISO 8601, and pandas the rest."""
 
 import threading
 import warnings
@@ -13,18 +13,25 @@ from gpudm.backend import Array
 from gpudm.data.io.cells import NUMBER_GAPS, Cells, matches
 from gpudm.data.io.tables import Table
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAY, _YEAR, _GAP = r"\d\d?(st|nd|rd|th)?", r"(\d{4}|\d\d)", "[-., /]+"
-_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?"
-_THEN_CLOCK = rf"((t|,? +|,? at ){_CLOCK} ?(z|utc|gmt|[-+]\d\d:?(\d\d)?)?)?"
-_DAY_AND_MONTH = rf"\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d"
-_DATE = "|".join(
-    [
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}年\d\d?月\d\d?日|(19|20)\d\d-(0[1-9]|1[0-2])",
-        _DAY_AND_MONTH,
-        rf"([a-z]{{3,9}},? )?({_DAY}[-. /]*{_MONTH}[-., /]*|{_MONTH}{_GAP}{_DAY}{_GAP}){_YEAR}",
-        rf"{_MONTH}{_GAP}\d{{4}}",
-    ]
+_DAY_AND_MONTH = r"\d\d?[-/]\d\d?[-/](\d{4}|\d\d)|\d\d?[. ] ?\d\d?[. ] ?\d{4}|\d\d\.\d\d\.\d\d"
+_YEAR_LAST = rf"([^.]*[ ,])??(?P<date>{_DAY_AND_MONTH})([^\d.].*)?"
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+]\d\d:?\d\d)"
+# The parsers make something of nearly any word, so they get only those with a year, or with units of time.
+_DATE = (
+    rf"(?i)(.{{0,30}}\D)?\d{{4}}(\D.{{0,50}})?|\d{{8}}(T.*)?|{_YEAR_LAST}|{_CLOCK}"
+    r"|.{0,12}(\d\W*[a-z]{3,9}|[a-z]{3}\W+\d+\w*\W)\W*\d\d( .{0,20})?"
+)
+_DURATION = (
+    r"-?(\d+ ?days?,? \+?)?\d+:[0-5]\d(:[0-5]\d)?([.,]\d+)?|(\d+(\.\d+)? ?[dhms][a-z]*,? ?)+"
+    r"|P(\d+[WD])*(T(\d+(\.\d+)?[HMS])+)?"
+)
+_RESPELLINGS = (
+    (f"(?i)^({_CLOCK})$", r"1970-01-01 \1"),
+    (r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3"),
+    (r"^(\d{8})\.0$", r"\1"),
+    (r"(GMT|UTC) ?([-+])(\d)(:|$)", r"GMT\20\3\4"),
+    (r"(GMT|UTC) ?([-+]\d\d):?(\d\d)?( \(.*)?$", r"\2\3"),  # the parser would take GMT+8 for 8 hours west
+    (r"(\d:\d\d( ?[AP]M)?) [A-Z]{1,2}[SDE]T\b", r"\1"),  # names such as CST stand for several zones
 )
 _UNIT = "datetime64[us]"
 _MICROSECONDS_A_DAY = 86_400e6
@@ -36,7 +43,22 @@ _ORDERS = {"dmy": "day first", "mdy": "month first"}
 
 
 def looks_like_dates(cells: Cells) -> Array:
-    return matches(compute.utf8_normalize(cells.words, "NFKC"), f"(?i)({_DATE}){_THEN_CLOCK}|{_CLOCK}")
+    """Or like durations."""
+    return matches(compute.utf8_normalize(cells.words, "NFKC"), f"(?:{_DURATION})|(?:{_DATE})")
+
+
+def temporal_type(cells: Cells) -> str | None:
+    """`date` or `duration`, if the parsers understand nearly all the words that look like one."""
+    is_other = cells.among(NUMBER_GAPS) | matches(cells.words, r"\W?\d{1,4}([.,]\d+)?")
+    if not len(words := cells.words.filter(looks_like_dates(cells) & ~is_other)):
+        return None
+    words = compute.utf8_normalize(words.take(np.arange(0, len(words), 1 + len(words) // 50)), "NFKC")
+    if _iso(words) is not None:
+        return "date"
+    if np.isnat(_moments(words, False, {})).mean() > 0.1:
+        return None
+    is_duration = matches(words, _DURATION).all() and not matches(words, r"([01]?\d|2[0-3]):[\d:.]*").all()
+    return "duration" if is_duration else "date"
 
 
 def as_days(moments: Array) -> Array:
@@ -51,7 +73,9 @@ def read_days(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     if (never := (days < first) | (days >= last)).any():
         days[never] = np.nan
         table.record(column, f"{never.sum()} placeholder(s) in the year 1 or 9999 are missing")
-    table.record(column, "dates became days since 1970")
+    table.record(
+        column, "dates became days since 1970" if np.nanmax(days, initial=0) > 1000 else "read in days"
+    )
     return days
 
 
@@ -67,29 +91,47 @@ def read_dates(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     cells = table.cells(column)
     filled = ~cells.among(table.marks(NUMBER_GAPS))
     words = compute.if_else(filled, compute.utf8_normalize(cells.words, "NFKC"), None)
-    words = compute.replace_substring_regex(words, f"(?i)^({_CLOCK})$", r"1970-01-01 \1")
-    words = compute.replace_substring_regex(words, r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3")
-    words = compute.replace_substring_regex(words, r"^(\d{8})\.0$", r"\1")
-    if (moments := _iso(words)) is None:
-        is_date = filled & (looks_like_dates(cells) | matches(words, r"\d{4}|\d{8}(T\d{6}Z?)?"))
-        day_first = _order(table, column, words, spelling) == "dmy"
-        moments = np.full(len(words), "NaT", _UNIT)
-        year_last = is_date & matches(words, f"({_DAY_AND_MONTH}).*")
-        for marked, swap in ((year_last, day_first), (is_date & ~year_last, False)):
-            moments[marked] = _parse(words.filter(marked).to_numpy(zero_copy_only=False), swap)
-        if (is_serial := matches(words, r"\d{5}(\.\d+)?")).any():
-            days = words.filter(is_serial).cast(pa.float64()).to_numpy()
-            moments[is_serial] = _SHEET_EPOCH + (days * 86_400).round().astype("timedelta64[s]")
-            table.record(column, "numbers were read as a spreadsheet's count of days")
-    odd = filled & np.isnat(moments)
-    if odd.any() and (odd.sum() == filled.sum() or not table.take_for_gaps(column, odd, spelling, "dates")):
-        raise table.refusal(
-            column,
-            odd,
-            "is not a date. Write it like 2024-01-31 or list it under data.missing; or, under "
-            "data.types, make the column `date` (all such cells are then missing), `nominal` or `text`.",
-        )
+    moments = _moments(words, _order(table, column, words, spelling) == "dmy", spelling)
+    if (is_serial := matches(words, r"\d{5}(\.\d+)?")).any():
+        days = words.filter(is_serial).cast(pa.float64()).to_numpy()
+        moments[is_serial] = _SHEET_EPOCH + (days * 86_400).round().astype("timedelta64[s]")
+        table.record(column, "numbers were read as a spreadsheet's count of days")
+    if (odd := filled & np.isnat(moments)).any():
+        table.take_for_missing(column, odd, spelling, "date")
     return moments[cells.index]
+
+
+def _moments(words: Any, day_first: bool, spelling: dict[str, Any]) -> Array:
+    """A duration counts from the start of 1970."""
+    if (iso := _iso(words)) is not None:
+        return iso.copy()
+    moments = np.full(len(words), "NaT", _UNIT)
+    if (is_duration := matches(words, _DURATION)).any():
+        moments[is_duration] = np.datetime64(0, "us") + _durations(words.filter(is_duration), spelling)
+    for pattern, replacement in _RESPELLINGS:
+        words = compute.replace_substring_regex(words, pattern, replacement)
+    is_date, is_year_last = matches(words, _DATE) & ~is_duration, matches(words, _YEAR_LAST)
+    for marked, swap in ((is_date & is_year_last, day_first), (is_date & ~is_year_last, False)):
+        moments[marked] = _parse(words.filter(marked).to_numpy(zero_copy_only=False), swap)
+    moments[(moments < np.datetime64("1000")) & ~matches(words, "0001.*")] = np.datetime64(
+        "NaT", "us"
+    )  # no year
+    return moments
+
+
+def _durations(words: Any, spelling: dict[str, Any]) -> Array:
+    """Two fields are hours and minutes, unless some can only be minutes and seconds, as 45:10 and 1:02.5."""
+    import pandas as pd
+
+    are_minutes = matches(words, r"(2[4-9]|[3-5]\d):\d\d|\d+:\d\d[.,]\d+").any()
+    form = spelling.setdefault("clock", "m:s" if are_minutes else "h:m")
+    words = compute.replace_substring_regex(words, r"(\d),(\d+)$", r"\1.\2")
+    words = compute.replace_substring_regex(
+        words, r"^(-?)(\d+:[\d.]+)$", r"\10:\2" if form == "m:s" else r"\1\2:00"
+    )
+    words = compute.replace_substring_regex(words, r"(hr|min|sec)s\b", r"\1")
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        return pd.to_timedelta(words.to_pylist(), errors="coerce").to_numpy().astype("timedelta64[us]")
 
 
 def _iso(words: Any) -> Array | None:
@@ -102,7 +144,9 @@ def _iso(words: Any) -> Array | None:
 
 def _leading_numbers(words: Any) -> tuple[Array, Array]:
     """The first two numbers of each date that ends in its year; zero for any other word."""
-    words = compute.if_else(matches(words, f"({_DAY_AND_MONTH}).*"), words, "0/0")
+    words = compute.replace_substring_regex(
+        compute.if_else(matches(words, _YEAR_LAST), words, "0/0"), f"^{_YEAR_LAST}$", r"\2"
+    )
     first, second = compute.extract_regex(words, r"^(?P<first>\d+)\D+(?P<second>\d+)").flatten()
     return first.cast(pa.int64()).to_numpy(), second.cast(pa.int64()).to_numpy()
 
@@ -110,11 +154,15 @@ def _leading_numbers(words: Any) -> tuple[Array, Array]:
 def _shown_orders(words: Any) -> set[str]:
     first, second = _leading_numbers(words)
     has_points = matches(words, r"\d\d?\. ?\d\d?\. ?\d{2,4}\b.*").any() and (second <= 12).all()
-    return {
-        order
-        for order, shown in (("dmy", has_points or (first > 12).any()), ("mdy", (second > 12).any()))
-        if shown
-    }
+    first, second = first[first > 0], second[first > 0]
+    if (
+        len(first) > 18
+        and sorted([first.max(), second.max()]) == [1, 12]
+        and not matches(words, ".*:.*").any()
+    ):
+        return {"dmy" if first.max() == 1 else "mdy"}  # the first of each month, year after year
+    signs = {"dmy": has_points or (first > 12).any(), "mdy": (second > 12).any()}
+    return {order for order, is_shown in signs.items() if is_shown}
 
 
 def _order(table: Table, column: str, words: Any, spelling: dict[str, Any]) -> str | None:

@@ -1,75 +1,73 @@
-"""Whole numbers that are no amounts: ids, codes and dates, known by their column's name or their spread."""
+"""Whole numbers that are no amounts: ids, codes and dates. Values decide, and a name breaks a tie."""
 
 import re
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from gpudm.data.io.cells import Cells, is_numeric, matches
+from gpudm.backend import Array
 
-WHOLE = r"\d+(\.0)?|\d(\.\d+)?[eE]\+[1-9]\d"  # a spreadsheet shortens long numbers
 _FEW_ROWS = 36  # among so few, a measurement can count up by chance
-_SOME_ROWS, _MANY_ROWS = 100, 100_000
-_UNLIKELY_REPEATS = 20  # expected among as many measurements, where none is found
-_THING = "customer|cust|client|user|member|account|acct|order|invoice|product|store|employee|patient|kunden"
+_SOME_ROWS = 100
+_UNLIKELY_NEIGHBOURS = 40  # pairs that differ by 1; among measurements, half as many pairs would be equal
+_EPOCH_SECONDS = (1.2e9, 1.9e9)
 _CODE = re.compile(
-    rf"(.* )?(({_THING})?id|(?<!of )code|sku|zip ?(code)?|post(al)?code|pincode|plz|postleitzahl|cep)( \d)?"
-    r"|id .*|code postal|c[oó]digo .*|.*(编号|编码|邮编|番号)"
+    r"(.* )?((user|customer|store|product)?id|code|sku|plz|zip|(zip|post)code)( \d)?|id .*|.*编[号码]"
 )
-_PERHAPS_CODE = re.compile(
-    rf"(.* )?({_THING}|no|nr|num|number|key|ref|card|ssn|mobile|tel|fax|contact)( \d)?"
-    r"|.*(phone|tel[eé]fon|nummer|#|号|电话|手机).*|n[uú]m[eé]ro .*"
+_NUMBER = re.compile(r"(.* )?(no|nr|num|number|key|ref|account|customer|order)|.*(phone|nummer|#)")
+_AMOUNT = re.compile(
+    r".*(price|amount|cost|value|salary|income|revenue|sales|total"
+    r"|\bcounts?\b|\bpop| of |rank|time|east|north).*|[txy]"
 )
-_DATE = re.compile(r"(.* )?(?<!to )(date|dob|fecha)( .*)?|.*(birthdate|datum|日期)")
-_MEASURE = re.compile(r".*(time|date|epoch|second|rank).*|ts?")
+_DATE = re.compile(r"(.* )?(?<!to )(date|dob)( .*)?|.*(birthdate|datum)")
 
 
-def _words_of(name: str) -> str:
-    """`customer id` for CustomerID and customer_id."""
+def _is_named(name: str, pattern: re.Pattern[str]) -> bool:
+    """CustomerID and customer_id are matched as `customer id`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d])(?=\d)", " ", name)
-    return " ".join(re.findall(r"[^\W_]+|#", spaced)).lower()
+    return bool(pattern.fullmatch(" ".join(re.findall(r"[^\W_]+|#", spaced)).lower()))
 
 
-def has_telling_name(name: str) -> bool:
-    return any(pattern.fullmatch(_words_of(name)) for pattern in (_CODE, _PERHAPS_CODE, _DATE))
+def _usual_digits(numbers: Array) -> int:
+    """The length that nine in ten have, or 0."""
+    low, high = np.log10(np.quantile(abs(numbers), [0.05, 0.95], method="nearest") + 0.5).astype(int)
+    return int(low + 1) * int(low == high)
 
 
-def is_named_code(name: str, cells: Cells, filled: Any) -> bool:
+def is_named_code(name: str, numbers: Array | None = None) -> bool:
     """`Order number` may count or name orders, so its numbers must also be long and of one length."""
-    if _CODE.fullmatch(words := _words_of(name)):
-        return True
-    if not _PERHAPS_CODE.fullmatch(words) or not matches(cells.words, r".*\d.*")[filled].all():
+    is_long = numbers is not None and _is_named(name, _NUMBER) and _usual_digits(numbers) >= 4
+    return (is_long or _is_named(name, _CODE)) and " of " not in name
+
+
+def are_dates(name: str, numbers: Array) -> bool:
+    """As 20240131 or, if the name says so, as a spreadsheet's count of days from 1927 to 2064."""
+    parts = np.array([numbers // 10_000, numbers // 100 % 100, numbers % 100]).T
+    if ((parts >= [1900, 1, 1]) & (parts <= [2099, 12, 31])).all() and not (numbers % 1).any():
+        return _is_named(name, _DATE) or (len(set(parts[:, 1])) > 5 and not is_named_code(name))
+    return bool(((numbers >= 10_000) & (numbers < 60_000)).all()) and _is_named(name, _DATE)
+
+
+def count_the_rows(name: str, numbers: Array) -> bool:
+    """Whether they count up by one, or lie so close that measurements would repeat, and never do."""
+    if len(numbers) <= _FEW_ROWS or not (steps := np.diff(np.sort(numbers))).all():
         return False
-    lengths = (r"\d{4}", r"\d{5}", r"\d{6}", r"[-+()./ ]*(\d[-()./ ]*){7,}|.*[eE]\+[1-9]\d")
-    shapes = (*(rf"{length}(\.0)?" for length in lengths), r"\d{1,3} ?[a-f]")
-    shares = [cells.share(matches(cells.words, shape), filled) for shape in shapes]
-    return max(shares) >= 0.9 or shares[-1] >= 0.02
+    is_dense = len(steps) >= _SOME_ROWS and (steps == 1).sum() >= _UNLIKELY_NEIGHBOURS
+    is_reset = name in ("index", "level_0")  # by pandas
+    return bool(is_reset or (np.diff(numbers) == 1).all() or (is_dense and not _is_named(name, _AMOUNT)))
 
 
-def is_named_date(name: str, cells: Cells, filled: Any) -> bool:
-    """As 20240131, or as a spreadsheet's count of days from 1927 to 2064."""
-    shapes = (r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?", r"[1-5]\d{4}(\.\d+)?")
-    return bool(_DATE.fullmatch(_words_of(name)) and filled.any()) and any(
-        matches(cells.words, shape)[filled].all() for shape in shapes
-    )
-
-
-def numbers_the_rows(name: str, values: Any) -> bool:
-    """Whether it counts up by one, or lies so dense that measurements would repeat, and never does."""
-    if not is_numeric(values) or values.null_count or len(values) <= _FEW_ROWS:
+def identify_the_rows(name: str, numbers: Array, is_first: bool) -> bool:
+    """Whether they are long, never repeat, and lie evenly or in batches, where amounts would form a heap."""
+    ordered = np.sort(numbers)
+    if len(numbers) < 20 or ordered[0] < 0 or not np.diff(ordered).all() or _is_named(name, _AMOUNT):
         return False
-
-    def first(count: int) -> Any:
-        return values[:count].cast(pa.float64(), safe=False).to_numpy()
-
-    start = first(_FEW_ROWS)
-    if not np.isfinite(start).all() or (start % 1).any() or len(set(start)) < _FEW_ROWS:
+    least, low, middle, high, most = np.quantile(ordered, [0.02, 0.25, 0.5, 0.75, 0.98])
+    is_moment = any(_EPOCH_SECONDS[0] < middle / 1000**power < _EPOCH_SECONDS[1] for power in range(4))
+    if middle < 10_000 or is_moment or (numbers % 10 == 0).mean() > 0.5:  # amounts are often rounded
         return False
-    if all((np.diff(first(count)) == 1).all() for count in (_FEW_ROWS, len(values))):
-        return True
-    steps = np.diff(np.sort(first(_MANY_ROWS)))
-    if name in ("index", "level_0"):  # from pandas' reset_index
-        return bool(steps.min() >= 1)
-    is_dense = len(steps) >= max(_SOME_ROWS, np.sqrt(2 * _UNLIKELY_REPEATS * steps.sum()))
-    return bool(is_dense and steps.min() == 1 and not _MEASURE.fullmatch(_words_of(name)))
+    digits, steps = _usual_digits(numbers), np.diff(ordered[(ordered >= low) & (ordered <= high)])
+    is_even = most - least < 2.4 * (high - low) and len(numbers) > _FEW_ROWS
+    if is_first or name.lower().endswith(("id", "num", "no")):
+        return bool(digits >= 8 or is_even or 10 * np.median(steps) < steps.mean())
+    is_trend = 10 * np.median(abs(np.diff(numbers))) < high - low  # as a quantity over time
+    return bool(not is_trend and (digits >= 9 or (is_even and digits >= 6 and len(numbers) >= _SOME_ROWS)))

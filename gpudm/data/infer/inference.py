@@ -1,7 +1,6 @@
 """Decide what a training file's column is."""
 
 import re
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +10,18 @@ from pyarrow import compute
 from gpudm.backend import Array
 from gpudm.core.columns import UNSEEN
 from gpudm.data.infer import categories, identifiers
-from gpudm.data.infer.dates import looks_like_dates
+from gpudm.data.infer.dates import looks_like_dates, temporal_type
 from gpudm.data.infer.numbers import Written
 from gpudm.data.io.cells import NUMBER_GAPS, WORD_GAPS, Cells, is_numeric, is_text, matches
-from gpudm.data.io.tables import Table
+from gpudm.data.io.tables import MOST_STRAYS, MOST_TOKENS, Table
 from gpudm.data.source import BINARY_TYPES, CODED_TYPES, Declared
 from gpudm.errors import InputError
 
 LEFT_OUT_TYPES = ("id", "text", "constant", "empty")
 _FEW_VALUES = 20
 _MOST_BANDS = 30
+_SAMPLE_ROWS = 100_000
 _LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
-_PHONE = r"\+?[ (]*(\d[-()./ ]{0,3}){9,15}"
 _PRESENT = ("1", "yes", "t", "present", "positive")
 
 
@@ -40,22 +39,30 @@ def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, 
     values, hint = table[column], table.hints.get(column)
     if hint == "ordinal":
         return Verdict(hint, table.orders[column])
-    if not is_kept and (hint == "id" or identifiers.numbers_the_rows(column, values)):
-        return _leave_out(table, column, "id", "a row index")
-    if not is_kept and re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column):
-        return _leave_out(table, column, "id", "a row index" if column == table.names[0] else "unnamed")
+    if not is_kept and (hint == "id" or re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column)):
+        return _leave_out(
+            table, column, "id", "a row index" if hint or column == table.names[0] else "unnamed"
+        )
     if values.null_count == len(values):
         return _leave_out(table, column, "empty", "empty")
     if pa.types.is_temporal(values.type):
-        return Verdict("date")
+        return Verdict("duration" if pa.types.is_duration(values.type) else "date")
     if not (is_numeric(values) or is_text(values)):
         table.record(column, f"left out as {values.type!s:.40}, which is neither numbers nor text")
         return Verdict("text")
     if hint == "nominal":
         return _words(table, column, is_kept, most, "read as categories")
-    if is_numeric(values) and not identifiers.has_telling_name(column):
+    if is_text(values):
+        return _of_text(table, column, is_kept, most)
+    numbers = _first_numbers(values, 64)
+    if (numbers % 1).any() and not identifiers.are_dates(column, numbers):  # most columns end here
         return Verdict("interval")
-    return _of_text(table, column, is_kept, most)
+    return _of_numbers(table, column, _first_numbers(values, _SAMPLE_ROWS), is_kept, most)
+
+
+def _first_numbers(values: Any, count: int) -> Array:
+    numbers = values[:count].cast(pa.float64(), safe=False).to_numpy()
+    return numbers[np.isfinite(numbers)]
 
 
 def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
@@ -65,84 +72,91 @@ def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
 
 def _of_text(table: Table, column: str, is_kept: bool, most: int) -> Verdict:
     cells = table.sample(column)
-    filled = ~cells.among(table.marks(NUMBER_GAPS))
-    if not filled.any() and cells.among(table.marks(WORD_GAPS)).all():
-        return _leave_out(table, column, "empty", "empty")
-    if cells.share(looks_like_dates(cells), filled) >= 0.5 or identifiers.is_named_date(
-        column, cells, filled
-    ):
-        return Verdict("date")
-    is_named_code = not is_kept and identifiers.is_named_code(column, cells, filled)
-    is_whole = matches(cells.words, identifiers.WHOLE)
-    if filled.any() and is_whole[filled].all() and not is_kept:
-        is_padded = matches(cells.words, r"0\d+").any()
-        if is_padded or is_named_code:
-            sign = "leading zeros" if is_padded else "name"
-            if _is_unique(cells, filled) and filled.sum() > 2:
-                return _leave_out(table, column, "id", "an id")
-            action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
-            return _words(table, column, is_kept, most, action)
-        if is_text(table[column]) and identifiers.numbers_the_rows(column, _as_numbers(table[column])):
-            return _leave_out(table, column, "id", "a row index")
-        return Verdict("interval")
     written = Written(cells, table.marks(NUMBER_GAPS))
-    odd = written.odd()
-    odd_share = cells.share(odd, filled)
-    if filled.any() and odd_share <= 0.5:
-        is_banded = _are_bands(cells, filled, odd) and bool(written.unit)
-        if is_banded or _are_codes(cells, filled, odd, is_whole) or (is_named_code and odd.any()):
-            action = f"read as categories, since beside numbers it holds {cells.examples(odd)}"
-            return _words(table, column, is_kept, most, action)
-        return Verdict("interval")  # any odd cell is then refused by its place
-    is_measured = cells.share(written.is_like_number, filled) > 0.9 and written.unit_count <= 3
-    if is_measured and filled.sum() > _FEW_VALUES and not _are_bands(cells, filled, odd):
-        return Verdict("interval")  # in mixed units, which is refused likewise
-    return _words(table, column, is_kept, most, "read as categories")
+    filled, odd = written.filled, written.odd(written.decimal)
+    if _are_values(cells, filled, odd):
+        if (
+            not is_kept
+            and matches(cells.words, r"0\d+").any()
+            and matches(cells.words, r"\d+(\.0)?")[filled & ~odd].all()
+        ):
+            return _codes(table, column, "leading zeros", most)
+        numbers = written.values(written.decimal or ".")[cells.index]
+        if matches(cells.words, r"[\d.eE+]+")[filled & ~odd].all():  # an id has no unit, sign or grouping
+            return _of_numbers(table, column, numbers[np.isfinite(numbers)], is_kept, most)
+        if not identifiers.is_named_code(column, numbers[np.isfinite(numbers)]) or is_kept:
+            return Verdict("interval")
+    is_date = looks_like_dates(cells) & filled
+    if _are_values(cells, filled, filled & ~is_date, may_be_bands=False) and (kind := temporal_type(cells)):
+        return Verdict(kind)
+    is_mixed = odd.any() and cells.share(odd, filled) < 0.5
+    reason = f", since beside numbers it holds {cells.examples(odd)}" * bool(is_mixed)
+    return _words(table, column, is_kept, most, "read as categories", reason)
+
+
+def _are_values(cells: Cells, filled: Array, odd: Array, may_be_bands: bool = True) -> bool:
+    """Whether the `odd` words are rare, or a few tokens beside many values."""
+    count, is_rare = (filled & ~odd).sum(), cells.share(odd, filled) <= MOST_STRAYS
+    if is_rare or not count:
+        return bool(count)
+    has_digit = odd & matches(cells.words, r"(?s).*\pN.*")
+    is_few = filled.sum() <= _MOST_BANDS and cells.counts[filled & ~odd].mean() >= 2
+    if may_be_bands and is_few and (cells.counts[has_digit] > 1).any():
+        return False  # such as 0, 1, 2 and 3+
+    return bool(
+        odd.sum() <= MOST_TOKENS and count >= 3 * matches(cells.words, r"(?s).*[\pL\pN].*")[odd].sum()
+    )
+
+
+def _of_numbers(table: Table, column: str, numbers: Array, is_kept: bool, most: int) -> Verdict:
+    if len(numbers) and identifiers.are_dates(column, numbers):
+        return Verdict("date")
+    if is_kept or not len(numbers) or (numbers % 1).any():
+        return Verdict("interval")
+    if not table[column].null_count and identifiers.count_the_rows(column, numbers):
+        return _leave_out(table, column, "id", "a row index")
+    if identifiers.is_named_code(column, numbers):
+        return _codes(table, column, "name", most)
+    if identifiers.identify_the_rows(column, numbers, column == table.names[0]) and not _has_twin(
+        table, column, numbers
+    ):
+        return _leave_out(table, column, "id", "an id, since its long numbers never repeat")
+    return Verdict("interval")
+
+
+def _has_twin(table: Table, column: str, numbers: Array) -> bool:
+    """Whether a column beside it spans the same range with as many values, as coordinates do."""
+    at, (low, high) = table.names.index(column), np.quantile(numbers, [0.1, 0.9])
+    beside = (table[name] for name in table.names[max(0, at - 1) : at + 2] if name != column)
+    return table.is_numbered and any(
+        len(set(other)) > 0.9 * len(numbers) and low < np.median(other) < high
+        for other in (_first_numbers(values, len(numbers)) for values in beside if is_numeric(values))
+    )
+
+
+def _codes(table: Table, column: str, sign: str, most: int) -> Verdict:
+    cells = table.sample(column)
+    if _is_unique(cells, ~cells.among(table.marks(NUMBER_GAPS))):
+        return _leave_out(table, column, "id", "an id")
+    action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
+    return _words(table, column, False, most, action)
 
 
 def _is_unique(cells: Cells, filled: Array) -> bool:
-    return bool(filled.sum() >= 0.95 * cells.counts[filled].sum())
+    return bool(filled.sum() >= max(3, 0.95 * cells.counts[filled].sum()))
 
 
-def _as_numbers(values: Any) -> Any:
-    """Numbers stay text if a label such as `Total` stood among them."""
-    with suppress(pa.ArrowInvalid):
-        values[:100].cast(pa.float64())  # a failing cast is slow
-        return values.cast(pa.float64())
-    return values
-
-
-def _are_bands(cells: Cells, filled: Array, odd: Array) -> bool:
-    """A few labels that recur, such as `2 years` and `10+ years`, or `32GB` and `1TB`."""
-    is_few = filled.sum() <= min(_MOST_BANDS, cells.counts[filled].sum() / 5)
-    return bool(is_few and cells.share(odd, filled) >= 0.05 and matches(cells.words, r".*\d.*")[odd].all())
-
-
-def _are_codes(cells: Cells, filled: Array, odd: Array, is_whole: Array) -> bool:
-    """Whether words among whole numbers are of their kind: tickets such as A/5 21171, or counts up to 3+."""
-    if not odd.any() or not is_whole[filled & ~odd].all():
-        return False
-    share = cells.share(odd, filled)
-    if filled.sum() <= _FEW_VALUES:
-        is_level = share >= 0.25 or (share >= 0.02 and matches(cells.words, r".*\d.*")[odd].all())
-        return bool(is_level and (cells.counts[odd] > 1).all())
-    is_code = matches(cells.words, rf"[\d ./-]*\p{{Lu}}[\p{{Lu}}\d ./-]*|{_PHONE}")
-    return bool(odd.sum() >= 5 and share >= 0.01 and cells.share(is_code, odd) > 0.5)
-
-
-def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> Verdict:
+def _words(table: Table, column: str, is_kept: bool, most: int, action: str, reason: str = "") -> Verdict:
     sample = table.sample(column)
     filled = ~sample.among(table.marks(WORD_GAPS))
     counts = np.sort(sample.counts[filled])
     if not is_kept:
-        is_id = (
-            _is_unique(sample, filled)
-            and len(counts) > 2
-            and identifiers.is_named_code(column, sample, filled)
-        )
+        is_id = _is_unique(sample, filled) and identifiers.is_named_code(column)
         if is_id or len(counts) > max(_FEW_VALUES, counts.sum() / 2):
             is_prose = sample.share(matches(sample.words, r"(?s).*\s.*"), filled) > 0.5
-            return _leave_out(table, column, "text" if is_prose else "id", "text that seldom repeats")
+            return _leave_out(
+                table, column, "text" if is_prose else "id", f"text that seldom repeats{reason}"
+            )
         if counts[-max(most, categories.MOST_CATEGORIES) :].sum() < _LEAST_COVERED * counts.sum():
             return _leave_out(table, column, "id", "categories that are nearly all rare")
     levels = categories.categories_of(table, column, categories.inferred_meaning(table, column))
@@ -153,7 +167,7 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str) -> 
         is_kept or table.cells(column).among(table.marks(WORD_GAPS)).any()
     ):
         return leave_out_constant(table, column)._replace(levels=tuple(levels))
-    table.record(column, action)
+    table.record(column, action + reason)
     return Verdict("symmetric_binary" if len(levels) == 2 else "nominal", tuple(sorted(levels[:most])))
 
 

@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from gpudm.backend import Array
 from gpudm.data.io.cells import NUMBER_GAPS, Cells, as_marks, is_text, looks_grouped, matches
-from gpudm.data.io.tables import Table
+from gpudm.data.io.tables import MOST_STRAYS, Table
 
 _CURRENCY = (
     r"[A-Z]{0,2}\p{Sc}|(?:kr|Rs|Rp)\.?"
@@ -28,10 +28,8 @@ _DIGITS = {
 _PLURAL = r"([a-z]{2})s$"
 _WORDS = {"inf": np.inf, "+inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_SET_ASIDE = (
-    "Correct it or list it under data.missing; or, under data.types, make the column `interval` (all such "
-    "cells are then missing), `nominal` or `text`."
-)
+_FOOTNOTE = r"(\d) ?(\*+|†|\[\w{1,3}\]|\(\pL{1,3}\)| [bdepu]{1,3})$"  # the last are Eurostat's flags
+_SAMPLE_CELLS = 1 << 18
 
 
 class Written:
@@ -41,6 +39,7 @@ class Written:
         self.cells = cells
         self.filled = ~cells.among(gap_marks)
         text = compute.replace_substring_regex(compute.utf8_normalize(cells.words, "NFKC"), "[−–]", "-")
+        text = compute.replace_substring_regex(text, _FOOTNOTE, r"\1")
         # A spreadsheet's accounting format shows zero as a dash, and puts the currency before the bracket.
         text = compute.replace_substring_regex(text, rf"^({_CURRENCY}) *-$|^- *({_CURRENCY})$", r"\1\2 0")
         text = compute.replace_substring_regex(text, rf"^({_CURRENCY}) *\( *", r"(\1")
@@ -78,10 +77,6 @@ class Written:
     @cached_property
     def _units(self) -> Any:
         return compute.replace_substring_regex(self._parts["unit"], _PLURAL, r"\1")
-
-    @property
-    def unit_count(self) -> int:
-        return len(self._units.filter(self.is_like_number).unique())
 
     @property
     def decimal(self) -> str | None:
@@ -140,8 +135,17 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
         trained = f"'{usual}'" if usual else "no unit"
         problem = f"is in '{unit}', and the training data had {trained}. Write both alike."
         raise table.refusal(column, written.is_like_number, problem)
-    if (odd := written.odd(decimal)).any() and not table.take_for_gaps(column, odd, spelling, "numbers"):
-        raise table.refusal(column, odd, _why_not_a_number(written, odd, decimal))
+    if (odd := written.odd(decimal)).any():
+        if (
+            (wrong := odd & ~written.odd()).any()
+            and cells.share(wrong, written.filled) > MOST_STRAYS
+            and not spelling.get("is_declared")
+        ):
+            problem = (
+                f"is not a number with the decimal sign '{decimal}'. Write all alike, and check data.decimal."
+            )
+            raise table.refusal(column, wrong, problem)
+        table.take_for_missing(column, odd, spelling, "number")
     if decimal and matches(cells.words, r".*\d[.,]\d.*").any():
         spelling.setdefault("decimal", decimal)
         if decimal == ",":
@@ -169,7 +173,14 @@ def _decimal_from_elsewhere(
         return shown.pop()
     if "decimal" in spelling:
         return str(spelling["decimal"])
-    may_group = table.delimiter == ";" or looks_grouped(written.cells.words.to_pylist())
+    words = written.cells.words[:1000].to_pylist()
+    if (
+        not shown
+        and (points | commas).sum() >= 10
+        and looks_grouped([word.replace(",", ".") for word in words])
+    ):
+        return "," if points.any() else "."
+    may_group = table.delimiter == ";" or looks_grouped(words)
     if not (shown or commas.any() or may_group):
         return "."
     raise table.refusal(
@@ -184,12 +195,22 @@ def _decimal_shown(table: Table, column: str) -> str | None:
     return None if written.odd(written.decimal).any() else written.decimal
 
 
-def _why_not_a_number(written: Written, odd: Array, decimal: str | None) -> str:
-    first = written.cells.index[np.argmax(odd[written.cells.index])]
-    if written.odd()[first]:
-        if written.is_like_number[first]:
-            return f"is not in the unit of the column's other numbers. {_SET_ASIDE}"
-        is_top = first == written.cells.index[0] and written.cells.counts[first] == 1
-        advice = "If this row holds units or names, remove it, or set data.skip_rows. " if is_top else ""
-        return f"is not a number. {advice}{_SET_ASIDE}"
-    return f"is not a number with the decimal sign '{decimal}'. Write all alike, and check data.decimal."
+def note_sentinels(table: Table, names: list[str], features: Array) -> None:
+    """Point out a number that recurs far from all the others, as -200 and 9999 do where they mean missing."""
+    sample = np.array(
+        features[:: 1 + len(features) // max(200, _SAMPLE_CELLS // len(names))].T, np.float64, order="C"
+    )
+    sample.sort(axis=1)
+    for name, ordered in zip(names, sample, strict=True):
+        ordered = ordered[np.isfinite(ordered)]
+        for value in {end for end in (*ordered[:1], *ordered[-1:]) if name and (abs(end) >= 9 or end == -1)}:
+            rest = ordered[ordered != value]
+            if (
+                len(ordered) - len(rest) >= 3
+                and len(rest) >= 10
+                and np.count_nonzero(rest[1:] != rest[:-1]) > 1
+            ):
+                distance = min(abs(value / 2 - rest[[0, -1]] / 2))
+                if distance > rest[-1] / 2 - rest[0] / 2 or (value <= -9 and rest[0] >= 0):
+                    advice = f"If it marks a missing value, set `missing: [{value:.7g}]` under data"
+                    table.record(name, f"{value:.7g} recurs far from the other values. {advice}")

@@ -5,9 +5,10 @@ import re
 import statistics
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from gpudm.data.io.cells import WORD_GAPS, name_key
+from gpudm.data.io.cells import NUMBER_GAPS, name_key
 from gpudm.data.io.dialect import Record, filled, holds_values, is_value, usual_width
 from gpudm.data.source import Source
 from gpudm.errors import InputError
@@ -48,7 +49,7 @@ class _Columns:
         return {at: cell for at, cell in enumerate(row) if self.is_numeric[at] and is_value(cell)}
 
     def words_in(self, row: Record) -> list[int]:
-        return [at for at, cell in enumerate(row) if cell.lower() not in WORD_GAPS and not is_value(cell)]
+        return [at for at, cell in enumerate(row) if cell.lower() not in NUMBER_GAPS and not is_value(cell)]
 
     def misplaced(self, row: Record) -> list[int]:
         """The columns of numbers, or of a few categories, in which the row has a word of its own."""
@@ -59,14 +60,14 @@ class _Columns:
             and not self.recurs(row, at)
         ]
 
-    def is_labels(self, row: Record) -> bool:
+    def is_labels(self, names: Record, row: Record) -> bool:
         """Whether it has words where the others have data, and nothing in common with them."""
         if row and re.fullmatch("[-:=]+", "".join(row)):
             return True
         if self.values_in(row) or not (misplaced := self.misplaced(row)):
             return False
-        is_familiar = any(self.recurs(row, at) for at in self.words_in(row))
-        return not is_familiar and len(misplaced) >= min(2, len(filled(row)))
+        is_familiar = any(self.recurs(row, at) for at in self.words_in(row) if row[at] != names[at])
+        return not is_familiar and len(misplaced) + (not row[0]) >= min(2, len(filled(row)))
 
     def is_names(self, name: str, row: Record) -> bool:
         """Refuses a row that could as well be names as data."""
@@ -179,7 +180,10 @@ def find_header(
         notes = ["The file has no header, so its columns count from 0."] * (source.header is None)
     else:
         below = list(
-            itertools.takewhile(columns.is_labels, rows[top + 1 : len(rows) // 2 + 2][: len(rows) - top - 2])
+            itertools.takewhile(
+                partial(columns.is_labels, rows[top]),
+                rows[top + 1 : len(rows) // 2 + 2][: len(rows) - top - 2],
+            )
         )
         names, start = _names(rows[top], rows[top - 1] if top else [], below), top + 1 + len(below)
         notes = [f"{top} line(s) above the header were skipped, from {filled(raw[0])[0]!r:.40} on."] * bool(
@@ -214,7 +218,7 @@ def _likeliest_names(
             and rows[at] != rows[top]
             and all(rows[at][1:in_use])
         )
-        if (is_fuller or is_apart) and columns.is_labels(rows[at]):
+        if (is_fuller or is_apart) and columns.is_labels(rows[top], rows[at]):
             top = at
     return top
 

@@ -16,7 +16,8 @@ from gpudm.errors import InputError, suggest
 
 _SAMPLE_PIECES, _PIECE_ROWS = 50, 400
 _NUMBER_FORMS = ("{}", "{:g}", "{:.0f}", "{:.1f}", "{:.2f}")
-_MOST_REMARKS = 0.02  # of a column's filled cells
+# Among numbers or dates, other words are missing values if they have few spellings, or fill few cells.
+MOST_TOKENS, MOST_STRAYS = 10, 0.02
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Table:
     matrix: Array | None = None  # the columns `names`, if they came as one array
     delimiter: str = ""
     decimal: str = "."  # in the columns of a text file that were parsed as numbers
+    is_new: bool = False  # to a model, whose training file decided the types
     hints: dict[str, str] = field(default_factory=dict)  # types that the file states
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of its ordinal columns
     actions: dict[str, list[str]] = field(default_factory=dict)
@@ -113,30 +115,24 @@ class Table:
         row = int(np.argmax(marked[cells.index]))
         return InputError(f"{self.place(column, row)}: {cells.word_at(row)!r:.60} {problem}")
 
-    def take_for_gaps(self, column: str, odd: Array, spelling: dict[str, Any], what: str) -> bool:
-        """Whether the `odd` words, which are no numbers or dates, may count as missing. Records it if so.
+    def take_for_missing(self, column: str, odd: Array, spelling: dict[str, Any], what: str) -> None:
+        """Record that the `odd` words, which are no numbers or dates, are missing.
 
-        They may if the type was declared, or if they are rare remarks such as `refused`. A word with a
-        digit holds a value, and one in the first or last row alone may be a unit or label a summary.
+        A new file is refused if it has many that the training file lacked, or nothing else to read.
         """
         cells = self.cells(column)
-        if not spelling.get("is_declared"):
-            new = odd & ~cells.among(spelling.get("remarks", [""]))
-            filled = cells.counts[~cells.among(self.marks(NUMBER_GAPS))].sum()
-            ends = cells.index[[0, -1]]
-            if (
-                cells.counts[new].sum() > _MOST_REMARKS * filled
-                or matches(cells.words, r"(?s).*\pN.*|#+")[new].any()
-                or (new[ends] & (cells.counts[ends] == 1)).any()
-            ):
-                return False
-            spelling.setdefault(
-                "remarks", [word.lower() for word in cells.words.filter(odd)[:20].to_pylist()]
-            )
+        filled, new = ~cells.among(self.marks(NUMBER_GAPS)), odd & ~cells.among(spelling.get("remarks", [""]))
+        is_unread = not (filled & ~odd).any() and (
+            not self.is_new or matches(cells.words, r"(?s).*\pN.*")[new].any()
+        )
+        is_many = self.is_new and new.sum() > MOST_TOKENS and cells.share(new, filled) > MOST_STRAYS
+        if new.any() and (is_unread or (is_many and not spelling.get("is_declared"))):
+            problem = f"is not a {what}. Correct it, or list it under data.missing; and check data.types."
+            raise self.refusal(column, new, problem)
+        spelling.setdefault("remarks", [word.lower() for word in cells.words.filter(odd)[:20].to_pylist()])
         rows = self.row_numbers[odd[cells.index]]
-        found = f"{len(rows)} cell(s) that are no {what}, such as {cells.examples(odd)}"
+        found = f"{len(rows)} cell(s) that are no {what}s, such as {cells.examples(odd)}"
         self.record(column, f"{found}, are missing: {some_rows(rows)}")
-        return True
 
     def record(self, column: str, action: str) -> None:
         if action not in self.actions.setdefault(column, []):
