@@ -55,9 +55,13 @@ def is_spilling() -> bool:
     return _spilling.get()
 
 
+def outgrows_block(n_bytes: int) -> bool:
+    return n_bytes > budget(HOST) // _BLOCKS_IN_BUDGET
+
+
 def is_worth_spilling(n_bytes: int) -> bool:
     """Whether a new array belongs in a file: it outgrows a block, and the table streams or room is short."""
-    return n_bytes > budget(HOST) // _BLOCKS_IN_BUDGET and (_spilling.get() or 2 * n_bytes > room())
+    return outgrows_block(n_bytes) and (_spilling.get() or 2 * n_bytes > room())
 
 
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
-from gpudm.backend.memory import is_worth_spilling, map_tiles
+from gpudm.backend.memory import map_tiles, outgrows_block
 from gpudm.backend.ops import bincount, gather
 from gpudm.core.inputs import as_vector
 from gpudm.errors import InputError
@@ -23,7 +23,7 @@ class Labels(NamedTuple):
 def encode(labels: Any, name: str, length: int | None = None) -> Labels:
     values = as_vector(labels, name, length)
     xp = namespace(values)
-    is_long = xp is np and values.dtype.kind != "O" and is_worth_spilling(8 * len(values))
+    is_long = xp is np and values.dtype.kind != "O" and outgrows_block(8 * len(values))
     if is_long and (found := _encode_by_tile(values)):
         return found
     if xp.isdtype(values.dtype, ("integral", "bool")) if xp is not np else values.dtype.kind in "ib":

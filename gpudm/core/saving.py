@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
-from gpudm.backend.memory import is_worth_spilling
+from gpudm.backend.npy import load_npy
 from gpudm.core.estimator import Estimator
 from gpudm.core.files import replacing
 from gpudm.core.saved_fields import SAVED_CLASSES, rebuilt, state_of
@@ -167,8 +167,7 @@ def _read_array(folder: Path, name: str) -> Array:
     if not re.fullmatch(r"[0-9a-f]{32}\.npy", name):
         raise ValueError(f"{name!r:.60} is no array's name")
     try:
-        is_large = is_worth_spilling((folder / name).stat().st_size)
-        array = np.load(folder / name, mmap_mode="r" if is_large else None, allow_pickle=False)
+        array = load_npy(folder / name)
         if isinstance(array, np.ndarray) and name.startswith(_digest(array)):
             return np.asarray(array)
     except Exception:  # a damaged header fails in many ways

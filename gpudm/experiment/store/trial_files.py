@@ -5,36 +5,24 @@ import mmap
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpudm.backend import Array, to_host
-from gpudm.backend.memory import is_spilling, is_worth_spilling, map_tiles
-from gpudm.backend.spill import mapped, spill_file
+from gpudm.backend.memory import map_tiles
+from gpudm.backend.npy import load_npy, npy_content
 from gpudm.report.run import FINDINGS
 
 Content: TypeAlias = bytes | mmap.mmap
 
 
 def output_files(outputs: dict[str, Array]) -> dict[str, Content]:
-    return {f"{name}.npy": _as_npy(_narrowed(to_host(output))) for name, output in outputs.items()}
-
-
-def _as_npy(array: Array) -> Content:
-    if not is_worth_spilling(array.nbytes):
-        return _content(partial(np.save, arr=array, allow_pickle=False))
-    with spill_file() as file:
-        # As a plain stream, since NumPy's own error on a full disk does not say so.
-        np.lib.format.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
-        return mapped(file)
+    return {f"{name}.npy": npy_content(_narrowed(to_host(output))) for name, output in outputs.items()}
 
 
 def read_output(place: Path, name: str) -> Array:
-    array = np.asarray(
-        np.load(place / f"{name}.npy", mmap_mode="r" if is_spilling() else None, allow_pickle=False)
-    )
+    array = np.asarray(load_npy(place / f"{name}.npy"))
     return map_tiles(lambda tile: tile.astype(np.int64), array) if array.dtype.kind == "i" else array
 
 

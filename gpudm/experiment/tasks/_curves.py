@@ -3,18 +3,17 @@
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.backend.memory import is_spilling
 from gpudm.metrics.ranking import pr_curve, roc_curve
 
 MOST_CURVES = 6
 _STEP = 1 / 500  # of an axis
-_MOST_WHEN_STREAMED = 5000  # thresholds from each class
+_MANY_ROWS, _THRESHOLDS_PER_CLASS = 1_000_000, 5000  # beyond these rows, so many thresholds are drawn
 
 
 def curves_of(is_positive: Array, scores: Array) -> dict[str, tuple[Array, Array]] | None:
     if is_positive.all() or not is_positive.any():
         return None
-    most = _MOST_WHEN_STREAMED if is_spilling() else None
+    most = _THRESHOLDS_PER_CLASS if len(scores) > _MANY_ROWS else None
     false_rate, true_rate, _ = roc_curve(is_positive, scores, most_per_class=most)
     precision, recall, _ = pr_curve(is_positive, scores, most_per_class=most)
     return {"roc": _thinned(false_rate, true_rate), "pr": _thinned(recall, precision)}

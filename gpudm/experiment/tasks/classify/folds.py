@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.backend.memory import set_aside, zeros
+from gpudm.backend.memory import spill_if_large, zeros
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Validation
 from gpudm.experiment.measures import Values, mean_and_spread
@@ -21,7 +21,7 @@ class HeldOut:
     """Each row's answers from the first fold that did not train on it."""
 
     def __init__(self, n_rows: int) -> None:
-        self._predictions = set_aside(np.full(n_rows, -1, np.int32))
+        self._predictions = spill_if_large(np.full(n_rows, -1, np.int32))
         self._scores: Array | None = None
 
     def add(self, rows: Array, predicted: Predictions) -> None:
@@ -37,7 +37,7 @@ class HeldOut:
         kept = {"held_out_predictions": self._predictions, "held_out_scores": self._scores}
         if len(rows) < len(self._predictions):
             kept = {name: None if one is None else one[rows] for name, one in kept.items()}
-        return {"held_out_rows": set_aside(rows)} | {
+        return {"held_out_rows": spill_if_large(rows)} | {
             name: one for name, one in kept.items() if one is not None
         }
 
@@ -83,7 +83,7 @@ class ClassFolds(Folds):
         lacking = {side: np.zeros((len(self), len(present)), bool) for side in ("train", "test")}
         self.baseline: list[Values | Predictions] = []
         for number in range(len(self)):
-            train, test = map(set_aside, self.splits[number])
+            train, test = map(spill_if_large, self.splits[number])
             self.fewest_rows = min(self.fewest_rows, len(train))
             counts = {"train": classes.counts(train), "test": classes.counts(test)}
             for side, own in counts.items():
