@@ -14,7 +14,7 @@ from gpudm.data.io.spilling import kept_aside, taken
 from gpudm.data.source import Source
 from gpudm.errors import InputError, suggest
 
-_SAMPLE_PIECES, _PIECE_ROWS = 50, 400
+_SAMPLE_PIECES, _PIECE_ROWS, _PIECE_BYTES = 50, 400, 80_000
 _NUMBER_FORMS = ("{}", "{:g}", "{:.0f}", "{:.1f}", "{:.2f}")
 # Among numbers or dates, other words are missing values if they have few spellings, or fill few cells.
 MOST_TOKENS, MOST_STRAYS = 10, 0.02
@@ -59,12 +59,14 @@ class Table:
 
     def sample(self, column: str) -> Cells:
         """Of rows from all over a long table."""
-        if len(self) <= _SAMPLE_PIECES * _PIECE_ROWS:
+        values = self[column]
+        size = min(_PIECE_ROWS, 1 + _PIECE_BYTES * len(self) // max(1, values.nbytes))  # text may be long
+        if len(self) <= _SAMPLE_PIECES * size:
             return self.cells(column)
-        values, starts = self[column], np.linspace(0, len(self) - _PIECE_ROWS, _SAMPLE_PIECES, dtype=int)
-        chunks = [chunk for start in starts for chunk in values.slice(start, _PIECE_ROWS).chunks]
+        starts = np.linspace(0, len(self) - size, _SAMPLE_PIECES, dtype=int)
+        chunks = [chunk for start in starts for chunk in values.slice(start, size).chunks]
         cells = Cells.of(as_words(self.place(column), pa.chunked_array(chunks), trim=False))
-        return cells if cells.counts[~cells.among([""])].sum() >= _PIECE_ROWS else self.cells(column)
+        return cells if cells.counts[~cells.among([""])].sum() >= size else self.cells(column)
 
     def marks(self, usual: tuple[str, ...]) -> list[str]:
         """The words for a missing value: the `usual` ones and the user's."""
