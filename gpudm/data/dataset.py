@@ -29,7 +29,8 @@ class Dataset:
     table: Table
     notes: list[str]  # every decision that the user did not ask for
     roles: dict[str, str] = field(default_factory=dict)  # the columns of the target, id, group and time
-    target: Array | None = None
+    target: Array | None = None  # of the `labelled` rows
+    labelled: Array | None = None  # which rows have a target; None if all do
     groups: Array | None = None
     times: Array | None = None
     test: "Dataset | None" = None
@@ -105,7 +106,8 @@ class Dataset:
             missing: int | None
             distinct: int | None
             if self.is_mapped and role == "target":
-                missing, distinct = 0, len(encode(self.target, "The target").names)
+                known = encode(self.target, "The target")
+                missing, distinct = len(self.features) - len(known.codes), len(known.names)
             elif self.is_mapped:  # it would take a sort of each column
                 missing, distinct = int(self._gaps[position[name]]) if role == "feature" else None, None
             elif role == "feature" and name not in self.categories:
@@ -139,8 +141,12 @@ class Dataset:
         """These rows only."""
         table = replace(self.table)
         table.keep_rows(positions)
-        vectors = {name: getattr(self, name) for name in ("features", "target", "groups", "times")}
+        vectors = {name: getattr(self, name) for name in ("features", "labelled", "groups", "times")}
         taken = {name: vector[positions] for name, vector in vectors.items() if vector is not None}
+        if self.target is not None:
+            if self.labelled is not None:
+                positions = (np.cumsum(self.labelled) - 1)[positions[self.labelled[positions]]]
+            taken["target"] = self.target[positions]
         return replace(self, table=table, notes=list(self.notes), **taken)
 
     def name_the_cell(self, error: CellError) -> InputError:
@@ -169,7 +175,7 @@ class Dataset:
 
     def content(self) -> list[Array]:
         """Everything that shapes a result or a saved model, as arrays to hash."""
-        vectors = [self.target, self.groups, self.times]
+        vectors = [self.target, self.labelled, self.groups, self.times]
         absent = [vector is None for vector in vectors]
         words = json.dumps([self.feature_names, self.categories, self.layout.kinds, absent])
         return [

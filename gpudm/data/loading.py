@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from gpudm.backend import Array
 from gpudm.backend.memory import is_spilling, spill_if_large
 from gpudm.backend.threads import parallel_map
 from gpudm.data import features
@@ -24,7 +25,7 @@ from gpudm.data.io.spilling import are_equal
 from gpudm.data.io.tables import Table, listed, positions
 from gpudm.data.io.text import Wanted
 from gpudm.data.layout import Layout
-from gpudm.data.roles import drop_unlabelled, read_role
+from gpudm.data.roles import labelled_rows, read_role
 from gpudm.data.source import CODED_TYPES, ColumnName, Source
 from gpudm.errors import InputError, suggest
 
@@ -43,6 +44,7 @@ def load(
     time: ColumnName | None = None,
     most_categories: int = MOST_CATEGORIES,
     table: ArrowTable | None = None,
+    keeps_unlabelled: bool = False,
 ) -> Dataset:
     """`group` and `time` name further columns to keep apart. A `table` stands in for the file's content."""
     if (source.path is None) == (source.builtin is None):
@@ -52,7 +54,7 @@ def load(
     opened = (
         files.open_table(source, wanted) if table is None else files.of_arrow(name, table, source, wanted)
     )
-    dataset = _learn(opened, roles, most_categories)
+    dataset = _learn(opened, roles, most_categories, keeps_unlabelled)
     if source.test is not None:
         dataset.test = _load_test(source, dataset)
     return dataset
@@ -118,11 +120,20 @@ def _is_target_declared(source: Source) -> bool:
     return declared is not None and declared.type in CODED_TYPES
 
 
-def _keep_usable_rows(table: Table, roles: dict[str, str]) -> None:
+def _keep_usable_rows(table: Table, roles: dict[str, str], keeps_unlabelled: bool = False) -> Array | None:
+    """Returns which rows have a target, if any stayed without one."""
     if not len(table):
         raise InputError(f"{table.name} has no rows. Check the file and the keys under `data`.")
-    if "target" in roles:
-        drop_unlabelled(table, roles["target"], _is_target_declared(table.source))
+    if "target" not in roles:
+        return None
+    return labelled_rows(table, roles["target"], _is_target_declared(table.source), keeps_unlabelled)
+
+
+def _target_of(table: Table, column: str, labelled: Array | None) -> Array:
+    if labelled is not None:
+        table = replace(table, columns={column: table[column]}, matrix=None)
+        table.keep_rows(np.flatnonzero(labelled))
+    return read_role(table, "target", column, _is_target_declared(table.source))
 
 
 def _each(table: Table, function: Any, columns: list[str]) -> dict[str, Any]:
@@ -146,10 +157,10 @@ def _each(table: Table, function: Any, columns: list[str]) -> dict[str, Any]:
     return found
 
 
-def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
+def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: bool = False) -> Dataset:
     source, declared = table.source, table.source.declared()
     table.require([*roles.items(), *_listed_columns(source)])
-    _keep_usable_rows(table, roles)
+    labelled = _keep_usable_rows(table, roles, keeps_unlabelled)
     kept, aside = set(map(str, source.keep or [])), source.dropped | set(roles.values())
     verdicts = _each(
         table,
@@ -184,7 +195,7 @@ def _learn(table: Table, roles: dict[str, str], most: int) -> Dataset:
         {column: kind for column, kind in types.items() if kind not in ("interval", *LEFT_OUT_TYPES)},
         {column: draft.spellings[column] for column in used if column in draft.spellings},
     )
-    dataset = _gather(table, layout, read, roles)
+    dataset = _gather(table, layout, read, roles, labelled)
     dataset.unused = unused
     for column in (column for column, kind in unused.items() if kind == "constant"):
         if levels := verdicts[column].levels:
@@ -199,13 +210,16 @@ def _read_features(table: Table, layout: Layout) -> dict[str, Any]:
     return _each(table, lambda column: features.read_feature(table, column, layout), touched)
 
 
-def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str, str]) -> Dataset:
+def _gather(
+    table: Table, layout: Layout, read: dict[str, Any], roles: dict[str, str], labelled: Array | None = None
+) -> Dataset:
     if not layout.feature_names:
         advice = [*table.all_notes(), "Check the file and the keys under `data`."]
         raise NoFeaturesError(f"{table.name} has no feature columns. {' '.join(advice)}", list(table.actions))
-    is_declared = _is_target_declared(table.source)
     vectors = {
-        role: spill_if_large(read_role(table, role, column, is_declared))
+        role: spill_if_large(
+            _target_of(table, column, labelled) if role == "target" else read_role(table, role, column)
+        )
         for role, column in roles.items()
         if role != "id"
     }
@@ -223,6 +237,7 @@ def _gather(table: Table, layout: Layout, read: dict[str, Any], roles: dict[str,
         table.all_notes(),
         roles,
         target=vectors.get("target"),
+        labelled=labelled,
         groups=vectors.get("group"),
         times=vectors.get("time"),
         is_mapped=is_spilling(),

@@ -58,7 +58,8 @@ def _holds_numbers(table: Table, column: str) -> bool:
     return is_plain and not matches(table.cells(column).words, r"0\d+|\d{16,}|\d+[-.]").any()
 
 
-def drop_unlabelled(table: Table, column: str, is_declared: bool) -> None:
+def labelled_rows(table: Table, column: str, is_declared: bool, keeps_others: bool) -> Array | None:
+    """Which rows have a target. None if all do, or if the others were dropped from the table."""
     if is_numeric(table[column]) and not table.source.missing:
         gaps = as_marks(is_blank(table[column]))
     else:
@@ -75,12 +76,20 @@ def drop_unlabelled(table: Table, column: str, is_declared: bool) -> None:
         gaps = marked[cells.index]
     if gaps.all():
         raise InputError(f"{table.place(column)}: the target has no values. Check data.target.")
-    if gaps.any():
-        numbers = table.row_numbers[gaps]
+    if not gaps.any():
+        return None
+    numbers = table.row_numbers[gaps]
+    if keeps_others:
         table.notes.append(
-            f"{len(numbers)} row(s) were left out, as the target '{column}' is missing: {some_rows(numbers)}."
+            f"{len(numbers):,} row(s) have no '{column}'. They get answers too; metrics that need a target "
+            f"are taken on the other {len(gaps) - len(numbers):,}."
         )
-        table.keep_rows(np.flatnonzero(~gaps))
+        return ~gaps
+    table.notes.append(
+        f"{len(numbers)} row(s) were left out, as the target '{column}' is missing: {some_rows(numbers)}."
+    )
+    table.keep_rows(np.flatnonzero(~gaps))
+    return None
 
 
 def _labels(table: Table, column: str, is_declared: bool) -> Array:

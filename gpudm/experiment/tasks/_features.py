@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import spill_if_large, spilling
 from gpudm.backend.ops import gather
+from gpudm.core.labels import encode
 from gpudm.core.streaming import StreamedRows
 from gpudm.data import Source, load
 from gpudm.errors import InputError
@@ -41,6 +42,8 @@ AnyPreparedStage = TypeVar("AnyPreparedStage", bound=PreparedStage)
 class FeatureTask(Task[AnyPreparedStage]):
     """It reads a table, prepares it, streams it if need be, and saves its models."""
 
+    keeps_unlabelled: ClassVar[bool] = False  # the rows whose target is missing
+
     def read_steps(self, document: Document, given: Any) -> list[ParameterGrid]:
         steps = read_grids(document, "prepare", list(DEFAULT_STEPS) if given is None else given, "prepare")
         for grid in steps:
@@ -60,7 +63,14 @@ class FeatureTask(Task[AnyPreparedStage]):
         group, time = (validation.group, validation.time) if validation else (None, None)
         splits_rows = validation is not None and group is None
         joined, notes = joined_table(source, config.joining, splits_rows) if config.joining else (None, [])
-        dataset = load(source, group=group, time=time, most_categories=config.most_categories, table=joined)
+        dataset = load(
+            source,
+            group=group,
+            time=time,
+            most_categories=config.most_categories,
+            table=joined,
+            keeps_unlabelled=self.keeps_unlabelled,
+        )
         is_encoded = any(grid.method.estimator is OneHotEncoder for grid in config.prepare)
         width, limit = encoded_width(dataset) if is_encoded else len(dataset.columns), min(config.budgets)
         stream_if_too_large(dataset, width, limit)
@@ -103,19 +113,31 @@ class FeatureTask(Task[AnyPreparedStage]):
 class UnsupervisedTask(FeatureTask[PreparedStage]):
     """It answers for the rows that it is fitted on. A target serves to measure those answers."""
 
+    keeps_unlabelled = True
+
     def check_step(self, name: str, step: Any) -> None:
         if step.needs_classes:
             raise InputError(f"{name} learns from the classes, so it is for task 'classify'. Remove it.")
 
     def read(self, config: Config, path: KeyPath) -> LoadedTable:
         table = super().read(config, path)
-        if table.dataset.target is not None:
-            table.truth = {name: spill_if_large(values) for name, values in self.read_target(table).items()}
+        dataset = table.dataset
+        if dataset.target is None:
+            return table
+        truth = self.read_target(table)
+        if dataset.labelled is not None:
+            for name, known in truth.items():
+                truth[name] = np.zeros(len(dataset.labelled), known.dtype)
+                truth[name][dataset.labelled] = known
+            truth["labelled"] = dataset.labelled
+        if dataset.groups is not None:
+            truth["group"] = encode(dataset.groups, "group").codes
+        table.truth = {name: spill_if_large(values) for name, values in truth.items()}
         return table
 
     @abstractmethod
     def read_target(self, table: LoadedTable) -> dict[str, Array]:
-        """`target_inputs` by name."""
+        """`target_inputs` by name, for the labelled rows. The others then get zeros."""
 
     def make_stages(self, config: Config, data: LoadedTable, specs: list[StageSpec]) -> list[PreparedStage]:
         stages = [prepare_stage(config, data, spec) for spec in specs]

@@ -10,7 +10,7 @@ _RARE = 0.1
 
 
 def draft(source: Source) -> Draft:
-    dataset = load(source)
+    dataset = load(source, keeps_unlabelled=True)
     flags = sorted(_rare_flags(dataset)) if source.types is None else []
     types = dict.fromkeys(flags, "nominal   # scaled, this rare flag would outweigh the rest")
     return Draft(_models(dataset), dataset, target_prompt=TARGET_PROMPT, types=types)

@@ -8,7 +8,7 @@ _FEW_COLUMNS = 12  # in so few, a neighbour search skips nearly all pairs
 
 
 def draft(source: Source) -> Draft:
-    dataset = load(source)
+    dataset = load(source, keeps_unlabelled=True)
     return Draft(_models(dataset), dataset, target_prompt=TARGET_PROMPT)
 
 

@@ -75,8 +75,7 @@ class Outliers(UnsupervisedTask):
             )
         elif source.positive is None and names[code] != 1:
             table.note(f"The class {names[code]!r} was taken as the outliers; data.positive changes that.")
-        groups = {} if dataset.groups is None else {"group": encode(dataset.groups, "group").codes}
-        return {"is_positive": classes.codes == code} | groups
+        return {"is_positive": classes.codes == code}
 
     def check_model(self, model: Any, table: LoadedTable) -> None:
         if not getattr(model, "needs_labels", False):
