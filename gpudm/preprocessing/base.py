@@ -58,6 +58,11 @@ class Step(TransformerMixin, Estimator, ABC):
     ----------
     columns : name, number or list of them, optional
         The step works on these, and the others pass unchanged. By default all that suit it.
+
+    Attributes
+    ----------
+    chosen_ : list of int
+        The positions of the columns that it works on.
     """
 
     task = "prepare"
@@ -170,8 +175,14 @@ class Step(TransformerMixin, Estimator, ABC):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
         names_in = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        given = dict(zip((one.name for one in self.columns_), names_in, strict=True))
-        return np.array([given.get(column.name, column.name) for column in self.columns_out()], dtype=object)
+        origins = [*range(len(self.columns_)), *(self._origins() if self.chosen_ else ())]
+
+        def renamed(column: Column, origin: int) -> str:
+            own = self.columns_[origin].name
+            is_named_after = column.name == own or column.name.startswith(f"{own}=")
+            return f"{names_in[origin]}{column.name[len(own) :]}" if is_named_after else column.name
+
+        return np.array(list(map(renamed, self.columns_out(), (origins[at] for at in self._order()))), object)
 
     def _order(self) -> list[int]:
         """The output, as positions among the input's columns followed by the made ones."""
