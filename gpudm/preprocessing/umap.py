@@ -21,10 +21,10 @@ from gpudm.preprocessing.base import Step
 from gpudm.preprocessing.projection import PCA
 from gpudm.proximity import DistanceName, Exponent
 
-_RATE = 0.5
+_RATE = 0.25
 # A new row starts among its neighbours, so it needs only a short and gentle descent.
 _NEW_RATES = 0.125 * np.linspace(1, 0, 30, endpoint=False)
-_SIDE = 10.0  # of the box that the layout starts in
+_SIDE = 20.0  # of the box that the layout starts in
 _ROWS_FOR_AXES = 2000
 
 
@@ -45,7 +45,7 @@ class UMAP(Step):
         A distance that the neighbour search takes, such as 'cosine'.
     p : float, default=2
         The exponent of 'minkowski'.
-    n_epochs : int, default=200
+    n_epochs : int, default=300
     random_state : int, optional
         One seed gives the same bits on any number of threads.
 
@@ -77,7 +77,7 @@ class UMAP(Step):
     min_dist: Annotated[float, Ge(0), Le(1)] = 0.1
     metric: DistanceName = "euclidean"
     p: Exponent = 2.0
-    n_epochs: Count = 200
+    n_epochs: Count = 300
     random_state: Seed = None
 
     @property
