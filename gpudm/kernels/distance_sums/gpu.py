@@ -257,5 +257,6 @@ def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: Pla
             P=p_code(plan.p),
             ROWS=_DIRECT_ROWS,
             TILE=_DIRECT_TILE[dtype.itemsize],
+            maxnreg=168,
         )
     return sums

@@ -126,6 +126,7 @@ def seed_distances(
         *(table, candidates, closest, lowered, *listed, padded, d),
         PAIRS=1024 // columns,
         COLUMNS=columns,
+        maxnreg=168,
     )
     weighted = lowered if weights is None else lowered * weights
     return lowered, weighted.view(count, -1, CHUNK).sum(2)
