@@ -27,12 +27,16 @@ def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
     data: dict[str, Any] = {"path": str(Path(path).expanduser().absolute())} | given
     if unknown := sorted(set(data) - set(Source.__annotations__)):
         raise InputError(f"`data` has no key '{unknown[0]}'. {suggest(unknown[0], Source.__annotations__)}")
-    source = Source(**data)
-    check_parameters(source)
-    draft = TASKS[task].draft(source)
-    about = _keys({**draft.data_keys, **data})
+    check_parameters(Source(**data))
+    about = _keys(data)
+    draft = TASKS[task].draft(_as_run_reads(about))
     if draft.dataset is not None:
-        about += _about_table(draft, draft.dataset, data)
+        if "id" not in data and (found := _id_column(draft.dataset)):
+            about.append(f"id: {_scalar(found)}")
+        if len(about) > len(data) or draft.types:
+            types, draft = draft.types, draft._replace(dataset=None)  # the next reading needs the room
+            draft = TASKS[task].draft(_as_run_reads(about + _declared(types)))._replace(types=types)
+    about += map(_comment, draft.notes) if draft.dataset is None else _about_table(draft, draft.dataset, data)
     lines = [
         "# Run this with `gpudm run FILE`. `gpudm list` shows the models, `gpudm list NAME` the details.",
         f"task: {task}",
@@ -43,6 +47,18 @@ def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
         *draft.lines,
     ]
     return "\n".join(lines).rstrip() + "\n"
+
+
+def _as_run_reads(lines: list[str]) -> Source:
+    """A draft reads the file only through its own text, so that a run cannot read it differently."""
+    return Source(**read_yaml("\n".join(lines), "The draft").values)
+
+
+def _declared(types: Mapping[str, str]) -> list[str]:
+    return [
+        "types:" if types else "# types:",
+        *(f"  {_scalar(name)}: {kind}" for name, kind in types.items()),
+    ]
 
 
 def _scalar(value: Any) -> str:
@@ -73,8 +89,6 @@ def _keys(data: dict[str, Any]) -> list[str]:
 
 def _about_table(draft: Draft, dataset: Dataset, data: dict[str, Any]) -> list[str]:
     lines = []
-    if "id" not in data and (found := _id_column(dataset)):
-        lines.append(f"id: {_scalar(found)}")
     if "target" not in data and draft.target_prompt:
         lines.append(draft.target_prompt + _printable(_likely_targets(dataset)))
     return [
@@ -100,7 +114,7 @@ def _id_column(dataset: Dataset) -> str | None:
 def _likely_targets(dataset: Dataset) -> str:
     """Labels have few values, and stand apart from an array or at either end of a table."""
     table = dataset.table
-    few = [entry["name"] for entry in dataset.audit if 2 <= entry["distinct"] <= _MOST_CLASSES]
+    few = [entry["name"] for entry in dataset.audit if 2 <= (entry["distinct"] or 0) <= _MOST_CLASSES]
     if table.matrix is not None:
         few = [name for name in few if name not in table.names] or few
     likely = [name for name in few if name in (few[0], *list(table.columns)[-1:]) or len(few) <= 3]
@@ -110,23 +124,23 @@ def _likely_targets(dataset: Dataset) -> str:
 def _types(dataset: Dataset, drafted: Mapping[str, str]) -> list[str]:
     if dataset.table.matrix is not None:
         return []
-    shown = dataset.audit[:_MOST_COLUMNS_SHOWN]
+    audit = [entry for entry in dataset.audit if entry["type"] != "dropped"]
+    shown = audit[:_MOST_COLUMNS_SHOWN]
     entries = [
         f"{_scalar(entry['name'])}: {entry['type'] if entry['type'] in TYPES else 'text'}" for entry in shown
     ]
     width = min(40, max(map(len, entries)))
     lines = [
         "# These types were inferred. To change one, uncomment `types:` and its line. There are interval,",
-        "# ratio, nominal, symmetric_binary, asymmetric_binary, {ordinal: [low, high]}, date, id and text.",
-        "types:" if drafted else "# types:",
-        *(f"  {_scalar(name)}: {declared}" for name, declared in drafted.items()),
+        "# ratio, nominal, symmetric_binary, asymmetric_binary, {ordinal: [a, b]}, date, duration, id, text.",
+        *_declared(drafted),
         *(
             _comment(f"  {text:{width}}  # {_remark(entry)}")
             for text, entry in zip(entries, shown, strict=True)
             if entry["name"] not in drafted
         ),
     ]
-    hidden = len(dataset.audit) - len(shown)
+    hidden = len(audit) - len(shown)
     return lines + [f"#   # and {hidden:,} more columns"] * bool(hidden)
 
 

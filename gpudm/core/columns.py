@@ -1,6 +1,6 @@
 """What a table's columns are, and text columns as the codes that methods work on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -67,7 +67,6 @@ def _named_parts(X: Any) -> list[tuple[str, Any]]:
 
 def _code(name: str, values: Any, known: Column | None) -> tuple[Any, Column]:
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     if known is not None and not known.levels:
         return values, known
@@ -89,8 +88,16 @@ def _code(name: str, values: Any, known: Column | None) -> tuple[Any, Column]:
     elif known is None:
         levels = tuple(sorted(text.drop_null().unique().to_pylist()))
         known = Column(name, "symmetric_binary" if len(levels) == 2 else "nominal", levels)
-    codes = pc.index_in(text, pa.array(known.levels, text.type)).fill_null(UNSEEN).to_numpy()
-    return np.where(text.is_null().to_numpy(zero_copy_only=False), np.nan, codes), known
+    coded = text.dictionary_encode()
+    codes = np.append(level_codes(coded.dictionary.to_pylist(), known.levels), np.nan)
+    return codes[coded.indices.fill_null(-1).to_numpy()], known
+
+
+def level_codes(values: Sequence[str], levels: Sequence[str], key: Callable[[str], str] = str) -> Any:
+    """Each value's position in `levels`, else that of a level with the same `key`, else `UNSEEN`."""
+    exact = {level: code for code, level in enumerate(levels)}
+    loose = {key(level): code for level, code in exact.items()}
+    return np.array([exact[one] if one in exact else loose.get(key(one), UNSEEN) for one in values], int)
 
 
 def _as_numbers(values: Any, column: Column) -> Any:

@@ -35,7 +35,7 @@ class Draft(NamedTuple):
 
     lines: list[str]  # the YAML after `data:`
     dataset: Dataset | None = None  # whose columns are listed under `data:`
-    data_keys: Mapping[str, Any] = {}  # beside those that the user gave
+    notes: tuple[str, ...] = ()  # on how the file was read, if there is no `dataset`
     target_prompt: str | None = None  # the line that asks for a target, if none was given
     types: Mapping[str, str] = {}  # by column, a type to declare, with a comment that says why
 

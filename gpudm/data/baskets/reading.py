@@ -54,12 +54,6 @@ def _read(source: Source) -> tuple[Baskets, "_Reader"]:
         return reader.read(), reader
 
 
-def guess_layout(source: Source) -> dict[str, Any]:
-    """Checks the file. A draft adds no keys, so that a run reads it as this call did."""
-    baskets_of(source)
-    return {}
-
-
 class _Reader:
     def __init__(self, source: Source) -> None:
         for key in fields(source):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.core.columns import UNSEEN
+from gpudm.core.columns import UNSEEN, level_codes
 from gpudm.data.io.cells import WORD_GAPS, matches
 from gpudm.data.io.tables import Table
 
@@ -23,6 +23,10 @@ Meaning = Callable[[str], str]
 def without_point(word: str) -> str:
     """A column of whole numbers is saved as 1.0 once it has a gap."""
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", word)
+
+
+def without_zeros(word: str) -> str:
+    return re.sub(r"^0+(?=\d+$)", "", word)
 
 
 def word_meaning(word: str) -> str:
@@ -56,7 +60,7 @@ def inferred_meaning(table: Table, column: str) -> Meaning:
 
 
 def class_meaning(word: str) -> str:
-    plain = re.sub(r"^0+(?=\d+$)", "", word_meaning(word))
+    plain = without_zeros(word_meaning(word))
     return _ANSWERS.get(plain.casefold(), plain)
 
 
@@ -105,20 +109,10 @@ def categories_of(table: Table, column: str, meaning: Meaning) -> list[str]:
     return by_frequency([words[at] for at in filled], cells.counts[filled].tolist())
 
 
-def positions_in(words: Sequence[str], levels: Sequence[str], meaning: Meaning) -> Array:
-    exact = {word: code for code, word in enumerate(levels)}
-    loose = {meaning(word): code for word, code in exact.items()}
-    # A spreadsheet drops the zeros of 007.
-    loose = {word.lstrip("0") or "0": code for word, code in exact.items() if word.isdigit()} | loose
-    return np.array(
-        [exact[word] if word in exact else loose.get(meaning(word), UNSEEN) for word in words], int
-    )
-
-
 def spelt_as_in(labels: Array, known: Array) -> Array:
     """Text labels in the spelling that the `known` ones use."""
     names, (words, index) = np.unique(known), np.unique(labels, return_inverse=True)
-    found = positions_in(words.tolist(), names.tolist(), class_meaning)
+    found = level_codes(words.tolist(), names.tolist(), class_meaning)
     return np.where(found == UNSEEN, words, names[found])[index]
 
 
@@ -126,6 +120,7 @@ def word_codes(table: Table, column: str, levels: Sequence[str]) -> Array:
     """For each distinct word: its position in `levels`, NaN for a gap, else `UNSEEN`."""
     cells = table.cells(column)
     meaning = word_meaning if case_twins(levels) else caseless_meaning
-    codes = positions_in(cells.words.to_pylist(), levels, meaning).astype(np.float64)
+    words = cells.words.to_pylist()  # a spreadsheet may have dropped the zeros of 007
+    codes = level_codes(words, levels, lambda word: without_zeros(meaning(word))).astype(np.float64)
     codes[(codes == UNSEEN) & cells.among(table.marks(WORD_GAPS))] = np.nan
     return codes

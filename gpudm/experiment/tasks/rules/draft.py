@@ -1,7 +1,7 @@
 """The config that `gpudm init` drafts for baskets."""
 
 from gpudm.data import Source
-from gpudm.data.baskets.reading import guess_layout
+from gpudm.data.baskets.reading import baskets_of
 from gpudm.experiment.task import Draft
 
 _MODELS = [
@@ -16,4 +16,5 @@ _MODELS = [
 
 
 def draft(source: Source) -> Draft:
-    return Draft(_MODELS, data_keys=guess_layout(source))
+    baskets, notes = baskets_of(source)
+    return Draft(_MODELS, notes=(f"{len(baskets):,} baskets, {len(baskets.names):,} items.", *notes))
