@@ -18,10 +18,11 @@ import psutil
 from gpudm.backend.progress import Progress, current_work, report_if_due
 
 PROGRAM_BYTES = 300_000_000  # beyond the limit, for Python and its libraries
-_OVERSHOOT_BYTES = 50_000_000  # what can be written between two looks
+_OVERSHOOT_BYTES = 40_000_000  # what can be written between two looks
 _LATE_IMPORT_BYTES = 110_000_000  # for libraries that are loaded as a run goes
 _FASTEST_BYTES_PER_SECOND = 20e9
 _RELEASE_SECONDS = 0.02
+_TIGHT_BYTES = 1_000_000_000
 
 _guard: ContextVar["_Guard | None"] = ContextVar("memory_guard", default=None)
 _end_process: Callable[[str], NoReturn] | None = None
@@ -125,12 +126,25 @@ def guarding(limit: int | None) -> Iterator[None]:
     watcher, token = threading.Thread(target=guard.watch, args=(ended,), daemon=True), _guard.set(guard)
     watcher.start()
     try:
-        with Progress():
+        with Progress(), _thrifty_arrow(guard.room() < _TIGHT_BYTES):
             yield
     finally:
         ended.set()
         watcher.join()
         _guard.reset(token)
+
+
+@contextmanager
+def _thrifty_arrow(is_on: bool) -> Iterator[None]:
+    """Arrow's own allocator is quicker, but keeps tens of megabytes for each thread."""
+    import pyarrow as pa
+
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool() if is_on else usual)
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(usual)
 
 
 def room() -> int:

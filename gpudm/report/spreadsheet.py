@@ -7,6 +7,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from pyarrow import compute, csv
 
+from gpudm.backend import HOST
+from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import parallel_map, spans, thread_count
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"
@@ -20,9 +22,9 @@ def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
     table = table.rename_columns(names.to_pylist())
     if not all(map(_is_ascii, [names, *table.columns])):
         file.write(codecs.BOM_UTF8)  # without it, Excel takes the text for its local code page
-    by_bytes = _BYTES_AT_ONCE * table.num_rows // max(1, table.nbytes)  # text may be long
-    parts = spans(table.num_rows, max(64, min(by_bytes, max(1024, _CELLS_AT_ONCE // table.num_columns))))
-    parts = parts or [(0, 0)]
+    row_bytes = 1 + table.nbytes // max(1, table.num_rows)  # text may be long
+    preferred = min(_BYTES_AT_ONCE // row_bytes, max(1024, _CELLS_AT_ONCE // table.num_columns))
+    parts = spans(table.num_rows, max(64, tile_rows(HOST, 16 * row_bytes, preferred))) or [(0, 0)]
     for start, stop in spans(len(parts), 4 * thread_count()):
         for lines, was_guarded in parallel_map(partial(_lines, table, delimiter), parts[start:stop]):
             file.write(lines)
