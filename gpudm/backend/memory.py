@@ -74,9 +74,6 @@ def spill_if_large(array: Array) -> Array:
     return spill(array) if _is_plain(array) and is_worth_spilling(array.nbytes) else array
 
 
-set_aside = spill_if_large
-
-
 def _is_plain(array: Array) -> bool:
     return isinstance(array, np.ndarray) and array.dtype.kind not in "OT"
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
+from gpudm.backend.memory import zeros
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
 from gpudm.core.labels import encode
@@ -78,8 +79,12 @@ class Dataset:
     @cached_property
     def rows(self) -> ArrowTable:
         """The file's columns as it has them, but for the dropped ones, aligned with `features`."""
-        dropped = self.table.source.dropped
-        return pa.table({name: self.table[name] for name in self.table.columns if name not in dropped})
+        table = self.table
+        if table.matrix is not None:  # Arrow would copy each column into memory, however many there are
+            by_column = zeros(table.matrix.shape[::-1], table.matrix.dtype)
+            by_column[:] = table.matrix.T
+            table = replace(table, columns=table.columns | dict(zip(table.names, by_column, strict=True)))
+        return pa.table({name: table[name] for name in table.columns if name not in table.source.dropped})
 
     @property
     def row_numbers(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of
-from gpudm.backend.memory import is_worth_spilling, map_on, map_tiles, set_aside, tile_rows
+from gpudm.backend.memory import is_worth_spilling, map_on, map_tiles, spill_if_large, tile_rows
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.backend.threads import spans
 from gpudm.core import saved
@@ -66,7 +66,7 @@ class NeighborIndex:
                 self._set_nodes(np.arange(rows.shape[0]), rows.place)
             elif isinstance(rows, StreamedRows):
                 embedded = rows.transformed(self.distance.embed).stored()
-                first_rows, *per_row = map(set_aside, distinct_rows(embedded.table))
+                first_rows, *per_row = map(spill_if_large, distinct_rows(embedded.table))
                 self.node_of_row, self.copies = map(rows.place.put, per_row)
                 is_all = len(first_rows) == rows.shape[0]
                 self.nodes = (embedded if is_all else embedded.subset(first_rows).stored()).table

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.memory import zeros
 from gpudm.core.columns import Column
 from gpudm.data import Dataset
 from gpudm.report.blocks import told_apart
@@ -62,18 +63,19 @@ def as_points(dataset: Dataset, rows: Array, scaled: bool, category_spread: floa
     """
     n_rows, n_columns = dataset.features.shape
     known = np.union1d(rows, sample_of(n_rows, max(1000, _SAMPLE_CELLS // n_columns)))
-    features, parts = dataset.features[known].astype(np.float64), []
-    for values, column in zip(features.T, dataset.columns, strict=True):
+    widths = [min(_MOST_LEVELS, len(one.levels) + 1) + 1 if one.is_nominal else 1 for one in dataset.columns]
+    points, wanted, owners = zeros((len(rows), sum(widths))), np.searchsorted(known, rows), list[int]()
+    for at, column in enumerate(dataset.columns):  # one at a time, since the table may be very wide
+        part = dataset.features[known, at][:, None].astype(np.float64)
         if column.is_nominal:
-            codes = level_codes(values, column)
+            codes = level_codes(part[:, 0], column)
             counts = np.bincount(codes)
             common = np.argsort(-counts, stable=True)[: min(_MOST_LEVELS, np.count_nonzero(counts))]
-            parts.append(np.column_stack([codes[:, None] == common, ~np.isin(codes, common)]))
+            part = np.column_stack([codes[:, None] == common, ~np.isin(codes, common)])
+            mean, spread = part.mean(axis=0), np.array(category_spread)
         else:
-            parts.append(values[:, None])
-    wide = np.hstack(parts, dtype=np.float64)
-    mean, spread = mean_and_spread(wide)
-    points = np.nan_to_num(wide[np.searchsorted(known, rows)] - mean)
-    owners = np.repeat(np.arange(n_columns), [part.shape[1] for part in parts])
-    spread[np.array([column.is_nominal for column in dataset.columns])[owners]] = category_spread
-    return Points(points / np.where(spread > 0, spread, 1) if scaled else points, owners)
+            mean, spread = mean_and_spread(part)
+        scale = np.where(spread > 0, spread, 1) if scaled else 1
+        points[:, len(owners) : len(owners) + part.shape[1]] = np.nan_to_num(part[wanted] - mean) / scale
+        owners += [at] * part.shape[1]
+    return Points(points[:, : len(owners)], np.array(owners))

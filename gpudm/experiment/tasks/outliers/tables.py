@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.backend.memory import is_spilling, map_tiles, set_aside, zeros
+from gpudm.backend.memory import is_spilling, map_tiles, spill_if_large, zeros
 from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.store.finished import FinishedRun
@@ -36,16 +36,16 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
     whole = dict.fromkeys(one["model"] for one in run.succeeded if not one.get("scores_top_only"))
     mean_rank = map_tiles(lambda *ranks: np.mean(ranks, axis=0), *map(by_model.get, whole or by_model))
     is_combined = run.best is None and len(run.succeeded) > 1
-    scores = set_aside(-mean_rank) if is_combined else done.output(done.shown, "scores")
-    order = set_aside(np.argsort(-scores, stable=True))
+    scores = spill_if_large(-mean_rank) if is_combined else done.output(done.shown, "scores")
+    order = spill_if_large(np.argsort(-scores, stable=True))
     flags = 2 * votes > len(by_model) if is_combined else done.output(done.shown, "flags") > 0
-    columns: dict[str, Any] = {"rank": set_aside(np.arange(1, len(order) + 1))}
-    columns |= {} if is_combined else {"score": set_aside(scores[order])}
+    columns: dict[str, Any] = {"rank": spill_if_large(np.arange(1, len(order) + 1))}
+    columns |= {} if is_combined else {"score": spill_if_large(scores[order])}
     columns |= {"flagged": flags[order].astype(np.int8), "unusual_in": _reasons(done, order, flags)}
     if len(run.succeeded) > 1:
         apart = {f"{model}_rank": ranks for model, ranks in by_model.items()} if len(by_model) > 1 else {}
         columns |= {
-            name: set_aside(ranks[order].round(1))
+            name: spill_if_large(ranks[order].round(1))
             for name, ranks in ({"mean_rank": mean_rank} | apart).items()
         }
     table = done.with_source_columns(columns, order)
@@ -80,9 +80,9 @@ def _as_written(cells: Any) -> list[Any]:
 
 def _ranks(scores: Array) -> Array:
     """1 is the strangest. Equal scores share the mean of their places."""
-    order = set_aside(np.argsort(-scores))
-    ordered = set_aside(scores[order])
-    edges = set_aside(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True]))
+    order = spill_if_large(np.argsort(-scores))
+    ordered = spill_if_large(scores[order])
+    edges = spill_if_large(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True]))
     ranks = zeros(scores.shape)
     ranks[order] = np.repeat((edges[:-1] + edges[1:] + 1) / 2, np.diff(edges))
     return ranks
@@ -107,9 +107,9 @@ def _ranks_by_model(done: FinishedRun[PreparedStage]) -> tuple[dict[str, Array],
         for trial, (own, flags) in zip(some, parallel_map(of_trial, some), strict=True):
             ranks[trial["model"]] += own
             votes += flags / len(trials[trial["model"]])
-    return {model: set_aside(total / len(trials[model])) for model, total in ranks.items()}, set_aside(
-        votes.round(9)
-    )
+    return {
+        model: spill_if_large(total / len(trials[model])) for model, total in ranks.items()
+    }, spill_if_large(votes.round(9))
 
 
 def _reasons(done: FinishedRun[PreparedStage], order: Array, flags: Array) -> Any:
