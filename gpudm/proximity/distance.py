@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from annotated_types import Ge
 
 from gpudm.backend import Array, namespace
+from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64
 from gpudm.core import saved
 from gpudm.core.parameters import check_value
@@ -68,6 +69,9 @@ class Distance:
             return _on_sphere(as_float64(block), in_degrees=self.haversine == "haversine_km")
         if not self.cosine:
             return block if self.unit == 1 else as_float64(block) / self.unit
+        return map_tiles(self._directions, block)
+
+    def _directions(self, block: Array) -> Array:
         xp = namespace(block)
         # Dividing by the largest value first makes multiples of one row exactly equal.
         largest = as_float64(xp.max(xp.abs(block), axis=1, keepdims=True))

@@ -11,12 +11,13 @@ exact: it stays under 127² d < 2³¹. Nothing is assumed of the data: a row tha
 and so wide bounds.
 
 The rest is floating point. Rows are measured in float64, and the bounds put together in float32, with
-unit u = 2⁻²⁴. Since |δ| <= |x|, e <= n / 2, so the terms of either bound add up to under
-2.5 (n + n')² <= 5 (n² + n'²) in size. None goes through more than 12 roundings, those of its stored
-factors included, which moves a bound by under 60 u (n² + n'²). Each row gives way by 128 u n², its *slack*.
-What is left of that covers float64's rounding, both here and in the direct differences that define the
-answer. Underflow has its own share of the slack; s, e and n are kept above 2⁻⁶⁰, so that their products
-are normal numbers. Values under 2⁵², in up to 2¹⁶ columns, cannot overflow.
+unit u = 2⁻²⁴. Since e <= n, the terms of either bound add up to under 4 (n + n')² <= 8 (n² + n'²) in
+size. None goes through more than 12 roundings, those of its stored factors included, which moves a bound
+by under 97 u (n² + n'²). Each row gives way by 128 u n², its *slack*. What is left is over 15 u of the
+squared distance. It covers a limit's rounding to float32, and float64's rounding both here and in the
+direct differences that define the answer. Underflow has its own share of the slack; s, e and n are kept
+above 2⁻⁶⁰, so that their products are normal numbers. Values under 2⁵², in up to 2¹⁶ columns, cannot
+overflow.
 """
 
 import math

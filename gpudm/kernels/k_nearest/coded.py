@@ -24,12 +24,12 @@ from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.splits import WIDE, split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
-from gpudm.kernels.k_nearest.walk import _in_frame, _leaf_rows
+from gpudm.kernels.k_nearest.walk import in_frame, rows_per_leaf
 from gpudm.kernels.rounding import FLOAT32, dot_error
 
 _PROBES = 32
 _THINNING = 8
-_FEWEST_ROWS = 1024
+_FEWEST_ROWS, _FEWEST_CELLS = 1024, 200_000  # a smaller table does not repay the trial
 # Measured costs, in float32 products.
 _PER_PAIR = 7  # putting a pair's bound together
 _PER_HIT = 20  # counting a row that is surely within a radius
@@ -80,8 +80,8 @@ def _try_both(references: Array, shift: Array) -> _Trial:
     drawn = np.random.default_rng(0).choice(n, _PROBES + n // _THINNING, replace=False, shuffle=True)
     probes, sample = references[drawn[:_PROBES]], references[np.sort(drawn[_PROBES:])]
     lower, upper = all_bounds(encode(probes, shift), encode(sample, shift))
-    probes, sample = (_in_frame(rows, shift, np.float32) for rows in (probes, sample))
-    leaf_rows = _leaf_rows(d) // _THINNING
+    probes, sample = (in_frame(rows, shift, np.float32) for rows in (probes, sample))
+    leaf_rows = rows_per_leaf(d) // _THINNING
     tree = build_tree(sample, split_rows(sample, leaf_rows), leaf_rows, dot_error(d, FLOAT32))
     leaves = np.flatnonzero(tree.child == 0)
     gaps = np.empty((_PROBES, len(leaves)))
@@ -108,6 +108,8 @@ def _leaf_gaps(probes: Array, tree: Tree, leaves: Array, gaps: Array) -> None:
 
 def _costs(trial: _Trial, n: int, d: int, k: int, radii: Sequence[float]) -> tuple[float, float]:
     """For each query: the tree's walk, and the scan's work on the rows that pass its screen."""
+    reach: Array
+    unsure: Array
     if k:
         rank = k // _THINNING
         reach = np.partition((trial.lower + trial.upper) / 2, rank, axis=1)[:, rank, None]
@@ -137,7 +139,7 @@ def scan_pays(
     The tree wins where it skips most rows, and where 8 bits are too coarse to tell near rows apart.
     """
     n, d = references.shape
-    if p != 2 or not can_code(references, WIDE + 1) or n < max(_FEWEST_ROWS, 2 * k):
+    if p != 2 or not can_code(references, WIDE + 1) or n < _FEWEST_ROWS or n * d < _FEWEST_CELLS:
         return False
     if "trial" not in memo:
         memo["trial"] = _try_both(references, _shift(references, frame, memo))

@@ -147,12 +147,12 @@ class Prepared(NamedTuple):
     depth: int
 
 
-def _leaf_rows(d: int) -> int:
+def rows_per_leaf(d: int) -> int:
     """Boxes prune less and cost more as columns are added, so leaves grow."""
     return 32 if d <= 4 else 64 if d <= 16 else 128 if d <= 64 else 256
 
 
-def _in_frame(table: Array, shift: Array, dtype: type) -> Array:
+def in_frame(table: Array, shift: Array, dtype: type) -> Array:
     """The values that `pack` gives, row-major."""
     return map_tiles(lambda tile: ((tile - shift[:-1]) * shift[-1]).astype(dtype, copy=False), table)
 
@@ -164,9 +164,9 @@ def prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32)
     if p not in (1, 2, math.inf):  # a rounded exponent errs in proportion to the logarithm of the base
         bounds = bounds._replace(error=bounds.error + unit * math.log(bounds.no_limit))
     shift = packing(references, frame.origin, screen_scale(frame, references, p, dtype), dtype)
-    points = _in_frame(references, shift, dtype)
+    points = in_frame(references, shift, dtype)
     splits = split_rows(points, max(lane_count(dtype), 2 * QUAD))
-    tree = build_tree(points, splits, _leaf_rows(d), bounds.error if p == 2 else 0.0)
+    tree = build_tree(points, splits, rows_per_leaf(d), bounds.error if p == 2 else 0.0)
     if dtype is np.float32:
         # Where float32 blurs a leaf's rows together or underflows, every one would be verified.
         low, high = tree.low[tree.child == 0], tree.high[tree.child == 0]
@@ -192,7 +192,7 @@ def prepared_for(queries: Array, references: Array, p: float, frame: Frame, memo
     )
     if queries.__array_interface__ != references.__array_interface__:
         splits = split_rows(
-            _in_frame(queries, shift, prepared.dtype), max(lane_count(prepared.dtype), 2 * QUAD)
+            in_frame(queries, shift, prepared.dtype), max(lane_count(prepared.dtype), 2 * QUAD)
         )
     return prepared._replace(shift=shift, splits=splits)
 
@@ -200,7 +200,7 @@ def prepared_for(queries: Array, references: Array, p: float, frame: Frame, memo
 def map_panels(search: Callable[[Array, Walk], None], prepared: Prepared, spare_log: int = 0) -> None:
     """Call `search(rows, walk)` on all threads, for runs of nearby queries."""
     order, dtype, d = prepared.splits.order, prepared.dtype, len(prepared.shift) - 1
-    width, log_length, depth = lane_count(dtype), spare_log + _leaf_rows(d) + QUAD, prepared.depth + 1
+    width, log_length, depth = lane_count(dtype), spare_log + rows_per_leaf(d) + QUAD, prepared.depth + 1
 
     def search_span(span: tuple[int, int]) -> None:
         walk = Walk(

@@ -80,7 +80,7 @@ def _bound_row(codes: Codes, row: int, panels: Panels, lowers: Array, member: in
         best, best_panel = minimum(lower, best), simd.where_less(lower, best, panel, best_panel)
     lowest = least(best)
     lane = trailing_zeros(at_most(best, lowest))
-    panel = np.int64(lane_of(best_panel, lane))
+    panel = int(lane_of(best_panel, lane))
     upper, contenders = lowest + bound_width(codes, row, panels, panel, lane), 0
     for other in range(len(panels.words)):
         contenders += count_bits(at_most(load(lowers, (other * TILE_ROWS + member) * LANES), upper))
@@ -181,7 +181,7 @@ def codes_pay(table: Array, k: int, could_skip: bool, memo: Memo) -> bool:
 def nearest_by_codes(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
     (n, d), k = table.shape, len(centres)
     codes, shift = table_codes(table, frame, memo if memo.get(MAY_COPY) else {})
-    before, labels, leads = memo.pop("leads", (centres[:0], None, None))
+    before, labels, leads = memo.pop("leads", (centres[:0],) * 3)
     if len(before) != k:
         before, labels, leads = centres, np.zeros(n, np.int32), vectors(n, np.float32)
         leads[:] = 0

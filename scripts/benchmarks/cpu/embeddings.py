@@ -17,7 +17,7 @@ from gpudm.cluster import HDBSCAN
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import UMAP
 
-QUERIES = Path(os.environ.get("GPUDM_DATA", "unset"), "../jobs/queries.parquet")
+QUERIES = Path(os.environ.get("GPUDM_QUERIES", "unset"))
 SIZE, K = 10, 15
 
 
