@@ -258,7 +258,8 @@ def search(
     columns = power_of_two(d, low=4, high=256)
     search_shape = {"BUCKETS": buckets, "SLOTS": power_of_two(k, low=32), "COLUMNS": columns}
     search_shape |= {
-        "BATCH": min(512 // columns, 32),
+        # The most buckets with the longest lists leave few registers for the rows that are measured.
+        "BATCH": min((256 if buckets > 1024 and k > 128 else 512) // columns, 32),
         "num_warps": 1,
         "num_stages": 1,
         "maxnreg": 168 if buckets <= 512 and k <= 32 else 255,
