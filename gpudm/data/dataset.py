@@ -14,13 +14,15 @@ from gpudm.backend.memory import zeros
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
 from gpudm.core.labels import encode
-from gpudm.data.io.cells import WORD_GAPS, ArrowTable, as_words, is_numeric
-from gpudm.data.io.spilling import by_chunk, gap_counts
+from gpudm.data.io.cells import TEXT_NA, ArrowTable, as_strings, is_numeric
+from gpudm.data.io.spilling import by_chunk, missing_counts
 from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
 from gpudm.data.roles import read_role
 from gpudm.data.source import ColumnName as ColumnName
 from gpudm.errors import CellError, InputError
+
+_AUDITED = ("name", "type", "role", "missing", "distinct", "action")
 
 
 @dataclass(eq=False)
@@ -73,7 +75,7 @@ class Dataset:
             return None
         if self.is_mapped and self.table.matrix is None:  # an Arrow column, which stays in its file
             column = self.roles["id"]
-            return by_chunk(self.table[column], partial(as_words, self.table.place(column)))
+            return by_chunk(self.table[column], partial(as_strings, self.table.place(column)))
         return read_role(self.table, "id", self.roles["id"])
 
     @cached_property
@@ -100,14 +102,7 @@ class Dataset:
         def entry(name: str) -> dict[str, Any]:
             role = roles.get(name, "left out")
             if name in self.table.source.dropped:
-                return {
-                    "name": name,
-                    "type": "dropped",
-                    "role": role,
-                    "missing": 0,
-                    "distinct": 0,
-                    "action": "",
-                }
+                return dict.fromkeys(_AUDITED) | {"name": name, "type": "dropped", "role": role, "action": ""}
             missing: int | None
             distinct: int | None
             if self.is_mapped and role == "target":
@@ -123,14 +118,8 @@ class Dataset:
                 self.layout.type_of(name) if role == "feature" else self._type_of_other(name, role, distinct)
             )
             action = "; ".join(self.table.actions.get(name, []))
-            return {
-                "name": name,
-                "type": kind,
-                "role": role,
-                "missing": missing,
-                "distinct": distinct,
-                "action": action[:1].upper() + action[1:],
-            }
+            found = (name, kind, role, missing, distinct, action[:1].upper() + action[1:])
+            return dict(zip(_AUDITED, found, strict=True))
 
         return parallel_map(entry, list(self.table.columns))
 
@@ -166,7 +155,7 @@ class Dataset:
 
     @cached_property
     def _gaps(self) -> Array:
-        return gap_counts(self.features)
+        return missing_counts(self.features)
 
     def gap_notes(self, filled: set[str], for_whom: str = "") -> list[str]:
         """What to report once preparation has `filled` the gaps of some columns."""
@@ -212,5 +201,5 @@ def _count_cells(table: Table, column: str) -> tuple[int, int]:
         cells = table.cells(column)
     except InputError:  # lists or bytes
         return values.null_count, 0
-    gaps = cells.among(table.marks(WORD_GAPS))
+    gaps = cells.among(table.marks(TEXT_NA))
     return int(cells.counts[gaps].sum()), compute.count_distinct(cells.words.filter(~gaps)).as_py()

@@ -10,10 +10,10 @@ from gpudm.backend import Array
 from gpudm.backend.memory import spill_if_large, zeros
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
-from gpudm.data.infer.categories import word_codes
+from gpudm.data.infer.categories import category_codes
 from gpudm.data.infer.dates import read_days
-from gpudm.data.infer.numbers import Written, read_numbers
-from gpudm.data.io.cells import NUMBER_GAPS, is_numeric
+from gpudm.data.infer.numbers import ParsedNumbers, read_numbers
+from gpudm.data.io.cells import NUMERIC_NA, is_numeric
 from gpudm.data.io.spilling import by_chunk, cast, mapped_columns
 from gpudm.data.io.tables import Table, some_rows
 from gpudm.data.layout import Layout
@@ -77,10 +77,10 @@ def departures(table: Table, constants: dict[str, str | float]) -> Array | None:
             values = _without_marks(table, column, table[column]) if table.missing_numbers else table[column]
             differs = _differs(cast(values, pa.float64(), safe=False).to_numpy(), usual)
         elif isinstance(usual, str):
-            differs = (word_codes(table, column, [usual]) == UNSEEN)[table.cells(column).index]
+            differs = (category_codes(table, column, [usual]) == UNSEEN)[table.cells(column).index]
         else:
-            written = Written(table.cells(column), table.marks(NUMBER_GAPS))
-            differs = _differs(written.values(written.decimal or "."), usual)[written.cells.index]
+            parsed = ParsedNumbers(table.cells(column), table.marks(NUMERIC_NA))
+            differs = _differs(parsed.values(parsed.decimal or "."), usual)[parsed.cells.index]
         if differs.any():
             counts = differs + (np.int32(0) if counts is None else counts)
             rows = some_rows(table.row_numbers[differs])
@@ -96,7 +96,7 @@ def _differs(values: Array, usual: float) -> Array:
 
 def _codes(table: Table, column: str, layout: Layout) -> Array:
     cells, levels = table.cells(column), layout.categories[column]
-    codes = word_codes(table, column, levels)
+    codes = category_codes(table, column, levels)
     if (others := codes == UNSEEN).any():
         why = "unseen in training or too rare there"
         why = f"outside the {len(levels)} commonest (one_hot.max_categories)" if not table.is_new else why

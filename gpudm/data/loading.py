@@ -15,15 +15,15 @@ from gpudm.backend.memory import is_spilling, spill_if_large
 from gpudm.backend.threads import parallel_map
 from gpudm.data import features
 from gpudm.data.dataset import Dataset
-from gpudm.data.infer.categories import MOST_CATEGORIES, spelt_as_in
-from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, decide, leave_out_constant
+from gpudm.data.infer.categories import MOST_CATEGORIES, match_spelling
+from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, infer_type, leave_out_constant
 from gpudm.data.infer.numbers import note_sentinels
 from gpudm.data.io import files
-from gpudm.data.io.cells import ArrowTable, as_words
+from gpudm.data.io.cells import ArrowTable, as_strings
 from gpudm.data.io.readers import as_arrow_column
 from gpudm.data.io.spilling import are_equal
 from gpudm.data.io.tables import Table, listed, positions
-from gpudm.data.io.text import Wanted
+from gpudm.data.io.text import Requested
 from gpudm.data.layout import Layout
 from gpudm.data.roles import labelled_rows, read_role
 from gpudm.data.source import CODED_TYPES, ColumnName, Source
@@ -106,13 +106,13 @@ def _listed_columns(source: Source) -> list[tuple[str, str]]:
     return [(key, str(column)) for key in ("drop", "keep", "types") for column in getattr(source, key) or []]
 
 
-def _wanted(source: Source, roles: dict[str, str]) -> Wanted:
+def _wanted(source: Source, roles: dict[str, str]) -> Requested:
     coded = {
         column for column, (kind, _) in source.declared().items() if kind in (*CODED_TYPES, "id", "text")
     }
     as_text = coded | {column for role, column in roles.items() if role != "time"}
     names = {*roles.values(), *(column for _, column in _listed_columns(source))}
-    return Wanted(names, as_text, dropped=source.dropped - set(roles.values()))
+    return Requested(names, as_text, dropped=source.dropped - set(roles.values()))
 
 
 def _is_target_declared(source: Source) -> bool:
@@ -162,31 +162,31 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
     table.require([*roles.items(), *_listed_columns(source)])
     labelled = _keep_usable_rows(table, roles, keeps_unlabelled)
     kept, aside = set(map(str, source.keep or [])), source.dropped | set(roles.values())
-    verdicts = _each(
+    inferred = _each(
         table,
-        lambda column: decide(table, column, declared.get(column), column in kept, most),
+        lambda column: infer_type(table, column, declared.get(column), column in kept, most),
         [column for column in table.names if column not in aside],
     )
-    used = [column for column, verdict in verdicts.items() if verdict.type not in LEFT_OUT_TYPES]
+    used = [column for column, one in inferred.items() if one.type not in LEFT_OUT_TYPES]
     draft = Layout(
         used,
-        {column: list(verdicts[column].levels) for column in used if verdicts[column].levels},
+        {column: list(inferred[column].levels) for column in used if inferred[column].levels},
         [],
-        {column: verdicts[column].type for column in used},
+        {column: inferred[column].type for column in used},
         {
             column: {"is_declared": True}
             for column in used
-            if column in declared and not verdicts[column].levels
+            if column in declared and not inferred[column].levels
         },
     )
     read = _read_features(table, draft)
     for column, values in read.items():
         if table.matrix is None and column not in declared and column not in draft.categories:
             if (count := count_few(values)) < 2 <= len(table) and column not in kept:
-                verdicts[column] = leave_out_constant(table, column)
-            elif count == 2 and verdicts[column].type == "interval":
-                verdicts[column] = verdicts[column]._replace(type="symmetric_binary")
-    types = {column: verdict.type for column, verdict in verdicts.items()}
+                inferred[column] = leave_out_constant(table, column)
+            elif count == 2 and inferred[column].type == "interval":
+                inferred[column] = inferred[column]._replace(type="symmetric_binary")
+    types = {column: one.type for column, one in inferred.items()}
     unused = {column: kind for column, kind in types.items() if kind in LEFT_OUT_TYPES}
     layout = Layout(
         [column for column in used if column not in unused],
@@ -198,7 +198,7 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
     dataset = _gather(table, layout, read, roles, labelled)
     dataset.unused = unused
     for column in (column for column, kind in unused.items() if kind == "constant"):
-        if levels := verdicts[column].levels:
+        if levels := inferred[column].levels:
             layout.constants[column] = levels[0]
         elif draft.kinds[column] == "interval" and (value := compute.max(read[column]).as_py()) is not None:
             layout.constants.update({column: float(value)} if np.isfinite(value) else {})
@@ -224,7 +224,7 @@ def _gather(
         if role != "id"
     }
     if "id" in roles:
-        as_words(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
+        as_strings(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
     pa.default_memory_pool().release_unused()  # what parsing took
     matrix = features.as_matrix(table, layout, read)
     note_sentinels(
@@ -249,12 +249,12 @@ def load_like(source: Source, layout: Layout) -> Dataset:
     roles = _roles(source)
     trained = {*layout.feature_names, *layout.left_out}
     as_text = {*layout.categories, *roles.values()}
-    wanted = Wanted({*trained, *roles.values()}, as_text, dropped=source.dropped)
+    wanted = Requested({*trained, *roles.values()}, as_text, dropped=source.dropped)
     table = files.open_table(source, wanted, is_new=True)
     if table.is_numbered and _holds_only_features(table, layout):
         # Read again, now that it is known which columns are text.
         coded = {str(at) for at, column in enumerate(layout.feature_names) if column in layout.categories}
-        table = files.open_table(source, Wanted(set(roles.values()), coded))
+        table = files.open_table(source, Requested(set(roles.values()), coded))
         table.rename(layout.feature_names)
         table.notes.append(f"Its columns were taken, in order, as the features {listed(table.names)}.")
     if missing := [column for column in layout.feature_names if column not in table.columns]:
@@ -298,7 +298,7 @@ def _load_test(source: Source, training: Dataset) -> Dataset:
     test = load_like(replace(source, path=source.test, builtin=None), training.layout)
     if test.target is not None and training.target is not None:
         if training.target.dtype.kind in "OU" and test.target.dtype.kind == "i":  # 10 among 09, 10, 11
-            spelt = spelt_as_in(test.target.astype(str), training.target)
+            spelt = match_spelling(test.target.astype(str), training.target)
             test.target = spelt if np.isin(spelt, training.target).any() else test.target
         kinds = [
             "text" if target.dtype.kind in "OUS" else "numbers" for target in (training.target, test.target)
@@ -309,7 +309,7 @@ def _load_test(source: Source, training: Dataset) -> Dataset:
                 f"{test.name}. Write the classes the same way in both."
             )
         if test.target.dtype.kind in "OU":
-            test.target = spelt_as_in(test.target, training.target)
+            test.target = match_spelling(test.target, training.target)
     if are_equal(test.features, training.features):
         test.notes.append("Warning: it holds the training rows, so its metrics say nothing about new ones.")
     training.notes += [f"{test.name}: {note}" for note in test.notes if note not in training.notes]

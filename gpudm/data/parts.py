@@ -9,7 +9,7 @@ from gpudm.data.io import files, readers
 from gpudm.data.io.parquet import read_parquet
 from gpudm.data.io.streams import existing
 from gpudm.data.io.tables import Table
-from gpudm.data.io.text import Wanted
+from gpudm.data.io.text import Requested
 from gpudm.data.layout import Layout
 from gpudm.data.source import Source
 
@@ -20,7 +20,7 @@ def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -
     Tidying may take a row for a total or a remark that the whole table has as data, so check the result.
     """
     table, names = (
-        _opened(source, Wanted(set(layout.feature_names), set(), dropped=source.dropped), span),
+        _opened(source, Requested(set(layout.feature_names), set(), dropped=source.dropped), span),
         layout.feature_names,
     )
     table.require([("data", name) for name in names])
@@ -32,7 +32,7 @@ def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -
     return features.as_matrix(table, layout, read)
 
 
-def _opened(source: Source, wanted: Wanted, span: range) -> Table:
+def _opened(source: Source, wanted: Requested, span: range) -> Table:
     path = existing(source)
     if path.suffix.lower() != ".npy":
         with spilling():

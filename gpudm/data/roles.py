@@ -8,13 +8,13 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.data.infer import categories
 from gpudm.data.infer.dates import read_dates, temporal_type
-from gpudm.data.infer.numbers import Written, read_numbers
+from gpudm.data.infer.numbers import ParsedNumbers, read_numbers
 from gpudm.data.io.cells import (
-    ALWAYS_GAPS,
-    NUMBER_GAPS,
-    WORD_GAPS,
-    as_marks,
-    as_words,
+    ALWAYS_NA,
+    NUMERIC_NA,
+    TEXT_NA,
+    as_mask,
+    as_strings,
     is_blank,
     is_numeric,
     matches,
@@ -22,7 +22,7 @@ from gpudm.data.io.cells import (
 from gpudm.data.io.tables import Table, some_rows
 from gpudm.errors import InputError
 
-_GAP_OR_CLASS = [mark for mark in (*WORD_GAPS, "na") if mark not in ALWAYS_GAPS]
+_NA_OR_CLASS = [mark for mark in (*TEXT_NA, "na") if mark not in ALWAYS_NA]
 _WHOLE = r"[-+]?\d{1,15}"
 
 
@@ -33,19 +33,19 @@ def read_role(table: Table, role: str, column: str, is_declared: bool = False) -
     values = table[column]
     if role == "id":
         is_array = table.matrix is not None and is_numeric(values)
-        return values.to_numpy() if is_array else as_words(table.place(column), values).to_numpy()
-    _refuse_gaps(table, role, column, as_marks(is_blank(values)))
+        return values.to_numpy() if is_array else as_strings(table.place(column), values).to_numpy()
+    _refuse_missing(table, role, column, as_mask(is_blank(values)))
     if role == "group":
-        return table.cells(column).spread(categories.respelt(table, column, categories.group_meaning))
+        return table.cells(column).spread(categories.canonical_spellings(table, column, categories.group_key))
     if is_numeric(values):
         return values.to_numpy()
     is_date = pa.types.is_temporal(values.type) or temporal_type(table.sample(column))
     times = (read_dates if is_date else read_numbers)(table, column, {})
-    _refuse_gaps(table, role, column, np.isnan(times))
+    _refuse_missing(table, role, column, np.isnan(times))
     return times
 
 
-def _refuse_gaps(table: Table, role: str, column: str, gaps: Array) -> None:
+def _refuse_missing(table: Table, role: str, column: str, gaps: Array) -> None:
     if gaps.any():
         place = table.place(column, int(gaps.argmax()))
         raise InputError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
@@ -53,20 +53,20 @@ def _refuse_gaps(table: Table, role: str, column: str, gaps: Array) -> None:
 
 def _holds_numbers(table: Table, column: str) -> bool:
     """Classes such as 01 or 3rd are words."""
-    written = Written(table.cells(column), table.marks(NUMBER_GAPS))
-    is_plain = written.filled.any() and not (written.odd().any() or written.unit or written.currency)
+    parsed = ParsedNumbers(table.cells(column), table.marks(NUMERIC_NA))
+    is_plain = parsed.filled.any() and not (parsed.odd().any() or parsed.unit or parsed.currency)
     return is_plain and not matches(table.cells(column).words, r"0\d+|\d{16,}|\d+[-.]").any()
 
 
 def labelled_rows(table: Table, column: str, is_declared: bool, keeps_others: bool) -> Array | None:
     """Which rows have a target. None if all do, or if the others were dropped from the table."""
     if is_numeric(table[column]) and not table.source.missing:
-        gaps = as_marks(is_blank(table[column]))
+        gaps = as_mask(is_blank(table[column]))
     else:
         cells = table.cells(column)
         is_number = not is_declared and _holds_numbers(table, column)
-        marked = cells.among(table.marks(NUMBER_GAPS if is_number else ("",) if is_declared else ALWAYS_GAPS))
-        if not is_declared and (unclear := cells.among(_GAP_OR_CLASS) & ~marked).any():
+        marked = cells.among(table.marks(NUMERIC_NA if is_number else ("",) if is_declared else ALWAYS_NA))
+        if not is_declared and (unclear := cells.among(_NA_OR_CLASS) & ~marked).any():
             raise table.refusal(
                 column,
                 unclear,
@@ -107,7 +107,7 @@ def _labels(table: Table, column: str, is_declared: bool) -> Array:
             return numbers.astype(np.int64) if is_whole else numbers
     if is_declared:
         return cells.spread(cells.words.to_pylist())
-    words = categories.respelt(table, column, categories.class_meaning)
+    words = categories.canonical_spellings(table, column, categories.class_key)
     if twins := categories.case_twins(words):
         raise InputError(
             f"{table.place(column)} holds both {twins[0]!r} and {twins[1]!r}. If they are one class, spell "

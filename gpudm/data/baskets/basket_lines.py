@@ -23,7 +23,7 @@ def read_lines(source: Source) -> Any:
     path = existing(source)
     with as_utf8(path, source) as plain, reading(path), open_text(plain) as file:
         text = file.read().rstrip("\0\x1a")
-    if "\0" in text:
+    if 4 * text[:1000].count("\0") > min(len(text), 1000):
         raise InputError(
             f"{path.name} is not {source.encoding} text. Set data.encoding, for example to utf-16."
         )

@@ -17,7 +17,7 @@ from gpudm.association._shapes import ABSENT, PRESENT, basket_column, is_padded,
 from gpudm.association.baskets import Baskets
 from gpudm.data.baskets import basket_lines
 from gpudm.data.baskets import signs as signs
-from gpudm.data.io.cells import as_words, name_key
+from gpudm.data.io.cells import as_strings, name_key
 from gpudm.data.io.dialect import SPACE
 from gpudm.data.io.files import is_text_file, read_table
 from gpudm.data.io.streams import unpacked
@@ -118,10 +118,9 @@ class _Reader:
         source, lines = self.source, basket_lines.read_lines(self.source)
         while len(lines) and _PREAMBLE.match(lines[0].as_py()):
             lines = lines[1:]
-        if len(lines) and lines[0].as_py().startswith("```"):
-            raise InputError(
-                f"{self.name} starts with a Markdown fence. Delete the lines that start with ```."
-            )
+        lines = lines.filter(
+            compute.invert(compute.starts_with(lines, "```"))
+        )  # copied with Markdown's fence
         is_blank = [not line.strip(" \t,;|") for line in lines[:40].to_pylist()]
         may_be_spaces = not {".csv", ".tsv"} & set(Path(self.name.lower()).suffixes)
         if not source.delimiter:
@@ -170,7 +169,7 @@ class _Reader:
         cells = (
             cells if not pa.types.is_dictionary(cells.type) else cells.dictionary_decode()
         ).dictionary_encode()
-        items = self._named(as_words(self.name, cells.dictionary)).dictionary_encode()
+        items = self._named(as_strings(self.name, cells.dictionary)).dictionary_encode()
         codes = np.append(items.indices.fill_null(-1), -1)[np.asarray(cells.indices.fill_null(-1))]
         offsets = np.append(0, np.cumsum(codes >= 0))[np.append(0, lengths.cumsum())]
         if blank := np.count_nonzero(np.diff(offsets) == 0):
@@ -200,7 +199,7 @@ class _Reader:
                 f"Each row's '{nested[0]}' was read as a basket." * (len(columns) > 1), layout="lines"
             )
             return self._of_lists(columns[nested[0]], "row")
-        columns = {name: self._named(as_words(name, column)) for name, column in columns.items()}
+        columns = {name: self._named(as_strings(name, column)) for name, column in columns.items()}
         if not columns or not table.num_rows:
             raise InputError(f"{self.name} has no rows or no columns to mine. Check data.keep and data.drop.")
         if source.item is None and not source.keep:

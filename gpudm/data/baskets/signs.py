@@ -11,7 +11,7 @@ import pyarrow as pa
 from gpudm.association._shapes import ABSENT, PRESENT, basket_column
 from gpudm.association.baskets import Baskets
 from gpudm.data.infer.dates import looks_like_dates
-from gpudm.data.io.cells import Cells, matches, name_key
+from gpudm.data.io.cells import LETTER, Cells, matches, name_key
 from gpudm.errors import InputError
 
 _ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")
@@ -84,7 +84,7 @@ def order_line_columns(columns: dict[str, Any]) -> tuple[list[str], str] | None:
 
     def rank(name: str) -> tuple[float, int]:
         """Names tell a reader more than codes."""
-        return round(matches(cells[name].words, r"\PN*\pL\PN*").mean()), len(cells[name].words)
+        return round(matches(cells[name].words, rf"\D*[{LETTER}]\D*").mean()), len(cells[name].words)
 
     def seldom_repeats_in_a_basket(name: str) -> bool:
         pairs = pa.table([first[basket[0]], first[name]], ["basket", "item"])

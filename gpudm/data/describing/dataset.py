@@ -13,7 +13,7 @@ from gpudm.backend import Array
 from gpudm.data.dataset import Dataset
 from gpudm.data.describing.columns import Variable, Variables, numbers_of, variable_of
 from gpudm.data.features import read_feature
-from gpudm.data.io.cells import WORD_GAPS, is_text
+from gpudm.data.io.cells import TEXT_NA, is_text
 from gpudm.data.layout import Layout
 from gpudm.data.loading import NoFeaturesError
 from gpudm.data.source import ColumnName, Source
@@ -60,7 +60,7 @@ class Described(Dataset):
             with suppress(InputError):  # it holds words
                 return variable_of(name, read_feature(self.table, name, Layout([name], {}, [])))
         words = self.table.cells(name)
-        gaps = words.among(self.table.marks(WORD_GAPS))[words.index]
+        gaps = words.among(self.table.marks(TEXT_NA))[words.index]
         return variable_of(name, words.words.take(pa.array(words.index, mask=gaps)))
 
     def _feature(self, position: int) -> Variable:

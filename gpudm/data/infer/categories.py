@@ -9,7 +9,7 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.core.columns import UNSEEN, level_codes
-from gpudm.data.io.cells import WORD_GAPS, matches
+from gpudm.data.io.cells import LETTER, TEXT_NA, matches
 from gpudm.data.io.tables import Table
 
 MOST_CATEGORIES = 100
@@ -17,7 +17,7 @@ _ANSWERS = dict.fromkeys(("y", "yes", "true"), "yes") | dict.fromkeys(("n", "no"
 _TYPESET = str.maketrans("‘’“”–—", "''\"\"--")
 
 # Gives the same text for spellings that name one thing.
-Meaning = Callable[[str], str]
+Key = Callable[[str], str]
 
 
 def without_point(word: str) -> str:
@@ -29,7 +29,7 @@ def without_zeros(word: str) -> str:
     return re.sub(r"^0+(?=\d+$)", "", word)
 
 
-def word_meaning(word: str) -> str:
+def word_key(word: str) -> str:
     """The same for spellings that differ by case, spacing, Unicode form, a full stop or `.0`.
 
     Short codes, such as the genotypes AA and Aa, keep their case.
@@ -39,34 +39,34 @@ def word_meaning(word: str) -> str:
     return plain.casefold() if len(plain) > 2 or plain.lower() == "no" else plain
 
 
-def caseless_meaning(word: str) -> str:
-    return word_meaning(word).casefold()
+def caseless_key(word: str) -> str:
+    return word_key(word).casefold()
 
 
-def inferred_meaning(table: Table, column: str) -> Meaning:
+def inferred_key(table: Table, column: str) -> Key:
     """Short codes keep their case only if it looks deliberate: common, or mixed as in the genotype Aa."""
     cells = table.cells(column)
-    short = matches(cells.words, r"\pL.?|.\pL")
+    short = matches(cells.words, f"[{LETTER}].?|.[{LETTER}]")
     counts = dict(zip(cells.words.filter(short).to_pylist(), cells.counts[short].tolist(), strict=True))
     usual = {word.casefold(): word for word in sorted(counts, key=counts.__getitem__)}
     rarer = [word for word in counts if word not in usual.values() and word.lower() != "no"]
     twins = {*rarer, *(usual[word.casefold()] for word in rarer)}
     is_mixed = any(counts[word] > 1 and word not in (word.lower(), word.upper()) for word in twins)
     if not is_mixed and 5 * sum(map(counts.__getitem__, rarer)) <= len(table):
-        return caseless_meaning
+        return caseless_key
     pair = f"{usual[rarer[0].casefold()]!r} and {rarer[0]!r}"
     table.record(column, f"short codes that differ in case, such as {pair}, were kept apart")
-    return word_meaning
+    return word_key
 
 
-def class_meaning(word: str) -> str:
-    plain = without_zeros(word_meaning(word))
+def class_key(word: str) -> str:
+    plain = without_zeros(word_key(word))
     return _ANSWERS.get(plain.casefold(), plain)
 
 
-def group_meaning(word: str) -> str:
+def group_key(word: str) -> str:
     """Loose, since joining two groups is harmless and splitting one is a leak."""
-    return re.sub(r"^\+?0*(\d+)(\.0+)?$", r"\1", caseless_meaning(word))
+    return re.sub(r"^\+?0*(\d+)(\.0+)?$", r"\1", caseless_key(word))
 
 
 def case_twins(words: Sequence[str]) -> tuple[str, str] | None:
@@ -85,12 +85,12 @@ def by_frequency(words: Sequence[str], counts: Sequence[int]) -> list[str]:
     return sorted(total, key=lambda word: (-total[word], word))
 
 
-def respelt(table: Table, column: str, meaning: Meaning) -> list[str]:
+def canonical_spellings(table: Table, column: str, key: Key) -> list[str]:
     """Each of the column's distinct words in its commonest spelling."""
     cells, usual = table.cells(column), dict[str, str]()
     words = cells.words.to_pylist()
     spellings = {
-        word: usual.setdefault(meaning(word), word) for word in by_frequency(words, cells.counts.tolist())
+        word: usual.setdefault(key(word), word) for word in by_frequency(words, cells.counts.tolist())
     }
     if changed := [word for word, spelling in spellings.items() if word != spelling]:
         table.record(
@@ -101,26 +101,26 @@ def respelt(table: Table, column: str, meaning: Meaning) -> list[str]:
     return [spellings[word] for word in words]
 
 
-def categories_of(table: Table, column: str, meaning: Meaning) -> list[str]:
+def categories_of(table: Table, column: str, key: Key) -> list[str]:
     """The commonest first. A gap is none."""
     cells = table.cells(column)
-    filled = np.flatnonzero(~cells.among(table.marks(WORD_GAPS)))
-    words = respelt(table, column, meaning)
+    filled = np.flatnonzero(~cells.among(table.marks(TEXT_NA)))
+    words = canonical_spellings(table, column, key)
     return by_frequency([words[at] for at in filled], cells.counts[filled].tolist())
 
 
-def spelt_as_in(labels: Array, known: Array) -> Array:
+def match_spelling(labels: Array, known: Array) -> Array:
     """Text labels in the spelling that the `known` ones use."""
     names, (words, index) = np.unique(known), np.unique(labels, return_inverse=True)
-    found = level_codes(words.tolist(), names.tolist(), class_meaning)
+    found = level_codes(words.tolist(), names.tolist(), class_key)
     return np.where(found == UNSEEN, words, names[found])[index]
 
 
-def word_codes(table: Table, column: str, levels: Sequence[str]) -> Array:
+def category_codes(table: Table, column: str, levels: Sequence[str]) -> Array:
     """For each distinct word: its position in `levels`, NaN for a gap, else `UNSEEN`."""
     cells = table.cells(column)
-    meaning = word_meaning if case_twins(levels) else caseless_meaning
+    key = word_key if case_twins(levels) else caseless_key
     words = cells.words.to_pylist()  # a spreadsheet may have dropped the zeros of 007
-    codes = level_codes(words, levels, lambda word: without_zeros(meaning(word))).astype(np.float64)
-    codes[(codes == UNSEEN) & cells.among(table.marks(WORD_GAPS))] = np.nan
+    codes = level_codes(words, levels, lambda word: without_zeros(key(word))).astype(np.float64)
+    codes[(codes == UNSEEN) & cells.among(table.marks(TEXT_NA))] = np.nan
     return codes

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.io.cells import NUMBER_GAPS, Cells, matches
+from gpudm.data.io.cells import NUMERIC_NA, Cells, matches
 from gpudm.data.io.tables import Table
 
 _DAY_AND_MONTH = r"\d\d?[-/]\d\d?[-/](\d{4}|\d\d)|\d\d?[. ] ?\d\d?[. ] ?\d{4}|\d\d\.\d\d\.\d\d"
@@ -18,8 +18,8 @@ _YEAR_LAST = rf"([^.]*[ ,])??(?P<date>{_DAY_AND_MONTH})([^\d.].*)?"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+]\d\d:?\d\d)"
 # The parsers make something of nearly any word, so they get only those with a year, or with units of time.
 _DATE = (
-    rf"(?i)(.{{0,30}}\D)?\d{{4}}(\D.{{0,50}})?|\d{{8}}(T.*)?|{_YEAR_LAST}|{_CLOCK}"
-    r"|.{0,12}(\d\W*[a-z]{3,9}|[a-z]{3}\W+\d+\w*\W)\W*\d\d( .{0,20})?"
+    rf"(?i)(.*\D)?\d{{4}}(\D.*)?|\d{{8}}(T.*)?|{_YEAR_LAST}|{_CLOCK}"
+    r"|.*(\d\W*[a-z]{3,9}|[a-z]{3}\W+\d+\w*\W)\W*\d\d( .*)?"
 )
 _DURATION = (
     r"-?(\d+ ?days?,? \+?)?\d+:[0-5]\d(:[0-5]\d)?([.,]\d+)?|(\d+(\.\d+)? ?[dhms][a-z]*,? ?)+"
@@ -44,12 +44,13 @@ _ORDERS = {"dmy": "day first", "mdy": "month first"}
 
 def looks_like_dates(cells: Cells) -> Array:
     """Or like durations."""
-    return matches(compute.utf8_normalize(cells.words, "NFKC"), f"(?:{_DURATION})|(?:{_DATE})")
+    starts = compute.utf8_normalize(compute.utf8_slice_codeunits(cells.words, 0, 80), "NFKC")
+    return matches(starts, f"(?:{_DURATION})|(?:{_DATE})") & np.less(compute.utf8_length(starts), 80)
 
 
 def temporal_type(cells: Cells) -> str | None:
     """`date` or `duration`, if the parsers understand nearly all the words that look like one."""
-    is_other = cells.among(NUMBER_GAPS) | matches(cells.words, r"\W?\d{1,4}([.,]\d+)?")
+    is_other = cells.among(NUMERIC_NA) | matches(cells.words, r"\W?\d{1,4}([.,]\d+)?")
     if not len(words := cells.words.filter(looks_like_dates(cells) & ~is_other)):
         return None
     words = compute.utf8_normalize(words.take(np.arange(0, len(words), 1 + len(words) // 50)), "NFKC")
@@ -89,7 +90,7 @@ def read_dates(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     if not table.source.missing and pa.types.is_string(values.type) and (iso := _iso(values)) is not None:
         return iso
     cells = table.cells(column)
-    filled = ~cells.among(table.marks(NUMBER_GAPS))
+    filled = ~cells.among(table.marks(NUMERIC_NA))
     words = compute.if_else(filled, compute.utf8_normalize(cells.words, "NFKC"), None)
     moments = _moments(words, _order(table, column, words, spelling) == "dmy", spelling)
     if (is_serial := matches(words, r"\d{5}(\.\d+)?")).any():
@@ -113,9 +114,8 @@ def _moments(words: Any, day_first: bool, spelling: dict[str, Any]) -> Array:
     is_date, is_year_last = matches(words, _DATE) & ~is_duration, matches(words, _YEAR_LAST)
     for marked, swap in ((is_date & is_year_last, day_first), (is_date & ~is_year_last, False)):
         moments[marked] = _parse(words.filter(marked).to_numpy(zero_copy_only=False), swap)
-    moments[(moments < np.datetime64("1000")) & ~matches(words, "0001.*")] = np.datetime64(
-        "NaT", "us"
-    )  # no year
+    lacks_year = (moments < np.datetime64("1000")) & ~matches(words, "0001.*")
+    moments[lacks_year] = np.datetime64("NaT", "us")
     return moments
 
 
@@ -155,11 +155,8 @@ def _shown_orders(words: Any) -> set[str]:
     first, second = _leading_numbers(words)
     has_points = matches(words, r"\d\d?\. ?\d\d?\. ?\d{2,4}\b.*").any() and (second <= 12).all()
     first, second = first[first > 0], second[first > 0]
-    if (
-        len(first) > 18
-        and sorted([first.max(), second.max()]) == [1, 12]
-        and not matches(words, ".*:.*").any()
-    ):
+    is_monthly = len(first) > 18 and sorted([first.max(), second.max()]) == [1, 12]
+    if is_monthly and not matches(words, ".*:.*").any():
         return {"dmy" if first.max() == 1 else "mdy"}  # the first of each month, year after year
     signs = {"dmy": has_points or (first > 12).any(), "mdy": (second > 12).any()}
     return {order for order, is_shown in signs.items() if is_shown}
@@ -184,9 +181,7 @@ def _order(table: Table, column: str, words: Any, spelling: dict[str, Any]) -> s
             return None
         order = min(shown)
     if (wrong := (second if order == "dmy" else first) > 12).any():
-        problem = (
-            f"is no date with the {_ORDERS[order]}. Write the column one way, and check data.date_order."
-        )
+        problem = f"is no date with the {_ORDERS[order]}. Write all alike, and check data.date_order."
         raise table.refusal(column, wrong, problem)
     spelling.setdefault("order", order)
     table.record(column, f"read with the {_ORDERS[order]}")

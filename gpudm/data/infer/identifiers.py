@@ -13,7 +13,7 @@ _EPOCH_SECONDS = (1.2e9, 1.9e9)
 _CODE = re.compile(
     r"(.* )?((user|customer|store|product)?id|code|sku|plz|zip|(zip|post)code)( \d)?|id .*|.*编[号码]"
 )
-_NUMBER = re.compile(r"(.* )?(no|nr|num|number|key|ref|account|customer|order)|.*(phone|nummer|#)")
+_NUMBER = re.compile(r"(.* )?(no|nr|num|number|key|ref)|account|customer|order|.*(phone|nummer|#)")
 _AMOUNT = re.compile(
     r".*(price|amount|cost|value|salary|income|revenue|sales|total"
     r"|\bcounts?\b|\bpop| of |rank|time|east|north).*|[txy]"

@@ -11,8 +11,8 @@ from gpudm.backend import Array
 from gpudm.core.columns import UNSEEN
 from gpudm.data.infer import categories, identifiers
 from gpudm.data.infer.dates import looks_like_dates, temporal_type
-from gpudm.data.infer.numbers import Written
-from gpudm.data.io.cells import NUMBER_GAPS, WORD_GAPS, Cells, is_numeric, is_text, matches
+from gpudm.data.infer.numbers import ParsedNumbers
+from gpudm.data.io.cells import LETTER, NUMERIC_NA, TEXT_NA, Cells, is_numeric, is_text, matches
 from gpudm.data.io.tables import MOST_STRAYS, MOST_TOKENS, Table
 from gpudm.data.source import BINARY_TYPES, CODED_TYPES, Declared
 from gpudm.errors import InputError
@@ -25,38 +25,39 @@ _LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
 _PRESENT = ("1", "yes", "t", "present", "positive")
 
 
-class Verdict(NamedTuple):
+class InferredType(NamedTuple):
     type: str  # one of `TYPES` or `LEFT_OUT_TYPES`
     levels: tuple[str, ...] = ()
 
 
-def decide(table: Table, column: str, declared: Declared | None, is_kept: bool, most: int) -> Verdict:
+def infer_type(
+    table: Table, column: str, declared: Declared | None, is_kept: bool, most: int
+) -> InferredType:
     """A column that `is_kept` is never left out. One of categories keeps the `most` commonest."""
     if declared:
         return _as_declared(table, column, declared, most)
     if table.matrix is not None:
-        return Verdict("interval")
+        return InferredType("interval")
     values, hint = table[column], table.hints.get(column)
     if hint == "ordinal":
-        return Verdict(hint, table.orders[column])
+        return InferredType(hint, table.orders[column])
     if not is_kept and (hint == "id" or re.fullmatch(r"(Unnamed: \d+(\.\d+)*)?", column)):
-        return _leave_out(
-            table, column, "id", "a row index" if hint or column == table.names[0] else "unnamed"
-        )
+        is_index = hint or column == table.names[0]
+        return _leave_out(table, column, "id", "a row index" if is_index else "unnamed")
     if values.null_count == len(values):
         return _leave_out(table, column, "empty", "empty")
     if pa.types.is_temporal(values.type):
-        return Verdict("duration" if pa.types.is_duration(values.type) else "date")
+        return InferredType("duration" if pa.types.is_duration(values.type) else "date")
     if not (is_numeric(values) or is_text(values)):
         table.record(column, f"left out as {values.type!s:.40}, which is neither numbers nor text")
-        return Verdict("text")
+        return InferredType("text")
     if hint == "nominal":
         return _words(table, column, is_kept, most, "read as categories")
     if is_text(values):
         return _of_text(table, column, is_kept, most)
     numbers = _first_numbers(values, 64)
     if (numbers % 1).any() and not identifiers.are_dates(column, numbers):  # most columns end here
-        return Verdict("interval")
+        return InferredType("interval")
     return _of_numbers(table, column, _first_numbers(values, _SAMPLE_ROWS), is_kept, most)
 
 
@@ -65,30 +66,27 @@ def _first_numbers(values: Any, count: int) -> Array:
     return numbers[np.isfinite(numbers)]
 
 
-def _leave_out(table: Table, column: str, kind: str, reason: str) -> Verdict:
+def _leave_out(table: Table, column: str, kind: str, reason: str) -> InferredType:
     table.record(column, f"left out as {reason}" + ("" if kind == "empty" else " (see data.keep)"))
-    return Verdict(kind)
+    return InferredType(kind)
 
 
-def _of_text(table: Table, column: str, is_kept: bool, most: int) -> Verdict:
+def _of_text(table: Table, column: str, is_kept: bool, most: int) -> InferredType:
     cells = table.sample(column)
-    written = Written(cells, table.marks(NUMBER_GAPS))
-    filled, odd = written.filled, written.odd(written.decimal)
+    parsed = ParsedNumbers(cells, table.marks(NUMERIC_NA))
+    filled, odd = parsed.filled, parsed.odd(parsed.decimal)
     if _are_values(cells, filled, odd):
-        if (
-            not is_kept
-            and matches(cells.words, r"0\d+").any()
-            and matches(cells.words, r"\d+(\.0)?")[filled & ~odd].all()
-        ):
+        is_whole = matches(cells.words, r"\d+(\.0)?")[filled & ~odd].all()
+        if is_whole and not is_kept and matches(cells.words, r"0\d+").any():
             return _codes(table, column, "leading zeros", most)
-        numbers = written.values(written.decimal or ".")[cells.index]
+        numbers = parsed.values(parsed.decimal or ".")[cells.index]
         if matches(cells.words, r"[\d.eE+]+")[filled & ~odd].all():  # an id has no unit, sign or grouping
             return _of_numbers(table, column, numbers[np.isfinite(numbers)], is_kept, most)
         if not identifiers.is_named_code(column, numbers[np.isfinite(numbers)]) or is_kept:
-            return Verdict("interval")
+            return InferredType("interval")
     is_date = looks_like_dates(cells) & filled
     if _are_values(cells, filled, filled & ~is_date, may_be_bands=False) and (kind := temporal_type(cells)):
-        return Verdict(kind)
+        return InferredType(kind)
     is_mixed = odd.any() and cells.share(odd, filled) < 0.5
     reason = f", since beside numbers it holds {cells.examples(odd)}" * bool(is_mixed)
     return _words(table, column, is_kept, most, "read as categories", reason)
@@ -99,29 +97,26 @@ def _are_values(cells: Cells, filled: Array, odd: Array, may_be_bands: bool = Tr
     count, is_rare = (filled & ~odd).sum(), cells.share(odd, filled) <= MOST_STRAYS
     if is_rare or not count:
         return bool(count)
-    has_digit = odd & matches(cells.words, r"(?s).*\pN.*")
+    has_digit, has_letter = (odd & matches(cells.words, f"(?s).*[{one}].*") for one in ("0-9", LETTER))
     is_few = filled.sum() <= _MOST_BANDS and cells.counts[filled & ~odd].mean() >= 2
     if may_be_bands and is_few and (cells.counts[has_digit] > 1).any():
         return False  # such as 0, 1, 2 and 3+
-    return bool(
-        odd.sum() <= MOST_TOKENS and count >= 3 * matches(cells.words, r"(?s).*[\pL\pN].*")[odd].sum()
-    )
+    return bool(odd.sum() <= MOST_TOKENS and count >= 3 * (has_digit | has_letter).sum())
 
 
-def _of_numbers(table: Table, column: str, numbers: Array, is_kept: bool, most: int) -> Verdict:
+def _of_numbers(table: Table, column: str, numbers: Array, is_kept: bool, most: int) -> InferredType:
     if len(numbers) and identifiers.are_dates(column, numbers):
-        return Verdict("date")
+        return InferredType("date")
     if is_kept or not len(numbers) or (numbers % 1).any():
-        return Verdict("interval")
+        return InferredType("interval")
     if not table[column].null_count and identifiers.count_the_rows(column, numbers):
         return _leave_out(table, column, "id", "a row index")
     if identifiers.is_named_code(column, numbers):
         return _codes(table, column, "name", most)
-    if identifiers.identify_the_rows(column, numbers, column == table.names[0]) and not _has_twin(
-        table, column, numbers
-    ):
+    is_id = identifiers.identify_the_rows(column, numbers, is_first=column == table.names[0])
+    if is_id and not _has_twin(table, column, numbers):
         return _leave_out(table, column, "id", "an id, since its long numbers never repeat")
-    return Verdict("interval")
+    return InferredType("interval")
 
 
 def _has_twin(table: Table, column: str, numbers: Array) -> bool:
@@ -134,9 +129,9 @@ def _has_twin(table: Table, column: str, numbers: Array) -> bool:
     )
 
 
-def _codes(table: Table, column: str, sign: str, most: int) -> Verdict:
+def _codes(table: Table, column: str, sign: str, most: int) -> InferredType:
     cells = table.sample(column)
-    if _is_unique(cells, ~cells.among(table.marks(NUMBER_GAPS))):
+    if _is_unique(cells, ~cells.among(table.marks(NUMERIC_NA))):
         return _leave_out(table, column, "id", "an id")
     action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
     return _words(table, column, False, most, action)
@@ -146,9 +141,11 @@ def _is_unique(cells: Cells, filled: Array) -> bool:
     return bool(filled.sum() >= max(3, 0.95 * cells.counts[filled].sum()))
 
 
-def _words(table: Table, column: str, is_kept: bool, most: int, action: str, reason: str = "") -> Verdict:
+def _words(
+    table: Table, column: str, is_kept: bool, most: int, action: str, reason: str = ""
+) -> InferredType:
     sample = table.sample(column)
-    filled = ~sample.among(table.marks(WORD_GAPS))
+    filled = ~sample.among(table.marks(TEXT_NA))
     counts = np.sort(sample.counts[filled])
     if not is_kept:
         is_id = _is_unique(sample, filled) and identifiers.is_named_code(column)
@@ -159,19 +156,19 @@ def _words(table: Table, column: str, is_kept: bool, most: int, action: str, rea
             )
         if counts[-max(most, categories.MOST_CATEGORIES) :].sum() < _LEAST_COVERED * counts.sum():
             return _leave_out(table, column, "id", "categories that are nearly all rare")
-    levels = categories.categories_of(table, column, categories.inferred_meaning(table, column))
+    levels = categories.categories_of(table, column, categories.inferred_key(table, column))
     if not levels:
         return _leave_out(table, column, "empty", "empty")
     # One word beside gaps is a ticked box.
     if len(levels) == 1 < len(table) and not (
-        is_kept or table.cells(column).among(table.marks(WORD_GAPS)).any()
+        is_kept or table.cells(column).among(table.marks(TEXT_NA)).any()
     ):
         return leave_out_constant(table, column)._replace(levels=tuple(levels))
     table.record(column, action + reason)
-    return Verdict("symmetric_binary" if len(levels) == 2 else "nominal", tuple(sorted(levels[:most])))
+    return InferredType("symmetric_binary" if len(levels) == 2 else "nominal", tuple(sorted(levels[:most])))
 
 
-def leave_out_constant(table: Table, column: str) -> Verdict:
+def leave_out_constant(table: Table, column: str) -> InferredType:
     return _leave_out(table, column, "constant", "constant")
 
 
@@ -184,37 +181,37 @@ def count_few(numbers: Any) -> int:
     return count
 
 
-def _as_declared(table: Table, column: str, declared: Declared, most: int) -> Verdict:
+def _as_declared(table: Table, column: str, declared: Declared, most: int) -> InferredType:
     kind, levels = declared
     if kind in ("id", "text"):
         table.record(column, f"left out, as data.types makes it `{kind}`")
     if kind not in CODED_TYPES:
-        return Verdict(kind)
+        return InferredType(kind)
     if levels:
-        if (unlisted := categories.word_codes(table, column, levels) == UNSEEN).any():
+        if (unlisted := categories.category_codes(table, column, levels) == UNSEEN).any():
             problem = "is not among the column's levels in data.types. Add it there, or to data.missing."
             raise table.refusal(column, unlisted, problem)
-        return Verdict(kind, levels)
-    meaning = categories.caseless_meaning if kind in BINARY_TYPES else categories.without_point
-    found = categories.categories_of(table, column, meaning)
+        return InferredType(kind, levels)
+    key = categories.caseless_key if kind in BINARY_TYPES else categories.without_point
+    found = categories.categories_of(table, column, key)
     if not found:
         return _leave_out(table, column, "empty", "empty")
     if kind == "ordinal":
-        return Verdict(kind, _in_numeric_order(table, column, found))
+        return InferredType(kind, _in_numeric_order(table, column, found))
     if kind == "nominal":
-        return Verdict(kind, tuple(sorted(found[:most])))
+        return InferredType(kind, tuple(sorted(found[:most])))
     if len(found) > 2:
         raise InputError(
             f"{table.place(column)} has {len(found)} values, such as {str(found[:3])[1:-1]:.120}, and a "
             "binary column has two. Make it `nominal` under data.types, or list some under data.missing."
         )
-    if set(map(categories.word_meaning, found)) <= {"0", "1", "true", "false"}:
-        return Verdict(kind)
+    if set(map(categories.word_key, found)) <= {"0", "1", "true", "false"}:
+        return InferredType(kind)
     if kind == "symmetric_binary":
-        return Verdict(kind, tuple(sorted(found)))
-    found.sort(key=lambda word: categories.class_meaning(word).lower() in _PRESENT)  # else the rarer is last
+        return InferredType(kind, tuple(sorted(found)))
+    found.sort(key=lambda word: categories.class_key(word).lower() in _PRESENT)  # else the rarer is last
     table.record(column, f"{found[-1]!r:.40} counts as present")
-    return Verdict(kind, tuple(found if len(found) == 2 else ["", *found]))
+    return InferredType(kind, tuple(found if len(found) == 2 else ["", *found]))
 
 
 def _in_numeric_order(table: Table, column: str, levels: list[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.io.cells import NUMBER_GAPS, Cells, as_marks, is_text, looks_grouped, matches
+from gpudm.data.io.cells import LETTER, NUMERIC_NA, Cells, as_mask, is_text, looks_grouped, matches
 from gpudm.data.io.tables import MOST_STRAYS, Table
 
 _CURRENCY = (
@@ -19,7 +19,7 @@ _CURRENCY = (
 _SHAPE = (
     rf"^(?P<open>[-+(]?) ?(?P<before>{_CURRENCY}|) *(?P<sign>[-+]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?[.,]?)(?P<power>(?:[eE][-+]?\d+)?)"
-    rf" ?(?:(?P<after>{_CURRENCY})|(?P<unit>%|°?\pL[\pL/]{{0,9}}[23]?|°)|)(?P<close>[-)]?)$"
+    rf" ?(?:(?P<after>{_CURRENCY})|(?P<unit>%|°?[{LETTER}][{LETTER}/]{{0,9}}[23]?|°)|)(?P<close>[-)]?)$"
 )
 _DIGITS = {
     ".": r"(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?",
@@ -28,16 +28,16 @@ _DIGITS = {
 _PLURAL = r"([a-z]{2})s$"
 _WORDS = {"inf": np.inf, "+inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_FOOTNOTE = r"(\d) ?(\*+|†|\[\w{1,3}\]|\(\pL{1,3}\)| [bdepu]{1,3})$"  # the last are Eurostat's flags
+_FOOTNOTE = r"(\d) ?(\*+|†|\[\w{1,3}\]|\([a-z]{1,3}\)| [bdepu]{1,3})$"  # the last are Eurostat's flags
 _SAMPLE_CELLS = 1 << 18
 
 
-class Written:
+class ParsedNumbers:
     """Distinct words, taken apart as numbers. Arrays have one entry for each word."""
 
-    def __init__(self, cells: Cells, gap_marks: list[str]) -> None:
+    def __init__(self, cells: Cells, na_values: list[str]) -> None:
         self.cells = cells
-        self.filled = ~cells.among(gap_marks)
+        self.filled = ~cells.among(na_values)
         text = compute.replace_substring_regex(compute.utf8_normalize(cells.words, "NFKC"), "[−–]", "-")
         text = compute.replace_substring_regex(text, _FOOTNOTE, r"\1")
         # A spreadsheet's accounting format shows zero as a dash, and puts the currency before the bracket.
@@ -48,14 +48,14 @@ class Written:
             part.name: values.fill_null("") for part, values in zip(found.type, found.flatten(), strict=True)
         }
         is_paired = self._is("open", "(") == self._is("close", ")")
-        shaped = as_marks(found.is_valid()) & self.filled & is_paired
+        shaped = as_mask(found.is_valid()) & self.filled & is_paired
         self._fits = {mark: shaped & matches(self._parts["digits"], _DIGITS[mark]) for mark in _DIGITS}
         self.is_like_number = self._fits["."] | self._fits[","]
         is_switch = (cells.among([*_TRUTHS, "0", "1"]) | ~self.filled).all()
         self._named = _WORDS | _TRUTHS if is_switch else _WORDS
 
     def _is(self, part: str, text: str) -> Array:
-        return as_marks(compute.equal(self._parts[part], text))
+        return as_mask(compute.equal(self._parts[part], text))
 
     def _commonest(self, labels: Any, among: Array) -> str:
         coded = labels.dictionary_encode()
@@ -88,13 +88,13 @@ class Written:
     def with_either_meaning(self, sign: str) -> Array:
         """Words such as 1,200, in which the `sign` could mark decimals or thousands."""
         return (
-            self._fits["."] & self._fits[","] & as_marks(compute.match_substring(self._parts["digits"], sign))
+            self._fits["."] & self._fits[","] & as_mask(compute.match_substring(self._parts["digits"], sign))
         )
 
     def _readable(self, decimal: str | None) -> Array:
-        in_currency = as_marks(compute.is_in(self._currencies, pa.array(["", self.currency])))
+        in_currency = as_mask(compute.is_in(self._currencies, pa.array(["", self.currency])))
         fits = self._fits[decimal] if decimal else self.is_like_number
-        return fits & in_currency & as_marks(compute.equal(self._units, _singular(self.unit)))
+        return fits & in_currency & as_mask(compute.equal(self._units, _singular(self.unit)))
 
     def odd(self, decimal: str | None = None) -> Array:
         """Neither gaps nor numbers in the column's usual unit."""
@@ -123,27 +123,21 @@ def _singular(unit: str) -> str:
 def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
     """A text column. `spelling` is how the training file wrote it, and is filled in if this is that file."""
     cells = table.cells(column)
-    written = Written(cells, table.marks(NUMBER_GAPS))
+    parsed = ParsedNumbers(cells, table.marks(NUMERIC_NA))
     decimal = (
-        table.source.decimal or written.decimal or _decimal_from_elsewhere(table, column, written, spelling)
+        table.source.decimal or parsed.decimal or _decimal_from_elsewhere(table, column, parsed, spelling)
     )
-    unit = f"{written.currency} {written.unit}".strip()
+    unit = f"{parsed.currency} {parsed.unit}".strip()
     usual = spelling.setdefault("unit", unit)
-    if _singular(unit) not in ("", _singular(usual)) and (
-        usual or written.unit
-    ):  # a currency sign may be mere formatting
+    # A currency sign alone may be mere formatting.
+    if _singular(unit) not in ("", _singular(usual)) and (usual or parsed.unit):
         trained = f"'{usual}'" if usual else "no unit"
         problem = f"is in '{unit}', and the training data had {trained}. Write both alike."
-        raise table.refusal(column, written.is_like_number, problem)
-    if (odd := written.odd(decimal)).any():
-        if (
-            (wrong := odd & ~written.odd()).any()
-            and cells.share(wrong, written.filled) > MOST_STRAYS
-            and not spelling.get("is_declared")
-        ):
-            problem = (
-                f"is not a number with the decimal sign '{decimal}'. Write all alike, and check data.decimal."
-            )
+        raise table.refusal(column, parsed.is_like_number, problem)
+    if (odd := parsed.odd(decimal)).any():
+        wrong = odd & ~parsed.odd()
+        if cells.share(wrong, parsed.filled) > MOST_STRAYS and not spelling.get("is_declared"):
+            problem = f"is not a number with the decimal sign '{decimal}'. Check it, and data.decimal."
             raise table.refusal(column, wrong, problem)
         table.take_for_missing(column, odd, spelling, "number")
     if decimal and matches(cells.words, r".*\d[.,]\d.*").any():
@@ -154,7 +148,7 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
             table.record(column, "commas were read as thousands separators")
     if unit:
         table.record(column, f"read as numbers in '{unit}'")
-    values = written.values(decimal or ".")[cells.index]
+    values = parsed.values(decimal or ".")[cells.index]
     if cells.among(["-"]).any() and (zeros := matches(table[column], " -   ")).any():
         values[zeros] = 0
         table.record(column, "the accounting format's dash was read as 0")
@@ -162,10 +156,10 @@ def read_numbers(table: Table, column: str, spelling: dict[str, Any]) -> Array:
 
 
 def _decimal_from_elsewhere(
-    table: Table, column: str, written: Written, spelling: dict[str, Any]
+    table: Table, column: str, parsed: ParsedNumbers, spelling: dict[str, Any]
 ) -> str | None:
     """For a column that does not show its decimal sign. None if it makes no difference."""
-    points, commas = written.with_either_meaning("."), written.with_either_meaning(",")
+    points, commas = parsed.with_either_meaning("."), parsed.with_either_meaning(",")
     if not (points | commas).any():
         return None
     shown = {sign for other in table.names if (sign := _decimal_shown(table, other))}
@@ -173,15 +167,10 @@ def _decimal_from_elsewhere(
         return shown.pop()
     if "decimal" in spelling:
         return str(spelling["decimal"])
-    words = written.cells.words[:1000].to_pylist()
-    if (
-        not shown
-        and (points | commas).sum() >= 10
-        and looks_grouped([word.replace(",", ".") for word in words])
-    ):
+    is_grouped = looks_grouped([word.replace(",", ".") for word in parsed.cells.words[:1000].to_pylist()])
+    if is_grouped and not shown and (points | commas).sum() >= 10:
         return "," if points.any() else "."
-    may_group = table.delimiter == ";" or looks_grouped(words)
-    if not (shown or commas.any() or may_group):
+    if not (shown or commas.any() or is_grouped or table.delimiter == ";"):
         return "."
     raise table.refusal(
         column, points | commas, "could have decimals or thousands. Set data.decimal to '.' or ','."
@@ -191,26 +180,19 @@ def _decimal_from_elsewhere(
 def _decimal_shown(table: Table, column: str) -> str | None:
     if not is_text(table[column]):
         return table.decimal if table.delimiter and pa.types.is_floating(table[column].type) else None
-    written = Written(table.sample(column), table.marks(NUMBER_GAPS))
-    return None if written.odd(written.decimal).any() else written.decimal
+    parsed = ParsedNumbers(table.sample(column), table.marks(NUMERIC_NA))
+    return None if parsed.odd(parsed.decimal).any() else parsed.decimal
 
 
 def note_sentinels(table: Table, names: list[str], features: Array) -> None:
     """Point out a number that recurs far from all the others, as -200 and 9999 do where they mean missing."""
-    sample = np.array(
-        features[:: 1 + len(features) // max(200, _SAMPLE_CELLS // len(names))].T, np.float64, order="C"
-    )
-    sample.sort(axis=1)
-    for name, ordered in zip(names, sample, strict=True):
-        ordered = ordered[np.isfinite(ordered)]
-        for value in {end for end in (*ordered[:1], *ordered[-1:]) if name and (abs(end) >= 9 or end == -1)}:
-            rest = ordered[ordered != value]
-            if (
-                len(ordered) - len(rest) >= 3
-                and len(rest) >= 10
-                and np.count_nonzero(rest[1:] != rest[:-1]) > 1
-            ):
-                distance = min(abs(value / 2 - rest[[0, -1]] / 2))
-                if distance > rest[-1] / 2 - rest[0] / 2 or (value <= -9 and rest[0] >= 0):
-                    advice = f"If it marks a missing value, set `missing: [{value:.7g}]` under data"
-                    table.record(name, f"{value:.7g} recurs far from the other values. {advice}")
+    step = 1 + len(features) // max(200, _SAMPLE_CELLS // len(names))
+    for name, ordered in zip(names, np.sort(features[::step].T.copy()), strict=True):
+        ordered = ordered[np.isfinite(ordered)] / 2  # so that differences cannot overflow
+        for end in {end for end in (*ordered[:1], *ordered[-1:]) if name and (abs(end) > 4 or end == -0.5)}:
+            rest = ordered[ordered != end]
+            if not 10 <= len(rest) <= len(ordered) - 3 or np.count_nonzero(np.diff(rest)) < 2:
+                continue
+            if min(abs(end - rest[[0, -1]])) > rest[-1] - rest[0] or end < -4 < 0 <= rest[0]:
+                advice = f"If it marks a missing value, set `missing: [{2 * end:.7g}]` under data"
+                table.record(name, f"{2 * end:.7g} recurs far from the other values. {advice}")

@@ -15,15 +15,16 @@ from gpudm.errors import InputError
 
 ArrowTable: TypeAlias = Any
 
+LETTER = r"a-zA-Z\x{b5}\x{ba}\x{c0}-\x{1fff}\x{3040}-\x{d7ff}"  # \pL takes milliseconds to compile
 _SHEET_ERRORS = (
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     *("#nv", "#wert!", "#bezug!", "#zahl!", "#n/d", "#valeur!", "#valor!", "#¡valor!", "#¡div/0!", "#n/b"),
 )
-ALWAYS_GAPS = ("", "?", "n/a", *_SHEET_ERRORS)
-WORD_GAPS = (*ALWAYS_GAPS, "nan", "null", "<na>", r"\n")
+ALWAYS_NA = ("", "?", "n/a", *_SHEET_ERRORS)
+TEXT_NA = (*ALWAYS_NA, "nan", "null", "<na>", r"\n")
 # These mark a gap among numbers, but can be a region, an answer or a sign among words.
-NUMBER_GAPS = (
-    *WORD_GAPS,
+NUMERIC_NA = (
+    *TEXT_NA,
     *("na", "n.a.", "k.a.", "n.d.", "n/d", "nat", "none", "missing", "unknown", "(blank)", "(null)"),
     *("-", "--", "–", "—", ".", "0000-00-00", "0000-00-00 00:00:00"),
 )
@@ -44,7 +45,7 @@ class Cells(NamedTuple):
     def among(self, marks: Sequence[str]) -> Array:
         """For each word, whether it is one of the `marks`, which are in lower case."""
         lowered = compute.utf8_lower(self.words)
-        return as_marks(compute.is_in(lowered, pa.array(marks, lowered.type)))
+        return as_mask(compute.is_in(lowered, pa.array(marks, lowered.type)))
 
     def spread(self, labels: Sequence[str]) -> Array:
         """Each row's label, given each word's. NumPy's own text would give every row the longest's width."""
@@ -68,12 +69,12 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def as_marks(flags: Any) -> Array:
+def as_mask(flags: Any) -> Array:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def matches(words: Any, pattern: str) -> Array:
-    return as_marks(compute.match_substring_regex(words, f"^(?:{pattern})$"))
+    return as_mask(compute.match_substring_regex(words, f"^(?:{pattern})$"))
 
 
 def looks_grouped(words: Collection[str]) -> bool:
@@ -85,7 +86,7 @@ def _trimmed(text: Any) -> Any:
     return compute.utf8_trim(compute.utf8_trim_whitespace(text), " \0\u200b\ufeff")
 
 
-def as_words(place: str, values: Any, trim: bool = True) -> Any:
+def as_strings(place: str, values: Any, trim: bool = True) -> Any:
     """As text, with nulls empty."""
     try:
         text = values if is_text(values) else values.cast(pa.string())

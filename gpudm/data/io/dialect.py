@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from gpudm.data.io.cells import NUMBER_GAPS
+from gpudm.data.io.cells import NUMERIC_NA
 
 SPACE = " "
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since numbers and names hold commas too
@@ -54,7 +54,7 @@ def is_value(cell: str) -> bool:
 
 def holds_values(cells: Iterable[str]) -> bool:
     """Whether most cells are values, or most distinct cells: a mark for a missing value recurs."""
-    known = [cell for cell in itertools.islice(cells, 100) if cell.strip().lower() not in NUMBER_GAPS]
+    known = [cell for cell in itertools.islice(cells, 100) if cell.strip().lower() not in NUMERIC_NA]
     return any(2 * sum(map(is_value, some)) > len(some) for some in (known, set(known)))
 
 

@@ -13,13 +13,13 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.backend.memory import spill_if_large
 from gpudm.data.io import readers, spreadsheets
-from gpudm.data.io.cells import ArrowTable, as_words
+from gpudm.data.io.cells import ArrowTable, as_strings
 from gpudm.data.io.extent import decoded_bytes, require_room_to_read
 from gpudm.data.io.parquet import read_parquet
 from gpudm.data.io.spilling import cast
 from gpudm.data.io.streams import as_utf8, unknown_format, unpacked, without_compression
 from gpudm.data.io.tables import Table, positions
-from gpudm.data.io.text import Parsed, Wanted, first_lines, read_text
+from gpudm.data.io.text import Parsed, Requested, first_lines, read_text
 from gpudm.data.io.tidying import tidy
 from gpudm.data.source import Source
 from gpudm.errors import InputError
@@ -52,7 +52,7 @@ def streamable_bytes(path: Path) -> int:
     return decoded_bytes(path, suffix) if is_text_file(path) or suffix in (".npy", *_PARQUET) else 0
 
 
-def open_table(source: Source, wanted: Wanted, is_new: bool = False) -> Table:
+def open_table(source: Source, wanted: Requested, is_new: bool = False) -> Table:
     """If the file `is_new` to a model, the wanted names are all the training file's."""
     if source.builtin:
         import sklearn.datasets  # slow to import
@@ -93,17 +93,17 @@ def read_table(source: Source, wanted: Collection[str] = (), as_text: bool = Fal
 
     Those, or with `as_text` all, come as trimmed text, in which a null is empty.
     """
-    table = open_table(source, Wanted(set(wanted), set(wanted), as_text))
+    table = open_table(source, Requested(set(wanted), set(wanted), as_text))
     table.require([("data", column) for column in wanted])
     return pa.table(
         {
-            name: as_words(table.place(name), table[name]) if as_text or name in wanted else table[name]
+            name: as_strings(table.place(name), table[name]) if as_text or name in wanted else table[name]
             for name in table.columns
         }
     )
 
 
-def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Wanted) -> Table:
+def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Requested) -> Table:
     """A table whose columns came with types."""
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
     arrow = arrow.drop_columns([one for one in arrow.column_names if one.startswith("__index_level_")])
@@ -139,7 +139,7 @@ def _common_order(column: Any) -> tuple[str, ...]:
 
 
 def _tidied(
-    name: str, parsed: Parsed, source: Source, wanted: Wanted, is_whole: bool = True, **stated: Any
+    name: str, parsed: Parsed, source: Source, wanted: Requested, is_whole: bool = True, **stated: Any
 ) -> Table:
     arrow, row_numbers, notes = tidy(name, parsed.arrow, wanted.names, is_whole)
     blank = pa.chunked_array([pa.nulls(len(arrow))])
@@ -178,7 +178,7 @@ def _is_libsvm(path: Path, source: Source) -> bool:
     return source.delimiter is None and ":" in "".join(lines) and all(map(_LIBSVM_LINE.fullmatch, lines))
 
 
-def _of_libsvm(path: Path, source: Source, wanted: Wanted, is_new: bool) -> Table:
+def _of_libsvm(path: Path, source: Source, wanted: Requested, is_new: bool) -> Table:
     trained = [int(column) for column in wanted.names if column.isdecimal()] if is_new else []
     matrix, labels, notes = readers.read_libsvm(path, max(trained) + 1 if trained else None)
     first = 0 if (0 in trained if trained else matrix[:, 0].any()) else 1

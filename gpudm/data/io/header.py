@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from gpudm.data.io.cells import NUMBER_GAPS, name_key
+from gpudm.data.io.cells import NUMERIC_NA, name_key
 from gpudm.data.io.dialect import Record, filled, holds_values, is_value, usual_width
 from gpudm.data.source import Source
 from gpudm.errors import InputError
@@ -49,7 +49,7 @@ class _Columns:
         return {at: cell for at, cell in enumerate(row) if self.is_numeric[at] and is_value(cell)}
 
     def words_in(self, row: Record) -> list[int]:
-        return [at for at, cell in enumerate(row) if cell.lower() not in NUMBER_GAPS and not is_value(cell)]
+        return [at for at, cell in enumerate(row) if cell.lower() not in NUMERIC_NA and not is_value(cell)]
 
     def misplaced(self, row: Record) -> list[int]:
         """The columns of numbers, or of a few categories, in which the row has a word of its own."""
@@ -66,8 +66,11 @@ class _Columns:
             return True
         if self.values_in(row) or not (misplaced := self.misplaced(row)):
             return False
-        is_familiar = any(self.recurs(row, at) for at in self.words_in(row) if row[at] != names[at])
-        return not is_familiar and len(misplaced) + (not row[0]) >= min(2, len(filled(row)))
+        if any(self.recurs(row, at) for at in self.words_in(row) if row[at] != names[at]):
+            return False
+        if not any(self.is_numeric[at] for at in misplaced):  # a category may well be rare
+            return len(misplaced) == len(row) > 1
+        return len(misplaced) + (not row[0]) >= min(2, len(filled(row)))
 
     def is_names(self, name: str, row: Record) -> bool:
         """Refuses a row that could as well be names as data."""
@@ -179,17 +182,11 @@ def find_header(
         names, start = list(map(str, range(width))), top
         notes = ["The file has no header, so its columns count from 0."] * (source.header is None)
     else:
-        below = list(
-            itertools.takewhile(
-                partial(columns.is_labels, rows[top]),
-                rows[top + 1 : len(rows) // 2 + 2][: len(rows) - top - 2],
-            )
-        )
+        upper = rows[top + 1 : min(len(rows) - 1, (top + len(rows)) // 2 + 2)]
+        below = list(itertools.takewhile(partial(columns.is_labels, rows[top]), upper))
         names, start = _names(rows[top], rows[top - 1] if top else [], below), top + 1 + len(below)
-        notes = [f"{top} line(s) above the header were skipped, from {filled(raw[0])[0]!r:.40} on."] * bool(
-            top
-        )
-        notes += [f"{len(below)} row(s) of units or labels under the header were left out."] * bool(below)
+        counts = {"line(s) above the header": top, "row(s) of units or labels under the header": len(below)}
+        notes = [f"{count} {what} were skipped." for what, count in counts.items() if count]
     return Header(names, ends[start - 1] if start else 0, list(filter(None, rows[start:])), used, notes)
 
 
@@ -198,27 +195,19 @@ def _likeliest_names(
 ) -> int:
     """The first row that names most columns, unless a fuller row of words follows or one is set apart."""
     in_use = sum(map(any, columns.lower))
+    most = max(2, in_use // 2) + 1
     full = [
         at
-        for at, row in enumerate(rows[: first + MOST_EXTRA_LINES])
-        if row
-        and at >= first
-        and (
-            len(filled(row)) >= min(in_use - (not row[0]), max(2, in_use // 2) + 1) or _is_named(row, wanted)
-        )
+        for at, row in enumerate(rows[first : first + MOST_EXTRA_LINES], first)
+        if row and (len(filled(row)) >= min(in_use - (not row[0]), most) or _is_named(row, wanted))
     ]
     if not full:
         return first
     top = full[0]
     for at in full[1:]:
         is_fuller = at == top + 1 and len(set(filled(rows[at]))) > len(set(filled(rows[top])))
-        is_apart = (
-            at in after_blank
-            and top + 1 not in after_blank[:-1]
-            and rows[at] != rows[top]
-            and all(rows[at][1:in_use])
-        )
-        if (is_fuller or is_apart) and columns.is_labels(rows[top], rows[at]):
+        is_apart = at in after_blank and top + 1 not in after_blank[:-1] and all(rows[at][1:in_use])
+        if (is_fuller or is_apart) and rows[at] != rows[top] and columns.is_labels(rows[top], rows[at]):
             top = at
     return top
 

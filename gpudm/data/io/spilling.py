@@ -98,7 +98,7 @@ def taken(values: Any, kept: Array) -> Any:
     return table if isinstance(values, pa.Table) else table[0]
 
 
-def kept_aside(cells: Cells) -> Cells:
+def spilled_cells(cells: Cells) -> Cells:
     return cells._replace(index=spill_if_large(cells.index))
 
 
@@ -119,7 +119,7 @@ def _tiles(table: Array) -> list[slice]:
     return [slice(*span) for span in spans(len(table), tile_rows(HOST, 8 * table.shape[1]))]
 
 
-def gap_counts(table: Array) -> Array:
+def missing_counts(table: Array) -> Array:
     def of_tile(tile: slice) -> Array:
         gaps = np.isnan(table[tile])
         return gaps.sum(axis=0) if gaps.any() else 0

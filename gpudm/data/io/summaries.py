@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.data.infer.numbers import Written
-from gpudm.data.io.cells import NUMBER_GAPS, ArrowTable, Cells, as_marks, is_blank, is_text, matches
+from gpudm.data.infer.numbers import ParsedNumbers
+from gpudm.data.io.cells import NUMERIC_NA, ArrowTable, Cells, as_mask, is_blank, is_text, matches
 from gpudm.data.io.dialect import is_value
 from gpudm.data.io.header import MOST_EXTRA_LINES
 from gpudm.errors import InputError
@@ -17,6 +17,7 @@ from gpudm.errors import InputError
 _MOST_ROWS = 1 << 20  # that a spreadsheet holds
 _CLOSING_ROWS, _COLUMNS_TRIED = 5, 8
 _LEAST_TERMS = 8  # a sum of fewer can be chance
+_NUMBER = re.compile(r"\W*\d[\d.,'\s]*(e[-+]?\d+)?\D{0,4}")
 _TOTAL, _AVERAGE = r"(?i:(grand )?totals?|sum) ?:?", r"(?i:average|avg|mean) ?:?"
 
 
@@ -41,10 +42,8 @@ def summary_rows(name: str, table: ArrowTable) -> list[int]:
     for row in range(max(2, count - _CLOSING_ROWS), count):
         if _summarises(name, table, row, slice(0, row)):
             later = {at: _cells_of(table, at) for at in range(row + 1, count)}
-            return [
-                row,
-                *(at for at, cells in later.items() if not all(cells) or _has(cells, f"{_TOTAL}|{_AVERAGE}")),
-            ]
+            more = (at for at, cells in later.items() if "" in cells or _has(cells, f"{_TOTAL}|{_AVERAGE}"))
+            return [row, *more]
     return [0] if _summarises(name, table, 0, slice(1, count)) else []
 
 
@@ -101,7 +100,7 @@ def _subtotals(table: ArrowTable) -> list[int]:
         for at, cell in enumerate(cells)
         if "total" in cell.lower() and is_text(table[at])
     ]
-    empty = [as_marks(is_blank(table[at])) for at, cell in enumerate(cells) if not cell][:_COLUMNS_TRIED]
+    empty = [as_mask(is_blank(table[at])) for at, cell in enumerate(cells) if not cell][:_COLUMNS_TRIED]
     for marked in labelled[:1] or ([np.all(empty, axis=0)] if empty else []):
         rows = np.flatnonzero(marked)
         groups = [
@@ -121,7 +120,7 @@ def _subtotals(table: ArrowTable) -> list[int]:
 
 def _number_columns(table: ArrowTable, cells: list[str]) -> list[Any]:
     """The first few that have a number in this row, the quickest first."""
-    found = (column for column, cell in zip(table.columns, cells, strict=True) if is_value(cell))
+    found = (column for column, cell in zip(table.columns, cells, strict=True) if _NUMBER.fullmatch(cell))
     return sorted(found, key=is_text)[:_COLUMNS_TRIED]
 
 
@@ -129,13 +128,9 @@ def _readings(column: Any) -> Iterator[Array]:
     """Its numbers, in every way that they can be read."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         yield column.cast(pa.float64(), safe=False).to_numpy()
-    elif is_text(column) and _written(column[-_LEAST_TERMS:]).is_like_number.any():
-        written = _written(column)
-        yield from (written.values(sign)[written.cells.index] for sign in written.decimal or ".,")
-
-
-def _written(text: Any) -> Written:
-    return Written(Cells.of(text.fill_null("")), list(NUMBER_GAPS))
+    elif is_text(column):
+        parsed = ParsedNumbers(Cells.of(column.fill_null("")), list(NUMERIC_NA))
+        yield from (parsed.values(sign)[parsed.cells.index] for sign in parsed.decimal or ".,")
 
 
 def _terms(others: Array, total: float, is_exact: bool = False, least: int = 2) -> int:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
-from gpudm.data.io.cells import NUMBER_GAPS, Cells, as_words, matches
-from gpudm.data.io.spilling import kept_aside, taken
+from gpudm.data.io.cells import NUMERIC_NA, Cells, as_strings, matches
+from gpudm.data.io.spilling import spilled_cells, taken
 from gpudm.data.source import Source
 from gpudm.errors import InputError, suggest
 
@@ -54,7 +54,9 @@ class Table:
 
     def cells(self, column: str) -> Cells:
         if column not in self._cells:
-            self._cells[column] = kept_aside(Cells.of(as_words(self.place(column), self[column], trim=False)))
+            self._cells[column] = spilled_cells(
+                Cells.of(as_strings(self.place(column), self[column], trim=False))
+            )
         return self._cells[column]
 
     def sample(self, column: str) -> Cells:
@@ -65,7 +67,7 @@ class Table:
             return self.cells(column)
         starts = np.linspace(0, len(self) - size, _SAMPLE_PIECES, dtype=int)
         chunks = [chunk for start in starts for chunk in values.slice(start, size).chunks]
-        cells = Cells.of(as_words(self.place(column), pa.chunked_array(chunks), trim=False))
+        cells = Cells.of(as_strings(self.place(column), pa.chunked_array(chunks), trim=False))
         return cells if cells.counts[~cells.among([""])].sum() >= size else self.cells(column)
 
     def marks(self, usual: tuple[str, ...]) -> list[str]:
@@ -123,9 +125,9 @@ class Table:
         A new file is refused if it has many that the training file lacked, or nothing else to read.
         """
         cells = self.cells(column)
-        filled, new = ~cells.among(self.marks(NUMBER_GAPS)), odd & ~cells.among(spelling.get("remarks", [""]))
+        filled, new = ~cells.among(self.marks(NUMERIC_NA)), odd & ~cells.among(spelling.get("remarks", [""]))
         is_unread = not (filled & ~odd).any() and (
-            not self.is_new or matches(cells.words, r"(?s).*\pN.*")[new].any()
+            not self.is_new or matches(cells.words, r"(?s).*\d.*")[new].any()
         )
         is_many = self.is_new and new.sum() > MOST_TOKENS and cells.share(new, filled) > MOST_STRAYS
         if new.any() and (is_unread or (is_many and not spelling.get("is_declared"))):

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from gpudm.data.io.cells import NUMBER_GAPS, ArrowTable, is_text, looks_grouped, name_key
+from gpudm.data.io.cells import NUMERIC_NA, ArrowTable, is_text, looks_grouped, name_key
 from gpudm.data.io.dialect import SPACE, Dialect, Record, detect_dialect, filled, holds_values, is_value
 from gpudm.data.io.header import MOST_EXTRA_LINES, Header, find_header, fitted
 from gpudm.data.io.spilling import by_chunk
@@ -30,14 +30,14 @@ _WITH_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
 _COMMA_DECIMALS = re.compile(r".*,(\d\d?|\d{4,})")
 _POINTED = re.compile(r"[^.]*\d\.(\d\d?|\d{4,})\D*")
 _SWAPPED = str.maketrans(",.", ".,")
-_NULLS = sorted({form(mark) for mark in NUMBER_GAPS for form in (str.lower, str.upper, str.title)} | {"NaN"})
+_NULLS = sorted({form(mark) for mark in NUMERIC_NA for form in (str.lower, str.upper, str.title)} | {"NaN"})
 _REMEDY = (
     "Every line needs as many values as the header; check that line and data.delimiter. "
     "For lines above the header, set data.skip_rows."
 )
 
 
-class Wanted(NamedTuple):
+class Requested(NamedTuple):
     """The columns that a config or a saved model names."""
 
     names: set[str]
@@ -73,7 +73,7 @@ def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def read_text(path: Path, source: Source, wanted: Wanted) -> Parsed:
+def read_text(path: Path, source: Source, wanted: Requested) -> Parsed:
     """A UTF-8 file. One that is too irregular for Arrow is first written out again."""
     lines, skipped = first_lines(path, source), source.skip_rows or 0
     with reading(path, _REMEDY):
@@ -142,7 +142,7 @@ def _is_padded(data: str, dialect: Dialect) -> bool:
 def _plain_columns(sample: list[Record], delimiter: str, given: str | None) -> tuple[str, set[int]]:
     """The decimal sign, and the columns that Arrow may take for numbers, since no other reading shows."""
     columns = [
-        {cell for cell in cells if cell.lower() not in NUMBER_GAPS} for cells in zip(*sample, strict=True)
+        {cell for cell in cells if cell.lower() not in NUMERIC_NA} for cells in zip(*sample, strict=True)
     ]
     everything = set().union(*columns)
 
@@ -164,9 +164,7 @@ def _plain_columns(sample: list[Record], delimiter: str, given: str | None) -> t
     plain = plain_with({})
     pointed = {at for at in plain if not all(map(_WHOLE_OR_GROUPED.fullmatch, columns[at]))}
     may_group = not pointed and (delimiter == ";" or any(map(looks_grouped, columns)))
-    is_doubtful = (
-        given == "," or may_group or any(map(_WITH_COMMA.fullmatch, everything))
-    )  # 1.200 may be 1200
+    is_doubtful = given == "," or may_group or any(map(_WITH_COMMA.fullmatch, everything))  # as 1.200
     return ".", (pointed if is_doubtful else plain) - codes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.data.io.cells import ArrowTable, as_marks, is_blank, is_text, name_key
+from gpudm.data.io.cells import ArrowTable, as_mask, is_blank, is_text, name_key
 from gpudm.data.io.spilling import taken
 from gpudm.data.io.summaries import rows_before_remarks, summary_rows
 from gpudm.data.io.tables import some_rows
@@ -48,7 +48,7 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
     may_be_padding = [not column for column in names]
     if names and names[-1] == str(len(names) - 1) and names[-1] not in wanted:
         may_be_padding[-1] = True
-    kept = [at for at, may in enumerate(may_be_padding) if not (may and as_marks(is_blank(table[at])).all())]
+    kept = [at for at, may in enumerate(may_be_padding) if not (may and as_mask(is_blank(table[at])).all())]
     if sum(not names[at] for at in kept) > 1:
         names = [column or f"Unnamed: {at}" for at, column in enumerate(names)]
     table = table.rename_columns(names).select(kept)
@@ -59,13 +59,13 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
 
 
 def _is_blank(name: str, column: Any) -> Array:
-    return as_marks(is_blank(column))
+    return as_mask(is_blank(column))
 
 
 def _is_own_name(name: str, column: Any) -> Array:
     if not is_text(column) or name.isdecimal():
         return np.zeros(len(column), bool)
-    return as_marks(compute.equal(compute.utf8_lower(compute.utf8_trim_whitespace(column)), name.lower()))
+    return as_mask(compute.equal(compute.utf8_lower(compute.utf8_trim_whitespace(column)), name.lower()))
 
 
 def _in_every_column(table: ArrowTable, test: Callable[[str, Any], Array]) -> Array | None:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.data import Source, read_table
-from gpudm.data.infer.numbers import Written
-from gpudm.data.io.cells import ALWAYS_GAPS, NUMBER_GAPS, ArrowTable, Cells
+from gpudm.data.infer.numbers import ParsedNumbers
+from gpudm.data.io.cells import ALWAYS_NA, NUMERIC_NA, ArrowTable, Cells
 from gpudm.data.io.tables import listed
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Joining
@@ -54,10 +54,10 @@ def _frame(source: Source, dropped: list[str]) -> Any:
     own = [str(mark).strip().lower() for mark in source.missing or ()]
     for name in table.column_names:
         cells = Cells.of(table[name])
-        is_gap = cells.among([*ALWAYS_GAPS, *own])
-        if (is_gap != cells.among([*NUMBER_GAPS, *own])).any():  # only then is parsing every word of use
-            written = Written(cells, [*NUMBER_GAPS, *own])
-            is_gap = ~written.filled if written.filled.any() and not written.odd().any() else is_gap
+        is_gap = cells.among([*ALWAYS_NA, *own])
+        if (is_gap != cells.among([*NUMERIC_NA, *own])).any():  # only then is parsing every word of use
+            parsed = ParsedNumbers(cells, [*NUMERIC_NA, *own])
+            is_gap = ~parsed.filled if parsed.filled.any() and not parsed.odd().any() else is_gap
         columns[name] = cells.words.take(pa.array(cells.index, mask=is_gap[cells.index]))
     return pa.table(columns).to_pandas()
 
