@@ -37,6 +37,7 @@ class UMAP(Step):
     Parameters
     ----------
     n_components : int, default=2
+        The number of dimensions.
     n_neighbors : int, default=15
         The size of a row's neighbourhood, itself included. More keep wider structure and less detail.
     min_dist : float, default=0.1
@@ -66,6 +67,8 @@ class UMAP(Step):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from gpudm.preprocessing import UMAP
     >>> UMAP(random_state=0).fit_transform(np.eye(30)).shape
     (30, 2)
     """
