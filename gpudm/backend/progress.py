@@ -50,7 +50,7 @@ class Progress:
         if not self.total:
             return self.name
         step = f"{self.name} {min(self.done + 1, self.total):,} of {self.total:,}"
-        text, left = step if self.name else f"{self.done / self.total:.0%}", self._seconds_left(now)
+        text, left = step if self.name else f"{min(self.done / self.total, 1):.0%}", self._seconds_left(now)
         bound = "at most " if self.may_end_early else ""
         return f"{text} ({bound}about {_in_words(left)} left)" if left > 0 else text
 

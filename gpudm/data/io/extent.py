@@ -46,6 +46,11 @@ def _sample(path: Path) -> tuple[bytes, float]:
         return sample, raw.size() / max(1, raw.tell())
 
 
+def unpacked_bytes(path: Path) -> int:
+    sample, scale = _sample(path)
+    return int(len(sample) * scale)
+
+
 def require_room_to_read(path: Path, copies: float) -> None:
     """For a format that cannot stream, whose reader holds its unpacked content `copies` times."""
     n_bytes = 0.0
@@ -54,8 +59,7 @@ def require_room_to_read(path: Path, copies: float) -> None:
             with zipfile.ZipFile(path) as archive:
                 n_bytes = sum(member.file_size for member in archive.infolist())
         else:
-            sample, scale = _sample(path)
-            n_bytes = len(sample) * scale
+            n_bytes = unpacked_bytes(path)
     if (needed := int(copies * n_bytes)) > (free := max(0, room())):
         raise InputError(
             f"Reading {path.name} would take about {size_in_words(needed)}, and {size_in_words(free)} "

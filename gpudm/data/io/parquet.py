@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from gpudm.backend import HOST
 from gpudm.backend.memory import block_rows, is_spilling
+from gpudm.backend.progress import Progress
 from gpudm.data.io.cells import ArrowTable, name_key
 from gpudm.data.io.spilling import spilled_table
 from gpudm.data.io.streams import reading
@@ -103,10 +104,12 @@ def _spilled(files: Any, start: int, stop: int) -> Any:
                         ],
                         schema=schema,
                     )
+                    progress.advance(len(batch))
             if (offset := edges[-1]) >= stop:
                 break
 
-    return spilled_table(schema, batches())
+    with Progress(min(stop, files.count_rows()) - start) as progress:
+        return spilled_table(schema, batches())
 
 
 def _batches_within(file: Any, edges: list[int], count: int, size: int, names: list[str]) -> Iterator[Any]:
