@@ -29,7 +29,8 @@ def test_each_precision_keeps_its_bound_and_its_own_trials(config):
 
 
 def test_apply_keeps_the_runs_precision(config, cli, monkeypatch):
-    gpudm.run(config | {"models": [{"gmm": {"n_components": 2}}], "precision": "float64"}, "out")
+    gpudm.run(config | {"models": [{"gmm": {"n_components": 2}}], "precision": "float64"}, "run")
+    cli("export", "run", "--out", "out")
     seen, gaussians = [], GaussianMixture.gaussians
     monkeypatch.setattr(
         GaussianMixture, "gaussians", lambda *given: seen.append(current_precision()) or gaussians(*given)

@@ -18,7 +18,7 @@ from gpudm.experiment.config.resolve import bytes_in
 from gpudm.experiment.plan.streaming import must_stream, stream_if_too_large, streaming_note
 from gpudm.experiment.plan.tables import raw_features, streaming_within
 from gpudm.experiment.store.models import SavedModel
-from gpudm.experiment.store.saved_trials import choose_trial, load_applicable, memory_limit_of, precision_of
+from gpudm.experiment.store.saved_trials import choose_trial, load_applicable, memory_limit_of
 from gpudm.experiment.task import TASKS
 from gpudm.experiment.trial import recording_warnings
 from gpudm.kernels.precision import use_precision
@@ -55,7 +55,6 @@ def apply(
     is_model_large = any(4 * path.stat().st_size > n_bytes for path in run.glob("arrays/*.npy"))
     with (
         place.activate(),
-        use_precision(precision_of(run)),
         guarding(n_bytes if limit and not place.is_gpu else None),
         streaming_within(n_bytes, is_streamed or is_model_large),
     ):
@@ -67,7 +66,11 @@ def apply(
         stages = [saved.preparation.columns, *(step.columns_ for step in saved.preparation.steps)]
         stream_if_too_large(dataset, max(map(len, stages)), n_bytes)
         warned: list[str] = []
-        with recording_warnings(warned), streaming_within(n_bytes, dataset.is_mapped):
+        with (
+            recording_warnings(warned),
+            use_precision(saved.precision),
+            streaming_within(n_bytes, dataset.is_mapped),
+        ):
             answers = _answer(saved, dataset, place)
         gaps = dataset.gap_notes(saved.preparation.filled(in_training=False))
         notes = [*dataset.notes, *gaps, *warned, *drift_notes(saved.profile, dataset)]

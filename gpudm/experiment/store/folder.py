@@ -194,7 +194,9 @@ class RunFolder:
 
     def _store(self, table: LoadedTable) -> ModelStore:
         if table not in self._models:
-            self._models[table] = ModelStore(self.path, self.config.task.name, table.dataset, table.source)
+            self._models[table] = ModelStore(
+                self.path, self.config.task.name, table.dataset, table.source, self.config.precision
+            )
         return self._models[table]
 
     def save_model(self, trial: Trial, stage: PreparedStage, model: Any) -> None:

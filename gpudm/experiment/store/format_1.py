@@ -38,6 +38,7 @@ _PARTS = {
 
 def migrated(document: dict[str, Any]) -> dict[str, Any]:
     """The content of a `model.json`, in format 2."""
+    document = document | {"precision": "float64"}  # what its float64 tables were given
     return document | {key: _renamed(document[key]) for key in ("preparation", "model")}
 
 

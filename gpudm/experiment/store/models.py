@@ -15,6 +15,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.apply.drift import Profile
 from gpudm.experiment.config import catalogue
 from gpudm.experiment.store import format_1
+from gpudm.kernels.precision import Precision
 from gpudm.preprocessing import Preparation
 from gpudm.report.run import FORMAT
 
@@ -30,6 +31,7 @@ class SavedModel(NamedTuple):
     profile: Profile
     preparation: Preparation
     model: Any
+    precision: Precision
 
 
 def model_path(run: Path, trial_id: str) -> Path:
@@ -53,7 +55,10 @@ def is_saved(run: Path, trial_id: str) -> bool:
 class ModelStore:
     """Saves the models fitted on one data set."""
 
-    def __init__(self, run: Path, task: str, dataset: Dataset, source: Source) -> None:
+    def __init__(
+        self, run: Path, task: str, dataset: Dataset, source: Source, precision: Precision = "auto"
+    ) -> None:
+        self._precision = precision
         self._run, self._task, self._dataset, self._source = run, task, dataset, source
         self._packer = Packer(run / _ARRAYS)
 
@@ -82,7 +87,7 @@ class ModelStore:
         """The arrays are on disk before the file that names them."""
         fitted = {"preparation": preparation, "model": model}
         document = (
-            {"format": FORMAT, "gpudm": gpudm.__version__, "task": self._task}
+            {"format": FORMAT, "gpudm": gpudm.__version__, "task": self._task, "precision": self._precision}
             | self._about_data
             | {key: self._packer.pack(value) for key, value in fitted.items()}
         )
@@ -114,7 +119,8 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
         profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
         source = Source(**{key: value for key, value in document["reading"].items() if key in READING_KEYS})
         layout = Layout.from_json(document["layout"])
-        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model)
+        precision = document["precision"]
+        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model, precision)
     except InputError:
         raise
     except OSError as error:

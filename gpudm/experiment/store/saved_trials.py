@@ -8,7 +8,6 @@ from gpudm.backend import HOST, Placement
 from gpudm.errors import InputError, suggest
 from gpudm.experiment.store.models import UNFINISHED, SavedModel, load_model, model_path
 from gpudm.experiment.task import TASKS
-from gpudm.kernels.precision import Precision
 
 
 def load_applicable(run: Path, trial: str, place: Placement = HOST) -> SavedModel:
@@ -24,10 +23,6 @@ def load_applicable(run: Path, trial: str, place: Placement = HOST) -> SavedMode
 def memory_limit_of(run: Path) -> str | None:
     limit = _results(run).get("memory_limit")
     return limit if isinstance(limit, str) else None
-
-
-def precision_of(run: Path) -> Precision:
-    return "float64" if _results(run).get("precision") == "float64" else "auto"
 
 
 def choose_trial(run: Path, asked: str | None) -> str:
