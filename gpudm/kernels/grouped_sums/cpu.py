@@ -87,7 +87,12 @@ def grouped_sums(
 
     # Few rows move, so their blocks are longer. A block also outweighs the sums that it returns.
     cost_per_row = d + 2 if previous is None else 2 + d // 8
-    blocks = spans(n, max(_BLOCK_CELLS // cost_per_row, 32 * n_groups))
+    size = max(_BLOCK_CELLS // cost_per_row, 32 * n_groups)
+    if previous is not None and n_groups * d > n:  # then it pays to count the rows that move
+        size = max(size, 4 * n_groups * n // (1 + np.count_nonzero(labels != previous)))
+    blocks = spans(n, size)
+    if len(blocks) == 1:
+        return add_block(blocks[0])
     total = np.zeros((n_groups, d + 2))
     for start, stop in spans(len(blocks), tile_rows(HOST, total.nbytes, at_least=64)):
         for sums in parallel_map(add_block, blocks[start:stop]):

@@ -44,6 +44,7 @@ _MANY_CLOSE_CALLS = 3  # distances measured for each row screened
 _PER_ROW, _PER_PAIR = 4000, 12
 _CODING, _PACKING = 100, 24  # by column
 _VERIFYING = 1200, 8  # fixed, and by column
+_SAMPLE_ROWS = 16
 _STRIDE = 1024
 _SHORTEST_TASK = 1 << 23
 _LONGEST_TASK = 1 << 32
@@ -168,11 +169,18 @@ def _assign(
     return screened, measured
 
 
+def _is_tight(table: Array, centres: Array, labels: Array) -> bool:
+    """Whether a few rows are under half as far from their centres as those are from each other."""
+    sample = slice(None, None, -(-len(table) // _SAMPLE_ROWS))
+    own = centres[labels[sample]]
+    return bool(4 * np.sum((table[sample] - own) ** 2) < np.sum((own[1:] - own[:-1]) ** 2))
+
+
 def codes_pay(table: Array, k: int, could_skip: bool, memo: Memo) -> bool:
     """Whether this screen should beat the float32 one, by what each did when it last ran."""
     d, measured = table.shape[1], memo.get("measured", 0)
-    # Many close calls speak of tight groups, between which the float32 screen may skip most centres.
-    met = memo.get("met", 0 if could_skip and measured > _MANY_CLOSE_CALLS else 1)
+    # Between tight groups, the float32 screen may skip most centres.
+    met = memo.get("met", 0 if could_skip and memo.get("is_tight") else 1)
     cost = _PER_ROW + -(-k // LANES) * LANES * (d / SPEEDUP + _PER_PAIR)
     cost += measured * (_VERIFYING[0] + _VERIFYING[1] * d) + (0 if memo.get(MAY_COPY) else _CODING * d)
     return can_code(table, _FEWEST_COLUMNS) and bool(cost < (met * k + _PACKING) * d)
@@ -201,6 +209,7 @@ def nearest_by_codes(table: Array, centres: Array, frame: Frame, memo: Memo) -> 
     screened, measured = map(sum, zip(*parallel_map(assign, spans(n, size)), strict=True))
     if 2 * screened > n:
         memo["measured"] = measured / screened
+        memo["is_tight"] = measured > _MANY_CLOSE_CALLS * screened and _is_tight(table, centres, labels)
     if memo.get(MAY_COPY):
         memo["leads"] = read_only(centres.copy()), labels, leads
     return labels
