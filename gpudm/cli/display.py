@@ -22,7 +22,8 @@ from gpudm.experiment.store.recorder import Progress
 from gpudm.experiment.store.results import label_of
 from gpudm.experiment.trial import Record, Trial
 from gpudm.report.page import PAGE
-from gpudm.report.run import METRICS
+from gpudm.report.run import METRICS, read_runs
+from gpudm.report.verdict import verdict_of
 
 
 class _Console(Console):
@@ -86,7 +87,8 @@ def _heading(name: str, shape: tuple[int, int], trials: list[Trial]) -> str:
 
 def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[str] = ()) -> None:
     console = _console()
-    for data in result.get("datasets", [result["data"]]):
+    for run in read_runs(out):
+        data, (headline, doubts) = run.data, verdict_of(run)
         trials = [
             trial for trial in plan.trials if trial.is_finished and trial.record["data"] == data["name"]
         ]
@@ -100,9 +102,12 @@ def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[s
         if names or any(trial.has_failed for trial in trials):
             console.print(table)
         console.print(f"Also measured: {', '.join(names[shown:])}.\n" if names[shown:] else "")
-        remarks = [f"* best by {plan.config.measures[0].name}: {data['best']}"] if data["best"] else []
-        for line in (*remarks, *data["notes"], *_remarks(trials, plan)):
+        remarks = [f"* best: {data['best']}"] if data["best"] else []
+        for line in (*remarks, *data["notes"], *_remarks(trials, plan, leave_out=doubts)):
             console.print(line, soft_wrap=True)
+        console.print(f"\n{headline}", style="bold", soft_wrap=True)
+        for doubt in doubts:
+            console.print(f"Caution: {doubt}", style="yellow", soft_wrap=True)
         console.print()
     cached = sum(trial["cached"] for trial in result["trials"])
     closing = [
@@ -153,14 +158,15 @@ def _leaderboard(
     return table
 
 
-def _remarks(trials: list[Trial], plan: Plan) -> Iterator[str]:
+def _remarks(trials: list[Trial], plan: Plan, leave_out: Sequence[str] = ()) -> Iterator[str]:
     """Each warning and error once, with the trials that it is about."""
     labels: dict[str, list[str]] = defaultdict(list)
     for trial in trials:
         for text in filter(None, (*trial.record["warnings"], trial.record.get("error"))):
             labels[text].append(_label(trial, plan))
     for text, (first, *others) in labels.items():
-        yield f"{first}{f' and {len(others)} more' if others else ''}: {text}"
+        if text not in leave_out:
+            yield f"{first}{f' and {len(others)} more' if others else ''}: {text}"
 
 
 def _number(value: float | None, spread: float | None = None) -> str:

@@ -6,17 +6,32 @@ from collections.abc import Collection, Iterator
 from gpudm import plots
 from gpudm.report.blocks import Block, Cards, Cell, Grid, Items, Picture, Section, Text, counted
 from gpudm.report.leaderboard import metric_cell, metric_names
-from gpudm.report.run import Run
+from gpudm.report.run import Record, Run
 
 _MOST_CARDS = 5
 _MOST_REMARKS = 50
 _MOST_LETTERS = 1000
+_METHOD_NAMES = {
+    "kmeans": "k-means",
+    "gmm": "a Gaussian mixture",
+    "hdbscan": "HDBSCAN",
+    "dbscan": "DBSCAN",
+    "ecod": "ECOD",
+    "isolation_forest": "an isolation forest",
+    "xgboost": "boosted trees (XGBoost)",
+    "random_forest": "a random forest",
+    "logistic": "logistic regression",
+    "svm": "a support vector machine",
+}
+
+
+def method_name(trial: Record) -> str:
+    """For the middle of a sentence. `Run.label` has the parameters too."""
+    return _METHOD_NAMES.get(trial["model"], str(trial["model"]).replace("_", " "))
 
 
 def why_shown(run: Run) -> str:
-    if run.shown and run.shown.get("degenerate"):
-        return f"That says little, since {run.shown['degenerate']}. Try other settings."
-    if len(run.trials) == 1:
+    if len(run.trials) == 1 or (run.shown and run.shown.get("degenerate")):
         return ""
     if len(run.succeeded) == 1:
         return f"It is the only one of {len(run.trials):,} trials that succeeded."
@@ -50,8 +65,6 @@ def curves(run: Run, caption: str) -> Section:
 
 
 def files(run: Run) -> Iterator[Block]:
-    if not run.succeeded:
-        yield Text("No trial succeeded.", "lead")
     if tables := run.facts.get("tables"):
         most = run.facts.get("most_cells")
         lack = f" The table has over {most:,} cells, so its columns are not copied there." if most else ""
@@ -66,7 +79,8 @@ def _items(texts: list[str], style: str = "") -> Iterator[Block]:
 
 
 def _by_text(run: Run, key: str) -> list[str]:
-    """Each text once, with the trials that it is about."""
+    """Each text once, with the trials that it is about. The shown trial's warnings stand by the answer."""
+    given = run.shown["warnings"] if run.shown else []
     labels: dict[str, list[str]] = defaultdict(list)
     for trial in run.trials:
         texts = trial.get(key) or []
@@ -75,18 +89,14 @@ def _by_text(run: Run, key: str) -> list[str]:
     return [
         f"{first}{f' and {len(others)} more' if others else ''}: {text}"
         for text, (first, *others) in labels.items()
+        if text not in given
     ]
 
 
 def remarks(run: Run) -> Iterator[Block]:
     failures = [*_by_text(run, "error"), *run.facts.get("failures", [])]
-    if not run.result["complete"]:
-        failures.insert(0, "The run stopped early. Only its finished trials are shown; repeat it to go on.")
-    warnings = _by_text(run, "warnings")
     yield from _items(failures, "failure")
-    yield from _items(warnings, "warning")
-    if not failures and not warnings:
-        yield Text("None.")
+    yield from _items(_by_text(run, "warnings"), "warning")
 
 
 def audit(run: Run) -> Iterator[Block]:

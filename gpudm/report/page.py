@@ -3,8 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from importlib import import_module
-from importlib.util import find_spec
 from itertools import chain, groupby
 from os import PathLike
 from pathlib import Path
@@ -16,6 +14,7 @@ from gpudm.report import common, findings, leaderboard
 from gpudm.report.blocks import Block, Items, Picture, Section, shown
 from gpudm.report.generated_files import GeneratedFiles, locking
 from gpudm.report.run import METRICS, Run, read_runs
+from gpudm.report.verdict import of_task, verdict_of
 
 PAGE = "report.html"
 
@@ -47,7 +46,7 @@ def write_report(folder: str | PathLike[str]) -> Path:
 
 def write_page(folder: Path, files: GeneratedFiles) -> None:
     runs = read_runs(folder)
-    chapters = [(run.data["name"], list(_sections(run, files.notes))) for run in runs]
+    chapters = [(run.data["name"], verdict_of(run), list(_sections(run, files.notes))) for run in runs]
     page = _template().render(result=runs[0].result, chapters=chapters)
     files.write({PAGE: lambda file: file.write(page.encode(errors="replace"))})
 
@@ -73,21 +72,20 @@ def _sections(run: Run, faults: list[str]) -> Iterator[tuple[str, list[tuple[str
         for block in blocks:
             yield from guarded(partial(drawn, block), "a figure") if isinstance(block, Picture) else [block]
 
-    def of_task(part: str) -> Iterator[Any]:
-        if find_spec(module := f"gpudm.report.sections.{run.result['task']}"):
-            yield from getattr(import_module(module), part)(run)
+    def answer() -> Iterator[Block]:
+        yield from of_task(run, "answer")
+        yield from common.files(run)
 
     details = chain(
-        guarded(partial(of_task, "details"), "some details"),
+        guarded(partial(of_task, run, "details"), "some details"),
         guarded(partial(findings.sections, run), "the findings"),
     )
     for section in (
-        Section("Answer", chain(of_task("answer"), common.files(run))),
+        Section("Answer", answer()),
+        *(part if isinstance(part, Section) else Section("Details", [part]) for part in details),
+        Section("What was tried", chain(leaderboard.leaderboard(run), leaderboard.sweeps(run))),
         Section("Warnings and failures", common.remarks(run)),
         Section("Data audit", common.audit(run)),
-        Section("Leaderboard", leaderboard.leaderboard(run)),
-        Section("Sweeps", leaderboard.sweeps(run)),
-        *(part if isinstance(part, Section) else Section("Details", [part]) for part in details),
         Section("Device and time", common.costs(run)),
     ):
         blocks = guarded(partial(finished, section.blocks), f"part of '{section.title}'")

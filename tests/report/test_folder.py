@@ -103,7 +103,7 @@ def test_a_fault_costs_one_part_and_is_told(run, page, monkeypatch, broken):
     with pytest.warns(GpudmWarning, match="ZeroDivisionError"):
         result = run("cluster", KMEANS)
     assert json.loads(Path("run/metrics.json").read_text()) == result
-    assert "ZeroDivisionError" in page().text and "Leaderboard" in page().by_tag["h2"]
+    assert "ZeroDivisionError" in page().text and "What was tried" in page().by_tag["h2"]
 
 
 def test_a_fault_in_findings_keeps_the_trial(run, monkeypatch):

@@ -38,9 +38,9 @@ def test_the_page_is_whole_and_offline_and_text_stays_text(run, shop, page, task
     shop.rename(columns={"income": DOLLARS, "age": MARKUP}).to_csv("shop.csv", index=False)
     run(task, SWEEPS[task], data={"path": "shop.csv", "id": "code", "target": "left", "positive": MARKUP})
     shown = page()
-    first = ["Answer", "Warnings and failures", "Data audit", "Leaderboard", "Sweeps"]
-    assert shown.by_tag["h2"] == [*first, *own_sections, "Device and time"]
-    assert "1 failed" in shown.by_tag["p"][0] and "=999: " in shown.by_tag["li"][0]
+    last = ["What was tried", "Warnings and failures", "Data audit", "Device and time"]
+    assert shown.by_tag["h2"] == ["Answer", *own_sections, *last]
+    assert shown.text.index("1 of 3 trials failed") < shown.text.index("=999: ")
     tags = [tag for tag, _ in shown.tags]
     assert (tags.count("svg"), tags.count("script"), tags.count("img")) == (n_figures, 1, 0)
     links = [value for _, own in shown.tags for key, value in own.items() if key.endswith(("href", "src"))]
@@ -64,7 +64,7 @@ def test_the_smallest_tables_get_a_whole_page(run, page, task, text):
 
 def test_a_degenerate_result_is_not_passed_off_as_an_answer(run, page):
     assert run("cluster", {"kmeans": {"n_clusters": 1}}, seed=[0, 1])["best"] is None
-    assert "That says little, since it found one cluster" in page().by_tag["p"][0]
+    assert "This says little, since it found one cluster" in " ".join(page().by_tag["li"])
 
 
 def test_the_page_says_how_far_the_best_figures_flatter(run, page):

@@ -1,4 +1,9 @@
-"""What each task adds to the page. The module named like the task has two functions of a `Run`:
+"""What each task adds to the page. The module named like the task has these functions of a `Run`:
 
-`answer(run)` gives the blocks at the top of the page, and `details(run)` the sections after the data audit.
+- `headline` gives the result as one sentence in plain words;
+- `doubts` gives a sentence or two for each reason not to rely on it;
+- `answer` gives the blocks under those;
+- `details` gives further sections of findings, which come before the trials and the data audit.
+
+Each is optional, and is called only if a trial succeeded. The terminal also shows the first two.
 """
