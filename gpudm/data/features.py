@@ -56,7 +56,7 @@ def _as_column(vector: Array) -> Any:
 def _without_marks(table: Table, column: str, values: Any) -> Any:
     """A mark counts also as float32 rounds it, which is how many files hold it."""
     with np.errstate(over="ignore"):
-        marks = pa.array(np.r_[table.missing_numbers, np.float32(table.missing_numbers)])
+        marks = pa.array(np.r_[table.missing_numbers, np.array(table.missing_numbers, np.float32)])
 
     def unmarked(part: Any) -> Any:
         return compute.if_else(compute.is_in(part.cast(pa.float64(), safe=False), marks), None, part)

@@ -50,7 +50,7 @@ def baskets_of(source: Source) -> tuple[Baskets, list[str]]:
 
 def _read(source: Source) -> tuple[Baskets, "_Reader"]:
     with nullcontext() if source.builtin else unpacked(source) as path:
-        reader = _Reader(replace(source, path=path and str(path)))
+        reader = _Reader(replace(source, path=str(path) if path else None))
         return reader.read(), reader
 
 

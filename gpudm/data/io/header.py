@@ -215,10 +215,11 @@ def _likeliest_names(
 def _names(row: Record, above: Record, below: list[Record]) -> list[str]:
     """A name that repeats takes its group's label, and a missing one that of the row below or above."""
     names, counts = [re.sub(r"^# +", "", row[0]), *row[1:]], Counter(row)
-    groups = list(itertools.accumulate(above, lambda last, label: label or last)) or [""] * len(row)
     for at, name in enumerate(names):
         if name and counts[name] > 1:
-            names[at] = " ".join(filled([groups[at], name, *(other[at] for other in below[:1])]))
+            names[at] = " ".join(
+                filled([*filled(above[: at + 1])[-1:], name, *(other[at] for other in below[:1])])
+            )
         elif not name and len(filled(above)) > 1:
             names[at] = "".join(filled(other[at] for other in (*below, above))[:1])
     return names

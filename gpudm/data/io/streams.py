@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO, cast
 
 import pyarrow as pa
 
@@ -76,11 +76,11 @@ def unpacked(source: Source) -> Iterator[Path]:
         return
     with reading(path, "Unpack it yourself.", RuntimeError, is_text=False):
         if path.suffix.lower() == ".xz":
-            name, packed = path.name, io.BufferedReader(lzma.open(path))  # noqa: SIM115
+            name, packed = path.name, cast(IO[bytes], lzma.open(path))  # noqa: SIM115
         else:
             with zipfile.ZipFile(path) as archive:
                 name = _member(path, archive.namelist(), source.sheet)
-                packed = io.BufferedReader(archive.open(name))  # type: ignore[type-var]
+                packed = archive.open(name)
     with packed, temporary(Path(name).name) as copy:
         with reading(path, is_text=False), copy.open("wb") as file:
             shutil.copyfileobj(packed, file)
