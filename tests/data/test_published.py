@@ -65,6 +65,8 @@ def lines(form):
         some_end_in_delimiter=("a,b,c\n" + lines("{},{},{}\n").replace("\n", ",\n", 9), ABC),
         aligned_by_tabs=("a\t\tb\tc\n" + lines("{}\t{}\t\t{}\n").replace("\t\t", "\t", 25), ABC),
         a_few_extra_tabs=(lines("{}\t{}\t{}\n").replace("\t", "\t\t", 3), ["0", "1", "2"]),
+        spaces_and_a_tab=(lines('{}   {}    {}\t"{area}"\n'), ["0", "1", "2"]),
+        title_and_no_header=("|1x3 Cross validator\n" + lines("{}, {}, {}, {area}\n"), ["0", "1", "2"]),
         spacer_columns=("a,,b,,c\n" + lines("{},,{},,{}\n"), ABC),
         markdown=("```\n| a | b | c |\n|---|--:|---|\n" + lines("| {} | {} | {} |\n") + "```\n", ABC),
         printed_frame=(pd.DataFrame(VALUES, columns=ABC).to_string(), ABC),

@@ -65,6 +65,8 @@ def usual_width(rows: list[Record]) -> int:
 
 def detect_dialect(lines: list[str], delimiter: str | None, decimal: str | None) -> Dialect:
     """The one that splits most lines alike, the first among them."""
+    is_padded = sum(bool(re.search(r"\d  +[\d-]", line)) for line in lines[:100]) > 0.8 * len(lines[:100])
+    bias = 0.1 if is_padded else -0.1  # spaces lose a tie, unless runs of them part the numbers
 
     def fit(dialect: Dialect) -> float:
         rows = []
@@ -77,7 +79,7 @@ def detect_dialect(lines: list[str], delimiter: str | None, decimal: str | None)
             return 0  # one column of phrases
         if dialect.delimiter == decimal and len(rows[0]) == 1 and width == 2:
             return 0  # one column of decimal commas
-        return len(alike) / len(rows) + 0.2 * (len(rows[0]) == width) - 0.1 * (dialect.delimiter == SPACE)
+        return len(alike) / len(rows) + 0.2 * (len(rows[0]) == width) + bias * (dialect.delimiter == SPACE)
 
     candidates = [Dialect(one) for one in delimiter or DELIMITERS + SPACE]
     best = max([*candidates, *[Dialect("\t", True)] * (Dialect("\t") in candidates)], key=fit)

@@ -64,6 +64,8 @@ class _Columns:
         """Whether it has words where the others have data, and nothing in common with them."""
         if row and re.fullmatch("[-:=]+", "".join(row)):
             return True
+        if self.words_in(row) and not any(name for name, cell in zip(names, row, strict=True) if cell):
+            return True  # pandas names its index in a row of its own
         if self.values_in(row) or not (misplaced := self.misplaced(row)):
             return False
         if any(self.recurs(row, at) for at in self.words_in(row) if row[at] != names[at]):
@@ -170,7 +172,10 @@ def find_header(
         found = _likeliest_names(rows, first, after_blank, columns, wanted)
         # A header that is a name short is no title.
         is_apart = found in after_blank or rows[found - 1] or len(filled(raw[found - 1])) < max(2, used - 1)
-        if found > first and (is_apart or columns.misplaced(rows[found])) and is_names(found):
+        is_titled = width > 3 and all(len(row) == 1 for row in raw[:found])  # even if it has no header
+        if found > first and (
+            is_titled or ((is_apart or columns.misplaced(rows[found])) and is_names(found))
+        ):
             top = found
     if not rows[top]:
         raise InputError(
@@ -181,6 +186,7 @@ def find_header(
     if source.header is False or not is_names(top):
         names, start = list(map(str, range(width))), top
         notes = ["The file has no header, so its columns count from 0."] * (source.header is None)
+        notes += [f"{top - first} line(s) above the table were skipped."] * (top > first)
     else:
         upper = rows[top + 1 : min(len(rows) - 1, (top + len(rows)) // 2 + 2)]
         below = list(itertools.takewhile(partial(columns.is_labels, rows[top]), upper))
@@ -220,6 +226,7 @@ def _names(row: Record, above: Record, below: list[Record]) -> list[str]:
             names[at] = " ".join(
                 filled([*filled(above[: at + 1])[-1:], name, *(other[at] for other in below[:1])])
             )
-        elif not name and len(filled(above)) > 1:
-            names[at] = "".join(filled(other[at] for other in (*below, above))[:1])
+        elif not name:
+            others = [*below, above] if len(filled(above)) > 1 else below  # a lone cell above is a title
+            names[at] = "".join(filled(other[at] for other in others)[:1])
     return names
