@@ -9,6 +9,7 @@ from gpudm.outlier.distance.orca import ORCA
 from gpudm.outlier.distance.partition_outlier import PartitionOutlier
 from gpudm.outlier.distance.rbrp import RBRP
 from gpudm.outlier.distance.rof import ROF
+from gpudm.outlier.distance.sample_distance import SampleDistance
 from gpudm.outlier.isolation_forest import IsolationForest
 from gpudm.outlier.neighbors.abod import ABOD
 from gpudm.outlier.neighbors.cof import COF
@@ -24,6 +25,7 @@ from gpudm.outlier.neural.oc_nn import OCNN
 from gpudm.outlier.statistical.compression import CompressionOutlier
 from gpudm.outlier.statistical.contextual import ContextualOutlier
 from gpudm.outlier.statistical.deviation import DeviationOutlier
+from gpudm.outlier.statistical.ecod import ECOD
 from gpudm.outlier.statistical.grubbs import Grubbs
 from gpudm.outlier.statistical.hbos import HBOS
 from gpudm.outlier.statistical.kde import KDE
@@ -35,6 +37,7 @@ from gpudm.outlier.statistical.zscore import ZScore
 __all__ = [
     "ABOD",
     "COF",
+    "ECOD",
     "FDC",
     "HBOS",
     "INFLO",
@@ -65,6 +68,7 @@ __all__ = [
     "MixtureOutlier",
     "PCAOutlier",
     "PartitionOutlier",
+    "SampleDistance",
     "SparseAutoencoder",
     "ZScore",
 ]

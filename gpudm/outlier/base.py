@@ -3,19 +3,25 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from annotated_types import Gt, Le
+from scipy.special import erf
+from sklearn.base import clone
+from sklearn.utils import ClassifierTags
 
-from gpudm.backend import Array, namespace
+from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import order_statistics
-from gpudm.core import Estimator, Rows
+from gpudm.core import ArrayRows, Estimator, Rows
 from gpudm.core.parameters import Count
 from gpudm.errors import GpudmWarning, InputError
+from gpudm.outlier._tail_fence import tail_fence
 
 _USUAL_CONTAMINATION = 0.1
+_FOLDS = 5
 
 
 class _ForNewRows:
@@ -36,9 +42,10 @@ class Detector(Estimator, ABC):
 
     Parameters
     ----------
-    contamination : float, optional
-        Flag training scores above this upper quantile. By default the method's own rule flags, else 0.1;
-        and should that flag nothing because the strangest rows tie, those rows, if they are under half.
+    contamination : float or 'auto', optional
+        Flag training scores above this upper quantile. 'auto', a run's default, flags the scores that stand
+        out from their own tail. In Python the default is the method's own rule, else 0.1; and should that
+        flag nothing because the strangest rows tie, those rows, if they are under half.
     top_n : int, optional
         Flag exactly this many training rows instead; among equal scores, the first.
     threshold : float, optional
@@ -56,8 +63,13 @@ class Detector(Estimator, ABC):
 
     task = "outliers"
     why_not_new_rows: ClassVar[str | None] = None  # given by a detector that scores only its training rows
+    highest_score: ClassVar[float | None] = None  # a bound that crowds the strangest rows' scores together
+    # On fewer rows than this times the columns to the power of 1.5, new rows score above training rows.
+    overfits_below: ClassVar[float] = 0
+    # The parameters of the method's own rule for flagging, or None if that rule is the method's point.
+    rule_parameters: ClassVar[tuple[str, ...] | None] = ()
 
-    contamination: Annotated[float, Gt(0), Le(0.5)] | None = None
+    contamination: Annotated[float, Gt(0), Le(0.5)] | Literal["auto"] | None = None
     top_n: Count | None = None
     threshold: float | None = None
 
@@ -85,6 +97,11 @@ class Detector(Estimator, ABC):
     def _rules_given(self) -> list[str]:
         return [name for name in ("contamination", "top_n", "threshold") if getattr(self, name) is not None]
 
+    def keeps_its_rule(self, given: Collection[str]) -> bool:
+        """Whether a run, whose config set the parameters `given`, leaves the choice of a threshold to it."""
+        own = self.rule_parameters
+        return own is None or bool(self._rules_given()) or any(name in given for name in own)
+
     def check_shape(self, n_rows: int, n_features: int) -> None:
         if self.top_n is not None and self.top_n >= n_rows:
             raise InputError(f"top_n is {self.top_n}, but there are {n_rows} rows. Set it below that.")
@@ -100,6 +117,8 @@ class Detector(Estimator, ABC):
                 tied = scores == self.threshold_
                 room = self.top_n - int(xp.count_nonzero(flagged))
                 flagged |= tied & (xp.cumulative_sum(xp.astype(tied, xp.int64)) <= room)
+            if self.contamination == "auto":
+                self.threshold_ = max(self.threshold_, self._held_out_fence(job.rows))
             self.decision_scores_ = job.answer(scores)
             self.labels_ = job.answer(xp.astype(flagged, xp.int64))
         return self
@@ -119,8 +138,51 @@ class Detector(Estimator, ABC):
         xp = namespace(scores)
         return xp.astype(scores > self.threshold_, xp.int64)
 
+    @_ForNewRows
+    def predict_proba(self, X: Any, method: Literal["linear", "unify"] = "linear") -> Array:
+        """PyOD's (n, 2) array, whose second column is a new row's score brought between 0 and 1.
+
+        'linear' spans the training scores' range; 'unify' is the error function of the z-score among them.
+        Neither is a calibrated probability.
+        """
+        if method not in ("linear", "unify"):
+            raise InputError(f"method is {method!r}. Use 'linear' or 'unify'.")
+        scores, known = self.decision_function(X), to_host(self.decision_scores_)
+        if method == "linear":
+            strange = (to_host(scores) - known.min()) / (np.ptp(known) or 1.0)
+        else:
+            strange = erf((to_host(scores) - known.mean()) / (known.std() or 1.0) / math.sqrt(2))
+        strange = strange.clip(0, 1)
+        return placement_of(scores).put(np.column_stack([1 - strange, strange]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags = ClassifierTags(multi_class=False)  # `predict_proba` has two columns
+        return tags
+
+    def _held_out_fence(self, rows: Rows) -> float:
+        """From scores of rows that a fit left out, where they would differ from the training rows'."""
+        n, d = rows.shape
+        if n >= self.overfits_below * d**1.5 or not isinstance(rows, ArrayRows):
+            return -math.inf
+        folds, scores, twin = np.arange(n) % _FOLDS, [], clone(self).set_params(contamination=None)
+        if hasattr(self, "columns_"):
+            twin.with_columns(self.columns_)
+        for fold in range(min(n, _FOLDS)):
+            seen, unseen = (
+                rows.take(rows.place.put(np.flatnonzero(one))) for one in (folds != fold, folds == fold)
+            )
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    scores.append(to_host(twin.fit(seen).decision_function(unseen)))
+            except InputError:  # too few rows are left
+                return -math.inf
+        return tail_fence(np.concatenate(scores), self.highest_score)
+
     def _choose_threshold(self, scores: Array) -> float:
         last = scores.shape[0] - 1
+        if self.contamination == "auto":
+            return tail_fence(to_host(scores), self.highest_score)
         if self.threshold is not None:
             return float(self.threshold)
         if self.top_n is not None:

@@ -1,21 +1,21 @@
-"""The isolation forest, grown by scikit-learn."""
+"""The isolation forest."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge
 
-from gpudm.backend import Array, to_host
+from gpudm.backend import Array, Placement, to_host
 from gpudm.backend.memory import map_tiles
-from gpudm.classify._adopted import small_seed
-from gpudm.classify.trees._arrays import Trees, joined
-from gpudm.classify.trees._conversion import Float32Units, exported
-from gpudm.core import Rows, Seed, register, saved
+from gpudm.core import Rows, Seed, host_generator, register, saved
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
-from gpudm.kernels.dispatch import runs_compiled
+from gpudm.kernels.leaf_sums import leaf_sums
+from gpudm.outlier._isolation_trees import depth_limit, grow
 from gpudm.outlier.base import Detector
+
+_BYTES_PER_DRAWN_ROW = 200
 
 
 @register("isolation_forest")
@@ -41,7 +41,7 @@ class IsolationForest(Detector):
     .. [1] Liu, Ting, Zhou. "Isolation Forest." ICDM 2008.
     """
 
-    adopted_from = "scikit-learn"
+    highest_score = 1.0
 
     n_estimators: Count = 100
     max_samples: Annotated[int, Ge(2)] = 256
@@ -52,37 +52,32 @@ class IsolationForest(Detector):
         if n_rows < 2:
             raise InputError("There is nothing to isolate 1 sample from. Give more rows, or use zscore.")
 
-    def _fit_scores(self, rows: Rows) -> Array:
-        from sklearn import ensemble
+    def memory_needed(self, n_rows: int, n_features: int) -> int:
+        n_drawn = self.n_estimators * min(self.max_samples, n_rows)
+        return _BYTES_PER_DRAWN_ROW * n_drawn + 8 * n_features * min(n_drawn, n_rows)
 
-        table, n_drawn = to_host(rows.whole()), min(self.max_samples, rows.shape[0])
-        self._units = Float32Units.of(table)
-        table = map_tiles(self._units.rounded, table)
-        theirs = ensemble.IsolationForest(
-            n_estimators=self.n_estimators, max_samples=n_drawn, random_state=small_seed(self.random_state)
-        ).fit(table)
-        expected = self.n_estimators * _expected_path(np.array(n_drawn))
-        self.trees_ = joined([_with_paths(member.tree_, expected) for member in theirs.estimators_])
-        is_small = not runs_compiled(table)  # so it waits for no compiler
-        return rows.place.put(-theirs.score_samples(table) if is_small else self._walked(table))
+    def can_stream(self, place: Placement) -> bool:
+        return True
+
+    def _fit_scores(self, rows: Rows) -> Array:
+        n, rng = rows.shape[0], host_generator(self.random_state)
+        size = min(self.max_samples, n)
+        samples = np.stack(
+            [rng.choice(n, size, replace=False, shuffle=False) for _ in range(self.n_estimators)]
+        )
+        used, samples = (
+            (np.arange(n), samples) if n < samples.size else np.unique(samples, return_inverse=True)
+        )
+        self.trees_ = grow(to_host(rows.take(rows.place.put(used))), samples, rng)
+        return self._new_scores(rows)
 
     def _new_scores(self, rows: Rows) -> Array:
-        return rows.collect(
-            lambda _, block: rows.place.put(self._walked(map_tiles(self._units.rounded, to_host(block))))
-        )
+        trees, units = self.trees_, getattr(self, "_units", None)
+        forest = trees.roots, trees.column, trees.operand, trees.child, trees.value
 
-    def _walked(self, rounded: Array) -> Array:
-        from gpudm.classify.trees._loops.walk import summed_values
+        def of_block(_: int, block: Array) -> Array:
+            if units is not None:  # a forest of format 1 cuts float32 values
+                block = rows.place.put(map_tiles(units.rounded, to_host(block)))
+            return 2.0 ** -leaf_sums(block, *forest, depth_limit(trees.weight[0]))
 
-        paths: Array = summed_values(self.trees_, rounded)
-        return np.exp2(-paths[:, 0])
-
-
-def _expected_path(sizes: Array) -> Array:
-    """The mean depth of a failed search in a binary tree of each size."""
-    harmonic = np.log(np.maximum(sizes - 1, 1)) + np.euler_gamma
-    return np.where(sizes > 2, 2 * harmonic - 2 * (sizes - 1) / sizes, sizes - 1.0)
-
-
-def _with_paths(tree: Any, expected: Array) -> Trees:
-    return exported(tree, (tree.compute_node_depths() - 1 + _expected_path(tree.n_node_samples)) / expected)
+        return rows.collect(of_block)

@@ -22,6 +22,8 @@ class DepthDetector(MeasurementDetector, ABC):
         By default, rows up to this depth are flagged.
     """
 
+    rule_parameters = None
+
     max_depth: Count = 1
 
     @abstractmethod

@@ -14,6 +14,7 @@ from gpudm.cluster.centroids._lloyd import Lloyd
 from gpudm.core import Rows, Seed, host_generator, saved
 from gpudm.core.rows import ArrayRows
 from gpudm.core.sharing import Need, shared
+from gpudm.errors import InputError
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.radius_search import RadiusIndex
@@ -144,6 +145,8 @@ class TopSearch(KNNDistance):
         0 for the others. New rows all get their scores.
     """
 
+    rule_parameters = None
+
     method: ClassVar[Literal["largest"]] = "largest"  # type: ignore[misc]
     scores_top_only: ClassVar[bool] = True
 
@@ -177,6 +180,8 @@ class TopSearch(KNNDistance):
 
     def _rows_wanted(self, n_rows: int) -> int:
         """As many as the threshold is read from."""
+        if self.contamination == "auto":
+            raise InputError("contamination='auto' reads all rows' scores. Set top_n, or use knn_distance.")
         if self.contamination is not None:
             return n_rows - math.floor((n_rows - 1) * (1 - self.contamination))
         return min((self.top_n or min(_USUAL_TOP_N, math.ceil(n_rows / 10))) + 1, n_rows)

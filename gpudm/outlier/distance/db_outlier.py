@@ -52,6 +52,9 @@ class DBOutlier(ProximityDetector):
     .. [1] Knorr, Ng. "Algorithms for Mining Distance-Based Outliers in Large Datasets." VLDB 1998.
     """
 
+    highest_score = 1.0
+    rule_parameters = ("eps", "pi")
+
     eps: NonNegative | None = None
     _: KW_ONLY
     pi: Annotated[float, Gt(0), Lt(1)] = 0.05

@@ -65,6 +65,8 @@ class LOCI(ProximityDetector):
        Correlation Integral." ICDE 2003.
     """
 
+    rule_parameters = None
+
     alpha: Annotated[float, Gt(0), Le(1)] = 0.5
     _: KW_ONLY
     k: Positive = 3.0

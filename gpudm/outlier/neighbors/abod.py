@@ -51,6 +51,8 @@ class ABOD(DistinctNeighborDetector):
     .. [1] Kriegel, Schubert, Zimek. "Angle-Based Outlier Detection in High-dimensional Data." KDD 2008.
     """
 
+    highest_score = 0.0
+
     n_neighbors: Count = 5
     metric: DistanceName = field(default="euclidean", kw_only=True)
     method: Literal["fast", "default"] = field(default="fast", kw_only=True)

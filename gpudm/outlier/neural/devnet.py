@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Ge
-from sklearn.utils import ClassifierTags
 
 from gpudm.backend import Array, to_host
 from gpudm.core import Rows, Seed, host_generator, register
@@ -106,7 +105,6 @@ class DevNet(LabelledDetector):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
 

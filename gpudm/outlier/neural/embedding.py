@@ -1,5 +1,6 @@
 """Any detector on a learnt embedding of the rows."""
 
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -122,6 +123,13 @@ class EmbeddingDetector(LabelledDetector):
 
     def _new_scores(self, rows: Rows) -> Array:
         return self.detector_.decision_function(embedded(self.embedder_, rows))
+
+    def keeps_its_rule(self, given: Collection[str]) -> bool:
+        inner = self._detector()
+        changed = [
+            name for name, value in inner.get_params().items() if value != getattr(type(inner), name, value)
+        ]
+        return super().keeps_its_rule(given) or inner.keeps_its_rule(changed)
 
     def _own_threshold(self, scores: Array) -> float | None:
         return float(self.detector_.threshold_)

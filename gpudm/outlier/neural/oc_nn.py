@@ -64,6 +64,8 @@ class OCNN(Detector):
     .. [1] Chalapathy, Menon, Chawla. "Anomaly Detection Using One-Class Neural Networks." 2018.
     """
 
+    rule_parameters = ("nu",)
+
     nu: Annotated[float, Gt(0), Lt(1)] = 0.1
     _: KW_ONLY
     hidden_size: Count = 32

@@ -78,6 +78,8 @@ class ContextualOutlier(SetDetector):
         The fitted Group of each tuple of category codes. The empty tuple is for all rows.
     """
 
+    rule_parameters = None
+
     why_not_new_rows = AsItsDetector()
     scores_top_only = AsItsDetector()
 

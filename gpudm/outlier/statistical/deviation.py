@@ -44,6 +44,8 @@ class DeviationOutlier(SetDetector):
     .. [1] Arning, Agrawal, Raghavan. "A Linear Method for Deviation Detection in Large Databases." KDD 1996.
     """
 
+    rule_parameters = ("max_size",)
+
     max_size: Count | None = None
 
     def check_shape(self, n_rows: int, n_features: int) -> None:

@@ -67,6 +67,8 @@ class Grubbs(MeasurementDetector, SetDetector):
     .. [1] Grubbs. "Procedures for Detecting Outlying Observations in Samples." Technometrics 1969.
     """
 
+    rule_parameters = None
+
     alpha: Significance = 0.05
 
     def check_shape(self, n_rows: int, n_features: int) -> None:

@@ -53,6 +53,8 @@ class KDE(Detector):
        Statistics, 1962.
     """
 
+    overfits_below = math.inf  # a training row lies under its own kernel
+
     bandwidth: Positive = 1.0
 
     def _fit_scores(self, rows: Rows) -> Array:

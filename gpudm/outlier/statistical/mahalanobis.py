@@ -42,6 +42,9 @@ class Mahalanobis(MeasurementDetector):
     The pseudo-inverse is of the correlations, so that a column in small units is not taken for rounding.
     """
 
+    overfits_below = 10
+    rule_parameters = ("alpha",)
+
     alpha: Significance = 0.025
 
     def check_shape(self, n_rows: int, n_features: int) -> None:

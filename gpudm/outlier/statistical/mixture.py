@@ -48,6 +48,8 @@ class MixtureOutlier(Detector):
     the heaviest component's rows do not.
     """
 
+    overfits_below = 10
+
     n_components: Count = 2
     _: KW_ONLY
     scoring: Literal["density", "posterior"] = "density"

@@ -39,6 +39,8 @@ class PCAOutlier(Detector):
         The number of components kept.
     """
 
+    overfits_below = 10
+
     n_components: Count | Share = 0.9
     center: bool = True
 
