@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gpudm.core.saved_fields import saved
 from gpudm.errors import InputError
 
-Kind = Literal["nominal", "symmetric_binary", "asymmetric_binary", "ordinal", "interval", "ratio"]
+Kind = Literal["nominal", "symmetric_binary", "asymmetric_binary", "ordinal", "interval", "ratio", "vector"]
 UNSEEN = -1
 
 
@@ -29,6 +30,23 @@ class Column:
     def is_nominal(self) -> bool:
         """Whether its codes are mere names, on which arithmetic means nothing."""
         return bool(self.levels) and self.kind != "ordinal"
+
+    @property
+    def vector(self) -> str:
+        """The name of the vector that it is a part of, if any."""
+        return self.name.rpartition("[")[0] if self.kind == "vector" else ""
+
+
+def vector_columns(name: str, width: int) -> list[Column]:
+    return [Column(f"{name}[{position}]", "vector") for position in range(width)]
+
+
+def vector_spans(columns: Sequence[Column]) -> dict[str, slice]:
+    """Where each vector lies among the columns."""
+    spans, start = {}, 0
+    for name, parts in groupby(column.vector for column in columns):
+        spans[name] = slice(start, start := start + len(list(parts)))
+    return {name: span for name, span in spans.items() if name}
 
 
 def numbered(count: int) -> list[Column]:

@@ -8,6 +8,7 @@ from gpudm.preprocessing.discretize import KBinsDiscretizer
 from gpudm.preprocessing.impute import SimpleImputer
 from gpudm.preprocessing.integration import Integration, integrate
 from gpudm.preprocessing.min_max import MinMaxScaler
+from gpudm.preprocessing.normalize import Normalizer
 from gpudm.preprocessing.one_hot import OneHotEncoder
 from gpudm.preprocessing.preparation import DEFAULT_STEPS, Preparation
 from gpudm.preprocessing.projection import PCA, TruncatedSVD
@@ -32,6 +33,7 @@ __all__ = [
     "Integration",
     "KBinsDiscretizer",
     "MinMaxScaler",
+    "Normalizer",
     "OneHotEncoder",
     "Preparation",
     "RegressionReducer",

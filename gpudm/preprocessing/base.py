@@ -26,13 +26,15 @@ ColumnNames: TypeAlias = ColumnName | Annotated[list[ColumnName], MinLen(1)]
 
 
 def positions_of(wanted: ColumnNames, columns: Sequence[Column]) -> list[int]:
-    """A name also stands for the columns that `one_hot` made of it, and a number for a position."""
+    """A name also stands for a vector's columns or those that `one_hot` made, and a number for a position."""
     names = [column.name for column in columns]
     found: list[int] = []
     for one in wanted if isinstance(wanted, list) else [wanted]:
         if str(one) in names:
             found.append(names.index(str(one)))
-        elif made := [at for at, name in enumerate(names) if name.startswith(f"{one}=")]:
+        elif made := [
+            at for at, name in enumerate(names) if name.startswith(f"{one}=") or columns[at].vector == one
+        ]:
             found += made
         elif isinstance(one, int) and one < len(names):
             found.append(one)
@@ -68,6 +70,7 @@ class Step(TransformerMixin, Estimator, ABC):
     task = "prepare"
     names_columns = True
     takes_categories: ClassVar[bool] = False  # otherwise nominal columns pass unchanged
+    takes_vectors: ClassVar[bool] = True  # otherwise they pass unchanged, unless `columns` names them
     needs_classes: ClassVar[bool] = False
     works_in_tiles: ClassVar[bool] = True  # otherwise `_change` is given whole blocks
 
@@ -92,7 +95,7 @@ class Step(TransformerMixin, Estimator, ABC):
     def _choose(self) -> list[int]:
         suited = [at for at, one in enumerate(self.columns_) if self.takes_categories or not one.is_nominal]
         if self.columns is None:
-            return suited
+            return [at for at in suited if self.takes_vectors or self.columns_[at].kind != "vector"]
         chosen = positions_of(self.columns, self.columns_)
         for at in set(chosen) - set(suited):
             raise InputError(

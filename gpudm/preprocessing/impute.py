@@ -35,6 +35,7 @@ class SimpleImputer(Step):
 
     allows_missing = True
     takes_categories = True
+    takes_vectors = False
 
     strategy: Literal["mean", "median", "most_frequent", "constant"] = "mean"
     fill_value: float = 0.0

@@ -30,6 +30,8 @@ class MinMaxScaler(InvertibleStep):
         Each column's least and greatest training value, and their difference.
     """
 
+    takes_vectors = False
+
     feature_range: tuple[float, float] | Annotated[list[float], Len(2, 2)] = (0.0, 1.0)
 
     def check_parameters(self) -> None:

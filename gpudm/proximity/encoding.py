@@ -135,7 +135,7 @@ def _gower(cells: Array, column: Column) -> Reading:
         return _flag(column, missing=np.nan)
     if column.kind == "ordinal":
         return _ordinal(cells, column)
-    if column.levels or column.kind not in ("interval", "ratio"):
+    if column.levels or column.kind not in ("interval", "ratio", "vector"):
         return Reading(column.name, "code", _values(cells, column))
     return _min_max(cells, column)
 

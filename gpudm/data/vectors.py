@@ -1,0 +1,78 @@
+"""A column of equal-length lists of numbers, such as embeddings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from gpudm.backend import Array
+from gpudm.data.io.tables import Table
+from gpudm.errors import InputError
+
+_UNIT_TOLERANCE = 0.01  # half precision and three decimals stay within it
+_TILE_CELLS = 1 << 20
+
+
+def holds_number_lists(values: Any) -> bool:
+    kind = values.type
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+
+
+def _lengths(values: Any) -> Array:
+    return compute.list_value_length(values).fill_null(0).to_numpy()
+
+
+def vector_width(table: Table, column: str) -> int:
+    """The length that the lists are meant to have. If there is none, 0, and the column is left out."""
+    lengths = _lengths(table[column])
+    counts = np.bincount(lengths, minlength=2)[1:]
+    width = int(counts.argmax()) + 1
+    # Lists of whole numbers are more often sets of ids, whose lengths agree by chance.
+    is_whole = pa.types.is_integer(table[column].type.value_type)
+    if counts.max() > (0.9 * len(lengths) if is_whole else 0.5 * counts.sum()):
+        return width
+    row = int(np.argmax(lengths != width))
+    found = f"data row {table.row_numbers[row]} has {lengths[row]} value(s), others {width}"
+    table.record(column, f"left out, since its lists differ in length: {found}")
+    return 0
+
+
+def read_vectors(table: Table, column: str, width: int) -> Any:
+    """The Arrow column, once each row is known to hold `width` finite numbers."""
+    values = table[column]
+    if not holds_number_lists(values):
+        raise InputError(f"{table.place(column)} holds {values.type!s:.40}. Give lists of {width} numbers.")
+    remedy = "Correct or remove the row, or put the column in data.drop."
+    if (is_odd := (lengths := _lengths(values)) != width).any():
+        row = int(is_odd.argmax())
+        usual = "the training rows" if table.is_new else "the others"
+        found = f"has {lengths[row]} value(s), and {usual} {width}" if lengths[row] else "is missing"
+        raise InputError(f"{table.place(column, row)}: the vector {found}. {remedy}")
+    for start, tile in tiles_of(values, width):
+        if not np.isfinite(tile).all():
+            row, at = np.argwhere(~np.isfinite(tile))[0]
+            place = table.place(column, start + row)
+            raise InputError(f"{place}: the vector holds {tile[row, at]} at position {at}. {remedy}")
+    return values
+
+
+def tiles_of(values: Any, width: int) -> Iterator[tuple[int, Array]]:
+    """Each run of rows with its first row's position. They are views of Arrow's own memory."""
+    start = 0
+    for batch in pa.table({"": values}).to_batches(max(1, _TILE_CELLS // width)):
+        yield start, batch[0].flatten().to_numpy(zero_copy_only=False).reshape(len(batch), width)
+        start += len(batch)
+
+
+def is_single_precision(values: Any) -> bool:
+    return values.type.value_type in (pa.float16(), pa.float32())
+
+
+def are_unit(sample: Array) -> bool:
+    """Whether the rows, dense or sparse, have length 1. Rows of zeros, as empty texts give, do not count."""
+    with np.errstate(over="ignore"):
+        squares = (sample * sample).sum(axis=1)
+    return bool(squares.any() and (abs(squares[squares > 0] - 1) < 2 * _UNIT_TOLERANCE).all())
