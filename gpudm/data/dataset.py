@@ -14,14 +14,16 @@ from gpudm.backend.memory import zeros
 from gpudm.backend.threads import parallel_map
 from gpudm.core.columns import Column
 from gpudm.core.labels import encode
-from gpudm.data.io.cells import TEXT_NA, ArrowTable, as_strings, is_numeric
-from gpudm.data.io.spilling import by_chunk, missing_counts
+from gpudm.data.io.cells import TEXT_NA, ArrowTable, as_strings, is_numeric, is_text
+from gpudm.data.io.spilling import by_chunk, mapped_columns, missing_counts
 from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
 from gpudm.data.roles import read_role
 from gpudm.data.source import ColumnName as ColumnName
+from gpudm.data.vectors import are_unit
 from gpudm.errors import CellError, InputError
 
+_JUDGED_ROWS = 1000
 _AUDITED = ("name", "type", "role", "missing", "distinct", "action")
 
 
@@ -47,7 +49,33 @@ class Dataset:
 
     @property
     def feature_names(self) -> list[str]:
-        return self.layout.feature_names
+        return [column.name for column in self.columns] if self.layout.vectors else self.layout.feature_names
+
+    @property
+    def vectors(self) -> dict[str, slice]:
+        """Where each vector lies among the features."""
+        return {name: span for name, span in self.layout.spans.items() if name in self.layout.vectors}
+
+    @property
+    def unit_vectors(self) -> list[str]:
+        """Those of length 1, whose distances rank as their cosines do."""
+        sample = self.features[:: 1 + self.features.shape[0] // _JUDGED_ROWS]
+        return [name for name, span in self.vectors.items() if are_unit(sample[:, span])]
+
+    @property
+    def without_vectors(self) -> "Dataset":
+        """With only the features that a reader knows by name. There may be none."""
+        if not self.layout.vectors:
+            return self
+        kept = {name: span.start for name, span in self.layout.spans.items() if name not in self.layout.vectors}
+        features = mapped_columns(self.features, [*kept.values()]) if kept else np.empty((len(self.table), 0))
+        return replace(self, features=features, layout=replace(self.layout, feature_names=[*kept], vectors={}))
+
+    @property
+    def text_column(self) -> str | None:
+        """The column of free text with the most in it, of which the vectors were presumably made."""
+        names = [name for name, kind in self.unused.items() if kind == "text" and is_text(self.table[name])]
+        return max(names, key=lambda name: self.table[name].nbytes, default=None)
 
     @property
     def categories(self) -> dict[str, list[str]]:
@@ -80,13 +108,14 @@ class Dataset:
 
     @cached_property
     def rows(self) -> ArrowTable:
-        """The file's columns as it has them, but for the dropped ones, aligned with `features`."""
+        """The file's columns as it has them, but for vectors and dropped ones, aligned with `features`."""
         table = self.table
         if table.matrix is not None:  # Arrow would copy each column into memory, however many there are
             by_column = zeros(table.matrix.shape[::-1], table.matrix.dtype)
             by_column[:] = table.matrix.T
             table = replace(table, columns=table.columns | dict(zip(table.names, by_column, strict=True)))
-        return pa.table({name: table[name] for name in table.columns if name not in table.source.dropped})
+        left_out = table.source.dropped.union(self.layout.vectors)
+        return pa.table({name: table[name] for name in table.columns if name not in left_out})
 
     @property
     def row_numbers(self) -> Array:
@@ -96,7 +125,7 @@ class Dataset:
     @cached_property
     def audit(self) -> list[dict[str, Any]]:
         """What each of the file's columns is, and what was done with it."""
-        position = {name: at for at, name in enumerate(self.feature_names)}
+        position = {name: span.start for name, span in self.layout.spans.items()}
         roles = dict.fromkeys(position, "feature") | {column: role for role, column in self.roles.items()}
 
         def entry(name: str) -> dict[str, Any]:
@@ -105,7 +134,9 @@ class Dataset:
                 return dict.fromkeys(_AUDITED) | {"name": name, "type": "dropped", "role": role, "action": ""}
             missing: int | None
             distinct: int | None
-            if self.is_mapped and role == "target":
+            if name in self.layout.vectors:
+                missing, distinct = 0, None
+            elif self.is_mapped and role == "target":
                 known = encode(self.target, "The target")
                 missing, distinct = len(self.features) - len(known.codes), len(known.names)
             elif self.is_mapped:  # it would take a sort of each column
@@ -171,7 +202,7 @@ class Dataset:
         """Everything that shapes a result or a saved model, as arrays to hash."""
         vectors = [self.target, self.labelled, self.groups, self.times]
         absent = [vector is None for vector in vectors]
-        words = json.dumps([self.feature_names, self.categories, self.layout.kinds, absent])
+        words = json.dumps([self.layout.feature_names, self.categories, self.layout.kinds, absent])
         return [
             self.features,
             np.frombuffer(words.encode(), np.uint8),

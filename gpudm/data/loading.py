@@ -77,8 +77,8 @@ def attribute_types(table: Any, overrides: Mapping[ColumnName, Any] | None = Non
     """Each column's type, in anything that `dataset_of` takes. `overrides` are written as `data.types` is.
 
     Two values make `symmetric_binary`, other words `nominal` and other numbers `interval`; `ordinal`,
-    `ratio` and `asymmetric_binary` must be declared. The rest are `date`, `id`, `text`, `constant`
-    and `empty`.
+    `ratio` and `asymmetric_binary` must be declared. The rest are `date`, `vector`, `id`, `text`,
+    `constant` and `empty`.
     """
     return {entry["name"]: entry["type"] for entry in dataset_of(table, overrides).audit}
 
@@ -178,10 +178,11 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
             for column in used
             if column in declared and not inferred[column].levels
         },
+        vectors={column: inferred[column].width for column in used if inferred[column].width},
     )
     read = _read_features(table, draft)
     for column, values in read.items():
-        if table.matrix is None and column not in declared and column not in draft.categories:
+        if table.matrix is None and not any(column in one for one in (declared, draft.categories, draft.vectors)):
             if (count := count_few(values)) < 2 <= len(table) and column not in kept:
                 inferred[column] = leave_out_constant(table, column)
             elif count == 2 and inferred[column].type == "interval":
@@ -194,6 +195,7 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
         sorted({*unused, *aside.intersection(table.names)}),
         {column: kind for column, kind in types.items() if kind not in ("interval", *LEFT_OUT_TYPES)},
         {column: draft.spellings[column] for column in used if column in draft.spellings},
+        vectors=draft.vectors,
     )
     dataset = _gather(table, layout, read, roles, labelled)
     dataset.unused = unused
@@ -227,14 +229,14 @@ def _gather(
         as_strings(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
     pa.default_memory_pool().release_unused()  # what parsing took
     matrix = features.as_matrix(table, layout, read)
-    note_sentinels(
-        table, [name * (layout.type_of(name) == "interval") for name in layout.feature_names], matrix
-    )
-    return Dataset(
+    for name in layout.vectors:  # the matrix holds them now
+        read[name] = table.columns[name] = pa.chunked_array([pa.nulls(len(table))])
+        pa.default_memory_pool().release_unused()
+    dataset = Dataset(
         matrix,
         layout,
         table,
-        table.all_notes(),
+        [],
         roles,
         target=vectors.get("target"),
         labelled=labelled,
@@ -242,6 +244,13 @@ def _gather(
         times=vectors.get("time"),
         is_mapped=is_spilling(),
     )
+    if names := (plain := dataset.without_vectors).feature_names:
+        note_sentinels(table, [name * (layout.type_of(name) == "interval") for name in names], plain.features)
+    for name, width in () if table.is_new else layout.vectors.items():
+        by_cosine = " and unit length, so its nearest rows are those by cosine" * (name in dataset.unit_vectors)
+        table.record(name, f"read as a vector of {width:,} values{by_cosine}")
+    dataset.notes += table.all_notes()
+    return dataset
 
 
 def load_like(source: Source, layout: Layout) -> Dataset:

@@ -15,6 +15,7 @@ from gpudm.data.infer.numbers import ParsedNumbers
 from gpudm.data.io.cells import LETTER, NUMERIC_NA, TEXT_NA, Cells, is_numeric, is_text, matches
 from gpudm.data.io.tables import MOST_STRAYS, MOST_TOKENS, Table
 from gpudm.data.source import BINARY_TYPES, CODED_TYPES, Declared
+from gpudm.data.vectors import holds_number_lists, vector_width
 from gpudm.errors import InputError
 
 LEFT_OUT_TYPES = ("id", "text", "constant", "empty")
@@ -28,13 +29,16 @@ _PRESENT = ("1", "yes", "t", "present", "positive")
 class InferredType(NamedTuple):
     type: str  # one of `TYPES` or `LEFT_OUT_TYPES`
     levels: tuple[str, ...] = ()
+    width: int = 0  # of a vector
 
 
 def infer_type(
     table: Table, column: str, declared: Declared | None, is_kept: bool, most: int
 ) -> InferredType:
     """A column that `is_kept` is never left out. One of categories keeps the `most` commonest."""
-    if declared:
+    if declared and declared.type == "vector" and not holds_number_lists(table[column]):
+        raise InputError(f"{table.place(column)} holds no lists of numbers. Remove it from data.types.")
+    if declared and declared.type != "vector":
         return _as_declared(table, column, declared, most)
     if table.matrix is not None:
         return InferredType("interval")
@@ -48,6 +52,9 @@ def infer_type(
         return _leave_out(table, column, "empty", "empty")
     if pa.types.is_temporal(values.type):
         return InferredType("duration" if pa.types.is_duration(values.type) else "date")
+    if holds_number_lists(values):
+        width = vector_width(table, column)
+        return InferredType("vector" if width else "text", width=width)
     if not (is_numeric(values) or is_text(values)):
         table.record(column, f"left out as {values.type!s:.40}, which is neither numbers nor text")
         return InferredType("text")

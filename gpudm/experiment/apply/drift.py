@@ -1,7 +1,7 @@
 """Whether new rows still look like the training rows, column by column."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ _LEVELS = np.linspace(0, 1, 21)
 # Drift is large when, beyond chance, this share of a column's values has crossed one of its marks.
 _LARGE_SHIFT = 0.25
 _MOST_NOTES = 10
+_LENGTHS, _COSINES = "its lengths'", "by cosine to the training mean, its"
 
 
 class Profile(NamedTuple):
@@ -22,29 +23,48 @@ class Profile(NamedTuple):
     n_rows: int
     marks: Array  # (d, levels) quantiles, from the least value to the greatest
     shares: Array  # (d, 2, levels) of the values below each mark, and of those up to it
+    # A vector counts as two columns, after the others: its length, and its cosine to the training mean.
+    vectors: Array | None = None  # (vectors, 2) where each starts and stops among the features
+    mean: Array | None = None
 
     @classmethod
-    def of(cls, features: Array) -> Self:
-        columns = _sorted_sample(features)
+    def of(cls, features: Array, vectors: Sequence[slice] = ()) -> Self:
+        sample = _sample(features)
+        edges = np.array([(span.start, span.stop) for span in vectors]) if vectors else None
+        mean = sample.mean(axis=0) if vectors else None
+        columns = _sorted_columns(sample, edges, mean)
         marks = np.full((len(columns), len(_LEVELS)), np.nan)
         shares = np.full((len(columns), 2, len(_LEVELS)), np.nan)
         for at, values in enumerate(columns):
             if len(values):
                 marks[at] = values[np.round(_LEVELS * (len(values) - 1)).astype(int)]
                 shares[at] = _shares(values, marks[at])
-        return cls(len(features), marks, shares)
+        return cls(features.shape[0], marks, shares, edges, mean)
 
     def is_of(self, features: Array) -> bool:
-        return len(features) == self.n_rows and all(
+        vectors = [] if self.vectors is None else [slice(*edges) for edges in self.vectors]
+        return features.shape[0] == self.n_rows and all(
             np.array_equal(ours, theirs, equal_nan=True)
-            for ours, theirs in zip(self, Profile.of(features), strict=True)
+            for ours, theirs in zip(self[:3], Profile.of(features, vectors)[:3], strict=True)
         )
 
 
-def _sorted_sample(features: Array) -> list[Array]:
-    if len(features) > _SAMPLE_ROWS:
-        features = features[np.random.default_rng(0).choice(len(features), _SAMPLE_ROWS, replace=False)]
-    return [values[~np.isnan(values)] for values in np.sort(features.T.astype(np.float64), axis=1)]
+def _sample(features: Array) -> Array:
+    if features.shape[0] > _SAMPLE_ROWS:
+        features = features[np.random.default_rng(0).choice(features.shape[0], _SAMPLE_ROWS, replace=False)]
+    return features.astype(np.float64)
+
+
+def _sorted_columns(sample: Array, vectors: Array | None, mean: Array) -> list[Array]:
+    if vectors is not None:
+        is_plain, summaries = np.ones(sample.shape[1], bool), list[Array]()
+        for start, stop in vectors:
+            is_plain[start:stop], part, centre = False, sample[:, start:stop], mean[start:stop]
+            with np.errstate(all="ignore"):
+                lengths = np.sqrt((part * part).sum(axis=1))
+                summaries += [lengths, (part * centre).sum(axis=1) / (lengths * np.linalg.norm(centre))]
+        sample = np.column_stack([*([sample[:, is_plain]] if is_plain.any() else []), *summaries])
+    return [values[~np.isnan(values)] for values in np.sort(sample.T, axis=1)]
 
 
 def _shares(ascending: Array, marks: Array) -> Array:
@@ -64,10 +84,15 @@ def drift_notes(profile: Profile, dataset: Dataset) -> list[str]:
 
 
 def _drifts(profile: Profile, dataset: Dataset) -> Iterator[str]:
-    columns = zip(dataset.feature_names, _sorted_sample(dataset.features), *profile[1:], strict=True)
-    for name, values, marks, shares in columns:
+    vectors = dataset.layout.vectors
+    about = [(name, "its") for name in dataset.layout.feature_names if name not in vectors]
+    about += [(name, whose) for name in vectors for whose in (_LENGTHS, _COSINES)]
+    sample = _sorted_columns(_sample(dataset.features), profile.vectors, profile.mean)
+    for (name, whose), values, marks, shares in zip(about, sample, profile.marks, profile.shares, strict=True):
         if not len(values) or np.isnan(marks[0]):
             continue
+        if whose == _LENGTHS and np.allclose(np.median(values), np.median(marks), rtol=0.01, atol=0):
+            continue  # unit vectors that were rounded otherwise
         chance = 1.5 * math.sqrt(1 / len(values) + 1 / min(profile.n_rows, _SAMPLE_ROWS))
         has_shifted = np.max(abs(_shares(values, marks) - shares)) > _LARGE_SHIFT + chance
         if name in dataset.categories:
@@ -78,8 +103,9 @@ def _drifts(profile: Profile, dataset: Dataset) -> Iterator[str]:
         middle, reach = values[len(values) // 2], marks[-1] - marks[0]
         if has_shifted or (reach > 0 and not marks[0] - reach <= middle <= marks[-1] + reach):
             yield (
-                f"Column '{name}' has drifted: its median and range are {_in_brief(values)}, and were "
-                f"about {_in_brief(marks)} in training. Check its units, or fit again."
+                f"Column '{name}' has drifted: {whose} median and range are {_in_brief(values)}, and were "
+                f"about {_in_brief(marks)} in training. "
+                f"Check {'the model that made it' if name in vectors else 'its units'}, or fit again."
             )
 
 

@@ -61,7 +61,7 @@ class FinishedRun(Generic[AnyStage]):
 
     @cached_property
     def is_too_large_to_copy(self) -> bool:
-        return bool(self.dataset.features.size > MOST_CELLS)
+        return len(self.dataset.table) * len(self.dataset.layout.feature_names) > MOST_CELLS
 
     def with_ids(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
         return self._joined(dataset or self.dataset, answers, rows, {})

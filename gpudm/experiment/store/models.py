@@ -72,7 +72,7 @@ class ModelStore:
 
     @cached_property
     def _about_data(self) -> dict[str, Any]:
-        profile = Profile.of(self._dataset.features)._asdict()
+        profile = Profile.of(self._dataset.features, list(self._dataset.vectors.values()))._asdict()
         return self._about_file | {
             "profile": {key: self._packer.pack(value) for key, value in profile.items()}
         }
