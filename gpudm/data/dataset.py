@@ -67,9 +67,10 @@ class Dataset:
         """With only the features that a reader knows by name. There may be none."""
         if not self.layout.vectors:
             return self
-        kept = {name: span.start for name, span in self.layout.spans.items() if name not in self.layout.vectors}
-        features = mapped_columns(self.features, [*kept.values()]) if kept else np.empty((len(self.table), 0))
-        return replace(self, features=features, layout=replace(self.layout, feature_names=[*kept], vectors={}))
+        layout, spans = self.layout.without_vectors, self.layout.spans
+        kept = [spans[name].start for name in layout.feature_names]
+        features = mapped_columns(self.features, kept) if kept else np.empty((len(self.table), 0))
+        return replace(self, features=features, layout=layout)
 
     @property
     def text_column(self) -> str | None:

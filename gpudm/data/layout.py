@@ -1,6 +1,6 @@
 """The decisions taken on a training file, by which later files are read."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate, pairwise, starmap
 from typing import Any, Self, cast
 
@@ -40,6 +40,11 @@ class Layout:
         """Where each of the file's columns lies among the features."""
         edges = accumulate((self.vectors.get(name, 1) for name in self.feature_names), initial=0)
         return dict(zip(self.feature_names, starmap(slice, pairwise(edges)), strict=True))
+
+    @property
+    def without_vectors(self) -> Self:
+        names = [name for name in self.feature_names if name not in self.vectors]
+        return replace(self, feature_names=names, vectors={})
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -27,6 +27,7 @@ from gpudm.data.io.text import Requested
 from gpudm.data.layout import Layout
 from gpudm.data.roles import labelled_rows, read_role
 from gpudm.data.source import CODED_TYPES, ColumnName, Source
+from gpudm.data.vectors import with_vectors
 from gpudm.errors import InputError, suggest
 
 _THREADED_ROWS = 50_000
@@ -182,7 +183,7 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
     )
     read = _read_features(table, draft)
     for column, values in read.items():
-        if table.matrix is None and not any(column in one for one in (declared, draft.categories, draft.vectors)):
+        if table.matrix is None and column not in declared and column not in draft.categories:
             if (count := count_few(values)) < 2 <= len(table) and column not in kept:
                 inferred[column] = leave_out_constant(table, column)
             elif count == 2 and inferred[column].type == "interval":
@@ -208,7 +209,8 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
 
 
 def _read_features(table: Table, layout: Layout) -> dict[str, Any]:
-    touched = [column for column in layout.feature_names if not features.is_untouched(table, layout, column)]
+    names = layout.without_vectors.feature_names
+    touched = [column for column in names if not features.is_untouched(table, layout, column)]
     return _each(table, lambda column: features.read_feature(table, column, layout), touched)
 
 
@@ -228,10 +230,8 @@ def _gather(
     if "id" in roles:
         as_strings(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
     pa.default_memory_pool().release_unused()  # what parsing took
-    matrix = features.as_matrix(table, layout, read)
-    for name in layout.vectors:  # the matrix holds them now
-        read[name] = table.columns[name] = pa.chunked_array([pa.nulls(len(table))])
-        pa.default_memory_pool().release_unused()
+    matrix = with_vectors(table, layout, read)
+    pa.default_memory_pool().release_unused()
     dataset = Dataset(
         matrix,
         layout,
@@ -247,7 +247,9 @@ def _gather(
     if names := (plain := dataset.without_vectors).feature_names:
         note_sentinels(table, [name * (layout.type_of(name) == "interval") for name in names], plain.features)
     for name, width in () if table.is_new else layout.vectors.items():
-        by_cosine = " and unit length, so its nearest rows are those by cosine" * (name in dataset.unit_vectors)
+        by_cosine = " and unit length, so its nearest rows are those by cosine" * (
+            name in dataset.unit_vectors
+        )
         table.record(name, f"read as a vector of {width:,} values{by_cosine}")
     dataset.notes += table.all_notes()
     return dataset

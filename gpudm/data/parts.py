@@ -12,6 +12,7 @@ from gpudm.data.io.tables import Table
 from gpudm.data.io.text import Requested
 from gpudm.data.layout import Layout
 from gpudm.data.source import Source
+from gpudm.data.vectors import with_vectors
 
 
 def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -> Array:
@@ -27,9 +28,13 @@ def read_part(source: Source, layout: Layout, span: range, kept: Array | None) -
     if kept is not None:
         table.keep_rows(np.flatnonzero(kept[table.row_numbers - 1]))
     table.is_new = True
-    touched = (name for name in names if not features.is_untouched(table, layout, name))
+    touched = (
+        name
+        for name in layout.without_vectors.feature_names
+        if not features.is_untouched(table, layout, name)
+    )
     read = {name: features.read_feature(table, name, layout) for name in touched}
-    return features.as_matrix(table, layout, read)
+    return with_vectors(table, layout, read)
 
 
 def _opened(source: Source, wanted: Requested, span: range) -> Table:

@@ -8,7 +8,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
+from gpudm.backend.memory import zeros
+from gpudm.data.features import as_matrix
 from gpudm.data.io.tables import Table
+from gpudm.data.layout import Layout
 from gpudm.errors import InputError
 
 _UNIT_TOLERANCE = 0.01  # half precision and three decimals stay within it
@@ -40,7 +43,7 @@ def vector_width(table: Table, column: str) -> int:
     return 0
 
 
-def read_vectors(table: Table, column: str, width: int) -> Any:
+def _checked(table: Table, column: str, width: int) -> Any:
     """The Arrow column, once each row is known to hold `width` finite numbers."""
     values = table[column]
     if not holds_number_lists(values):
@@ -51,7 +54,7 @@ def read_vectors(table: Table, column: str, width: int) -> Any:
         usual = "the training rows" if table.is_new else "the others"
         found = f"has {lengths[row]} value(s), and {usual} {width}" if lengths[row] else "is missing"
         raise InputError(f"{table.place(column, row)}: the vector {found}. {remedy}")
-    for start, tile in tiles_of(values, width):
+    for start, tile in _tiles(values, width):
         if not np.isfinite(tile).all():
             row, at = np.argwhere(~np.isfinite(tile))[0]
             place = table.place(column, start + row)
@@ -59,7 +62,7 @@ def read_vectors(table: Table, column: str, width: int) -> Any:
     return values
 
 
-def tiles_of(values: Any, width: int) -> Iterator[tuple[int, Array]]:
+def _tiles(values: Any, width: int) -> Iterator[tuple[int, Array]]:
     """Each run of rows with its first row's position. They are views of Arrow's own memory."""
     start = 0
     for batch in pa.table({"": values}).to_batches(max(1, _TILE_CELLS // width)):
@@ -67,8 +70,24 @@ def tiles_of(values: Any, width: int) -> Iterator[tuple[int, Array]]:
         start += len(batch)
 
 
-def is_single_precision(values: Any) -> bool:
-    return values.type.value_type in (pa.float16(), pa.float32())
+def with_vectors(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
+    """As `as_matrix`, where `read` lacks the vectors. The table gives them up, so that they are held once."""
+    if not layout.vectors:
+        return as_matrix(table, layout, read)
+    others, spans = layout.without_vectors, layout.spans
+    lists = {name: _checked(table, name, width) for name, width in layout.vectors.items()}
+    plain = as_matrix(table, others, read) if others.feature_names else np.empty((len(table), 0), np.float32)
+    is_single = all(one.type.value_type in (pa.float16(), pa.float32()) for one in lists.values()) and (
+        plain.dtype == np.float32 or all(name in others.categories for name in others.feature_names)
+    )
+    width = plain.shape[1] + sum(layout.vectors.values())
+    matrix = zeros((len(table), width), np.float32 if is_single else np.float64)
+    matrix[:, [spans[name].start for name in others.feature_names]] = plain
+    for name, width in layout.vectors.items():
+        for start, rows in _tiles(lists[name], width):
+            matrix[start : start + len(rows), spans[name]] = rows
+        table.columns[name] = pa.chunked_array([pa.nulls(len(table))])
+    return matrix
 
 
 def are_unit(sample: Array) -> bool:

@@ -11,7 +11,9 @@ VECTORS = np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
 
 
 def frame(vectors=VECTORS):
-    return pd.DataFrame({"size": np.arange(40) % 7 + 0.5, "embedding": list(vectors), "kind": ["a", "b"] * 20})
+    return pd.DataFrame(
+        {"size": np.arange(40) % 7 + 0.5, "embedding": list(vectors), "kind": ["a", "b"] * 20}
+    )
 
 
 @pytest.mark.parametrize("form", ["frame", "parquet", "jsonl"])
@@ -54,7 +56,7 @@ def test_a_bad_vector_is_refused_by_its_row(odd, message):
     lists = VECTORS.tolist()
     lists[17] = odd
     with pytest.raises(InputError, match=f"data row 18, column 'embedding': the vector {message}"):
-        dataset_of(pa.table({"embedding": lists}))
+        dataset_of(pa.table({"embedding": lists, "size": frame()["size"]}))
 
 
 def test_lists_of_many_lengths_are_left_out():

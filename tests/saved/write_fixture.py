@@ -42,6 +42,7 @@ EVERY_STEP = [
     {"regression_smoothing": {"target": "age"}},
     "variance_threshold",
     "min_max",
+    "normalize",
     "standardize",
     {"cluster_denoise": {"clusterer": {"dbscan": {"eps": 2}}}},
     {"regression_reduction": {"target": "age"}},

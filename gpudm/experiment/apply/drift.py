@@ -88,7 +88,9 @@ def _drifts(profile: Profile, dataset: Dataset) -> Iterator[str]:
     about = [(name, "its") for name in dataset.layout.feature_names if name not in vectors]
     about += [(name, whose) for name in vectors for whose in (_LENGTHS, _COSINES)]
     sample = _sorted_columns(_sample(dataset.features), profile.vectors, profile.mean)
-    for (name, whose), values, marks, shares in zip(about, sample, profile.marks, profile.shares, strict=True):
+    for (name, whose), values, marks, shares in zip(
+        about, sample, profile.marks, profile.shares, strict=True
+    ):
         if not len(values) or np.isnan(marks[0]):
             continue
         if whose == _LENGTHS and np.allclose(np.median(values), np.median(marks), rtol=0.01, atol=0):
