@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score, euclidean_distances
 from sklearn.neighbors import BallTree
 
 from gpudm.cluster import HDBSCAN
+from gpudm.core.inputs import as_rows
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import UMAP
 
@@ -30,14 +32,19 @@ def queries() -> tuple[np.ndarray, np.ndarray]:
 def hdbscan_contest(name: str, rows_taken: slice) -> Contest:
     """fast_hdbscan does not count a row among its own samples, and breaks ties its own way."""
     rows = np.ascontiguousarray((queries()[0] if name == "queries" else table(name, "float64"))[rows_taken])
+
+    def agree(ours: HDBSCAN, theirs: Any) -> bool:
+        if rows.shape[1] > 30:  # its neighbours are approximate there
+            return adjusted_rand_score(ours.labels_, theirs.labels_) > 0.95
+        lengths = ours._spanning_tree(as_rows(rows)).edges.length
+        return np.allclose(lengths, np.sort(theirs._min_spanning_tree[:, 2]), rtol=1e-5, atol=1e-6)
+
     peers = {}
     if package := optional("fast_hdbscan"):
         peer = package.HDBSCAN(min_cluster_size=SIZE, min_samples=SIZE - 1)
         peer.fit(rows[:500])  # compiles
-        peers["fast_hdbscan"] = partial(peer.fit_predict, rows)
-    return Contest(
-        partial(HDBSCAN(SIZE).fit_predict, rows), peers, lambda a, b: adjusted_rand_score(a, b) > 0.95
-    )
+        peers["fast_hdbscan"] = partial(peer.fit, rows)
+    return Contest(partial(HDBSCAN(SIZE).fit, rows), peers, agree)
 
 
 def map_quality(rows: np.ndarray, topics: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -64,8 +71,9 @@ def umap_contest() -> Contest:
 
     peers = {}
     if package := optional("umap"):
-        package.UMAP(n_epochs=11).fit(rows[:4200])  # compiles
-        peers["umap-learn"] = lambda: package.UMAP().fit_transform(rows)
+        for name, is_default in (("umap-learn", True), ("umap-learn, Adam", False)):
+            package.UMAP(n_epochs=11, compatibility_layout=is_default).fit(rows[:4200])  # compiles
+            peers[name] = partial(package.UMAP(compatibility_layout=is_default).fit_transform, rows)
     return Contest(lambda: UMAP(random_state=0).fit_transform(rows), peers, is_as_good)
 
 
