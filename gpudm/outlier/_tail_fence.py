@@ -45,7 +45,7 @@ def _threshold(ascending: Array) -> float:
         just_beyond = np.searchsorted(ascending, ends + 2 * widths, "right") - starts
         first = int(np.append(starts[in_gap <= _MOST_IN_GAP * just_beyond], first)[0])
     kept, flagged = ascending[first - 1 : first + 1]
-    return float(max(fence, kept + min(flagged - kept, kept - median) / 2))
+    return float(max(fence, kept + min(0.75 * (flagged - kept), 0.5 * (kept - median))))
 
 
 def _fence(ascending: Array) -> tuple[float, float]:
@@ -53,6 +53,6 @@ def _fence(ascending: Array) -> tuple[float, float]:
     n = len(ascending)
     kept = np.arange(n - int(_LARGEST_GROUP * n), n + 1)
     medians, tops = (ascending[((kept - 1) * share + 0.5).astype(np.intp)] for share in (0.5, 0.9))
-    fences = tops + _REACH * (1 + 2 / n**0.5) * (tops - medians)  # a few scores' percentiles are uncertain
+    fences = tops + _REACH * (1 + 4 / n**0.5) * (tops - medians)  # a few scores' percentiles are uncertain
     chosen = np.append(ascending[kept[0] :] > fences[:-1], True).argmax()
     return float(medians[chosen]), float(fences[chosen])

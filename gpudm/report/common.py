@@ -16,6 +16,8 @@ _METHOD_NAMES = {
     "gmm": "a Gaussian mixture",
     "hdbscan": "HDBSCAN",
     "dbscan": "DBSCAN",
+    "sample_distance": "their distance from samples of ordinary rows",
+    "devnet": "a network trained on the known outliers",
     "ecod": "ECOD",
     "isolation_forest": "an isolation forest",
     "xgboost": "boosted trees (XGBoost)",

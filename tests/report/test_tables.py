@@ -63,16 +63,16 @@ def test_a_very_large_table_gives_ids_answers_and_target(run, table, page, monke
     assert "its columns are not copied" in page().text
 
 
-def test_without_labels_the_mean_rank_orders_and_each_model_counts_once(run, table):
+def test_without_labels_the_first_orders_and_each_model_counts_once_in_the_mean_rank(run, table):
     result = run("outliers", {"lof": {"n_neighbors": {"sweep": [5, 10, 20]}}}, "odin", data=UNLABELLED)
     ranks = [rankdata(-saved(trial["id"], "scores")) for trial in result["trials"]]
     expected = (np.mean(ranks[:3], axis=0) + ranks[3]) / 2
     outliers = table("outliers")
     assert_allclose(outliers.mean_rank, expected[outliers.row - 1], atol=0.051)
     assert_array_equal(outliers.odin_rank, ranks[3][outliers.row - 1])
-    assert outliers.mean_rank.is_monotonic_increasing and sorted(outliers.row) == list(range(1, 151))
-    flags = [saved(trial["id"], "flags") for trial in result["trials"]]
-    assert_array_equal(outliers.flagged, (np.mean(flags[:3], axis=0) + flags[3] > 1)[outliers.row - 1])
+    assert result["best"] == result["trials"][0]["id"]
+    assert_allclose(outliers.score, np.sort(saved(result["best"], "scores"))[::-1])
+    assert_array_equal(outliers.flagged, saved(result["best"], "flags")[outliers.row - 1])
 
 
 def test_with_labels_the_best_trial_orders(run, table):
@@ -86,7 +86,7 @@ def test_with_labels_the_best_trial_orders(run, table):
     ("column", "value", "reason"),
     [
         ("age", 140, "age = 140 (similar rows: 6"),
-        ("age", 30, "age = 30 (similar rows: "),  # usual, but not in its group
+        ("age", 30, "age = 30 with "),  # usual, but not in its group
         ("region", "abroad", "region = abroad (similar rows: north)"),
     ],
 )
@@ -95,7 +95,7 @@ def test_the_column_that_makes_a_row_unusual_is_named(run, shop, table, column, 
     shop.to_csv("shop.csv", index=False)
     run("outliers", "knn_distance", data=UNLABELLED)
     first = table("outliers").iloc[0]
-    assert first.code == "00042" and first.unusual_in.startswith(reason) and ";" not in first.unusual_in
+    assert first.code == "00042" and reason in first.unusual_in and ";" not in first.unusual_in
 
 
 def test_out_of_fold_predictions_give_the_runs_figures(run, table):

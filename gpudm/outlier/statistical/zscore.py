@@ -37,6 +37,8 @@ class ZScore(MeasurementDetector):
         The columns' means and population standard deviations. A constant column's counts as 1.
     """
 
+    overfits_below = 10
+
     def can_stream(self, place: Placement) -> bool:
         return True
 

@@ -1,25 +1,37 @@
 """The config that `gpudm init` drafts for outliers."""
 
+import numpy as np
+
+from gpudm.core.labels import encode, positive_code
 from gpudm.data import Dataset, Source, load
 from gpudm.experiment.task import Draft
-from gpudm.experiment.tasks._drafting import MOST_PAIR_WORK, TARGET_PROMPT, encoded_shape, sweep_text
+from gpudm.experiment.tasks._drafting import TARGET_PROMPT
 
-_FEW_COLUMNS = 12  # in so few, a neighbour search skips nearly all pairs
+_LEAST_KNOWN = 5  # one for each fold
 
 
 def draft(source: Source) -> Draft:
     dataset = load(source, keeps_unlabelled=True)
-    return Draft(_models(dataset), dataset, target_prompt=TARGET_PROMPT)
+    lines = [
+        "models:",
+        "  - sample_distance   # flags what stands out; {top_n: 100} or {contamination: 0.01} sets a count",
+    ]
+    if _count_known(dataset, source) >= _LEAST_KNOWN:
+        lines.append(
+            "  - devnet            # learns from the known outliers; measured on rows that it did not see"
+        )
+    else:
+        lines.append("  # - isolation_forest   # a second opinion, as a column of ranks; so is knn_distance")
+    return Draft(lines, dataset, target_prompt=TARGET_PROMPT)
 
 
-def _models(dataset: Dataset) -> list[str]:
-    rows, width = encoded_shape(dataset)
-    lines = ["models:"]
-    if can_search := width <= _FEW_COLUMNS or rows * rows * width <= 10 * MOST_PAIR_WORK:
-        lines += [
-            f"  - knn_distance: {{n_neighbors: {sweep_text([5, 20], (rows - 1) // 2)}}}",
-            f"  - lof: {{n_neighbors: {sweep_text([20, 50], (rows - 1) // 2)}}}",
-        ]
-    if not can_search or (rows >= 1000 and width >= 5 and rows * width < 2e7):
-        lines.append("  - autoencoder")
-    return lines
+def _count_known(dataset: Dataset, source: Source) -> int:
+    """The distinct rows that are labelled as outliers."""
+    if dataset.target is None:
+        return 0
+    classes = encode(dataset.target, f"The target '{source.target}'")
+    labelled = (
+        np.arange(len(dataset.target)) if dataset.labelled is None else np.flatnonzero(dataset.labelled)
+    )
+    known = labelled[classes.codes == positive_code(classes, source.positive)]
+    return len({row.tobytes() for row in dataset.features[known[:1000]]})

@@ -1,19 +1,22 @@
 """`task: outliers`."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gpudm.backend import Array, namespace, to_host
 from gpudm.core.labels import encode, positive_code
-from gpudm.core.registry import name_of
+from gpudm.core.registry import METHODS, name_of
 from gpudm.core.streaming import answers_by_block
 from gpudm.data import Dataset, Source
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.config.document import Document
-from gpudm.experiment.config.resolve import DEFAULT_PROTOCOL, SPLIT_KEYS, Validation
+from gpudm.experiment.config.resolve import DEFAULT_PROTOCOL, SPLIT_KEYS, Config, Validation
+from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.plan.tables import LoadedTable
@@ -23,8 +26,12 @@ from gpudm.experiment.task import Answers, Draft
 from gpudm.experiment.tasks._features import UnsupervisedTask, for_all_rows
 from gpudm.experiment.tasks.outliers.draft import draft
 from gpudm.experiment.tasks.outliers.held_out import count_folds, held_out_detector, labels_of
+from gpudm.experiment.tasks.outliers.reasons import count_explained, explained, ordinary_rows
 from gpudm.experiment.tasks.outliers.tables import answers
-from gpudm.experiment.trial import Trial
+from gpudm.experiment.trial import Record, Trial
+from gpudm.outlier.base import Detector
+
+_ORDINARY_LABELS = ("0", "0.0", "false", "no", "normal", "ok")
 
 
 class Outliers(UnsupervisedTask):
@@ -53,6 +60,16 @@ class Outliers(UnsupervisedTask):
         group = document.checked(("validate",), keys, SPLIT_KEYS, "There is no key")["group"]
         return Validation(DEFAULT_PROTOCOL, {}, group, None, False)
 
+    def read(self, config: Config, path: KeyPath) -> LoadedTable:
+        table = super().read(config, path)
+        if "labelled" in table.truth and np.array_equal(table.truth["labelled"], table.truth["is_positive"]):
+            del table.truth["labelled"]
+            table.note(
+                "Only outliers are labelled, so the metrics count every other row as ordinary, and an "
+                "outlier that nobody has found yet as a false alarm."
+            )
+        return table
+
     def read_target(self, table: LoadedTable) -> dict[str, Array]:
         dataset, source = table.dataset, table.source
         classes = encode(dataset.target, f"The target '{source.target}'")
@@ -63,7 +80,13 @@ class Outliers(UnsupervisedTask):
                 "Name the outliers' under data.positive."
             )
         code = positive_code(classes, source.positive)
-        if 2 * classes.sizes[code] > classes.sizes.sum():
+        if len(names) == 1 and source.positive is None and str(names[0]).lower() in _ORDINARY_LABELS:
+            raise InputError(
+                f"Every label is {names[0]!r}, so no outlier is known. Move '{source.target}' from "
+                "data.target to data.drop."
+            )
+        # Rows picked for review may well be mostly outliers.
+        if 2 * classes.sizes[code] > len(dataset.row_numbers):
             if source.positive is None and set(names) == {-1, 1}:
                 raise InputError(
                     "The target holds -1 and 1, and most rows are 1. Name the outliers' class, "
@@ -95,7 +118,8 @@ class Outliers(UnsupervisedTask):
 
     def run_trial(self, stage: PreparedStage, trial: Trial, run: StageRun) -> tuple[Any, dict[str, Array]]:
         """A detector that learns from the target is saved as fitted on all rows, but scores none of them."""
-        rows, truth, fit = stage.training, stage.table.truth, partial(trial.fit, stage.config.place)
+        rows, truth = stage.training, stage.table.truth
+        fit = partial(_flagging_by_tail(trial).fit, stage.config.place)
         if "is_positive" in truth:
             rows = rows._replace(labels=labels_of(rows, to_host(truth["is_positive"])))
         model = scorer = fit(rows)
@@ -114,7 +138,24 @@ class Outliers(UnsupervisedTask):
         outputs = for_all_rows({"scores": scorer.decision_scores_, "flags": scorer.labels_}, rows)
         run.measure(trial, model, outputs)
         trial.record["metrics"]["n_flagged"] = int(namespace(outputs["flags"]).sum(outputs["flags"]))
+        if self.why_not_applicable(model) is None:
+            model.ordinary_rows_ = ordinary_rows(stage)
         return model, outputs
+
+    def choose_best(self, stages: list[PreparedStage], records: list[Record]) -> Record | None:
+        """Without labels no metric can choose, and a blend of ranks is worse at the top than its members.
+
+        The default detector then answers, or else the first that ranks every row and takes new ones.
+        """
+        if "is_positive" in stages[0].table.truth and (best := super().choose_best(stages, records)):
+            return best
+
+        def drawbacks(record: Record) -> tuple[bool, ...]:
+            kind = METHODS[record["model"]].estimator
+            is_partial = bool(getattr(kind, "scores_top_only", False))
+            return record["model"] != "sample_distance", bool(self.why_not_applicable(kind)), is_partial
+
+        return min((one for one in records if one.get("status") != "failed"), key=drawbacks, default=None)
 
     def answers(self, done: FinishedRun[PreparedStage]) -> Answers:
         return answers(done)
@@ -135,7 +176,24 @@ class Outliers(UnsupervisedTask):
         scores = answers_by_block(saved.model.decision_function, features)
         if dataset.departures is not None:
             scores = _raised(scores, dataset.departures, saved.model.threshold_)
-        return {"score": scores, "label": (scores > saved.model.threshold_).astype(np.int64)}
+        flags, order = scores > saved.model.threshold_, np.argsort(-scores, stable=True)
+        ranks = np.empty(len(order), np.int64)
+        ranks[order] = np.arange(1, len(order) + 1)
+        columns = {"score": scores, "label": flags.astype(np.int64), "rank": ranks}
+        if (ordinary := getattr(saved.model, "ordinary_rows_", None)) is not None:
+            first = order[: count_explained(flags)]
+            texts, _ = explained(ordinary, dataset, first)
+            columns["unusual_in"] = texts.take(pa.array(ranks - 1, mask=ranks > len(first)))
+        return columns
+
+
+def _flagging_by_tail(trial: Trial) -> Trial:
+    """The same trial, with `contamination: auto` unless the config chose a rule."""
+    choice, model = trial.choice, trial.choice.build()
+    if not isinstance(model, Detector) or model.keeps_its_rule(choice.given):
+        return trial
+    trial.record["flags_by_tail"] = True
+    return replace(trial, choice=replace(choice, params=choice.params | {"contamination": "auto"}))
 
 
 def _raised(scores: Array, departures: Array, threshold: float) -> Array:

@@ -1,0 +1,60 @@
+"""The column `unusual_in`: why the first rows are strange, in the user's columns and units."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyarrow as pa
+
+from gpudm.backend import Array
+from gpudm.data import Dataset
+from gpudm.experiment.plan.stages import PreparedStage
+from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.tasks._columns import in_words, sample_of
+from gpudm.outlier.explanation import Explanation, OrdinaryRows
+
+MOST_SHOWN = 50
+_MOST_EXPLAINED = 10_000
+_SAMPLE_ROWS = (200, 2000)
+_SAMPLE_CELLS = 500_000
+
+_by_table: WeakKeyDictionary[LoadedTable, OrdinaryRows] = WeakKeyDictionary()
+
+
+def ordinary_rows(stage: PreparedStage) -> OrdinaryRows | None:
+    """The same for all the trials on a table. A vector's coordinates mean nothing to a reader."""
+    if (table := stage.table) not in _by_table and (dataset := table.dataset.without_vectors).columns:
+        features, columns = dataset.features, dataset.columns
+        rows = sample_of(len(features), int(np.clip(_SAMPLE_CELLS // len(columns), *_SAMPLE_ROWS)))
+        is_scaled = bool(stage.config.prepare)
+        _by_table[table] = OrdinaryRows.of(features[rows].astype(np.float64), columns, is_scaled)
+    return _by_table.get(table)
+
+
+def count_explained(flags: Array) -> int:
+    """The flagged rows, and at least those that the page shows."""
+    return min(max(int(flags.sum()), min(MOST_SHOWN, len(flags) // 10)), _MOST_EXPLAINED)
+
+
+def explained(ordinary: OrdinaryRows | None, dataset: Dataset, rows: Array) -> tuple[Any, list[str]]:
+    """An Arrow array with a text for each of `rows`, and the column that each text names first."""
+    if ordinary is None:
+        return pa.nulls(len(rows), pa.string()), []
+    dataset = dataset.without_vectors
+    features = dataset.features[rows].astype(np.float64)
+    explanations = list(ordinary.explain(features))
+    texts = [_in_words(dataset, *pair) or None for pair in zip(features, explanations, strict=True)]
+    firsts = [dataset.columns[one.columns[0]].name if one.columns else "" for one in explanations]
+    return pa.array(texts, pa.string()), firsts
+
+
+def _in_words(dataset: Dataset, row: Array, explanation: Explanation) -> str:
+    columns, reasons = [(at, dataset.columns[at]) for at in explanation.columns], []
+    if explanation.usual is None:
+        cells = (f"{column.name} = {in_words(dataset, column, row[at])[0]}" for at, column in columns)
+        return f"{' with '.join(cells)} (do not fit together)"
+    for at, column in columns:
+        ours, theirs = in_words(dataset, column, row[at], explanation.usual[at])
+        if ours != theirs:
+            reasons.append(f"{column.name} = {ours} (similar rows: {theirs})")
+    return "; ".join(reasons)
