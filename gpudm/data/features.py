@@ -32,7 +32,7 @@ def read_feature(table: Table, column: str, layout: Layout) -> Any:
     values = table[column]
     if column in layout.categories:
         return _as_column(_codes(table, column, layout))
-    spelling = ({"unit": ""} if table.is_new else {}) | layout.spellings.get(column, {})
+    spelling = ({"unit": "", "clock": "h:m"} if table.is_new else {}) | layout.spellings.get(column, {})
     if layout.is_temporal(column):
         values = _as_column(read_days(table, column, spelling))
     elif not is_numeric(values):

@@ -7,7 +7,7 @@ import numpy as np
 from gpudm.backend import Array
 
 _FEW_ROWS = 36  # among so few, a measurement can count up by chance
-_SOME_ROWS = 100
+_SOME_ROWS, _QUICK_ROWS = 100, 2000
 _UNLIKELY_NEIGHBOURS = 40  # pairs that differ by 1; among measurements, half as many pairs would be equal
 _EPOCH_SECONDS = (1.2e9, 1.9e9)
 _CODE = re.compile(
@@ -33,6 +33,11 @@ def _usual_digits(numbers: Array) -> int:
     return int(low + 1) * int(low == high)
 
 
+def _are_distinct(numbers: Array) -> bool:
+    """Most columns repeat early, which spares a long sort."""
+    return all(np.diff(np.sort(part)).all() for part in (numbers[:_QUICK_ROWS], numbers))
+
+
 def is_named_code(name: str, numbers: Array | None = None) -> bool:
     """`Order number` may count or name orders, so its numbers must also be long and of one length."""
     is_long = numbers is not None and _is_named(name, _NUMBER) and _usual_digits(numbers) >= 4
@@ -41,6 +46,7 @@ def is_named_code(name: str, numbers: Array | None = None) -> bool:
 
 def are_dates(name: str, numbers: Array) -> bool:
     """As 20240131 or, if the name says so, as a spreadsheet's count of days from 1927 to 2064."""
+    numbers = numbers[:: 1 + len(numbers) // _QUICK_ROWS]
     parts = np.array([numbers // 10_000, numbers // 100 % 100, numbers % 100]).T
     if ((parts >= [1900, 1, 1]) & (parts <= [2099, 12, 31])).all() and not (numbers % 1).any():
         return _is_named(name, _DATE) or (len(set(parts[:, 1])) > 5 and not is_named_code(name))
@@ -49,8 +55,9 @@ def are_dates(name: str, numbers: Array) -> bool:
 
 def count_the_rows(name: str, numbers: Array) -> bool:
     """Whether they count up by one, or lie so close that measurements would repeat, and never do."""
-    if len(numbers) <= _FEW_ROWS or not (steps := np.diff(np.sort(numbers))).all():
+    if len(numbers) <= _FEW_ROWS or not _are_distinct(numbers):
         return False
+    steps = np.diff(np.sort(numbers))
     is_dense = len(steps) >= _SOME_ROWS and (steps == 1).sum() >= _UNLIKELY_NEIGHBOURS
     is_reset = name in ("index", "level_0")  # by pandas
     return bool(is_reset or (np.diff(numbers) == 1).all() or (is_dense and not _is_named(name, _AMOUNT)))
@@ -58,9 +65,9 @@ def count_the_rows(name: str, numbers: Array) -> bool:
 
 def identify_the_rows(name: str, numbers: Array, is_first: bool) -> bool:
     """Whether they are long, never repeat, and lie evenly or in batches, where amounts would form a heap."""
-    ordered = np.sort(numbers)
-    if len(numbers) < 20 or ordered[0] < 0 or not np.diff(ordered).all() or _is_named(name, _AMOUNT):
+    if len(numbers) < 20 or not _are_distinct(numbers) or numbers.min() < 0 or _is_named(name, _AMOUNT):
         return False
+    ordered = np.sort(numbers)
     least, low, middle, high, most = np.quantile(ordered, [0.02, 0.25, 0.5, 0.75, 0.98])
     is_moment = any(_EPOCH_SECONDS[0] < middle / 1000**power < _EPOCH_SECONDS[1] for power in range(4))
     if middle < 10_000 or is_moment or (numbers % 10 == 0).mean() > 0.5:  # amounts are often rounded
