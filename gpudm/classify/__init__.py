@@ -14,6 +14,7 @@ from gpudm.classify.linear.logistic_regression import LogisticRegression
 from gpudm.classify.mlp import MLPClassifier
 from gpudm.classify.trees.boosting import GradientBoostingClassifier, XGBClassifier
 from gpudm.classify.trees.decision_tree import C45Classifier, DecisionTreeClassifier, ID3Classifier
+from gpudm.classify.trees.hist_gradient_boosting import HistGradientBoostingClassifier
 from gpudm.classify.trees.random_forest import RandomForestClassifier
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "DecisionTreeClassifier",
     "GaussianNB",
     "GradientBoostingClassifier",
+    "HistGradientBoostingClassifier",
     "ID3Classifier",
     "KNeighborsClassifier",
     "LinearSVC",

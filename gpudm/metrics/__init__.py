@@ -11,10 +11,19 @@ from gpudm.metrics.agreement import (
     purity,
     rand,
 )
-from gpudm.metrics.classification import accuracy, confusion_matrix, f1, fbeta, precision, recall
+from gpudm.metrics.classification import (
+    accuracy,
+    balanced_accuracy,
+    confusion_matrix,
+    f1,
+    fbeta,
+    precision,
+    recall,
+)
 from gpudm.metrics.dunn_index import dunn
 from gpudm.metrics.impurity import entropy, gain_ratio, gini, gini_split, information_gain
 from gpudm.metrics.likelihood import aic, bic
+from gpudm.metrics.probabilistic import brier, log_loss
 from gpudm.metrics.ranking import average_precision, pr_curve, roc_auc, roc_curve
 from gpudm.metrics.resampling import stability
 from gpudm.metrics.scatter import davies_bouldin, sse
@@ -26,8 +35,10 @@ __all__ = [
     "aic",
     "ari",
     "average_precision",
+    "balanced_accuracy",
     "bic",
     "bootstrap",
+    "brier",
     "conditional_entropy",
     "confusion_matrix",
     "cross_validation",
@@ -43,6 +54,7 @@ __all__ = [
     "holdout",
     "information_gain",
     "leave_one_out",
+    "log_loss",
     "mutual_information",
     "nmi",
     "pair_counts",

@@ -21,7 +21,12 @@ _AVERAGING = ("average", "pos_label")
 
 
 def trial_inputs(
-    truth: Array, predictions: Array, scores: Array | None, n_classes: int, positive: int
+    truth: Array,
+    predictions: Array,
+    scores: Array | None,
+    n_classes: int,
+    positive: int,
+    are_probabilities: bool = False,
 ) -> dict[str, Any]:
     """What `Metric.measure` takes for a classifier, from class codes and (n, n_classes) scores.
 
@@ -29,13 +34,11 @@ def trial_inputs(
     """
     inputs = {"truth": truth, "predictions": predictions}
     if n_classes > 2:
-        is_positive = truth[:, None] == arange(n_classes, truth)
-        return inputs | {"average": "macro", "is_positive": is_positive, "scores": scores}
-    return inputs | {
-        "pos_label": positive,
-        "is_positive": truth == positive,
-        "scores": None if scores is None else scores[:, positive],
-    }
+        inputs |= {"average": "macro", "is_positive": truth[:, None] == arange(n_classes, truth)}
+    else:
+        inputs |= {"pos_label": positive, "is_positive": truth == positive}
+        scores = None if scores is None else scores[:, positive]
+    return inputs | {"scores": scores, "probabilities": scores if are_probabilities else None}
 
 
 def _in_common_terms(truth: Any, predictions: Any) -> tuple[Labels, Array]:
@@ -115,6 +118,13 @@ def accuracy(truth: Any, predictions: Any) -> float:
     """The share of rows predicted rightly."""
     _, hits, chosen = _tallies(truth, predictions)
     return float(hits.sum() / chosen.sum())
+
+
+@register_metric("classify", inputs=_PAIR)
+def balanced_accuracy(truth: Any, predictions: Any) -> float:
+    """The mean recall of the classes that occur, so that a rare one counts as much as a common one."""
+    actual, hits, _ = _tallies(truth, predictions)
+    return float(np.mean(hits[actual.sizes > 0] / actual.sizes[actual.sizes > 0]))
 
 
 @register_metric("classify", inputs=_PAIR, options=_AVERAGING)

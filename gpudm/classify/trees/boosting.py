@@ -7,13 +7,14 @@ from importlib.util import find_spec
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Gt, Le, Lt
+from sklearn.model_selection import train_test_split
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.threads import thread_count
 from gpudm.classify._adopted import AdoptedClassifier, small_seed
 from gpudm.classify._probability import softmax
-from gpudm.classify.base import Target
+from gpudm.classify.base import ClassWeight, Target
 from gpudm.classify.trees._arrays import joined
 from gpudm.classify.trees._conversion import Float32Units, exported
 from gpudm.core import Rows, register, saved
@@ -22,6 +23,13 @@ from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import InputError
 
 Share = Annotated[float, Gt(0), Le(1)]
+ValidationFraction = Annotated[float, Gt(0), Lt(1)]
+
+
+def can_hold_out(codes: Array, fraction: float) -> bool:
+    """Whether a stratified split for early stopping has room for every class on both sides."""
+    counts = np.bincount(codes)
+    return bool(counts.min() >= 2 and min(fraction, 1 - fraction) * len(codes) >= len(counts) + 1)
 
 
 @saved(units="_units")
@@ -46,7 +54,7 @@ class BoostedTrees(AdoptedClassifier, ABC):
 @saved(start="_start")
 @dataclass(eq=False, repr=False, kw_only=True)
 class GradientBoostingClassifier(BoostedTrees):
-    """Friedman's gradient boosting of the log loss, with exact splits. On large tables xgboost is quicker.
+    """Friedman's gradient boosting of the log loss, with exact splits. It is slow on large tables.
 
     Parameters
     ----------
@@ -127,9 +135,16 @@ class XGBClassifier(BoostedTrees):
         The share of the rows that is drawn for each round.
     colsample_bytree : float, default=1
         The share of the columns that is drawn for each tree.
+    early_stopping_rounds : int, optional
+        Stop after so many rounds that do not lower the loss on rows set aside, and keep the best round's
+        model. It is off where some class has too few rows to set any aside.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside.
 
     Attributes
     ----------
+    n_iter_ : int
+        The rounds that were kept.
     booster_json_ : str
         The model in XGBoost's own format. It reads the shifted and scaled columns.
 
@@ -149,6 +164,9 @@ class XGBClassifier(BoostedTrees):
     min_child_weight: NonNegative = 1.0
     subsample: Share = 1.0
     colsample_bytree: Share = 1.0
+    early_stopping_rounds: Count | None = None
+    validation_fraction: ValidationFraction = 0.1
+    class_weight: ClassWeight = None
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -158,7 +176,7 @@ class XGBClassifier(BoostedTrees):
                 raise InputError(f"{name} is {value}, but XGBoost counts in 32 bits. Use 1e-30 to 1e9.")
         if find_spec("xgboost") is None:
             raise InputError(
-                "XGBoost is not installed. Install gpudm's extra `boost`, or use gradient_boosting."
+                "XGBoost is not installed. Install gpudm's extra `boost`, or use hist_gradient_boosting."
             )
 
     def wants_categories(self) -> bool:
@@ -176,10 +194,24 @@ class XGBClassifier(BoostedTrees):
         }
         if target.n_classes > 2:
             params |= {"objective": "multi:softprob", "num_class": target.n_classes}
-        rounds = params.pop("n_estimators")
-        booster = import_module("xgboost").train(
-            params, self._matrix(table, label=codes, weight=weights), rounds
+        rounds, patience, fraction, _ = map(
+            params.pop, ("n_estimators", "early_stopping_rounds", "validation_fraction", "class_weight")
         )
+
+        def matrix(at: Array | slice) -> Any:
+            return self._matrix(table[at], label=codes[at], weight=None if weights is None else weights[at])
+
+        train = import_module("xgboost").train
+        if patience and can_hold_out(codes, fraction):
+            kept, held = train_test_split(
+                np.arange(len(codes)), test_size=fraction, stratify=codes, random_state=params["random_state"]
+            )
+            stopping = {"evals": [(matrix(held), "held")], "early_stopping_rounds": patience}
+            booster = train(params, matrix(kept), rounds, verbose_eval=False, **stopping)
+            booster = booster[: booster.best_iteration + 1]
+        else:
+            booster = train(params, matrix(slice(None)), rounds)
+        self.n_iter_ = booster.num_boosted_rounds()
         self.booster_json_, self._memo = booster.save_raw("json").decode(), {"booster": booster}
 
     def _rounded(self, table: Array) -> Array:

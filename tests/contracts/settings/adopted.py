@@ -9,5 +9,8 @@ TERMS = {
     "bagging": Terms({"n_estimators": 3}, DRAWN_BY_ROW),
     "adaboost": Terms({"n_estimators": 4}, TIED_SPLITS),
     "gradient_boosting": Terms({"n_estimators": 5}, TIED_SPLITS),
+    "hist_gradient_boosting": Terms(
+        {"max_iter": 5, "min_samples_leaf": 2}, dict.fromkeys(DRAWN_BY_ROW, "a leaf's size counts rows")
+    ),
     "xgboost": Terms({"n_estimators": 5}, needs="xgboost"),
 }

@@ -24,6 +24,7 @@ class Predictions(NamedTuple):
     truth: Array
     predictions: Array
     scores: Array | None  # (rows, classes)
+    are_probabilities: bool
 
 
 class Classes:
@@ -73,11 +74,12 @@ class Classes:
         return repr(self.names[code : code + 1].tolist()[0])
 
     def predict(self, model: Any, features: Array, truth: Array) -> Predictions:
-        wanted = any("scores" in measure.metric.inputs for measure in self._measures)
+        wanted = any({"scores", "probabilities"} & set(measure.metric.inputs) for measure in self._measures)
         has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
         by_block = partial(answers_by_block, features=features, n_scores=len(self.names))
         scores = by_block(partial(self._scores, model)) if wanted and has_scores else None
-        return Predictions(truth, by_block(lambda rows: self.codes_of(model.predict(rows))), scores)
+        predictions = by_block(lambda rows: self.codes_of(model.predict(rows)))
+        return Predictions(truth, predictions, scores, hasattr(model, "predict_proba"))
 
     def _scores(self, model: Any, features: Array) -> Array:
         if hasattr(model, "predict_proba"):
@@ -90,8 +92,8 @@ class Classes:
 
     def predict_majority(self, counts: Array, truth: Array) -> Predictions:
         """`counts` are the training rows' in each class."""
-        scores = np.broadcast_to(0.0, (len(truth), len(self.names)))
-        return Predictions(truth, spill_if_large(np.full(len(truth), counts.argmax())), scores)
+        scores = np.broadcast_to(counts / counts.sum(), (len(truth), len(self.names)))
+        return Predictions(truth, spill_if_large(np.full(len(truth), counts.argmax())), scores, True)
 
     def confusion(self, predicted: Predictions) -> Array | None:
         """A row for each actual class. None where there are too many classes to read it."""
@@ -100,9 +102,8 @@ class Classes:
         return np.bincount(predicted.truth * k + predicted.predictions, minlength=k * k).reshape(k, k)
 
     def measure(self, predicted: Predictions, where: str = "") -> Values:
-        return compute_metrics(
-            self._measures, trial_inputs(*predicted, len(self.names), self.positive), where=where
-        )
+        inputs = trial_inputs(*predicted[:3], len(self.names), self.positive, predicted.are_probabilities)
+        return compute_metrics(self._measures, inputs, where=where)
 
 
 def _check_classes(names: Array, what: str) -> None:

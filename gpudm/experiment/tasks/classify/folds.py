@@ -120,8 +120,9 @@ class ClassFolds(Folds):
 
     def summary(self, outcomes: Sequence[Any]) -> dict[str, Any]:
         if self.splits.pooled:
-            parts = zip(*outcomes, strict=True)
+            *parts, are_probabilities = zip(*outcomes, strict=True)
             truth, predictions, scores = (None if part[0] is None else np.concatenate(part) for part in parts)
-            return mean_and_spread([self.classes.measure(Predictions(truth, predictions, scores))])
+            pooled = Predictions(truth, predictions, scores, all(are_probabilities))
+            return mean_and_spread([self.classes.measure(pooled)])
         by_fold = {name: [values[name] for values in outcomes] for name in outcomes[0]}
         return mean_and_spread(outcomes) | {"metrics_by_fold": by_fold}
