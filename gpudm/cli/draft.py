@@ -36,7 +36,9 @@ def draft_config(path: str | PathLike[str], task: str, **keys: Any) -> str:
         if len(about) > len(data) or draft.types:
             types, draft = draft.types, draft._replace(dataset=None)  # the next reading needs the room
             draft = TASKS[task].draft(_as_run_reads(about + _declared(types)))._replace(types=types)
-    about += map(_comment, draft.notes) if draft.dataset is None else _about_table(draft, draft.dataset, data)
+    about += map(_comment, draft.notes)
+    if draft.dataset is not None:
+        about += _about_table(draft, draft.dataset, data)
     lines = [
         "# Run this with `gpudm run FILE`. `gpudm list` shows the models, `gpudm list NAME` the details.",
         f"task: {task}",

@@ -35,7 +35,7 @@ class Draft(NamedTuple):
 
     lines: list[str]  # the YAML after `data:`
     dataset: Dataset | None = None  # whose columns are listed under `data:`
-    notes: tuple[str, ...] = ()  # on how the file was read, if there is no `dataset`
+    notes: tuple[str, ...] = ()  # comments under `data:`
     target_prompt: str | None = None  # the line that asks for a target, if none was given
     types: Mapping[str, str] = {}  # by column, a type to declare, with a comment that says why
 
@@ -57,6 +57,7 @@ class Task(ABC, Generic[AnyStage]):
     name: ClassVar[str]
     main_metric: ClassVar[str | None] = None  # picks the best trial unless the config lists metrics
     target_inputs: ClassVar[tuple[str, ...]] = ()  # the metric inputs that exist only with a target
+    threshold_metrics: ClassVar[tuple[str, ...]] = ()  # what `threshold` can be tuned for, if it has one
     default_models: ClassVar[tuple[Any, ...]] = ()  # items of `models`, which may then be left out
 
     def __init_subclass__(cls, **keywords: Any) -> None:

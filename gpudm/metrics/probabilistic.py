@@ -28,7 +28,7 @@ def _outcomes(truth: Any, probabilities: Any, pos_label: Any) -> tuple[Array, Ar
         return classes.codes[:, None] == np.arange(width), probabilities
     if width > 1 or len(classes.names) > 2:
         raise InputError(
-            f"probabilities has {width} column(s) for {len(classes.names)} classes. Give one for each, in order."
+            f"probabilities has {width} column(s) for {len(classes.names)} classes. Give one for each."
         )
     if len(classes.names) == 2:
         is_positive = classes.codes == positive_code(classes, pos_label)
@@ -44,8 +44,8 @@ def _outcomes(truth: Any, probabilities: Any, pos_label: Any) -> tuple[Array, Ar
 def log_loss(truth: Any, probabilities: Any, *, pos_label: Any = None) -> float:
     """The mean negative logarithm of the probability given to the true class.
 
-    `probabilities` has a column for each class in sorted order, or is that of the positive class: `pos_label`,
-    else 1 or true, else the rarer. A probability counts as at least 2.2e-16, so that the loss stays finite.
+    `probabilities` has a column for each class in sorted order, or is that of the positive class:
+    `pos_label`, else 1 or true, else the rarer. Each counts as at least 2.2e-16, so the loss stays finite.
     """
     is_member, probabilities = _outcomes(truth, probabilities, pos_label)
     return float(-np.log(np.clip(probabilities[is_member], np.finfo(np.float64).eps, 1)).mean())

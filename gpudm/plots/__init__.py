@@ -13,7 +13,7 @@ _EXPORTS: dict[str, tuple[str, ...]] = {
     "merge_tree": ("dendrogram",),
     "loci": ("loci_plot",),
     **{f"describing.{module}": names for module, names in describing.MODULES.items()},
-    "curves": ("both_curves", "pr_curve", "roc_curve"),
+    "curves": ("both_curves", "calibration_plot", "pr_curve", "roc_curve"),
     "tree": ("importance_plot", "tree_plot"),
     "results": ("cluster_view", "score_histograms", "sweep_plot"),
     "validation": ("stability_plot",),

@@ -1,4 +1,4 @@
-"""ROC and precision-recall curves."""
+"""ROC, precision-recall and calibration curves."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -43,6 +43,16 @@ def both_curves(curves: Mapping[str, Curves]) -> Figure:
     handles = _draw_roc(left, {name: pair["roc"] for name, pair in curves.items()})
     _draw_pr(right, {name: pair["pr"] for name, pair in curves.items()})
     canvas.legend(right, handles, curves)
+    return figure
+
+
+def calibration_plot(predicted: Any, observed: Any) -> Figure:
+    """For groups of rows, the share in which an event happened against its mean predicted probability."""
+    figure, axes = canvas.new_figure(4.6, 3.6)
+    top = min(1.0, 1.1 * max(*predicted, *observed)) or 1.0
+    axes.plot([0, top], [0, top], ":", color=canvas.GREY, linewidth=1)
+    axes.plot(predicted, observed, "o-", color=canvas.colour(0), linewidth=1.4, markersize=4)
+    axes.set(xlabel="predicted probability", ylabel="observed share")
     return figure
 
 

@@ -32,7 +32,7 @@ def test_saved_trials_give_their_answers(fixture, run, tmp_path):
     for path in answers:
         apply(fixture / run, fixture / "new.csv", tmp_path / path.name, path.stem, device="cpu")
         found, expected = map(pd.read_csv, (tmp_path / path.name, path))
-        pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=1e-9, obj=path.stem)
+        pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-4, atol=1e-9, obj=path.stem)
 
 
 @pytest.mark.parametrize("run", ["cluster", "outliers", "classify", "rules", "describe"])

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from annotated_types import Ge
+from annotated_types import Ge, Le
 from sklearn.utils import get_tags
 
 from gpudm.backend import HOST, Placement
@@ -36,6 +36,7 @@ REQUIRED = {
     "data": "data: {path: table.csv}",
     "models": "models: [kmeans]",
 }
+PROBABILITY = Annotated[float, Ge(0), Le(1)]
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d{1,15}(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
 COLUMN_LISTS = ("drop", "keep", "missing")  # keys of `data` that also take a single name
@@ -48,6 +49,7 @@ _KEYS = (
     "prepare",
     "validate",
     "metrics",
+    "threshold",
     "seed",
     "device",
     "backend",
@@ -105,6 +107,7 @@ class Config:
     why_no_gpu: str
     budgets: Budgets
     streamed: frozenset[KeyPath]  # the sources that are too large for the device or the host
+    threshold: float | MetricSpec | None = None  # a probability, or the metric to tune it for
     may_move_to_gpu: bool = False  # once the data is read, and the work is known
 
     @property
@@ -133,9 +136,13 @@ class Config:
         return {"metric": first.name, "higher_is_better": first.metric.higher_is_better} if first else None
 
     def validation_for(self, source: Source) -> Validation | None:
-        """A test file stands in for the default protocol, never for one that was asked for."""
-        asked = self.document.values.get("validate") is not None
+        """A test file stands in for the default protocol, unless one was asked for or tunes the threshold."""
+        asked = self.document.values.get("validate") is not None or isinstance(self.threshold, MetricSpec)
         return self.validation if asked or source.test is None else None
+
+    @property
+    def written_threshold(self) -> Any:
+        return self.threshold.resolved() if isinstance(self.threshold, MetricSpec) else self.threshold
 
     def preparations(self, seed: int) -> list[list[Choice]]:
         """Every combination of the steps' swept values."""
@@ -190,6 +197,7 @@ class Config:
                 "models": [model.resolved() for model in self.models],
                 "validate": self.validation.resolved() if self.validation and everywhere else None,
                 "metrics": [measure.resolved() for measure in self.measures if measure.asked] or None,
+                "threshold": self.written_threshold,
                 "seed": self.seeds[0] if len(self.seeds) == 1 else self.seeds,
                 "device": written.get("device") or "auto",
                 "backend": written.get("backend") or "auto",
@@ -228,6 +236,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
         validation = task.read_validation(document, values.get("validate")) if task else None
     has_target = all(source.target is not None for source in sources.values())
     measures = _measures(document, values.get("metrics"), task, has_target) if task else []
+    threshold = _threshold(document, values.get("threshold"), task) if task else None
     place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
     with document.checking("precision"):
         check_value("precision", values.get("precision") or "auto", Precision)
@@ -251,6 +260,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
         why_no_gpu,
         budgets,
         streamed_among(sizes, min(budgets)),
+        threshold,
     )
 
 
@@ -337,12 +347,36 @@ def _measures(document: Document, items: Any, task: Task[Any], has_target: bool)
                 raise InputError(f"Task '{task.name}' has no metric '{name}'. {suggest(name, offered)}")
             if not is_usable(metric := offered[name]):
                 raise InputError(f"{name} compares with known labels. Name their column under data.target.")
-            params = document.checked((*path, name), given, metric.parameters, f"{name} has no parameter")
-            params = {key: value for key, value in params.items() if value != metric.parameters[key].default}
-            if name in measures and measures[name].params != params:
+            measure = _asked_metric(document, path, metric, given)
+            if measures.setdefault(name, measure).params != measure.params:
                 raise InputError(f"{name} is listed twice, with different parameters. Keep one.")
-            measures[name] = MetricSpec(metric, params, asked=True)
     return list(measures.values())
+
+
+def _asked_metric(document: Document, path: KeyPath, metric: Metric, given: Any) -> MetricSpec:
+    declared = metric.parameters
+    params = document.checked((*path, metric.name), given, declared, f"{metric.name} has no parameter")
+    changed = {key: value for key, value in params.items() if value != declared[key].default}
+    return MetricSpec(metric, changed, asked=True)
+
+
+def _threshold(document: Document, given: Any, task: Task[Any]) -> float | MetricSpec | None:
+    if given is None:
+        return None
+    with document.checking("threshold"):
+        if not task.threshold_metrics:
+            raise InputError(f"Task '{task.name}' takes no `threshold`. Remove it.")
+        if not isinstance(given, str | dict):
+            check_value("threshold", given, PROBABILITY)
+            return float(given)
+        name, params = named(given)
+        if name not in task.threshold_metrics:
+            raise InputError(
+                f"A threshold cannot be tuned for '{name}'. Give a number from 0 to 1, or one of "
+                f"{', '.join(task.threshold_metrics)}."
+            )
+        return _asked_metric(document, ("threshold",), catalogue.metrics_for(task.name)[name], params)
+    return None
 
 
 def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement, str]:

@@ -10,7 +10,14 @@ from gpudm.backend.devices import BACKENDS
 from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.data import Source
 from gpudm.experiment.config import catalogue
-from gpudm.experiment.config.resolve import COLUMN_LISTS, MEMORY_PATTERN, REQUIRED, SEED, SPLIT_KEYS
+from gpudm.experiment.config.resolve import (
+    COLUMN_LISTS,
+    MEMORY_PATTERN,
+    PROBABILITY,
+    REQUIRED,
+    SEED,
+    SPLIT_KEYS,
+)
 from gpudm.experiment.task import TASKS
 from gpudm.kernels.precision import TOLERANCE
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
@@ -29,6 +36,7 @@ def config_schema() -> Schema:
         "models": {"description": "The methods to try. Which ones there are depends on the task."},
         "validate": {"anyOf": [{"enum": list(PROTOCOLS)}, *protocols]},
         "metrics": {"description": "The first one picks the best trial."},
+        "threshold": {"description": "For two classes: a probability, or the metric to tune it for."},
         "seed": {"anyOf": [*_one_or_list(_value(SEED))["anyOf"], _sweep(_value(SEED))]},
         "device": {"type": "string", "pattern": r"^(auto|cpu|cuda(:\d+)?)$", "default": "auto"},
         "backend": {"enum": list(BACKENDS), "default": "auto"},
@@ -44,7 +52,11 @@ def config_schema() -> Schema:
             {
                 "if": {"properties": {"task": {"const": task}}},
                 "then": {
-                    "properties": {"models": _methods(task), "metrics": _metrics(task)},
+                    "properties": {
+                        "models": _methods(task),
+                        "metrics": _metrics(task),
+                        "threshold": _threshold(task),
+                    },
                     "required": [] if TASKS[task].default_models else ["models"],
                 },
             }
@@ -103,6 +115,13 @@ def _methods(task: str) -> Schema:
             for name, method in catalogue.methods_for(task).items()
         }
     )
+
+
+def _threshold(task: str) -> Schema | bool:
+    if not (names := TASKS[task].threshold_metrics):
+        return False
+    goals = _named({name: _keys(catalogue.metrics_for(task)[name].parameters) for name in names})
+    return {"anyOf": [_value(PROBABILITY), goals["anyOf"][0]]}
 
 
 def _metrics(task: str) -> Schema:

@@ -238,6 +238,7 @@ def _trial_id(stage: Stage, config: Config, model: Choice, seed: int) -> str:
         "prepare for metrics": [{step.method.name: step.params} for step in for_metrics],
         "model": {model.method.name: model.params},
         "validate": validation.resolved() if validation else None,
+        "threshold": config.written_threshold,
         "seed": seed,
         "precision": config.precision,
     }

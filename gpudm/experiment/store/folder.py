@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -187,6 +187,15 @@ class RunFolder:
         """Only of a file that this run wrote, or found as it was written."""
         is_known = f"{name}.npy" in self._digests.get(trial, ())
         return read_output(self._place_of(trial.id), name) if is_known else None
+
+    def cached_output(self, trial: Trial, name: str, compute: Callable[[], Array | None]) -> Array | None:
+        """An output that is too costly for every trial: made when first wanted, then kept with the others."""
+        if (output := self.output(trial, name)) is None and (output := compute()) is not None:
+            others = self._digests.get(trial, {})
+            self._write_answers(trial, output_files({name: output}))
+            self._digests[trial] |= others
+            self.save_record(trial)
+        return output
 
     def whole_findings(self, trial_id: str) -> list[Path]:
         names = (name for trial, files in self._digests.items() if trial.id == trial_id for name in files)

@@ -1,28 +1,69 @@
-"""How well the best classifier did on rows that it had not trained on."""
+"""How well the best classifier did on rows that it had not trained on, and what it relies on."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from gpudm.report.blocks import Block, Cell, Grid, Section, Text, percent
-from gpudm.report.common import curves, headline_figures, why_shown
-from gpudm.report.leaderboard import metric_cell
-from gpudm.report.run import Run
+import numpy as np
+
+from gpudm import plots
+from gpudm.report.blocks import Block, Cards, Cell, Grid, Picture, Section, Text, percent
+from gpudm.report.common import curves, method_name, why_shown
+from gpudm.report.leaderboard import metric_cell, metric_names
+from gpudm.report.run import Record, Run
 
 _MOST_IN_ANSWER = 12  # classes; a larger matrix goes further down
+_MOST_CARDS = 5
+_RARE_SHARE = 1 / 3  # below it, the share of right answers says little
+_LEAST_NAMED = 0.1  # of the first column's importance
+_CALIBRATION_ERROR = 0.05
+_WARNING = "Warning: "
+_METRIC_WORDS = {
+    "roc_auc": "ranking (ROC-AUC)",
+    "f1": "F1",
+    "precision": "right when it picks (precision)",
+    "recall": "found (recall)",
+}
+
+
+def headline(run: Run) -> str:
+    target = f"'{run.facts['target']}'" if "target" in run.facts else "the class"
+    if not (matrix := (run.shown or {}).get("confusion_matrix")):
+        return f"The best model for {target} was measured on rows that it had not seen."
+    counts, classes = np.array(matrix), run.data["classes"]
+    shares = counts.sum(axis=1) / counts.sum()
+    if len(classes) > 2 or not 0 < shares.min() < _RARE_SHARE:
+        return (
+            f"The best model predicts {target} rightly for {percent(counts.trace() / counts.sum())} of unseen "
+            f"rows; the commonest class alone has {percent(shares.max())}."
+        )
+    rare = int(shares.argmin())
+    found, picked = counts[rare, rare], counts[:, rare].sum()
+    which = f"the rows where {target} is {classes[rare]}"
+    if not found:
+        return f"The best model finds none of {which}."
+    return (
+        f"The best model finds {percent(found / counts[rare].sum())} of {which}, and "
+        f"{percent(found / picked)} of its picks are right, against {percent(shares[rare])} by chance."
+    )
+
+
+def doubts(run: Run) -> Iterator[str]:
+    yield from run.data.get("doubts", [])
+    yield from (
+        note.removeprefix(_WARNING) for note in run.data.get("notes", []) if note.startswith(_WARNING)
+    )
 
 
 def answer(run: Run) -> Iterator[Block]:
     if (trial := run.shown) is None:
         return
-    text = f"{run.label(trial)} was measured on rows that it had not trained on."
-    if trial["metrics"].get(name := run.selection_metric) is not None:
-        text = (
-            f"{run.label(trial)} reaches {name} {metric_cell(trial, name).text} on rows it did not train on"
-        )
-        usual = metric_cell({"metrics": {}} | run.data.get("baseline", {}), name).text
-        text += f"; always answering the commonest class gives {usual.split()[0]}." if usual else "."
-    yield Text(f"{text} {why_shown(run)}", "lead")
-    yield from headline_figures(run)
+    how = f"The model is {method_name(trial)}, measured on rows that it had not trained on."
+    yield Text(" ".join(filter(None, [how, why_shown(run), _relies_on(run), _top_rows(run)])), "lead")
+    yield _figures(run, trial)
+    if (threshold := trial.get("threshold")) is not None:
+        yield Text(_about_threshold(run, threshold))
+    name = run.selection_metric
     if (nested := run.data.get("nested")) and (fair := metric_cell(nested, name).text):
         yield Text(f"Picking the best inside each fold gives {name} {fair}. That score is unbiased.")
     elif len(run.settings) > 1 and "test_metrics" not in trial:
@@ -30,11 +71,69 @@ def answer(run: Run) -> Iterator[Block]:
         yield Text(
             f"The same rows chose this trial and measured it, so its figures lean high. {remedy}", "note"
         )
+    for summary, trials in run.settings:
+        if len(trials) > 1 and trial in trials and (mean := metric_cell(summary, name).text):
+            yield Text(f"These are its best seed's. Over {len(trials)} seeds, {name} is {mean}.")
     if len(run.data["classes"]) <= _MOST_IN_ANSWER:
         yield from _matrices(run)
 
 
+def _figures(run: Run, trial: Record) -> Cards:
+    """The metrics that the config lists, or else the best known."""
+    first, usual = run.selection_metric, metric_names(run, [trial])
+    if not run.facts.get("asked_metrics"):
+        usual = [name for name in (first, "recall", "precision", "f1", "accuracy") if name in usual]
+    texts = {
+        _METRIC_WORDS.get(name, name.replace("_", " ")): metric_cell(trial, name).text
+        for name in usual[:_MOST_CARDS]
+    }
+    texts[f"test {first}"] = metric_cell({"metrics": trial.get("test_metrics", {})}, first).text
+    return Cards({name: text for name, text in texts.items() if text})
+
+
+def _relies_on(run: Run) -> str:
+    table = run.facts.get("importance")
+    if not table or (first := table["roc_auc_lost"][0]) <= 0:
+        return ""
+    pairs = zip(table["column"][:3], table["roc_auc_lost"], strict=False)
+    *others, last = (f"'{name}'" for name, lost in pairs if lost >= _LEAST_NAMED * first)
+    return f"It relies most on {', '.join(others)}{' and ' if others else ''}{last}."
+
+
+def _top_rows(run: Run) -> str:
+    if not (lift := run.facts.get("lift")) or len(lift["rows"]) < 2:
+        return ""
+    return (
+        f"The {percent(lift['share_of_rows'][0])} of rows that it scores highest hold "
+        f"{percent(lift['share_found'][0])} of the class '{run.facts['positive']}'."
+    )
+
+
+def _about_threshold(run: Run, threshold: float) -> str:
+    kind = "probability" if run.facts.get("are_probabilities") else "score"
+    positive = f"'{run.facts['positive']}'" if "positive" in run.facts else "positive"
+    text = f"A row is called {positive} from a {kind} of {threshold:.3g}."
+    if isinstance(goal := run.facts.get("threshold"), str | dict):
+        name = goal if isinstance(goal, str) else next(iter(goal))
+        text += f" That was tuned for {name}; the figures decide each row by a threshold tuned without it."
+    return text
+
+
 def details(run: Run) -> Iterator[Section]:
+    if table := run.facts.get("importance"):
+        lost = [
+            Cell(value, f"{value:.3f}", bar=max(value, 0) / (table["roc_auc_lost"][0] or 1))
+            for value in table["roc_auc_lost"]
+        ]
+        caption = (
+            "How far ROC-AUC falls on held-out rows when a column is shuffled. Columns that repeat each "
+            "other share their part, and a model's reliance is not a cause."
+        )
+        yield Section("What it relies on", [Grid({"column": table["column"], "ROC-AUC lost": lost}, caption)])
+    if (lift := run.facts.get("lift")) and len(lift["rows"]) > 1:
+        yield Section("Lift", [_lift(lift, run.facts["positive"])])
+    if groups := run.facts.get("calibration"):
+        yield Section("Calibration", _calibration(groups, run.facts.get("positive")))
     if run.shown and len(run.data["classes"]) > _MOST_IN_ANSWER:
         yield Section("Confusion matrix", _matrices(run))
     if (positive := run.facts.get("positive")) is not None:
@@ -43,6 +142,32 @@ def details(run: Run) -> Iterator[Section]:
         yield curves(
             run, "The best trial on all held-out rows: each of the commonest classes against the rest."
         )
+
+
+def _lift(groups: dict[str, list[Any]], positive: Any) -> Grid:
+    table = {
+        "top rows": [Cell(share, percent(share)) for share in groups["share_of_rows"]],
+        "found": [Cell(share, percent(share), bar=share) for share in groups["share_found"]],
+        "lift": [Cell(lift, f"{lift:.2f}") for lift in groups["lift"]],
+        "score from": groups["score_from"],
+    }
+    return Grid(
+        table,
+        f"Acting on the highest-scoring rows finds this share of the class '{positive}'. Lift is how many "
+        "times more that is than rows picked at random would find.",
+    )
+
+
+def _calibration(groups: dict[str, list[Any]], positive: Any) -> Iterator[Block]:
+    predicted, observed = groups["mean_score"], groups["positive_rate"]
+    error = float(np.average(np.abs(np.subtract(predicted, observed)), weights=groups["rows"]))
+    advice = "" if error < _CALIBRATION_ERROR else " Use them to rank rows rather than as chances."
+    yield Text(f"Its probabilities miss the observed shares by {100 * error:.1f} points on average.{advice}")
+    event = "the predicted class is right" if positive is None else f"the class is '{positive}'"
+    yield Picture(
+        partial(plots.calibration_plot, predicted, observed),
+        f"Held-out rows in tenths, by the probability that {event}. True probabilities lie on the diagonal.",
+    )
 
 
 def _matrices(run: Run) -> Iterator[Block]:

@@ -1,6 +1,5 @@
 """A classifier's target as codes, and its predictions measured against them."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +11,12 @@ from gpudm.core.streaming import answers_by_block
 from gpudm.errors import InputError
 from gpudm.experiment.measures import MetricSpec, Values, compute_metrics
 from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.tasks.classify.threshold import decided
 from gpudm.metrics.classification import trial_inputs
 
 _MOST_CLASSES = 10_000
 MOST_IN_MATRIX = 100
+MOST_SCORE_COLUMNS = 20
 
 
 class Predictions(NamedTuple):
@@ -73,22 +74,20 @@ class Classes:
     def name(self, code: int) -> str:
         return repr(self.names[code : code + 1].tolist()[0])
 
-    def predict(self, model: Any, features: Array, truth: Array) -> Predictions:
+    def predict(
+        self, model: Any, features: Array, truth: Array, threshold: float | None = None
+    ) -> Predictions:
+        """Without a threshold, the model decides."""
         wanted = any({"scores", "probabilities"} & set(measure.metric.inputs) for measure in self._measures)
-        has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
-        by_block = partial(answers_by_block, features=features, n_scores=len(self.names))
-        scores = by_block(partial(self._scores, model)) if wanted and has_scores else None
-        predictions = by_block(lambda rows: self.codes_of(model.predict(rows)))
-        return Predictions(truth, predictions, scores, hasattr(model, "predict_proba"))
-
-    def _scores(self, model: Any, features: Array) -> Array:
-        if hasattr(model, "predict_proba"):
-            own, lowest = to_host(model.predict_proba(features)), 0.0
+        is_scored = threshold is not None or (wanted and has_scores(model))
+        scores = class_scores(model, features, self.names) if is_scored else None
+        if threshold is None:
+            predictions = answers_by_block(
+                lambda rows: self.codes_of(model.predict(rows)), features, len(self.names)
+            )
         else:
-            own, lowest = to_host(model.decision_function(features)), -np.inf
-        scores = np.full((len(own), len(self.names)), lowest)  # a class that it never saw ranks last
-        scores[:, self.codes_of(model.classes_)] = np.stack([-own, own], axis=1) if own.ndim == 1 else own
-        return scores
+            predictions = decided(scores, threshold, self.positive)
+        return Predictions(truth, predictions, scores, has_probabilities(model))
 
     def predict_majority(self, counts: Array, truth: Array) -> Predictions:
         """`counts` are the training rows' in each class."""
@@ -106,11 +105,48 @@ class Classes:
         return compute_metrics(self._measures, inputs, where=where)
 
 
+def has_probabilities(model: Any) -> bool:
+    return hasattr(model, "predict_proba")
+
+
+def has_scores(model: Any) -> bool:
+    return has_probabilities(model) or hasattr(model, "decision_function")
+
+
+def class_scores(model: Any, features: Array, names: Array) -> Array:
+    """On the host, a column for each of the sorted classes `names`: probabilities, if the model has them."""
+
+    def of_block(rows: Array) -> Array:
+        if has_probabilities(model):
+            own, lowest = to_host(model.predict_proba(rows)), 0.0
+        else:
+            own, lowest = to_host(model.decision_function(rows)), -np.inf
+        scores = np.full((len(own), len(names)), lowest)  # a class that it never saw ranks last
+        own = np.stack([-own, own], axis=1) if own.ndim == 1 else own
+        scores[:, np.searchsorted(names, to_host(model.classes_))] = own
+        return scores
+
+    return answers_by_block(of_block, features, len(names))
+
+
+def score_columns(
+    names: Array, scores: Array, positive: int | None, are_probabilities: bool
+) -> dict[str, Array]:
+    """For a table of answers: the positive class's scores or, without one, each class's."""
+    kind = "probability" if are_probabilities else "score"
+    names = names.astype(str) if names.dtype.kind == "S" else names
+    codes = range(len(names)) if positive is None else [positive]
+    return {f"{kind} {names[code]}": spill_if_large(scores[:, code]) for code in codes}
+
+
 def _check_classes(names: Array, what: str) -> None:
     if len(names) < 2:
         raise InputError(f"{what} has only one class, {names.tolist()[0]!r}. A classifier needs two or more.")
     if names.dtype.kind == "f" and np.any(names != np.round(names)):
-        raise InputError(f"{what} holds fractions, not classes. Name a column of classes under data.target.")
+        raise InputError(
+            f"{what} holds fractions, so it is an amount, not classes. Cut it into a few ranges, "
+            "or name a column of classes under data.target."
+        )
     if len(names) > _MOST_CLASSES:
         raise InputError(
             f"{what} has {len(names):,} different values, and may have {_MOST_CLASSES:,}. "

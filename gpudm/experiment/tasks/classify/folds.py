@@ -8,6 +8,7 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.backend.memory import spill_if_large, zeros
+from gpudm.core.labels import encode
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Validation
 from gpudm.experiment.measures import Values, mean_and_spread
@@ -15,6 +16,9 @@ from gpudm.experiment.plan.folds import Folds
 from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.tasks.classify.classes import MOST_IN_MATRIX, Classes, Predictions
 from gpudm.metrics.splits import PROTOCOLS, Splits, keeping_together
+
+_TUNING_PARTS = 5
+_MOST_NAMED_CLASSES = 3
 
 
 class HeldOut:
@@ -79,6 +83,8 @@ class ClassFolds(Folds):
             _splits(table, classes, validation, seed, copies, within), classes.labels, within is not None
         )
         self.classes = classes
+        self._is_partition = validation.method == "cross_validation"
+        self._units = copies if table.dataset.groups is None else table.dataset.groups
         present = (overall := classes.counts()) > 0
         lacking = {side: np.zeros((len(self), len(present)), bool) for side in ("train", "test")}
         self.baseline: list[Values | Predictions] = []
@@ -109,10 +115,33 @@ class ClassFolds(Folds):
             self._warn_of(lacking["test"], "test rows", "it is not measured there")
 
     def _warn_of(self, lacking: Array, side: str, effect: str) -> None:
-        for code in np.flatnonzero(lacking.any(axis=0)).tolist():
+        codes = np.flatnonzero(lacking.any(axis=0)).tolist()
+        if len(codes) > _MOST_NAMED_CLASSES:
+            self.warnings.append(
+                f"{len(codes):,} classes, such as {self.classes.name(codes[0])}, have so few rows that some "
+                f"fold has no {side} of them. Merge the rare classes, or remove them."
+            )
+            return
+        for code in codes:
             first, *others = np.flatnonzero(lacking[:, code]).tolist()
             where = self.where(first) + (f" and {len(others)} more" if others else "")
             self.warnings.append(f"The class {self.classes.name(code)} has no {side}{where}, so {effect}.")
+
+    def tuning_parts(self, test_rows: list[Array]) -> Array:
+        """A number for each of the folds' held-out rows in turn. A part is decided by the others' threshold.
+
+        Cross-validation's folds are such parts. Other protocols hold out one set or overlapping ones, whose
+        rows are dealt out class by class, with a group's or an observation's rows together.
+        """
+        if self._is_partition:
+            return np.arange(len(test_rows), dtype=np.int32).repeat(list(map(len, test_rows)))
+        rows = np.concatenate(test_rows)
+        keys = (
+            self.classes.at(rows) * len(self.classes.codes) + rows
+            if self._units is None
+            else self._units[rows]
+        )
+        return encode(keys, "The rows").codes % _TUNING_PARTS
 
     def outcome(self, predicted: Predictions, where: str = "") -> Values | Predictions:
         """What to keep of one fold, for `summary`."""
