@@ -34,8 +34,8 @@ def headline(run: Run) -> str:
     shares = counts.sum(axis=1) / counts.sum()
     if len(classes) > 2 or not 0 < shares.min() < _RARE_SHARE:
         return (
-            f"The best model predicts {target} rightly for {percent(counts.trace() / counts.sum())} of unseen "
-            f"rows; the commonest class alone has {percent(shares.max())}."
+            f"The best model predicts {target} rightly for {percent(counts.trace() / counts.sum())} of "
+            f"unseen rows; the commonest class alone has {percent(shares.max())}."
         )
     rare = int(shares.argmin())
     found, picked = counts[rare, rare], counts[:, rare].sum()

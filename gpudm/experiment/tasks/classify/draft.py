@@ -11,6 +11,7 @@ from gpudm.experiment.tasks._drafting import MOST_PAIR_WORK, encoded_shape, swee
 from gpudm.experiment.tasks.classify.doubts import about_data
 
 _MOST_CROSS_VALIDATED = 200_000  # rows; a holdout of more measures well enough, at a third of the work
+_STOPS_BY_ITSELF = 10_000  # rows, above which boosting stops early by default
 _LEAST_STOPPED_EARLY = 20_000  # rows; a tenth of fewer is too noisy to stop by, and is missed in training
 # Boosting's work is counted in cells visited, of which two cores take about this many in 25 seconds.
 _BOOSTING_WORK, _ROW_OVERHEAD, _TREE_OVERHEAD = 1.6e10, 20, 2e6
@@ -54,10 +55,12 @@ def _boosting(rows: int, n_columns: int, n_classes: int) -> Iterator[str]:
         rounds /= 2
         yield "max_leaf_nodes: {sweep: [6, 31]}"
     most = _MOST_ROUNDS if rows >= _LEAST_STOPPED_EARLY else _USUAL_ROUNDS
-    yield f"max_iter: {(rounds := int(np.clip(round(rounds, -1), _LEAST_ROUNDS, most)))}"
+    if (rounds := int(np.clip(round(rounds, -1), _LEAST_ROUNDS, most))) != _USUAL_ROUNDS:
+        yield f"max_iter: {rounds}"
     if rounds < _USUAL_ROUNDS:
         yield f"learning_rate: {min(0.3, round(10 / rounds, 2))}"
-    yield f"early_stopping: {str(rows >= _LEAST_STOPPED_EARLY).lower()}"
+    if _STOPS_BY_ITSELF < rows < _LEAST_STOPPED_EARLY:
+        yield "early_stopping: false"
     yield "l2_regularization: 1"  # or a leaf of a rare class takes a huge step
     if rows < 400:
         yield f"min_samples_leaf: {max(1, rows // 20)}"
