@@ -148,7 +148,7 @@ class HistGradientBoostingClassifier(AdoptedClassifier):
     def _probabilities(self, table: Array) -> Array:
         from gpudm.classify.trees._loops.walk import summed_values
 
-        return softmax(self._start + summed_values(self.trees_, table))
+        return softmax(self._start + np.asarray(summed_values(self.trees_, table)))
 
 
 def _exported(
