@@ -17,6 +17,7 @@ from gpudm.outlier.depths.hull_depth import HullDepth
 from gpudm.outlier.depths.tukey_depth import FDC, IsoDepth
 from gpudm.outlier.distance.collective import CollectiveOutlier
 from gpudm.outlier.isolation_forest import IsolationForest
+from gpudm.outlier.statistical.ecod import ECOD
 from gpudm.outlier.statistical.grubbs import Grubbs
 from gpudm.outlier.statistical.hbos import HBOS
 from gpudm.outlier.statistical.mahalanobis import Mahalanobis
@@ -70,7 +71,17 @@ def isolation_forest(rows: np.ndarray) -> Contest:
     def theirs() -> np.ndarray:
         return -ensemble.IsolationForest(random_state=0, n_jobs=thread_count()).fit(rows).score_samples(rows)
 
-    return against(IsolationForest(random_state=0), rows, {"scikit-learn": theirs})
+    def agree(scores: np.ndarray, others: np.ndarray) -> bool:
+        """As closely as two of scikit-learn's forests do, whose random draws differ too."""
+        return bool(np.abs(scores - others).mean() < 0.025)
+
+    model = IsolationForest(random_state=0)
+    return Contest(lambda: model.fit(rows).decision_scores_, {"scikit-learn": theirs}, agree)
+
+
+def ecod(rows: np.ndarray) -> Contest:
+    pyod = optional("pyod.models.ecod")
+    return against(ECOD(), rows, {"PyOD": lambda: pyod.ECOD().fit(rows).decision_scores_} if pyod else {})
 
 
 def grubbs(rows: np.ndarray) -> Contest:
@@ -128,8 +139,7 @@ def collective(rows: np.ndarray) -> Contest:
 def cases() -> Iterator[Case]:
     plane = [("noise 500x2", "float64"), ("blobs 4000x2", "float64")]
     workloads: dict[str, tuple[Callable[[np.ndarray], Contest], list[tuple[str, str]]]] = {
-        **{one.__name__: (one, TABLES) for one in (zscore, mahalanobis, hbos, pca_outlier)},
-        "isolation_forest": (isolation_forest, TABLES[:2]),
+        **{one.__name__: (one, TABLES) for one in (zscore, mahalanobis, hbos, pca_outlier, isolation_forest, ecod)},
         "grubbs": (grubbs, [("noise 2000x1", "float64"), ("noise 1000000x1", "float64")]),
         "hull_depth": (
             hull_depth,
@@ -144,5 +154,5 @@ def cases() -> Iterator[Case]:
             yield Case(
                 f"{method} {name} {dtype}",
                 lambda contest=contest, name=name, dtype=dtype: contest(table(name, dtype)),
-                target_ratio=None if method == "isolation_forest" else 2,
+                target_ratio=5 if method in ("isolation_forest", "ecod") else 2,
             )
