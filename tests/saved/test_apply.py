@@ -58,7 +58,7 @@ def test_scores_are_those_of_the_whole_pipeline_and_columns_match_by_name(folder
     answers, notes = applied(folder, NEW[["visits", "customer", "spend", "age"]].assign(note="x"))
     oracle = make_pipeline(StandardScaler(), LocalOutlierFactor(novelty=True, contamination=0.1))
     oracle.fit(TRAINING.iloc[:, 1:].to_numpy())
-    assert list(answers) == ["customer", "score", "label"]
+    assert list(answers) == ["customer", "score", "label", "rank"]
     assert answers.customer.tolist() == NEW.customer.tolist()
     assert_allclose(answers.score, -oracle.score_samples(NEW.iloc[:, 1:].to_numpy()), rtol=1e-8)
     assert_array_equal(answers.label, oracle.predict(NEW.iloc[:, 1:].to_numpy()) == -1)
