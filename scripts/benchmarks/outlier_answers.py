@@ -11,6 +11,7 @@ from benchmarks.cpu_data import optional
 from sklearn import ensemble
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+import gpudm.outlier  # noqa: F401  (registers the detectors)
 from gpudm.core.nested import build
 from gpudm.preprocessing import StandardScaler
 
@@ -21,7 +22,9 @@ Scorer = Callable[[np.ndarray, int], np.ndarray]
 def ours(name: str, table: np.ndarray, seed: int) -> np.ndarray:
     """As in a run with the default steps."""
     model = build(name, "outliers", seed)
-    return model.fit(table if model.wants_categories() else StandardScaler().fit_transform(table)).decision_scores_
+    return model.fit(
+        table if model.wants_categories() else StandardScaler().fit_transform(table)
+    ).decision_scores_
 
 
 def peers() -> dict[str, Scorer]:
@@ -36,7 +39,9 @@ def peers() -> dict[str, Scorer]:
 
 def measured(scorer: Scorer, table: np.ndarray, truth: np.ndarray) -> np.ndarray:
     scores = [scorer(table, seed) for seed in SEEDS]
-    return np.mean([[roc_auc_score(truth, one), average_precision_score(truth, one)] for one in scores], axis=0)
+    return np.mean(
+        [[roc_auc_score(truth, one), average_precision_score(truth, one)] for one in scores], axis=0
+    )
 
 
 def show(name: str, figures: np.ndarray, digits: int) -> None:
@@ -53,7 +58,9 @@ def main() -> None:
     if not (paths := sorted(options.folder.glob("*.npz"))):
         parser.error(f"{options.folder} holds no .npz file")
     warnings.simplefilter("ignore")
-    scorers = {f"`{name}`": partial(ours, name) for name in options.names} | ({} if options.no_peers else peers())
+    scorers = {f"`{name}`": partial(ours, name) for name in options.names} | (
+        {} if options.no_peers else peers()
+    )
     print("| ROC-AUC, average precision |", " | ".join(scorers), "|\n" + "|---" * (1 + len(scorers)) + "|")
     results = []
     for path in paths:

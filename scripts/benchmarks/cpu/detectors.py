@@ -139,7 +139,10 @@ def collective(rows: np.ndarray) -> Contest:
 def cases() -> Iterator[Case]:
     plane = [("noise 500x2", "float64"), ("blobs 4000x2", "float64")]
     workloads: dict[str, tuple[Callable[[np.ndarray], Contest], list[tuple[str, str]]]] = {
-        **{one.__name__: (one, TABLES) for one in (zscore, mahalanobis, hbos, pca_outlier, isolation_forest, ecod)},
+        **{
+            one.__name__: (one, TABLES)
+            for one in (zscore, mahalanobis, hbos, pca_outlier, isolation_forest, ecod)
+        },
         "grubbs": (grubbs, [("noise 2000x1", "float64"), ("noise 1000000x1", "float64")]),
         "hull_depth": (
             hull_depth,
