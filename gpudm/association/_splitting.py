@@ -41,7 +41,7 @@ def child(node: int, rank: int, item: Array, first: Array) -> Any:
 
 
 @inline
-def _find(node: int, mask: int, start: int, stop: int, work: Array, item: Array, first: Array) -> Any:
+def find(node: int, mask: int, start: int, stop: int, work: Array, item: Array, first: Array) -> Any:
     for position in range(start, stop):
         if mask >> position & 1:
             node = child(node, work[_RANKS, np.uint64(position)], item, first)
@@ -63,8 +63,8 @@ def _is_redundant(
             shorter = part = (part - 1) & left
         if not shorter:
             return False
-        together = count[_find(0, shorter | right, 0, k, work, item, first)]
-        if together * antecedent >= both * count[_find(0, shorter, 0, k, work, item, first)]:
+        together = count[find(0, shorter | right, 0, k, work, item, first)]
+        if together * antecedent >= both * count[find(0, shorter, 0, k, work, item, first)]:
             return True
 
 
@@ -116,7 +116,7 @@ def split(
                 work[_STEM, depth] = child(stem, rank, item, first)
             if not work[_MASKS, 0] >> position & 1:
                 continue
-            antecedent = _find(stem, whole, position + 1, k, work, item, first)
+            antecedent = find(stem, whole, position + 1, k, work, item, first)
             if both * denominator < numerator * count[antecedent]:
                 continue
             confident += 1

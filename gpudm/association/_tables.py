@@ -38,15 +38,6 @@ def as_text(columns: dict[str, Any]) -> dict[str, Array]:
     return {name: one if isinstance(one, np.ndarray) else joined(one) for name, one in columns.items()}
 
 
-def leading(values: Array, most: int, tie_breaks: Array | None = None) -> Array:
-    """Positions of the largest values, largest first. Among equals the earlier, shorter itemset leads."""
-    near = np.arange(len(values))
-    if len(values) > most:
-        near = np.flatnonzero(values >= np.partition(values, -most)[-most])
-    keys = [-values[near]] if tie_breaks is None else [-tie_breaks[near], -values[near]]
-    return near[np.lexsort(keys)[:most]]
-
-
 def filter_table(rules: Rules, filters: dict[str, Any]) -> dict[str, Array]:
     """The filters that were set, in their order, with the rules that each removed and left."""
     used = [

@@ -18,9 +18,9 @@ from gpudm.association._limits import TooLargeError, as_fraction, attempt, least
 from gpudm.association._prefix_tree import ItemsetTree
 from gpudm.association._ranking import Ranked
 from gpudm.association._shapes import as_baskets
-from gpudm.association._tables import MOST_FINDINGS, as_frame, as_text, filter_table, leading
+from gpudm.association._tables import MOST_FINDINGS, as_frame, as_text, filter_table
 from gpudm.association.baskets import Baskets
-from gpudm.association.rules import FILTERS, SIDES, Rules, find_rules, items_named
+from gpudm.association.rules import FILTERS, SIDES, USUAL_P_VALUE, Rules, find_rules, items_named, leading
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.core import Findings
 from gpudm.core.estimator import Estimator, Seed, host_generator
@@ -67,6 +67,11 @@ class Apriori(Estimator):
         That side may hold no others.
     prune_redundant : bool, default=False
         Drop a rule if a part of its antecedent gives the same consequent with no less confidence.
+    max_p_value : float, optional
+        Keep the rules that chance would give at most this often, allowing for all the rules tried.
+        `rules_` then has the column p_value, and the smallest first. 1 keeps every rule.
+    rank_by : 'p_value' or 'lift', default='p_value'
+        The order of a run's rules.csv and report.
     speedup : 'hash', 'reduction', 'partition' or 'sampling', optional
         Search level by level with this classical speed-up. The default search is faster than all four.
     n_buckets : int, default=65536
@@ -82,6 +87,10 @@ class Apriori(Estimator):
     ----------
     itemsets_, rules_ : pandas.DataFrame
         With Arrow list columns. Rules are found when they are first asked for.
+    removed_ : dict
+        How many rules each filter removed.
+    n_significant_ : int
+        How many of the rules have a p-value of 0.05 or less.
 
     References
     ----------
@@ -104,6 +113,8 @@ class Apriori(Estimator):
     antecedent_only: Items = None
     consequent_only: Items = None
     prune_redundant: bool = False
+    max_p_value: Share | None = None
+    rank_by: Literal["p_value", "lift"] = "p_value"
     speedup: Literal["hash", "reduction", "partition", "sampling"] | None = None
     n_buckets: Annotated[int, Ge(1), Le(1 << 26)] = 65536
     n_partitions: Count = 4
@@ -125,7 +136,7 @@ class Apriori(Estimator):
         """Refuse baskets that these parameters do not suit. Returns the value of each rule filter."""
         if not len(baskets):
             raise InputError("There are no baskets.")
-        filters = {name: getattr(self, name) for name in FILTERS}
+        filters = {name: getattr(self, name) for name in (*FILTERS, "max_p_value")}
         for side in SIDES:
             if filters[side] is not None:
                 filters[side] = items_named(side, filters[side], baskets.names)
@@ -260,13 +271,28 @@ class Apriori(Estimator):
         """How many rules each filter removed, in the order in which they are applied."""
         return self.rules().removed
 
+    @property
+    def n_significant_(self) -> int:
+        """How many of the rules have a p-value of 0.05 or less, allowing for all the rules tried."""
+        return int(self._tested_rules().within(USUAL_P_VALUE).sum())
+
+    def _tested_rules(self) -> Rules:
+        rules = self.rules()
+        if "tested" not in self._memo:
+            self._memo["tested"] = rules.tested_to_rank(self._filters["max_consequent"], MOST_FINDINGS)
+        return cast(Rules, self._memo["tested"])
+
     def findings(self) -> Findings:
         """The leading rules and itemsets, with their items as text, and what each filter removed."""
         nodes, rules = self.itemset_nodes(), self.rules()
         commonest = nodes[leading(self.tree_.count.take(nodes), MOST_FINDINGS)]
         found = {"itemsets": as_text(self.itemset_columns(commonest))}
         if self._filters["min_confidence"] is not None:
-            found["rules"] = as_text(rules.columns(leading(rules.lifts(), MOST_FINDINGS, rules.counts()[0])))
+            if self.rank_by == "lift":
+                listed = rules.by_lift(MOST_FINDINGS).tested(self._filters["max_consequent"])
+            else:
+                listed = self._tested_rules().by_p_value(MOST_FINDINGS)
+            found["rules"] = as_text(listed.columns())
             found["rule_filters"] = filter_table(rules, self._filters)
         return found
 
@@ -294,7 +320,8 @@ def _rules(
         return Rules(tree, np.empty((3, 0), np.int32), dict.fromkeys(FILTERS, 0))
     if baskets is not None:  # the tree lacks the subsets that are not closed
         tree = _depth_first(Ranked.frequent(baskets, min_count), min_count, max_len, closed=False)
-    return find_rules(tree, filters)
+    rules, most = find_rules(tree, filters), filters["max_p_value"]
+    return rules if most is None else rules.significant(most, filters["max_consequent"])
 
 
 def _size(

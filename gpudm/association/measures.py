@@ -21,6 +21,20 @@ def lift(both: Array, antecedent: Array, consequent: Array, total: Array = 1) ->
     return both * total / (antecedent * consequent)
 
 
+def leverage(both: Array, antecedent: Array, consequent: Array, total: Array = 1) -> Array:
+    """The share of baskets that hold A and B beyond what independence gives. Give `total` with counts."""
+    return (both * total - antecedent * consequent) / (total * total)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def conviction(both: Array, antecedent: Array, consequent: Array, total: Array = 1) -> Array:
+    """How many times as often the rule would fail if A and B were independent. Give `total` with counts.
+
+    It is infinite if the rule never fails, and NaN if every basket holds B.
+    """
+    return np.divide(antecedent * (total - consequent), total * (antecedent - both))
+
+
 def all_confidence(both: Array, antecedent: Array, consequent: Array) -> Array:
     """The smaller confidence of A ⇒ B and B ⇒ A. Like the next three, it ignores baskets with neither."""
     return both / np.maximum(antecedent, consequent)

@@ -1,5 +1,6 @@
 """Rules from a tree of all frequent itemsets, and the filters that thin them out."""
 
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ FILTERS = (
 )
 """In the order in which they are applied. A rule counts as removed by the first that it fails."""
 
+USUAL_P_VALUE = 0.05
 _TASK_SPLITS = 1 << 18
 _FIRST_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 17
 
@@ -36,39 +38,83 @@ _FIRST_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 17
 class Rules(NamedTuple):
     tree: ItemsetTree
     nodes: Array  # (3, rules): the whole itemset, the antecedent and the consequent
-    removed: dict[str, int]  # by each of FILTERS
+    removed: dict[str, int]  # by each of FILTERS, and by max_p_value if that is set
+    log_p_values: Array | None = None  # once they have been tested
 
     @property
     def size(self) -> int:
         return int(self.nodes.shape[1])
 
-    def counts(self, rows: Array | slice = slice(None)) -> list[Array]:
-        return [self.tree.count.take(nodes[rows]) for nodes in self.nodes]
+    def counts(self) -> list[Array]:
+        return [self.tree.count.take(nodes) for nodes in self.nodes]
 
-    def columns(self, rows: Array | slice = slice(None)) -> dict[str, Any]:
-        tree, n, (both, antecedent, consequent) = self.tree, self.tree.n_baskets, self.counts(rows)
-        counts = both.astype(np.float64), antecedent.astype(np.float64), consequent.astype(np.float64)
-        symmetric = (
-            measures.all_confidence,
-            measures.max_confidence,
-            measures.rule_cosine,
-            measures.kulczynski,
-        )
+    def take(self, rows: Array) -> "Rules":
+        tested = None if self.log_p_values is None else self.log_p_values[rows]
+        return self._replace(nodes=self.nodes.take(rows, axis=1), log_p_values=tested)
+
+    def columns(self) -> dict[str, Any]:
+        from gpudm.association._measuring import NAMES, measure
+
+        counts, measured = self.counts(), np.empty((len(NAMES), self.size))
+        measure(*counts, float(self.tree.n_baskets), measured)
         return {
-            "antecedent": tree.item_lists(self.nodes[1, rows]),
-            "consequent": tree.item_lists(self.nodes[2, rows]),
-            "count": both,
-            "support": measures.support(counts[0], n),
-            "confidence": measures.confidence(*counts[:2]),
-            "lift": measures.lift(*counts, n),
-            **{measure.__name__: measure(*counts) for measure in symmetric},
-            "antecedent_support": measures.support(counts[1], n),
-            "consequent_support": measures.support(counts[2], n),
+            "antecedent": self.tree.item_lists(self.nodes[1]),
+            "consequent": self.tree.item_lists(self.nodes[2]),
+            "count": counts[0],
+            **dict(zip(NAMES, measured, strict=True)),
+            **({} if self.log_p_values is None else {"p_value": np.exp(np.minimum(self.log_p_values, 0))}),
         }
 
-    def lifts(self) -> Array:
+    def tested(self, max_consequent: int | None, cutoff: float = math.inf) -> "Rules":
+        """With p-values. A logarithm above `cutoff` is only a lower bound."""
+        from gpudm.association._significance import log_p_values
+
+        if self.log_p_values is not None:
+            return self
+        return self._replace(log_p_values=log_p_values(self.tree, self.nodes, max_consequent, cutoff))
+
+    def within(self, max_p_value: float) -> Array:
+        """A mask of tested rules."""
+        assert self.log_p_values is not None
+        return np.minimum(self.log_p_values, 0) <= math.log(max_p_value)
+
+    def by_p_value(self, most: int) -> "Rules":
+        """Of tested rules. A rule ties with its reverse, and then the more confident one leads."""
+        assert self.log_p_values is not None
+        both, antecedent, _ = self.counts()
+        return self.take(leading(-self.log_p_values, most, both / antecedent))
+
+    def by_lift(self, most: int) -> "Rules":
         both, antecedent, consequent = self.counts()
-        return measures.lift(both, antecedent, consequent, self.tree.n_baskets)
+        return self.take(
+            leading(measures.lift(both, antecedent, consequent, self.tree.n_baskets), most, both)
+        )
+
+    def tested_to_rank(self, max_consequent: int | None, most: int) -> "Rules":
+        """Exact only for the significant rules and the `most` leading ones, which saves time."""
+        if self.log_p_values is not None:
+            return self
+        shortest = self.take(np.arange(min(self.size, 2 * most))).tested(max_consequent)
+        if shortest.size == self.size:
+            return shortest
+        assert shortest.log_p_values is not None
+        cutoff = max(np.partition(shortest.log_p_values, most)[most], math.log(USUAL_P_VALUE))
+        return self.tested(max_consequent, cutoff)
+
+    def significant(self, max_p_value: float, max_consequent: int | None) -> "Rules":
+        """The most significant first."""
+        tested = self.tested(max_consequent, math.log(max_p_value) if max_p_value < 1 else math.inf)
+        kept = tested.take(np.flatnonzero(tested.within(max_p_value))).by_p_value(self.size)
+        return kept._replace(removed=self.removed | {"max_p_value": self.size - kept.size})
+
+
+def leading(values: Array, most: int, tie_breaks: Array | None = None) -> Array:
+    """Positions of the largest values, largest first. Among equals the earlier, shorter itemset leads."""
+    near = np.arange(len(values))
+    if len(values) > most:
+        near = np.flatnonzero(values >= np.partition(values, -most)[-most])
+    keys = [-values[near]] if tie_breaks is None else [-tie_breaks[near], -values[near]]
+    return near[np.lexsort(keys)[:most]]
 
 
 def items_named(parameter: str, wanted: Any, names: list[str]) -> list[str]:

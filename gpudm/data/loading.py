@@ -50,6 +50,10 @@ def load(
     """`group` and `time` name further columns to keep apart. A `table` stands in for the file's content."""
     if (source.path is None) == (source.builtin is None):
         raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
+    if source.where is not None:
+        raise InputError(
+            "data.where is for baskets. Under `prepare`, `select: {where: ...}` filters a table."
+        )
     roles = _roles(source, group=group, time=time)
     wanted, name = _wanted(source, roles), source.builtin or Path(str(source.path)).name
     opened = (

@@ -49,6 +49,7 @@ class Source:
     basket: ColumnName | list[ColumnName] | None = None
     item: ColumnName | None = None
     layout: Literal["lines", "long", "one_hot", "table"] | None = None  # of baskets
+    where: str | None = None  # which rows go into baskets
     drop: list[ColumnName] | None = None
     keep: list[ColumnName] | None = None
     types: dict[ColumnName, Any] | None = None

@@ -33,7 +33,7 @@ def read(tmp_path):
     def call(text, name="baskets.csv", **keys):
         content = text.encode(keys.get("encoding", "utf-8")) if isinstance(text, str) else text
         (tmp_path / name).write_bytes(content)
-        baskets, notes = baskets_of(Source(path=str(tmp_path / name), **keys))
+        baskets, notes, _ = baskets_of(Source(path=str(tmp_path / name), **keys))
         return contents(baskets), " ".join(notes)
 
     return call

@@ -38,6 +38,10 @@ def test_rules_and_measures_agree_with_brute_force(seed):
     }
     for name, values in expected.items():
         assert_allclose(rules[name], values, rtol=1e-14)
+    s_a, s_b = (np.array(expected[f"{side}_support"]) for side in ("antecedent", "consequent"))
+    assert_allclose(rules["leverage"], expected["support"] - s_a * s_b, atol=1e-15)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        assert_allclose(rules["conviction"], (1 - s_b) / (1 - both[:, 0]), rtol=1e-12)
     diluted = association_rules(baskets + [[]] * 1000, min_count=3, min_confidence=0.4)
     assert_frame_equal(diluted[NULL_INVARIANT], rules[NULL_INVARIANT], check_exact=True)
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from gpudm.association._shapes import ABSENT, PRESENT, basket_column, is_padded,
 from gpudm.association.baskets import Baskets
 from gpudm.data.baskets import basket_lines
 from gpudm.data.baskets import signs as signs
+from gpudm.data.baskets.filtering import returns_among, rows_that_meet
 from gpudm.data.io.cells import as_strings, name_key
 from gpudm.data.io.dialect import SPACE
 from gpudm.data.io.files import is_text_file, read_table
@@ -27,7 +28,7 @@ from gpudm.errors import GpudmWarning, InputError, suggest
 
 _KEYS = (
     *("path", "builtin", "layout", "basket", "item", "id", "drop", "keep", "missing"),
-    *("header", "skip_rows", "delimiter", "sheet", "encoding"),
+    *("header", "skip_rows", "delimiter", "sheet", "encoding", "where", "decimal", "date_order"),
 )
 # Blank lines, comments, Excel's delimiter hint and SPMF's metadata.
 _PREAMBLE = re.compile(r"\s*$|# |#$|sep=.$|@CONVERTED_FROM_|@ITEM=")
@@ -41,11 +42,16 @@ def read_baskets(path: str | PathLike[str], **keys: Any) -> Baskets:
     return baskets
 
 
-def baskets_of(source: Source) -> tuple[Baskets, list[str]]:
-    """The baskets, and a note of every decision that the user did not ask for."""
+class ReadBaskets(NamedTuple):
+    baskets: Baskets
+    notes: list[str]  # of every decision that the user did not ask for
+    without_returns: str | None  # the `where` that would leave out returns, if there are some
+
+
+def baskets_of(source: Source) -> ReadBaskets:
     baskets, reader = _read(source)
     sizes = [f"{reader.n_rows:,} rows make {len(baskets):,} baskets."] if reader.n_rows else []
-    return baskets, sizes + reader.notes
+    return ReadBaskets(baskets, sizes + reader.notes, reader.without_returns)
 
 
 def _read(source: Source) -> tuple[Baskets, "_Reader"]:
@@ -62,6 +68,8 @@ class _Reader:
                 raise InputError(f"Baskets have no use for data.{key.name}. Remove it.{hint}")
         self.source, self.notes = source, list[str]()
         self.n_rows = 0  # of a long table
+        self.without_returns: str | None = None
+        self._kept: Any = None  # the rows that meet `where`
         self.name = source.builtin or Path(str(source.path)).name
 
     def read(self) -> Baskets:
@@ -82,12 +90,25 @@ class _Reader:
             baskets = self._table()
         if not len(baskets.codes):
             raise InputError(f"{self.name} holds no items. Check how it was saved, and data.skip_rows.")
+        if source.where is not None and self._kept is None:
+            raise InputError(
+                f"data.where compares columns, and {self.name} has one basket a line. Remove it."
+            )
+        if self._kept is not None:
+            self.notes.append(f"data.where left out {np.count_nonzero(~self._kept):,} row(s).")
         self._note_twins(baskets.names)
         return baskets
 
     def _settle(self, note: str | None = None, **keys: Any) -> None:
         self.notes += [f"{note} data.layout changes that."] if note and not self.source.layout else []
         self.source = replace(self.source, **keys)
+
+    def _filtered(self, table: Any) -> Any:
+        if self.source.where is None:
+            return table
+        if self._kept is None:
+            self._kept = rows_that_meet(self.source, self.source.where)
+        return table.filter(self._kept)
 
     def _named(self, words: Any) -> Any:
         """Null where a cell names no item. Spellings that look the same become one."""
@@ -106,7 +127,10 @@ class _Reader:
         keys = list(map(str, given if isinstance(given, list) else [given]))
         if item in keys or not keys:
             raise InputError(f"data.basket must name columns other than the item's, '{item}'. Correct it.")
-        table, basket = read_table(self.source, [*keys, item]), "' or '".join(keys)
+        table, basket = self._filtered(read_table(self.source, [*keys, item])), "' or '".join(keys)
+        if self.source.where is None and (returns := returns_among(table)):
+            count, self.without_returns = returns
+            self.notes.append(f"{count:,} row(s) have a negative quantity, and count as purchases.")
         parts = [self._named(table[key]).cast(pa.string()) for key in keys]
         columns = {basket: compute.binary_join_element_wise(*parts, "\0"), item: self._named(table[item])}
         self.n_rows = len(table)
@@ -182,7 +206,7 @@ class _Reader:
         given = (source.id, source.item, *(source.drop or ()), *(source.keep or ()))
         wanted = [str(column) for column in given if column is not None]
         is_text = not source.builtin and is_text_file(Path(str(source.path)))
-        table = read_table(source, as_text=is_text)
+        table = self._filtered(read_table(source, as_text=is_text))
         by_key = {name_key(column): column for column in table.column_names}
         for column in wanted:
             if name_key(column) not in by_key:

@@ -70,7 +70,8 @@ def _write_tables(done: FinishedRun[Stage], place: str) -> dict[str, Any]:
     with _noting_failure("The tables of answers", failures):
         if run.succeeded and (answers := folder.config.task.answers(done)):
             write({f"{name}.csv": partial(write_csv, table) for name, table in answers.tables.items()})
-            facts |= answers.facts | {"most_cells": MOST_CELLS if done.is_too_large_to_copy else None}
+            facts |= answers.facts
+            facts["most_cells"] = MOST_CELLS if answers.tables and done.is_too_large_to_copy else None
     with _noting_failure("The tables of findings", failures):
         if writers := dict(_findings(done)):
             write(writers)

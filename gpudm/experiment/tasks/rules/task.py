@@ -1,6 +1,5 @@
 """`task: rules`: frequent itemsets and association rules of baskets."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -8,19 +7,19 @@ from typing import Any, cast
 import numpy as np
 
 from gpudm.association import Apriori, Baskets
-from gpudm.association._tables import MOST_FINDINGS
+from gpudm.association.thresholds import suggest_thresholds
 from gpudm.backend import Array, Placement
 from gpudm.core.registry import register_metric
 from gpudm.data import Source
 from gpudm.data.baskets.reading import baskets_of
-from gpudm.errors import GpudmWarning
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.plan.stages import Stage, StageSpec
 from gpudm.experiment.plan.tables import LoadedData
-from gpudm.experiment.task import Draft, Task
-from gpudm.experiment.tasks.rules.draft import draft
+from gpudm.experiment.store.finished import FinishedRun
+from gpudm.experiment.task import Answers, Draft, Task
+from gpudm.experiment.tasks.rules.draft import draft, setting_text
 from gpudm.experiment.trial import Trial
 
 
@@ -39,6 +38,7 @@ def n_itemsets(model: Apriori) -> float:
 @dataclass(eq=False)
 class LoadedBaskets(LoadedData):
     baskets: Baskets
+    without_returns: str | None  # a `data.where` that the file seems to need
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -57,9 +57,9 @@ class Rules(Task[Stage]):
         return draft(source)
 
     def read(self, config: Config, path: KeyPath) -> LoadedBaskets:
-        baskets, notes = baskets_of(source := config.sources[path])
+        baskets, notes, without_returns = baskets_of(source := config.sources[path])
         name = source.builtin or Path(str(source.path)).name
-        return LoadedBaskets(name, path, source, notes, baskets.digest(), baskets)
+        return LoadedBaskets(name, path, source, notes, baskets.digest(), baskets, without_returns)
 
     def make_stages(self, config: Config, data: LoadedBaskets, specs: list[StageSpec]) -> list[Stage]:
         return [Stage(config, data, data.shape)]
@@ -74,14 +74,30 @@ class Rules(Task[Stage]):
     def run_trial(self, stage: Stage, trial: Trial, run: StageRun) -> tuple[Any, dict[str, Array]]:
         model = trial.fit(stage.config.place, stage.training)
         counts = {"n_rules": n_rules(model), "n_itemsets": n_itemsets(model)}
-        if max(counts.values()) > MOST_FINDINGS:
-            message = f"The CSV tables stop at {MOST_FINDINGS:,} rows. The Parquet tables hold all."
-            warnings.warn(message, GpudmWarning, stacklevel=1)
         run.measure(trial, model, {})
         trial.record["metrics"] |= counts
         trial.record |= {
             "min_count": model.min_count_,
+            "n_significant": model.n_significant_,
             "itemsets_by_length": np.bincount(model.tree_.length[model.itemset_nodes()])[1:].tolist(),
             "rules_removed": {name: count for name, count in model.removed_.items() if count},
         }
         return model, {}
+
+    def answers(self, done: FinishedRun[Stage]) -> Answers:
+        data, trial = cast(LoadedBaskets, done.stage.table), done.shown
+        is_empty = trial["params"]["min_confidence"] is not None and not trial["metrics"]["n_rules"]
+        advice = _what_finds_rules(data.baskets) if is_empty else None
+        return Answers({}, {"without_returns": data.without_returns, "advice": advice})
+
+
+def _what_finds_rules(baskets: Baskets) -> str:
+    params, min_count, n_rules = suggest_thresholds(baskets)
+    if not n_rules:
+        return (
+            f"No items go together in {min_count:,} baskets or more. That takes more baskets, or broader "
+            "items such as product groups. Check also that data.basket does not give each row its own."
+        )
+    settings = ", ".join(f"{name}: {setting_text(value)}" for name, value in params.items())
+    caution = "" if "max_p_value" in params else ", though each could be chance"
+    return f"These settings find {n_rules:,} rule(s){caution}: {{{settings}}}"
