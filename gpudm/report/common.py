@@ -22,7 +22,8 @@ _METHOD_NAMES = {
     "isolation_forest": "an isolation forest",
     "xgboost": "boosted trees (XGBoost)",
     "random_forest": "a random forest",
-    "logistic": "logistic regression",
+    "hist_gradient_boosting": "gradient-boosted trees",
+    "knn": "a vote of the nearest neighbours",
     "svm": "a support vector machine",
 }
 
