@@ -21,6 +21,7 @@ from gpudm.outlier.neural.autoencoder import VAE, Autoencoder, SparseAutoencoder
 from gpudm.outlier.neural.conv_autoencoder import ConvAutoencoder
 from gpudm.outlier.neural.devnet import DevNet
 from gpudm.outlier.neural.embedding import EmbeddingDetector
+from gpudm.outlier.neural.guided_distance import GuidedDistance
 from gpudm.outlier.neural.oc_nn import OCNN
 from gpudm.outlier.statistical.compression import CompressionOutlier
 from gpudm.outlier.statistical.contextual import ContextualOutlier
@@ -60,6 +61,7 @@ __all__ = [
     "DeviationOutlier",
     "EmbeddingDetector",
     "Grubbs",
+    "GuidedDistance",
     "HullDepth",
     "IsoDepth",
     "IsolationForest",

@@ -55,7 +55,7 @@ def test_a_few_labels_find_outliers_that_are_not_far_out(drafted, n_ordinary):
     table.iloc[:60, :3] = 0.3 * table.iloc[:60, :3] + 1.5
     table["fraud"] = ["yes"] * 12 + [None] * (1488 - n_ordinary) + ["no"] * n_ordinary
     found, run = drafted(table, "--target", "fraud")
-    assert run.best["model"] == "devnet" and run.best["scores_held_out"]
+    assert run.best["model"] == "guided_distance" and run.best["scores_held_out"]
     assert found.row[:60].between(13, 60).sum() >= 20  # of the 48 that nobody labelled
     assert "The measures rest on 12 known outliers" in " ".join(section.doubts(run))
 

@@ -60,7 +60,7 @@ def doubts(run: Run) -> Iterator[str]:
         yield f"The measures rest on {counted(known['all'], 'known outlier')}, so they are rough."
     if trial.get("scores_held_out"):
         yield (
-            "The ranking was learned from the known outliers, so it may miss other kinds. No row was scored "
+            "The ranking was learned from the known outliers, so it favours their kind. No row was scored "
             "by a fit that saw its label."
         )
     if known and (area := trial["metrics"].get("roc_auc")) is not None and area < 0.6:

@@ -18,7 +18,7 @@ def draft(source: Source) -> Draft:
     ]
     if _count_known(dataset, source) >= _LEAST_KNOWN:
         lines.append(
-            "  - devnet            # learns from the known outliers; measured on rows that it did not see"
+            "  - guided_distance   # learns from the known outliers; measured on rows that it did not see"
         )
     else:
         lines.append("  # - isolation_forest   # a second opinion, as a column of ranks; so is knn_distance")
