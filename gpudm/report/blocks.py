@@ -11,6 +11,7 @@ import numpy as np
 MOST_ROWS = 500
 _MOST_COLUMNS = 40
 _MOST_LETTERS = 300
+_WRAPS_AFTER, _LONG_AFTER = 20, 70  # letters
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,17 @@ class Grid:
         shown = list(self._whole.items())[:_MOST_COLUMNS]
         return {name: _cells(values[: self.most_rows], name in self.bars) for name, values in shown}
 
+    @cached_property
+    def styles(self) -> list[str]:
+        """Each column's class in page.css."""
+        return list(map(_style, self.columns.values()))
+
+    @property
+    def stacks(self) -> bool:
+        """Whether a phone shows each row as a card, since its text would push the numbers out of view."""
+        is_matrix = any(cell.shade for cells in self.columns.values() for cell in cells)
+        return len(self.columns) > 3 and not is_matrix and bool({"words", "long"} & set(self.styles))
+
     @property
     def rows(self) -> Iterable[tuple[Cell, ...]]:
         return zip(*self.columns.values(), strict=True)
@@ -103,6 +115,13 @@ def _cells(values: Any, with_bars: bool) -> list[Cell]:
         cell._replace(text=_cut(cell.text or shown(cell.value)), bar=size / largest if largest else cell.bar)
         for cell, size in zip(cells, sizes, strict=True)
     ]
+
+
+def _style(cells: list[Cell]) -> str:
+    longest = max((len(cell.text or "") for cell in cells if not cell.is_number), default=0)
+    if longest > _WRAPS_AFTER:
+        return "long" if longest > _LONG_AFTER else "words"
+    return "n" if any(cell.is_number for cell in cells) else ""
 
 
 def _plain(value: Any) -> Any:

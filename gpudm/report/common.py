@@ -109,7 +109,8 @@ def audit(run: Run) -> Iterator[Block]:
         if run.facts.get("is_prepared")
         else ""
     )
-    yield Text(f"{data['name']} has {counted(data['rows'], 'row')}{prepared}.")
+    unit = "basket" if run.result["task"] == "rules" else "row"
+    yield Text(f"{data['name']} has {counted(data['rows'], unit)}{prepared}.")
     listed = columns["action"] if columns and len(columns["action"]) <= _MOST_REMARKS else []
     in_table = "\n".join(listed).lower()  # a note about a column need not be given twice
     notes = data.get("notes", [])

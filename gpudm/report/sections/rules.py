@@ -104,7 +104,7 @@ def answer(run: Run) -> Iterator[Block]:
             f"many times the usual share that is. {_where_all_are('rules', total, len(rules['count']))}"
         )
         if "p_value" in rules:
-            caption += f" A p-value over {USUAL_P_VALUE} could be chance; it allows for all the rules tried."
+            caption += f" A p_value over {USUAL_P_VALUE} could be chance; it allows for all the rules tried."
         yield Grid(_rule_columns(rules), caption, bars=["confidence", "lift"], most_rows=_MOST_RULES)
 
 
@@ -132,7 +132,7 @@ def _rule_columns(rules: Any) -> dict[str, Any]:
     table |= {"confidence": _shares(rules["confidence"]), "lift": _rounded(rules["lift"])}
     if "p_value" in rules:
         p_values = rules["p_value"][:_MOST_RULES].tolist()
-        table["p-value"] = [Cell(p, "<0.001" if p < 0.001 else f"{p:.3f}") for p in p_values]
+        table["p_value"] = [Cell(p, "<0.001" if p < 0.001 else f"{p:.3f}") for p in p_values]
     table["support"] = _shares(rules["support"])
     if "leverage" in rules:
         table |= {"leverage": _shares(rules["leverage"]), "conviction": _rounded(rules["conviction"])}
@@ -140,11 +140,11 @@ def _rule_columns(rules: Any) -> dict[str, Any]:
 
 
 def _shares(values: Any) -> list[Cell]:
-    return [Cell(share, f"{shown(100 * share, 3)}%") for share in values[:_MOST_RULES].tolist()]
+    return [Cell(share, percent(share) if share >= 0.01 else f"{100 * share:.2g}%") for share in values[:_MOST_RULES].tolist()]
 
 
 def _rounded(values: Any) -> list[Cell]:
-    return [Cell(value, shown(value, 3).replace("inf", "∞")) for value in values[:_MOST_RULES].tolist()]
+    return [Cell(value, f"{value:,.2f}".replace("inf", "∞").replace("nan", "")) for value in values[:_MOST_RULES].tolist()]
 
 
 def _where_all_are(name: str, total: int, listed: int) -> str:
