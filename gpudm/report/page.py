@@ -1,5 +1,6 @@
 """report.html: one file that needs no network."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -22,6 +23,12 @@ PAGE = "report.html"
 class Drawing(NamedTuple):
     svg: str
     caption: str
+
+    @property
+    def width(self) -> int:
+        """In points. On a phone, a wide figure scrolls before its text gets too small to read."""
+        found = re.search(r'<svg[^>]* width="(\d+)', self.svg)
+        return int(found[1]) if found else 0
 
 
 def write_report(folder: str | PathLike[str]) -> Path:

@@ -111,7 +111,7 @@ def test_the_draft_finds_a_rare_rule_and_leaves_out_returns(order_lines, run_tex
     assert rules[["antecedent", "consequent"]].values.tolist() == [["printer", "ink"], ["ink", "printer"]]
     assert "2 rules in 2,000 baskets are unlikely to be chance" in done.out and "Caution" not in done.out
     page = Path("results/job/report.html").read_text(encoding="utf-8")
-    assert "Of the 60 baskets with “printer”, 33.3% also hold “ink”, against 3.5% of all" in page
+    assert "Of the 60 baskets with “printer”, 33.3% also hold “ink”, against 3.5% of all." in page
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,22 @@ def test_a_grid_is_cut_and_says_so():
     assert grid.omissions == "The first 500 of 600 rows and 40 of 41 columns are shown."
 
 
+def test_a_phone_gets_cards_only_where_text_would_hide_the_numbers():
+    numbers = {name: [1.5] for name in "abc"}
+    wordy = Grid({"if": ["a rather long name of an item"], **numbers})
+    assert wordy.stacks and wordy.styles == ["words", "n", "n", "n"]
+    assert not Grid({"if": ["tea"], **numbers}).stacks
+
+
+def test_a_description_leads_with_its_gaps(run, shop, page):
+    shop.assign(age=shop.age.where(shop.index % 2 == 0), income=1.0 * shop.index**2 % 97)[
+        ["age", "income"]
+    ].to_csv("t.csv", index=False)
+    run("describe", "describe", data={"path": "t.csv"})
+    assert page().by_tag["h1"] == ["150 rows of 2 columns; values are missing in 1 column."]
+    assert "Many values are missing in age (5" in page().by_tag["li"][0]
+
+
 def test_numbers_keep_the_digits_that_matter():
     values = [0.123456, 1999.6, 1234567.8, 2**60, 1e-9, np.nan]
     assert list(map(shown, values)) == ["0.1235", "2000", "1,234,568", f"{2**60:,}", "1e-09", ""]

@@ -6,9 +6,11 @@ from typing import Any
 
 from gpudm import plots
 from gpudm.plots.describing.chart import Chart
-from gpudm.report.blocks import Block, Grid, Picture, Section, Text, counted
+from gpudm.report.blocks import Block, Grid, Picture, Section, counted, percent
 from gpudm.report.run import Record, Run
 
+_MANY_GAPS, _MOST_NAMED = 0.2, 5
+_IN_CSV_ALONE = ("iqr", "variance")  # they follow from other columns, and would push those out of view
 _CAPTIONS = {
     "_numbers": "Numbers. Outliers lie over 1.5 interquartile ranges beyond the quartiles.",
     "_dates": "Dates. Spreads are in days.",
@@ -16,16 +18,36 @@ _CAPTIONS = {
 }
 
 
+def _gaps(run: Run) -> dict[str, float]:
+    """The share of each column's cells that are missing, where some are. The largest comes first."""
+    audit = run.facts.get("audit") or {"name": [], "missing": []}
+    pairs = [(name, count) for name, count in zip(audit["name"], audit["missing"], strict=True) if count]
+    return {name: count / run.data["rows"] for name, count in sorted(pairs, key=lambda pair: -pair[1])}
+
+
+def headline(run: Run) -> str:
+    size = f"{counted(run.data['rows'], 'row')} of {counted(run.data['features'], 'column')}"
+    if gaps := _gaps(run):
+        return f"{size}; values are missing in {counted(len(gaps), 'column')}."
+    return f"{size}, with no value missing." if run.facts.get("audit") else f"{size}."
+
+
+def doubts(run: Run) -> Iterator[str]:
+    if many := [f"{name} ({percent(share)})" for name, share in _gaps(run).items() if share >= _MANY_GAPS]:
+        more = f", and {len(many) - _MOST_NAMED:,} more" * (len(many) > _MOST_NAMED)
+        yield (
+            f"Many values are missing in {', '.join(many[:_MOST_NAMED])}{more}. The statistics describe "
+            "the other rows, which may differ."
+        )
+
+
 def answer(run: Run) -> Iterator[Block]:
-    data = run.data
-    yield Text(
-        f"{counted(data['rows'], 'row')} of {counted(data['features'], 'column')}, as they are.", "lead"
-    )
     for trial in run.succeeded:
         if trial["model"] == "describe":
             by = trial["params"]["by"]
             for name, table in run.findings(trial).items():
-                yield Grid(table, _CAPTIONS[name] + ("" if by is None else f" By {by}."))
+                columns = {key: values for key, values in table.items() if key not in _IN_CSV_ALONE}
+                yield Grid(columns, _CAPTIONS[name] + ("" if by is None else f" By {by}."))
 
 
 def details(run: Run) -> Iterator[Section]:

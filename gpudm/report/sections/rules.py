@@ -123,7 +123,7 @@ def _in_words(rules: Any) -> Iterator[str]:
             holders = round(rule["count"] / rule["confidence"])
             yield (
                 f"Of the {holders:,} baskets with “{rule['antecedent']}”, {percent(rule['confidence'])} also "
-                f"hold “{rule['consequent']}”, against {percent(rule['consequent_support'])} of all baskets."
+                f"hold “{rule['consequent']}”, against {percent(rule['consequent_support'])} of all."
             )
 
 
@@ -140,11 +140,17 @@ def _rule_columns(rules: Any) -> dict[str, Any]:
 
 
 def _shares(values: Any) -> list[Cell]:
-    return [Cell(share, percent(share) if share >= 0.01 else f"{100 * share:.2g}%") for share in values[:_MOST_RULES].tolist()]
+    return [
+        Cell(share, percent(share) if share >= 0.01 else f"{100 * share:.2g}%")
+        for share in values[:_MOST_RULES].tolist()
+    ]
 
 
 def _rounded(values: Any) -> list[Cell]:
-    return [Cell(value, f"{value:,.2f}".replace("inf", "∞").replace("nan", "")) for value in values[:_MOST_RULES].tolist()]
+    return [
+        Cell(value, f"{value:,.2f}".replace("inf", "∞").replace("nan", ""))
+        for value in values[:_MOST_RULES].tolist()
+    ]
 
 
 def _where_all_are(name: str, total: int, listed: int) -> str:
