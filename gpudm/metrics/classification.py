@@ -95,11 +95,11 @@ def _harmonic_mean(truth: Any, predictions: Any, recall_share: float, average: s
     if average == "binary":
         weights = np.arange(len(hits)) == _positive(actual, pos_label)
     totals = recall_share * actual.sizes + (1 - recall_share) * chosen
-    if len(empty := np.flatnonzero((totals == 0) & (weights > 0))):
+    if np.any((totals == 0) & (weights > 0)):
         if average == "binary" and recall_share == 1:
             raise UndefinedMetricError("No row is of the positive class.")
         measure, reason = ("recall", "have no rows") if recall_share else ("precision", "are never predicted")
-        warnings.warn(f"{len(empty)} class(es) {reason}; their {measure} counts as 0.", GpudmWarning, 3)
+        warnings.warn(f"Some classes {reason}; their {measure} counts as 0.", GpudmWarning, 3)
     return float(np.average(hits / np.where(totals > 0, totals, 1), weights=weights))
 
 

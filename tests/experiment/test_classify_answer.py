@@ -66,7 +66,7 @@ def test_importance_is_held_out_and_is_not_measured_twice(monkeypatch):
     classify(models=["cart"])  # which is right on all its training rows
     first = Path("out/tables/column_importance.csv").read_text()
     assert pd.read_csv("out/tables/column_importance.csv").roc_auc_lost.abs().max() < 0.06
-    monkeypatch.setattr(tables, "permutation_importance", None)
+    monkeypatch.setattr(tables, "permutation_importance", lambda *_: None)
     assert classify(models=["cart"])["trials"][0]["cached"]
     assert Path("out/tables/column_importance.csv").read_text() == first
 

@@ -118,9 +118,9 @@ def test_nested_validation_as_scikit_learns_search_within_folds():
     expected = []
     for train, test in cross_validation(kinds, n_splits=3, random_state=0):
         inner = list(cross_validation(kinds[train], n_splits=3, random_state=0))
-        search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": sizes}, cv=inner)
+        search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": sizes}, cv=inner, scoring="roc_auc")
         expected.append(search.fit(table[train], kinds[train]).score(table[test], kinds[test]))
-    assert result["data"]["nested"]["metrics"]["accuracy"] == pytest.approx(np.mean(expected))
+    assert result["data"]["nested"]["metrics"]["roc_auc"] == pytest.approx(np.mean(expected))
 
 
 def test_joined_files_give_the_whole_files_result():

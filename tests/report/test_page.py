@@ -29,7 +29,7 @@ SWEEPS = {
     [
         ("cluster", ["Cluster profiles"], 2),
         ("outliers", ["Scores", "ROC and precision-recall"], 3),
-        ("classify", ["ROC and precision-recall"], 2),
+        ("classify", ["What it relies on", "Calibration", "ROC and precision-recall"], 3),
     ],
 )
 def test_the_page_is_whole_and_offline_and_text_stays_text(run, shop, page, task, own_sections, n_figures):

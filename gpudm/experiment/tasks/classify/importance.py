@@ -17,7 +17,7 @@ from gpudm.experiment.tasks.classify.trials import ClassifyStage
 from gpudm.experiment.trial import Trial, recording_warnings
 from gpudm.metrics import roc_auc
 
-MOST_COLUMNS = 500
+_MOST_COLUMNS = 500
 _MOST_TRAINING_ROWS = 100_000
 _BYTES_PER_CELL = 200  # of the budget: the copies that preparing and fitting make, with room to spare
 _MOST_PREDICTIONS, _MOST_ROWS = 200_000, 4000
@@ -32,7 +32,7 @@ def permutation_importance(stage: ClassifyStage, trial: Trial) -> Array | None:
     rows. A column is shuffled before preparation, so all that is made from it moves with it.
     """
     n_columns = len(stage.table.dataset.columns)
-    if n_columns > MOST_COLUMNS or len(stage.classes.names) > MOST_IN_MATRIX:
+    if n_columns > _MOST_COLUMNS or len(stage.classes.names) > MOST_IN_MATRIX:
         return None
     if not has_scores(model := trial.choice.build()) or model.__sklearn_tags__().input_tags.pairwise:
         return None
@@ -75,7 +75,9 @@ def _splits(stage: ClassifyStage, trial: Trial) -> Iterator[tuple[Array, Array, 
             if np.count_nonzero(classes.counts(train)) > 1:
                 yield train, dataset.features, classes.codes, held
     else:
-        yield from ((train, dataset.features, classes.codes, held) for train, held in splits)
+        for number in reversed(range(len(splits))):  # by time, the last fold has the most to train on
+            train, held = splits[number]
+            yield train, dataset.features, classes.codes, held
 
 
 def _falls(
