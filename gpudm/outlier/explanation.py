@@ -17,6 +17,7 @@ _SIMILAR_ROWS = 9
 _MOST_PROTOTYPES = 256
 _MOST_REASONS = 3
 _LEAST_SHARE = 0.2  # of the first reason's part
+_COMMON_CATEGORY = 0.1  # its weight as a reason, beside a rare one's
 _FAR_OUT = 4.0  # standard deviations
 _TILE_ROWS = 512
 
@@ -56,6 +57,7 @@ class OrdinaryRows(NamedTuple):
         """Unlike a distance from each column's mean, this also explains values that are odd only together."""
         owners = [*self.scale.numbers.positions, *(one.position for one in self.scale.categories)]
         starts, prototypes = np.cumsum([0, *self.scale.widths[:-1]]), self._points(self.prototypes)
+        n_numbers = len(self.scale.numbers.positions)
         involvement = np.maximum.reduceat(self.relations.standard_weights, starts)
 
         def largest(parts: Array) -> list[int]:
@@ -67,6 +69,8 @@ class OrdinaryRows(NamedTuple):
             (values, normal_scores, is_missing), points = self.scale.scaled(tile), self._points(tile)
             nearest = _squared_distances(points, prototypes).argmin(axis=1)
             parts = np.add.reduceat(~is_missing * (points - prototypes[nearest]) ** 2, starts, axis=1)
+            is_common = points[:, np.cumsum(self.scale.widths)[n_numbers:] - 1] == 0
+            parts[:, n_numbers:] *= np.where(is_common, _COMMON_CATEGORY, 1)
             is_far = np.max(np.maximum(-values * self.sigmas[0], values * self.sigmas[1]), axis=1) > _FAR_OUT
             for row, residuals in enumerate(self.relations.residuals(normal_scores, is_missing)):
                 is_broken = not is_far[row] and residuals.max(initial=0) > _FAR_OUT

@@ -54,6 +54,8 @@ def doubts(run: Run) -> Iterator[str]:
         yield "The strangest rows are no stranger than chance would make them. top_n flags a set number."
     elif count > _LARGE_GROUP * n_rows and n_rows > _FEW_ROWS:
         yield "So many rows may be a kind of their own, such as another product or source, and not errors."
+    elif not facts.get("has_gap", True):
+        yield "No gap parts the flagged rows from the next ones, so the last of them may be just a long tail."
     if count and not known:
         yield "Unusual need not mean wrong, and no labels were there to check against. Start at the top."
     if known and known["all"] < _FEW_KNOWN:

@@ -50,6 +50,7 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
     facts = {
         "first_reasons": dict(Counter(filter(None, firsts[: flags.sum()])).most_common(3)),
         "n_explained": len(firsts[: flags.sum()]),
+        "has_gap": _has_gap(columns["score"], int(flags.sum())),
         "n_compared": len(leading),
         "agreement": {
             model: np.count_nonzero(ranks[leading] <= len(leading))
@@ -77,6 +78,14 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
             "in_top": truth[order[:MOST_SHOWN]].sum(),
         }
     return Answers({"outliers": table}, facts)
+
+
+def _has_gap(descending: Array, n_flagged: int) -> bool:
+    """Whether the last flagged score lies a tenth further from the median than the next one."""
+    last, following = (
+        descending[[n_flagged - 1, n_flagged % len(descending)]] - descending[len(descending) // 2]
+    )
+    return bool(last > 1.1 * following)
 
 
 def _as_written(cells: Any) -> list[Any]:
