@@ -64,8 +64,10 @@ VIEWS: dict[str, View] = {
 def sections(run: Run) -> Iterator[Section]:
     """Of the best trials of the best models that have such a finding."""
     blocks: dict[str, list[Block]] = {}
+    # Impurity favours columns of many values, and would contradict the importances on held-out rows.
+    wanted = VIEWS.keys() - ({"importances"} if "importance" in run.facts else set())
     for trial in run.best_per_model:
-        for name, table in run.findings(trial, VIEWS).items():
+        for name, table in run.findings(trial, wanted).items():
             if len(blocks.get(VIEWS[name].title, [])) < _MOST_OF_A_KIND:
                 if numbers := run.facts.get("row_numbers", {}).get(trial["id"], {}).get(name):
                     table["row_number"] = numbers

@@ -161,7 +161,9 @@ def _lift(groups: dict[str, list[Any]], positive: Any) -> Grid:
 def _calibration(groups: dict[str, list[Any]], positive: Any) -> Iterator[Block]:
     predicted, observed = groups["mean_score"], groups["positive_rate"]
     error = float(np.average(np.abs(np.subtract(predicted, observed)), weights=groups["rows"]))
-    advice = "" if error < _CALIBRATION_ERROR else " Use them to rank rows rather than as chances."
+    deviations = np.sqrt(np.multiply(predicted, np.subtract(1, predicted)).clip(0) / groups["rows"])
+    is_sound = error < _CALIBRATION_ERROR + np.average(deviations, weights=groups["rows"])  # or chance
+    advice = "" if is_sound else " Use them to rank rows rather than as chances."
     yield Text(f"Its probabilities miss the observed shares by {100 * error:.1f} points on average.{advice}")
     event = "the predicted class is right" if positive is None else f"the class is '{positive}'"
     yield Picture(

@@ -18,7 +18,7 @@ from gpudm.experiment.tasks.classify.trials import ClassifyStage
 from gpudm.experiment.trial import Record
 
 _MOST_CLASS_CURVES = 10
-_MOST_IMPORTANCES_SHOWN = 15
+_MOST_IMPORTANCES_SHOWN = 12
 
 
 def answers(done: FinishedRun[ClassifyStage]) -> Answers:
@@ -102,7 +102,7 @@ def _curves(done: FinishedRun[ClassifyStage], classes: Classes, side: str) -> di
             continue
         truth = _truth(done, trial, side)
         if is_binary:
-            curves[done.run.label(trial)] = curves_of(truth == classes.positive, scores[:, classes.positive])
+            curves[trial["model"]] = curves_of(truth == classes.positive, scores[:, classes.positive])
             continue
         for code in np.sort(np.argsort(-np.bincount(truth), stable=True)[:_MOST_CLASS_CURVES]):
             curves[str(classes.names[code])] = curves_of(truth == code, scores[:, code])
