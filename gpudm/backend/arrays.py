@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import array_api_compat as compat
 import numpy as np
+from scipy import sparse
 
 from gpudm.backend.namespaces import namespace_named
 from gpudm.backend.products import full_precision_products
@@ -53,9 +54,9 @@ class Placement:
             yield
 
     def put(self, array: Array) -> Array:
-        """`array` on this placement, without a copy where it is already here."""
+        """`array` on this placement, without a copy where it is already here. Sparse ones stay."""
         source = placement_of(array)
-        if source == self:
+        if source == self or sparse.issparse(array):
             return array
         if source.is_gpu and self.is_gpu:
             if source.backend == "cupy" and min(array.strides, default=0) < 0:
@@ -113,7 +114,7 @@ def to_host(array: Array) -> Array:
         return array.get()
     if place.backend == "strict":
         array = array.to_device(place.xp.Device("CPU_DEVICE"))
-    return np.asarray(array)
+    return array if sparse.issparse(array) else np.asarray(array)
 
 
 def read_later(array: Array) -> Callable[[], Array]:

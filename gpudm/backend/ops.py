@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gpudm.backend.arrays import Array, namespace, placement_of, to_host
 
@@ -35,7 +36,7 @@ def rounded_sqrt(values: Array) -> Array:
 
 def arange(count: int, like: Array) -> Array:
     xp = namespace(like)
-    return xp.arange(count, dtype=xp.int64, device=like.device)
+    return xp.arange(count, dtype=xp.int64, device=getattr(like, "device", None))
 
 
 def contiguous(array: Array) -> Array:
@@ -49,6 +50,8 @@ def gather(values: Array, indices: Array) -> Array:
     """values[indices] along the first axis, for non-negative indices of any shape."""
     if _is_torch(values):
         return values[indices]
+    if sparse.issparse(values):
+        return values[to_host(indices)]
     return _numpy_style(lambda _, v, i: v.take(i, axis=0), values, indices)
 
 

@@ -41,6 +41,7 @@ class KNeighborsClassifier(Classifier, PrecomputedMixin):
     """
 
     takes_distance_graph = True
+    reads_lists_alone = True
 
     n_neighbors: Count = 5
     weights: Literal["uniform", "distance"] = field(default="uniform", kw_only=True)

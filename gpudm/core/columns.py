@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, Literal
 
@@ -38,7 +39,12 @@ class Column:
 
 
 def vector_columns(name: str, width: int) -> list[Column]:
-    return [Column(f"{name}[{position}]", "vector") for position in range(width)]
+    return list(_vector_columns(name, width))
+
+
+@lru_cache(maxsize=4)  # a sparse table may have a million
+def _vector_columns(name: str, width: int) -> tuple[Column, ...]:
+    return tuple(Column(f"{name}[{position}]", "vector") for position in range(width))
 
 
 def vector_spans(columns: Sequence[Column]) -> dict[str, slice]:

@@ -11,6 +11,7 @@ from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.memory import map_tiles, require
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.core.rows import ArrayRows, Rows, SparseRows
+from gpudm.core.sparse_tables import is_wide_and_sparse
 from gpudm.errors import CellError, InputError, InputTypeError
 
 # Beyond this, differences of values overflow float64.
@@ -22,9 +23,8 @@ _WIDEST_RANGE = 1e230
 def as_table(X: Any, place: Placement | None = None) -> Array:
     """A row-major 2-D array on `place`: float32 if it came so, else float64. Values are not checked."""
     if sparse.issparse(X):
-        require(
-            HOST, 8 * math.prod(X.shape), "The sparse input as a dense table", "Reduce its columns first."
-        )
+        remedy = "Put `svd: {n_components: 100}` first under `prepare`, or in Python use TruncatedSVD."
+        require(HOST, 8 * math.prod(X.shape), "This needs the sparse input as a dense table, which", remedy)
         X = X.toarray()
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
@@ -74,6 +74,11 @@ def _refuse_infinity_in(offset: int, block: Array) -> None:
     limit = min(LARGEST_VALUE, float(xp.finfo(block.dtype).max))
     if bool(xp.any(map_tiles(lambda tile: xp.reshape(xp.any(abs(tile) > limit), (1,)), block))):
         refuse_cells(abs(block) > limit, block, offset)
+
+
+def as_rows_or_sparse(X: Any, place: Placement | None = None) -> Rows:
+    """For work that can do without a dense copy of a wide sparse table."""
+    return as_sparse_rows(X) if is_wide_and_sparse(X) else as_rows(X, place)
 
 
 def as_sparse_rows(X: Any) -> Rows:

@@ -119,6 +119,10 @@ class SparseRows(ArrayRows):
     def take(self, indices: Array) -> Array:
         return self._table[indices]
 
+    def transformed(self, function: Callable[[Array], Array]) -> Rows:
+        table = function(self._table)
+        return ArrayRows(table) if isinstance(table, np.ndarray) else SparseRows(table)
+
     @cached_property
     def frame(self) -> Frame:
         """The origin is 0 in every column that leaves a row out, so that shifting fills nothing in."""

@@ -13,9 +13,11 @@ from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.npy import load_npy
+from gpudm.core.columns import Column, vector_columns
 from gpudm.core.estimator import Estimator
 from gpudm.core.files import replacing
 from gpudm.core.saved_fields import SAVED_CLASSES, rebuilt, state_of
+from gpudm.core.sparse_tables import MOST_SPARSE_COLUMNS
 from gpudm.errors import InputError
 
 # Smaller arrays stand in the JSON, which spares a file each.
@@ -58,6 +60,8 @@ class Packer:
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, list):
+            if name := _whole_vector(value):
+                return {"vector": name, "width": len(value)}
             return [self.pack(item) for item in value]
         if type(value) is tuple:
             return {"tuple": self.pack(list(value))}
@@ -117,6 +121,19 @@ class Packer:
         return True
 
 
+def _whole_vector(items: list[Any]) -> str:
+    """The name of the vector whose unscaled columns these are, if they are."""
+    name = items[0].vector if items and isinstance(items[0], Column) else ""
+    is_whole = name and items == vector_columns(name, len(items))
+    return (
+        name
+        if len(items) <= MOST_SPARSE_COLUMNS
+        and is_whole
+        and all((one.shift, one.scale) == (0, 1) for one in items)
+        else ""
+    )
+
+
 def unpack(packed: Any, folder: Path, place: Placement = HOST) -> Any:
     """What `Packer.pack` was given. Arrays that were not NumPy's go to `place`.
 
@@ -134,6 +151,8 @@ def unpack(packed: Any, folder: Path, place: Placement = HOST) -> Any:
                 return tuple(build(items))
             case {"dict": list(pairs)}:
                 return dict(build(pairs))
+            case {"vector": str(name), "width": int(width)} if width <= MOST_SPARSE_COLUMNS:
+                return vector_columns(name, width)
             case {"csr": list(parts), "shape": list(shape)}:
                 rows = sparse.csr_array(tuple(build(parts)), shape=tuple(shape))
                 rows.check_format()

@@ -10,6 +10,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+from scipy import sparse
+
 from gpudm.backend import HOST, Array, Placement, placement_of
 from gpudm.backend.devices import count_gpus, fault_of
 from gpudm.errors import GpudmWarning, InputError
@@ -21,6 +23,15 @@ Memo: TypeAlias = dict[str, Any]
 # never at what happens to be compiled, so that a second run gives the first one's bits.
 SMALL_ROWS = 2500
 SMALL_CELLS = 2_000_000
+
+_SPARSE_BODIES = {
+    "power_sums",
+    "first_equal_rows",
+    "grouped_sums",
+    "nearest_centre",
+    "seed_distances",
+    "squares_to_own_centre",
+}
 
 _forced: ContextVar[str | None] = ContextVar("forced_body", default=None)
 # By kernel and device: why the Triton body must not run, or nothing once it has passed its check.
@@ -86,6 +97,8 @@ def in_tiles_of(*tables: Array) -> AbstractContextManager[None]:
 def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:
     """Call `function` of a kernel package's body. Results come back placed as the first argument."""
     place = placement_of(arguments[0])
+    if function in _SPARSE_BODIES and sparse.issparse(arguments[0]):
+        return _load("gpudm.kernels", "sparse_rows", function)(*arguments)
     if body == "cpu":
         return _call(_load(kernel, body, function), arguments, place, HOST)
     if body == "gpu":

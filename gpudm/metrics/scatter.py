@@ -9,7 +9,7 @@ from gpudm.backend import Array
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import arange, gather
 from gpudm.core import register_metric
-from gpudm.core.inputs import as_rows
+from gpudm.core.inputs import as_rows, as_rows_or_sparse
 from gpudm.core.labels import NOISE, encode
 from gpudm.core.rows import Rows, part_of
 from gpudm.errors import UndefinedMetricError
@@ -71,7 +71,7 @@ def davies_bouldin(X: Any, labels: Any) -> float:
     .. [1] Davies, Bouldin. "A Cluster Separation Measure." IEEE Transactions on Pattern Analysis and
        Machine Intelligence, 1979.
     """
-    rows = as_rows(X)
+    rows = as_rows_or_sparse(X)
     xp = rows.place.xp
     with rows.place.activate():
         centres, spreads, _, _ = scatter_of(rows, labels, at_least=2)
@@ -91,7 +91,7 @@ def davies_bouldin(X: Any, labels: Any) -> float:
 @register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)
 def sse(X: Any, labels: Any) -> float:
     """The summed squared distance from rows to their cluster's mean. Lower is better. Noise is left out."""
-    rows = as_rows(X)
+    rows = as_rows_or_sparse(X)
     with rows.place.activate():
         _, _, squares, unit = scatter_of(rows, labels, at_least=1)
         return float(rows.place.xp.sum(squares)) * unit * unit

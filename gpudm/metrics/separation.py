@@ -7,20 +7,23 @@ from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy import sparse
 
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.memory import block_rows, map_tiles, tile_rows, zeros
 from gpudm.backend.ops import arange, as_float64, bincount, gather, scatter, segment_sums
-from gpudm.backend.threads import spans
+from gpudm.backend.threads import parallel_map, spans
 from gpudm.core import Seed, host_generator, register_metric
-from gpudm.core.inputs import as_rows, as_vector
+from gpudm.core.inputs import as_rows, as_sparse_rows, as_vector
 from gpudm.core.labels import NOISE, Labels, encode
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import ArrayRows, Rows, join
+from gpudm.core.sparse_tables import stays_sparse
 from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
 from gpudm.kernels.pairwise import direct_distances
+from gpudm.kernels.sparse_rows import InvertedIndex
 from gpudm.metrics.clustered import (
     Clustered,
     Columns,
@@ -170,6 +173,29 @@ def _mean_widths(
     return to_host(xp.sum(xp.stack(totals), axis=0)) / table.shape[0]
 
 
+def _sparse_widths(X: Any, labellings: list[Any], metric: MetricName) -> list[Array]:
+    """Each labelling's `silhouette_samples`, from one pass over the pairs."""
+    rows = as_sparse_rows(X)
+    distance, n = Distance.fit(cast(DistanceName, metric), 2, rows), rows.shape[0]
+    index = InvertedIndex(table := distance.embed(rows.whole()))
+    given = [without_noise(np.arange(n), to_host(labels)) for labels in labellings]
+    members = [
+        sparse.csr_array((np.ones(len(one.codes)), (one.codes, one.table)), (len(one.sizes), n))
+        for one in given
+    ]
+    codes = [scatter(np.full(n, -1), one.table, one.codes) for one in given]
+
+    def of_tile(span: tuple[int, int]) -> Array:
+        squares = index.squares(table, *span).T
+        distances = np.ascontiguousarray(squares) if distance.cosine else np.sqrt(squares, order="C")
+        return [
+            _widths([(0, (marks @ distances).T)], own[slice(*span)].clip(0), one.sizes)
+            for one, marks, own in zip(given, members, codes, strict=True)
+        ]
+
+    return list(np.where(np.array(codes) < 0, 0.0, np.hstack(parallel_map(of_tile, index.tiles(n)))))
+
+
 def silhouettes(
     X: Any, labellings: Iterable[Any], *, metric: DistanceName = "euclidean", p: float = 2
 ) -> list[float]:
@@ -177,13 +203,18 @@ def silhouettes(
 
     Related labellings, such as those of a sweep, share one pass over the pairs.
     """
-    rows = as_rows(X)
+    rows = as_sparse_rows(X) if stays_sparse(X, metric) else as_rows(X)
     with rows.place.activate():
         distance = Distance.fit(metric, p, rows)
         given = [encode(labels, "labels", rows.shape[0]) for labels in labellings]
         values = [math.nan] * len(given)
         defined = [at for at, (names, _, _) in enumerate(given) if len(set(names.tolist()) - {NOISE}) > 1]
         placed = [given[at]._replace(codes=rows.place.put(given[at].codes)) for at in defined]
+        if stays_sparse(X, metric) and defined:
+            labellings = [given[at].names[to_host(given[at].codes)] for at in defined]
+            for at, widths in zip(defined, _sparse_widths(X, labellings, metric), strict=True):
+                values[at] = float(widths.mean())
+            return values
         if isinstance(rows, StreamedRows) and metric in STREAMED_DISTANCES:
             for at in defined:
                 values[at] = _streamed_mean_width(rows, given[at].names[to_host(given[at].codes)], distance)
@@ -207,6 +238,8 @@ def silhouette_samples(
     X: Any, labels: Any, *, metric: MetricName = "euclidean", p: float = 2, columns: Columns = None
 ) -> Array:
     """Each row's silhouette, from -1 to 1. Noise, and a row alone in its cluster, score 0."""
+    if stays_sparse(X, metric):
+        return _sparse_widths(X, [labels], metric)[0]
     rows, columns = read_rows(X, metric, p, columns)
     with rows.place.activate():
         return _row_widths(Space.fit(metric, p, rows, columns), labels)
@@ -261,12 +294,16 @@ def silhouette(
        Analysis." Journal of Computational and Applied Mathematics, 1987.
     """
     check_value("sample_size", sample_size, Count | None)
-    rows, columns = read_rows(X, metric, p, columns)
+    is_sparse = stays_sparse(X, metric)
+    rows, columns = (as_sparse_rows(X), None) if is_sparse else read_rows(X, metric, p, columns)
     with rows.place.activate():
         n, chosen = rows.shape[0], None
         if sample_size is not None and sample_size < n:
             chosen = host_generator(random_state).choice(n, sample_size, replace=False)
             labels = to_host(as_vector(labels, "labels", n))[chosen]
+        if is_sparse:
+            table = rows.whole() if chosen is None else rows.take(chosen)
+            return float(_sparse_widths(table, [labels], metric)[0].mean())
         if isinstance(rows, StreamedRows) and metric != "precomputed":
             if chosen is not None:
                 rows, chosen = _sample(rows, chosen, metric in STREAMED_DISTANCES), None

@@ -10,6 +10,7 @@ from gpudm.backend.ops import arange, as_float64
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import Rows
 from gpudm.core.sharing import Need, shared
+from gpudm.core.sparse_tables import stays_sparse
 from gpudm.errors import InputError
 from gpudm.neighbors._precomputed import nearest_columns
 from gpudm.neighbors.index import NeighborIndex, NeighborMetric, index_rows, metric_settings
@@ -55,7 +56,7 @@ class NeighborGraph(NeighborIndex):
         self, X: Any, n_neighbors: int = 5, *, metric: NeighborMetric = "euclidean", p: float = 2
     ) -> None:
         check_value("n_neighbors", n_neighbors, Count)
-        rows = index_rows(X, metric == "precomputed")
+        rows = index_rows(X, metric == "precomputed" or stays_sparse(X, metric))
         check_neighbor_count(n_neighbors, rows.shape[0])
         super().__init__(rows, metric, p)
         self.n_neighbors = int(n_neighbors)

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from gpudm.backend import HOST, Array, Placement, placement_of
+from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.memory import is_worth_spilling, map_on, map_tiles, spill_if_large, tile_rows
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.backend.threads import spans
 from gpudm.core import saved
 from gpudm.core.inputs import as_rows, as_sparse_rows
-from gpudm.core.rows import ArrayRows, Rows, part_of
+from gpudm.core.rows import ArrayRows, Rows, SparseRows, part_of
 from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
@@ -32,8 +32,8 @@ def metric_settings(metric: NeighborMetric, p: float) -> tuple[str | float, ...]
     return (metric, p) if metric == "minkowski" else (metric,)
 
 
-def index_rows(X: Any, is_precomputed: bool, place: Placement | None = None) -> Rows:
-    return as_sparse_rows(X) if is_precomputed and sparse.issparse(X) else as_rows(X, place)
+def index_rows(X: Any, keeps_sparse: bool, place: Placement | None = None) -> Rows:
+    return as_sparse_rows(X) if keeps_sparse and sparse.issparse(X) else as_rows(X, place)
 
 
 @saved(
@@ -105,6 +105,8 @@ class NeighborIndex:
         return placement_of(self.copies)
 
     def _as_rows(self, nodes: Array) -> Rows:
+        if sparse.issparse(nodes):
+            return SparseRows(nodes)
         if placement_of(nodes) == HOST and (self.place != HOST or is_worth_spilling(self.nodes.nbytes)):
             return MappedRows(nodes, self.place)
         return ArrayRows(nodes)
@@ -153,7 +155,10 @@ class NeighborIndex:
     def nearest_nodes(self, X: Any, k: int) -> Neighbors:
         """For new rows; all nodes, if there are under k. A row that equals a node finds it, at distance 0."""
         with self.place.activate():
-            rows = index_rows(X, self.is_precomputed, self.place)
+            rows = index_rows(X, self.is_precomputed or sparse.issparse(self.nodes), self.place)
+            if not self.is_precomputed and isinstance(rows, SparseRows) != sparse.issparse(self.nodes):
+                table = to_host(rows.whole())
+                rows = as_rows(table, self.place) if sparse.issparse(table) else as_sparse_rows(table)
             if rows.shape[1] != self.n_features:
                 raise InputError(
                     f"X has {rows.shape[1]} columns, but the graph was built on {self.n_features}."

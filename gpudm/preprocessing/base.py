@@ -2,22 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, MinLen
+from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpudm.backend import Array, Placement, namespace, placement_of
+from gpudm.backend import HOST, Array, Placement, namespace, placement_of
 from gpudm.backend.memory import map_on, map_rows
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import Result
 from gpudm.core import ArrayRows, Estimator, Rows
 from gpudm.core.columns import Column
-from gpudm.core.inputs import as_rows, as_table, refuse_infinity
+from gpudm.core.inputs import as_rows, as_sparse_rows, as_table, refuse_infinity
+from gpudm.core.rows import SparseRows
+from gpudm.core.sparse_tables import is_wide_and_sparse
 from gpudm.core.streaming import StreamedRows
 from gpudm.errors import CellError, InputError, suggest
 
@@ -48,6 +52,8 @@ def positions_of(wanted: ColumnNames, columns: Sequence[Column]) -> list[int]:
 def take_columns(table: Array, positions: Sequence[int]) -> Array:
     if list(positions) == list(range(table.shape[1])):
         return table
+    if sparse.issparse(table):
+        return table[:, list(positions)]
     indices = placement_of(table).put(np.asarray(positions, np.int64))
     return contiguous(namespace(table).take(table, indices, axis=1))
 
@@ -84,6 +90,10 @@ class Step(TransformerMixin, Estimator, ABC):
     def _change(self, tile: Array) -> Array:
         """What stands for a tile of the chosen columns."""
 
+    def _change_sparse(self, table: Array) -> Array | None:
+        """For a step that `keeps_sparse`: what stands for a CSR table, or None if zeros would not stay."""
+        return None
+
     def _made(self) -> list[Column]:
         """The columns that `_change` gives."""
         return [Column(column.name) for column in self._chosen_columns]
@@ -103,6 +113,12 @@ class Step(TransformerMixin, Estimator, ABC):
                 "Leave it out, or put `one_hot` first."
             )
         return chosen
+
+    def passes_over(self, columns: list[Column]) -> bool:
+        """Whether it would choose none of these columns."""
+        twin = copy(self)
+        twin.columns_ = columns
+        return not twin._choose()
 
     def notes(self) -> list[str]:
         """What a run reports about the fitted step."""
@@ -152,6 +168,14 @@ class Step(TransformerMixin, Estimator, ABC):
             if not self.chosen_:
                 return job.answer(job.rows.whole())
             self._checked(job.rows)
+            if isinstance(job.rows, SparseRows):
+                is_all = len(self.chosen_) == len(self.columns_)
+                if is_all and (changed := self._change_sparse(job.rows.whole())) is not None:
+                    # In the input's own precision and, if it is sparse, its family of classes.
+                    changed = changed.astype(np.float32 if X.dtype == np.float32 else np.float64, copy=False)
+                    is_matrix = sparse.isspmatrix(X) and sparse.issparse(changed)
+                    return sparse.csr_matrix(changed) if is_matrix else changed
+                return self._block_changer()(as_table(X))
             change = self._block_changer()
             return job.answer(job.rows.collect(lambda _, block: change(block)))
 
@@ -196,6 +220,8 @@ class Step(TransformerMixin, Estimator, ABC):
 
     def _as_rows(self, X: Any, place: Placement) -> Rows:
         """Only the chosen columns must be whole."""
+        if self.keeps_sparse and sparse.issparse(X) and (place == HOST or is_wide_and_sparse(X)):
+            return as_sparse_rows(X)
         return X if isinstance(X, Rows) else ArrayRows(as_table(X, place))
 
     def _checked(self, rows: Rows) -> Rows:

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from annotated_types import Len
 
-from gpudm.backend import Array
+from gpudm.backend import Array, to_host
 from gpudm.core import Rows, register
 from gpudm.core.moments import column_ranges
+from gpudm.core.sparse_tables import with_values
 from gpudm.errors import InputError
 from gpudm.preprocessing.base import InvertibleStep, beside
 
@@ -17,7 +18,7 @@ from gpudm.preprocessing.base import InvertibleStep, beside
 class MinMaxScaler(InvertibleStep):
     """Stretch each column over `feature_range`, in any units. A constant column goes to its lower end.
 
-    New rows can fall outside the range.
+    New rows can fall outside the range. Sparse rows stay sparse if their zeros stay 0.
 
     Parameters
     ----------
@@ -31,6 +32,7 @@ class MinMaxScaler(InvertibleStep):
     """
 
     takes_vectors = False
+    keeps_sparse = True
 
     feature_range: tuple[float, float] | Annotated[list[float], Len(2, 2)] = (0.0, 1.0)
 
@@ -51,6 +53,12 @@ class MinMaxScaler(InvertibleStep):
         shares = beside(tile, tile) - beside(self.data_min_, tile)
         shares /= beside(self.data_range_, tile)
         return shares if (low, high) == (0, 1) else low + shares * (high - low)
+
+    def _change_sparse(self, table: Array) -> Array | None:
+        if self.feature_range[0] or to_host(self.data_min_).any():
+            return None
+        ranges = to_host(self.data_range_)[table.indices]
+        return with_values(table, table.data / ranges * self.feature_range[1])
 
     def _restore(self, tile: Array) -> Array:
         low, high = self.feature_range

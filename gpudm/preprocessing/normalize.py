@@ -7,6 +7,7 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column, vector_spans
+from gpudm.core.sparse_tables import unit_rows
 from gpudm.preprocessing.base import Step
 
 
@@ -22,6 +23,8 @@ class Normalizer(Step):
     norm : 'l2', 'l1' or 'max', default='l2'
         The length: Euclidean, the sum of the absolute values, or the greatest of them.
     """
+
+    keeps_sparse = True
 
     norm: Literal["l2", "l1", "max"] = "l2"
 
@@ -41,6 +44,9 @@ class Normalizer(Step):
         if len(spans) < 2 or sum(span.stop - span.start for span in spans) < tile.shape[1]:
             return self._unit(tile)
         return namespace(tile).concat([self._unit(tile[:, span]) for span in spans], axis=1)
+
+    def _change_sparse(self, table: Array) -> Array:
+        return unit_rows(table, self.norm)
 
     def _unit(self, tile: Array) -> Array:
         xp = namespace(tile)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gpudm.backend import Array, to_host
 from gpudm.core import ArrayRows, saved
 from gpudm.core.columns import Column, numbered
-from gpudm.core.inputs import as_rows, refuse_infinity
+from gpudm.core.inputs import as_rows, as_sparse_rows, refuse_infinity
 from gpudm.core.registry import name_of
 from gpudm.core.streaming import StreamedRows, WholeTableError, in_memory
 from gpudm.errors import CellError, InputError
@@ -45,6 +46,9 @@ class Preparation:
         for step in self.steps:
             with _naming_cells(self.columns, destinations), _naming_step(step):
                 step.with_columns(self.columns)
+                self._note_vector_passed(step)
+                if sparse.issparse(features) and step.passes_over(self.columns):
+                    continue  # a fit would make them dense
                 if isinstance(step, RowStep):
                     before = features.shape[0]
                     features, labels = step.fit_resample(in_memory(features), labels)
@@ -72,6 +76,13 @@ class Preparation:
             features, labels, self.columns, kept if len(kept) < len(destinations) else None, members
         )
 
+    def _note_vector_passed(self, step: Any) -> None:
+        name, vector = name_of(step), self.columns[0].vector
+        if vector and name not in ("impute", "one_hot") and step.passes_over(self.columns):
+            self.notes.append(
+                f"{name} leaves the vector '{vector}' as it is, unless the step's `columns` names it."
+            )
+
     def _note_rows(self, step: RowStep, before: int, after: int, moves: Array) -> None:
         name = name_of(step)
         if dropped := int((moves == DROPPED).sum()):
@@ -88,6 +99,8 @@ class Preparation:
 
     def _checked(self, features: Array) -> Array:
         """Streamed rows are stored, since methods will read them many times."""
+        if sparse.issparse(features):
+            return as_sparse_rows(features).whole()
         features = features.stored() if isinstance(features, StreamedRows) else features
         rows = features if isinstance(features, StreamedRows) else ArrayRows(features)
         (refuse_infinity if self.gaps_may_stay else as_rows)(rows)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from annotated_types import Gt, Lt
 
-from gpudm.backend import Array, namespace, placement_of, to_host
+from gpudm.backend import HOST, Array, namespace, placement_of, to_host
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import map_on, require, tile_rows
 from gpudm.backend.ops import as_float64, contiguous
@@ -17,7 +17,11 @@ from gpudm.core import Rows, register
 from gpudm.core.columns import Column
 from gpudm.core.moments import known_means
 from gpudm.core.parameters import Count
+from gpudm.core.rows import SparseRows
 from gpudm.errors import InputError
+from gpudm.kernels.column_moments import column_moments
+from gpudm.kernels.sparse_rows import product
+from gpudm.preprocessing._lanczos import basis_size, leading_axes
 from gpudm.preprocessing.base import InvertibleStep, beside
 
 Share = Annotated[float, Gt(0), Lt(1)]
@@ -60,6 +64,9 @@ class Projection(InvertibleStep, ABC):
                 f"n_components is {self.n_components}, but there are {n} rows (n_samples={n}) of {d} "
                 f"feature(s). Set it to at most {min(n, d)}."
             )
+        if isinstance(rows, SparseRows):
+            self._learn_sparse(rows.whole())
+            return
         require(place, 32 * min(n, d) * d, "The decomposition", "Select fewer columns first.")
         frame = rows.frame
         unit = max(frame.spread, 0.0 if self.is_centred else float(np.abs(frame.origin).max())) or 1.0
@@ -83,12 +90,44 @@ class Projection(InvertibleStep, ABC):
             values * values if self.is_centred else xp.clip(squares, min=0.0),
             float(total) or 1.0,
         )
+        self._keep(values, vectors, squares, total, unit, n)
+
+    def _keep(self, values: Array, vectors: Array, squares: Array, total: float, unit: float, n: int) -> None:
+        xp = namespace(vectors)
         self.n_components_ = k = self._count(to_host(values))
         largest = xp.take_along_axis(vectors[:k, :], xp.argmax(abs(vectors[:k, :]), axis=1)[:, None], axis=1)
         self.components_ = contiguous(vectors[:k, :] * xp.sign(largest))
         self.singular_values_, self.explained_variance_ratio_ = values[:k] * unit, squares[:k] / total
         with np.errstate(over="ignore", under="ignore"):
             self.explained_variance_ = squares[:k] * unit * unit / max(1, n - self.is_centred)
+
+    def _learn_sparse(self, table: Array) -> None:
+        """Uncentred, on the shorter side: whole where that is short, else for the leading axes alone."""
+        (n, d), unit = table.shape, float(abs(table.data).max(initial=0)) or 1.0
+        table = table / unit
+        side, other = (table, table.T.tocsr())[:: 1 if n >= d else -1]
+        count = int(self.n_components or 0) or min(n, d)
+        is_whole = min(n, d) <= max(_MOST_ON_ONE_THREAD, 2 * basis_size(count))
+        n_bytes = 8 * min(n, d) * (4 * min(n, d) if is_whole else 2 * basis_size(count)) + 16 * count * (
+            n + d
+        )
+        require(HOST, n_bytes, "The decomposition", "Set n_components to a smaller whole number.")
+        with single_threaded_blas():
+            if is_whole:
+                vectors = _axes((other @ side).toarray())[1][:count]
+            else:
+                vectors = leading_axes(side, other, count)
+        if n < d:  # those were the left ones
+            vectors = product(side, vectors.T).T
+            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.finfo(float).tiny)
+        scores = product(table, vectors.T)
+        values, squares = np.linalg.norm(scores, axis=0), n * scores.var(axis=0)
+        _, offsets, spreads = column_moments(table, table.mean(axis=0), np.ones(d))
+        self.mean_ = np.zeros(d)
+        self._keep(values, vectors, squares, float(np.sum(spreads - offsets**2 / n)) or 1.0, unit, n)
+
+    def _change_sparse(self, table: Array) -> Array:
+        return product(table, to_host(self.components_).T)
 
     def _axes_of_wide(self, table: Array) -> tuple[Array, Array]:
         """Through the rows' own products, which are fewer than the columns'."""
@@ -164,8 +203,12 @@ class PCA(Projection):
 @register("svd")
 @dataclass(eq=False, repr=False, kw_only=True)
 class TruncatedSVD(Projection):
-    """Project the rows, not centred, on their leading singular vectors. A share is of the squared values."""
+    """Project the rows, not centred, on their leading singular vectors. A share is of the squared values.
+
+    Sparse rows are never made dense.
+    """
 
     is_centred = False
+    keeps_sparse = True
 
     n_components: Count | Share | None = 2

@@ -10,6 +10,7 @@ from gpudm.backend import Array, namespace, to_host
 from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column, vector_spans
 from gpudm.core.moments import mean_and_scale, rounding_noise
+from gpudm.core.sparse_tables import with_values
 from gpudm.preprocessing.base import InvertibleStep, beside
 
 _SAMPLE_ROWS = 2000
@@ -30,7 +31,7 @@ class StandardScaler(InvertibleStep):
     Parameters
     ----------
     with_mean, with_std : bool, default=True
-        Whether to centre, and whether to scale.
+        Whether to centre, and whether to scale. Sparse rows stay sparse unless they are centred.
     vector_weight : float, default=1
         The standard deviation that a vector's strongest direction gets.
 
@@ -41,6 +42,8 @@ class StandardScaler(InvertibleStep):
     noise_ : (d,) float64 array
         The range of each column that varies by rounding alone.
     """
+
+    keeps_sparse = True
 
     with_mean: bool = True
     with_std: bool = True
@@ -101,6 +104,11 @@ class StandardScaler(InvertibleStep):
         centred = tile - (mean if self.with_mean else 0.0)
         centred /= beside(self.scale_, tile) if self.with_std else 1.0
         return centred
+
+    def _change_sparse(self, table: Array) -> Array | None:
+        if self.with_mean or self._has_noise:
+            return None
+        return with_values(table, table.data / to_host(self.scale_)[table.indices] ** self.with_std)
 
     def _restore(self, tile: Array) -> Array:
         scaled = tile * (beside(self.scale_, tile) if self.with_std else 1.0)

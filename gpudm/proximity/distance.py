@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from annotated_types import Ge
+from scipy import sparse
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.memory import map_tiles
@@ -12,6 +13,7 @@ from gpudm.backend.ops import as_float64
 from gpudm.core import saved
 from gpudm.core.parameters import check_value
 from gpudm.core.rows import Rows
+from gpudm.core.sparse_tables import unit_rows
 from gpudm.errors import InputError
 
 DistanceName = Literal[
@@ -69,6 +71,9 @@ class Distance:
             return _on_sphere(as_float64(block), in_degrees=self.haversine == "haversine_km")
         if not self.cosine:
             return block if self.unit == 1 else as_float64(block) / self.unit
+        if sparse.issparse(block):
+            zeros = [sparse.csr_array(_is_zero(block)[:, None])] if self.zero_column else []
+            return sparse.hstack([unit_rows(block), *zeros], format="csr")
         return map_tiles(self._directions, block)
 
     def _directions(self, block: Array) -> Array:
@@ -112,4 +117,6 @@ def _on_sphere(places: Array, in_degrees: bool) -> Array:
 
 
 def _is_zero(block: Array) -> Array:
+    if sparse.issparse(block):
+        return block.count_nonzero(axis=1) == 0
     return namespace(block).all(block == 0, axis=1)

@@ -10,6 +10,7 @@ from scipy import sparse
 from gpudm.backend import Array, Placement, namespace
 from gpudm.core import Estimator, Rows
 from gpudm.core.inputs import as_sparse_rows
+from gpudm.core.sparse_tables import stays_sparse
 from gpudm.errors import InputError
 
 # A matrix may be this far from symmetric, relative to its largest entry: float32 rounding.
@@ -21,6 +22,7 @@ class PrecomputedMixin(Estimator):
     """For a method whose `metric` may be 'precomputed'."""
 
     takes_distance_graph: ClassVar[bool] = False  # it needs only the near pairs
+    reads_lists_alone: ClassVar[bool] = False  # of neighbours, tile by tile, and never the rows behind them
 
     @property
     def _is_precomputed(self) -> bool:
@@ -39,6 +41,8 @@ class PrecomputedMixin(Estimator):
             if self.takes_distance_graph:
                 return as_sparse_rows(X)
             X = with_every_pair(X, type(self).__name__)
+        if self.reads_lists_alone and stays_sparse(X, getattr(self, "metric", None)):
+            return as_sparse_rows(X)
         return super()._as_rows(X, place)
 
     def __sklearn_tags__(self) -> Any:

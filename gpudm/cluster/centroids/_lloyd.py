@@ -8,6 +8,7 @@ from gpudm.backend.ops import as_float64, gather, scatter, smallest
 from gpudm.backend.progress import tracked
 from gpudm.core import Rows
 from gpudm.core.rows import part_of
+from gpudm.core.sparse_tables import densified
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
@@ -100,7 +101,7 @@ class Lloyd:
 
         def of_block(offset: int, block: Array) -> Array:
             own, weights = part_of(labels, offset, block), part_of(self._weights, offset, block)
-            own = xp.zeros_like(block[:, 0], dtype=xp.int32) if own is None else own
+            own = xp.zeros(block.shape[0], dtype=xp.int32, device=centres.device) if own is None else own
             squares = squares_to_own_centre(block, centres, own)
             return xp.sum(squares if weights is None else squares * weights)
 
@@ -131,7 +132,7 @@ class Lloyd:
         far = xp.nonzero(squares >= xp.min(gather(squares, far)))[0]
         far = gather(far, xp.argsort(-gather(squares, far), stable=True))[: empty.shape[0]]
         # A row that sits on its centre, up to the rounding of a mean, would only duplicate that centre.
-        points = as_float64(self._rows.take(far))
+        points = as_float64(densified(self._rows.take(far)))
         noise = math.ulp(1.0) * (xp.abs(points) + 1e3 * xp.abs(points - self._origin))
         far = gather(far, xp.nonzero(gather(squares, far) > xp.sum(noise * noise, axis=1))[0])
         if far.shape[0] == 0:

@@ -10,6 +10,7 @@ from gpudm.backend.ops import arange, as_float64, gather, row_at, scatter
 from gpudm.backend.replay import replay
 from gpudm.core import Rows
 from gpudm.core.rows import join, part_of
+from gpudm.core.sparse_tables import densified
 from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
 from gpudm.kernels.seed_distances import CHUNK, seed_distances
 
@@ -21,7 +22,7 @@ def random_rows(rows: Rows, count: int, weights: Array | None, generator: np.ran
     else:
         with np.errstate(divide="ignore"):
             chosen = np.argsort(generator.exponential(size=rows.shape[0]) / to_host(weights))[:count]
-    return as_float64(rows.take(rows.place.put(chosen)))
+    return as_float64(densified(rows.take(rows.place.put(chosen))))
 
 
 def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: np.random.Generator) -> Array:
@@ -49,7 +50,7 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
         nearness.accept(best, centre)
         drawn, remainders = _locate(gather(costs, best), row_at(draws, turn))
         chosen = gather(chunks.starts, drawn) + _locate(nearness.odds(drawn, chunks), remainders)[0]
-        candidates[...] = as_float64(nearness.take(chosen))
+        candidates[...] = as_float64(densified(nearness.take(chosen)))
         turn[...] += 1
 
     step(random_rows(rows, 1, weights, generator))
@@ -79,8 +80,8 @@ def _padded(values: Array) -> Array:
 
 
 def _unreached(table: Array) -> Array:
-    xp = namespace(table)
-    return _padded(xp.full(table.shape[:1], math.inf, dtype=xp.float64, device=table.device))
+    xp, device = namespace(table), getattr(table, "device", None)
+    return _padded(xp.full(table.shape[:1], math.inf, dtype=xp.float64, device=device))
 
 
 class _Nearness:

@@ -5,19 +5,22 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from gpudm.backend import Array, Placement
-from gpudm.backend.ops import as_float64, bincount
+from gpudm.backend import HOST, Array, Placement
+from gpudm.backend.ops import as_float64, bincount, contiguous
 from gpudm.cluster.centroids._lloyd import Lloyd
 from gpudm.cluster.centroids._seeding import kmeans_plus_plus, random_rows
 from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
-from gpudm.core.inputs import as_rows, as_weights
+from gpudm.core.inputs import as_rows, as_rows_or_sparse, as_sparse_rows, as_weights
 from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.rows import SparseRows
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
+from gpudm.kernels.sparse_rows import squares_to_centres
 
 
 @register("kmeans")
@@ -25,6 +28,8 @@ from gpudm.kernels.pairwise import direct_distances
 @dataclass(eq=False, repr=False)
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """k-means by Lloyd's iteration, with the labels that float64 arithmetic gives.
+
+    Sparse rows stay sparse, on the CPU.
 
     Parameters
     ----------
@@ -86,6 +91,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def can_stream(self, place: Placement) -> bool:
         return True
 
+    def _as_rows(self, X: Any, place: Placement) -> Rows:
+        return as_sparse_rows(X) if sparse.issparse(X) and place == HOST else as_rows_or_sparse(X, place)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         with self._fitting(X) as job:
             weights = as_weights(sample_weight, job.rows)
@@ -96,7 +104,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 lloyd.run(centres, self.max_iter, self.tol) for centres in self._starts(rows, weights, start)
             )
             best = min(solutions, key=lambda solution: solution.inertia)
-            self.cluster_centers_ = job.answer(best.centres * unit)
+            self.cluster_centers_ = job.answer(contiguous(best.centres * unit))
             self.labels_ = job.answer(best.labels)
             self.inertia_, self.n_iter_ = best.inertia * unit * unit, best.n_iter
             self._n_features_out = self.n_clusters
@@ -129,6 +137,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """(n, n_clusters) distances to the centres."""
         with self._applying(X) as job:
             rows, centres, _, unit = _in_safe_units(job.rows, self.cluster_centers_)
+            if isinstance(rows, SparseRows):
+                return np.sqrt(squares_to_centres(rows.whole(), centres)).T * unit
             return job.answer(rows.collect(lambda _, block: direct_distances(block, centres, 2) * unit))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Literal
 
 from gpudm.backend import HOST, Array, Placement, namespace
 from gpudm.backend.memory import is_spilling, map_tiles
@@ -41,7 +41,6 @@ class NeighborDetector(Detector, PrecomputedMixin):
     """
 
     takes_distance_graph = True
-    reads_lists_alone: ClassVar[bool] = False  # tile by tile, and never the rows behind them
 
     n_neighbors: Count = 20
     metric: NeighborMetric = field(default="euclidean", kw_only=True)
