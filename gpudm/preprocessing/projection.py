@@ -118,8 +118,12 @@ class Projection(InvertibleStep, ABC):
             else:
                 vectors = leading_axes(side, other, count)
         if n < d:  # those were the left ones
-            vectors = product(side, vectors.T).T
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.finfo(float).tiny)
+            vectors = product(side, vectors.T)
+            lengths = np.linalg.norm(vectors, axis=0)
+            has_rank = (
+                lengths[-1] > lengths[0] / _GRADED
+            )  # else rounding would tilt the last towards the first
+            vectors = (vectors / lengths if has_rank else np.linalg.qr(vectors)[0]).T
         scores = product(table, vectors.T)
         values, squares = np.linalg.norm(scores, axis=0), n * scores.var(axis=0)
         _, offsets, spreads = column_moments(table, table.mean(axis=0), np.ones(d))
