@@ -1,7 +1,7 @@
 # Every detector that suits a table of 30 measurements, at its defaults: which finds the malignant tumours?
 # Left out: grubbs and the depths (1 to 3 columns), contextual, collective and conv_autoencoder (they need
-# a context, an order or an image), devnet (it trains on the labels) and the top-n searches (their answer
-# is knn_distance's).
+# a context, an order or an image), devnet and guided_distance (they train on the labels) and the top-n
+# searches (their answer is knn_distance's).
 task: outliers
 data: {builtin: breast_cancer, target: target, positive: malignant}
 models:
@@ -10,9 +10,11 @@ models:
   - mahalanobis
   - mixture
   - hbos
+  - ecod
   - kde
   - deviation
   # Distance and local density
+  - sample_distance
   - knn_distance
   - db_outlier
   - odin

@@ -18,6 +18,7 @@ _METHOD_NAMES = {
     "dbscan": "DBSCAN",
     "sample_distance": "their distance from samples of ordinary rows",
     "devnet": "a network trained on the known outliers",
+    "guided_distance": "their likeness to the known outliers and their distance from ordinary rows",
     "ecod": "ECOD",
     "isolation_forest": "an isolation forest",
     "xgboost": "boosted trees (XGBoost)",
