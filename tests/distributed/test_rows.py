@@ -31,6 +31,7 @@ def shares(cluster, monkeypatch, tmp_path):
     rng = np.random.default_rng(0)
     groups = rng.integers(3, size=N_ROWS)
     rows = rng.normal(size=(N_ROWS, 6)) + 2 * np.eye(6)[groups] + 1000
+    np.savez("distinct.npz", X=rows, y=groups)  # copies stay together, which makes folds unequal
     rows[-300:] = rows[:300]
     np.savez("rows.npz", X=rows, y=groups)
     cluster.client.run(preload.watch_partitions, log := tmp_path / "shares")
@@ -57,7 +58,11 @@ def assert_same_answers(config, **options):
         ("cluster", [{"kmeans": {"n_clusters": 4}}], {}),
         ("cluster", [{"kmeans": {"n_clusters": 3}}], {"backend": "torch"}),
         ("cluster", [{"gmm": {"n_components": 3}}], {}),
-        ("classify", ["logistic_regression"], {"validate": {"n_splits": 2}}),
+        (
+            "classify",
+            ["logistic_regression"],
+            {"validate": {"n_splits": 2}, "data": {"path": "distinct.npz", "target": "y"}},
+        ),
         ("outliers", ["lof", "knn_distance", "cof", "abod"], {"data": "rows.npz"}),
         ("outliers", [{"lof": {"metric": "cosine"}}], {"data": "rows.npz"}),
     ],
@@ -110,7 +115,7 @@ MIXTURE = {
 @pytest.mark.parametrize(
     ("job", "data"),
     [
-        (CLUSTER | {"metrics": ["silhouette"]}, {"path": "long.npy", "target": 40}),
+        (CLUSTER | {"metrics": ["silhouette"], "precision": "float64"}, {"path": "long.npy", "target": 40}),
         (CLUSTER | {"prepare": [], "backend": "torch"}, "long.npy"),
         (CLUSTER | MIXTURE, {"path": "long", "target": "y"}),
         (CLASSIFY, {"path": "long.parquet", "target": "y"}),

@@ -43,6 +43,16 @@ def test_equal_rows_among_few_categories_are_ordinary(n_rows, seed):
         assert find_copies(table.astype(float)) is None
 
 
+@pytest.mark.parametrize("n_rows", [500, 20_000])
+def test_a_column_that_another_determines_makes_no_copies_and_hides_none(n_rows):
+    rng = np.random.default_rng(0)
+    town, product, day = (rng.integers(size, size=n_rows) for size in (30, 20, 4))
+    table = np.c_[town // 3, product, day, town, product // 2, rng.normal(size=30)[town], product % 3]
+    assert find_copies(table) is None
+    priced, origins = np.c_[table, rng.normal(size=n_rows)], np.r_[np.arange(n_rows), np.arange(100)]
+    np.testing.assert_array_equal(find_copies(priced[origins]), origins)
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS.values())
 def test_units_stay_on_one_side(protocol):
     rng = np.random.default_rng(0)

@@ -12,8 +12,9 @@ import pyarrow as pa
 from scipy.special import gammainc
 
 from gpudm.backend import Array
-from gpudm.backend.memory import map_tiles
+from gpudm.backend.memory import map_tiles, spill_if_large
 from gpudm.experiment.plan.tables import LoadedTable
+from gpudm.experiment.tasks._columns import sample_of
 from gpudm.kernels.distinct_rows.portable import hash_rows
 
 _SCREENED_COLUMNS = 4  # most tables show in so few that no two rows are equal
@@ -21,6 +22,7 @@ _MOST_CHANCE_TWINS = 0.5  # a row that chance would give more equals is an ordin
 _DEPENDENCE = 3  # how many times more twins than estimated the columns' dependence may explain
 _SIGNIFICANCE = 1e-3
 _JOINT_VALUES = 64
+_JUDGED_ROWS, _JUDGED_CELLS = 20_000, 500_000
 
 
 def note_copies(table: LoadedTable) -> Array | None:
@@ -51,46 +53,69 @@ def note_copies(table: LoadedTable) -> Array | None:
 
 def find_copies(*tables: Array) -> Array | None:
     """For the rows of all tables in turn, a number that only copies share. None if there are no copies."""
-    for width in dict.fromkeys((min(_SCREENED_COLUMNS, tables[0].shape[1]), tables[0].shape[1])):
-        hashes = np.concatenate([_hashes(table[:, :width]) for table in tables])
-        if np.diff(np.sort(hashes)).all():
-            return None
-    equal = _codes(hashes)
-    twins, by_chance = np.bincount(equal)[equal] - 1, _twins_by_chance(tables, len(equal))
-    is_rare = by_chance < _MOST_CHANCE_TWINS
-    pairs, expected = twins[is_rare].sum() / 2, _DEPENDENCE * by_chance[is_rare].sum() / 2
-    if not pairs or gammainc(pairs, expected) > _SIGNIFICANCE:  # a Poisson count's tail
+    if not _has_equal_rows(tables, _SCREENED_COLUMNS) or not _has_equal_rows(tables, None):
         return None
-    return _codes(np.where(is_rare, equal, len(equal) + np.arange(len(equal))))
+    equal = spill_if_large(_codes(_hashes(tables, slice(None))))
+    by_chance = _twins_by_chance(tables, _informative_columns(tables[0], equal), len(equal))
+    is_rare = by_chance < _MOST_CHANCE_TWINS
+    expected = _DEPENDENCE * by_chance.sum(where=is_rare, dtype=np.float64) / 2
+    del by_chance
+    sizes = np.bincount(equal[is_rare])
+    if not (pairs := (sizes @ sizes - sizes.sum()) / 2) or gammainc(pairs, expected) > _SIGNIFICANCE:
+        return None  # by a Poisson count's tail
+    del sizes
+    return spill_if_large(_codes(np.where(is_rare, equal, ~np.arange(len(equal), dtype=equal.dtype))))
 
 
-def _hashes(table: Array) -> Array:
-    return map_tiles(lambda tile: hash_rows(np.where(np.isnan(tile), np.inf, tile), 0), table)
+def _has_equal_rows(tables: tuple[Array, ...], width: int | None) -> bool:
+    (hashes := _hashes(tables, slice(width))).sort()
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def _hashes(tables: tuple[Array, ...], columns: slice) -> Array:
+    def of_tile(tile: Array) -> Array:
+        return hash_rows(np.where(np.isnan(tile), np.inf, tile), 0)
+
+    return np.concatenate([map_tiles(of_tile, table[:, columns]) for table in tables])
 
 
 def _codes(values: Array) -> Array:
-    return pa.array(values).dictionary_encode().indices.to_numpy().astype(np.int64)
+    """In order of first appearance."""
+    return pa.array(values).dictionary_encode().indices.to_numpy()
 
 
-def _twins_by_chance(tables: tuple[Array, ...], n_rows: int) -> Array:
+def _informative_columns(table: Array, equal: Array) -> list[int]:
+    """All but those that a category determines, as a town does its region. Equal rows are no evidence."""
+    rows = sample_of(len(table), min(_JUDGED_ROWS, _JUDGED_CELLS // table.shape[1]))
+    sample = table[rows][np.unique(equal[: len(table)][rows], return_index=True)[1]]
+    codes = np.array([np.unique(column, return_inverse=True)[1] for column in sample.T])
+    n_levels, is_needed = codes.max(axis=1) + 1, np.ones(len(codes), bool)
+    for at in np.argsort(-n_levels, stable=True):
+        if is_needed[at] and 2 < n_levels[at] <= len(sample) / 2:
+            alike = np.unique(codes[at], return_index=True)[1][codes[at]]
+            is_needed &= (codes != codes[:, alike]).any(axis=1)
+            is_needed[at] = True
+    return np.flatnonzero(is_needed).tolist()
+
+
+def _twins_by_chance(tables: tuple[Array, ...], columns: list[int], n_rows: int) -> Array:
     """How many other rows would equal each row, were the blocks of columns independent."""
-    expected = np.full(n_rows, n_rows - 1.0)
-    for block in _blocks(tables, min(n_rows / 10, max(_JOINT_VALUES, math.sqrt(n_rows)))):
-        expected *= (np.bincount(block)[block] - 1) / (n_rows - 1)
+    expected = np.full(n_rows, n_rows - 1, np.float32)
+    for block in _blocks(tables, columns, min(n_rows / 10, max(_JOINT_VALUES, math.sqrt(n_rows)))):
+        expected *= ((np.bincount(block) - 1) / (n_rows - 1)).astype(np.float32)[block]
         if expected.sum() < _SIGNIFICANCE / _DEPENDENCE:  # further columns cannot change the verdict
             break
     return expected
 
 
-def _blocks(tables: tuple[Array, ...], most_values: float) -> Iterator[Array]:
+def _blocks(tables: tuple[Array, ...], chosen: list[int], most_values: float) -> Iterator[Array]:
     """Columns as codes. Neighbours with few values between them form one, since they are often dependent."""
-    columns = (
-        _codes(np.concatenate([_hashes(table[:, at : at + 1]) for table in tables]))
-        for at in range(tables[0].shape[1])
-    )
+    columns = (_codes(_hashes(tables, slice(at, at + 1))) for at in chosen)
     block = next(columns)
     for column in columns:
-        if (joint := _codes(block * len(block) + column)).max() < most_values:
+        size = int(column.max()) + 1
+        are_few = max(size, block.max() + 1) <= most_values
+        if are_few and (joint := _codes(block * size + column)).max() < most_values:
             block = joint
         else:
             yield block
