@@ -72,6 +72,6 @@ def _lowest_count(baskets: Baskets) -> int:
 
 def _highest_confidence(confidences: Any) -> float:
     """It goes below the least useful one only to have a few rules at all."""
-    useful = np.count_nonzero(confidences >= _LEAST_USEFUL_CONFIDENCE)
+    useful = int(np.count_nonzero(confidences >= _LEAST_USEFUL_CONFIDENCE))
     wanted = min(useful, _ENOUGH_RULES) if useful >= _FEW_RULES else min(len(confidences), _FEW_RULES)
     return next(least for least in _CONFIDENCES if np.count_nonzero(confidences >= least) >= wanted)

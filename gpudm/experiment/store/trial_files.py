@@ -35,7 +35,10 @@ def findings_files(model: Any) -> dict[str, bytes]:
         from pyarrow import parquet
 
         for name, table in model.whole_findings().items():
-            files[f"{name}.parquet"] = _content(partial(parquet.write_table, table))
+            # Dictionaries and statistics of the numbers would double the time, to save a fifth of the size.
+            items = [f"{column}.list.element" for column in table.column_names]
+            write = partial(parquet.write_table, table, use_dictionary=items, write_statistics=False)
+            files[f"{name}.parquet"] = _content(write)
     return files
 
 

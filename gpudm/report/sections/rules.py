@@ -168,7 +168,7 @@ def _itemsets(run: Run) -> Iterator[Block]:
         )
         caption = f"The commonest first. There are {sizes}. "
         caption += _where_all_are("itemsets", total, len(found["count"]))
-        yield Grid(table, caption, bars=["support"], most_rows=_MOST_RULES)
+        yield Grid(table, caption, bars=["support"])
 
 
 def _filters(run: Run) -> Iterator[Block]:
