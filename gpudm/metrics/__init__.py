@@ -11,6 +11,7 @@ from gpudm.metrics.agreement import (
     purity,
     rand,
 )
+from gpudm.metrics.borders import distinctness
 from gpudm.metrics.classification import (
     accuracy,
     balanced_accuracy,
@@ -43,6 +44,7 @@ __all__ = [
     "confusion_matrix",
     "cross_validation",
     "davies_bouldin",
+    "distinctness",
     "dunn",
     "entropy",
     "f1",
