@@ -10,9 +10,12 @@ from gpudm.preprocessing.integration import Integration, integrate
 from gpudm.preprocessing.min_max import MinMaxScaler
 from gpudm.preprocessing.normalize import Normalizer
 from gpudm.preprocessing.one_hot import OneHotEncoder
+from gpudm.preprocessing.power_transform import PowerTransformer
 from gpudm.preprocessing.preparation import DEFAULT_STEPS, Preparation
 from gpudm.preprocessing.projection import PCA, TruncatedSVD
+from gpudm.preprocessing.recency import Recency
 from gpudm.preprocessing.regression import RegressionReducer, RegressionSmoother
+from gpudm.preprocessing.robust_scale import RobustScaler
 from gpudm.preprocessing.row_steps import ClusterDenoiser, ClusterReducer, DropMissing, drop_missing
 from gpudm.preprocessing.selection import Select, select
 from gpudm.preprocessing.selectors import TreeFeatureSelector, VarianceThreshold
@@ -35,9 +38,12 @@ __all__ = [
     "MinMaxScaler",
     "Normalizer",
     "OneHotEncoder",
+    "PowerTransformer",
     "Preparation",
+    "Recency",
     "RegressionReducer",
     "RegressionSmoother",
+    "RobustScaler",
     "Select",
     "SimpleImputer",
     "StandardScaler",

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpudm import plots
 from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent, told_apart
-from gpudm.report.common import headline_figures, why_shown
+from gpudm.report.common import headline_figures, method_name, why_shown
 from gpudm.report.run import Run
 
 _VIEW_CAUTIONS = {
@@ -13,36 +13,102 @@ _VIEW_CAUTIONS = {
     "is_map": " Like rows lie together here, but the sizes of groups and the gaps between them mean little.",
 }
 _FULL_SHADE = 2  # standard deviations
+_DESCRIPTIONS = ("distinctive_words", "typical_rows", "set_apart_by")
+_LEAST_STABLE = 0.6  # Hennig's limit
+_MOST_NAMED = 5
+_FEWEST_ROWS = 10
 
 
 def _name(cluster: int) -> str:
     return "noise" if cluster < 0 else str(cluster)
 
 
-def answer(run: Run) -> Iterator[Block]:
-    if (trial := run.shown) is None:
+def _figure(run: Run) -> str:
+    """Runs of format 1 have means."""
+    return "median" if run.result["format"] > 1 else "mean"
+
+
+def headline(run: Run) -> str:
+    assert run.shown
+    count, noise = run.shown["metrics"]["n_clusters"], run.shown["metrics"]["noise_share"]
+    verdict = (run.facts.get("evidence") or {}).get("verdict")
+    rows = counted(run.data["rows"], "row")
+    if verdict == "cut":
+        return f"The {rows} show no natural groups, but can be cut into {counted(count, 'segment')}."
+    rest = f", apart from {percent(noise)} that fit none" if noise else ""
+    return f"The {rows} fall into {counted(count, f'{verdict} group' if verdict else 'group')}{rest}."
+
+
+def doubts(run: Run) -> Iterator[str]:
+    if not (evidence := run.facts.get("evidence")):
         return
-    count, noise = trial["metrics"]["n_clusters"], trial["metrics"]["noise_share"]
-    rest = f", and left {percent(noise)} of them as noise" if noise else ""
-    found = (
-        f"{run.label(trial)} found {counted(count, 'cluster')} in {counted(run.data['rows'], 'row')}{rest}."
+    if evidence["verdict"] == "cut":
+        yield (
+            "Data with no groups in it splits about as well. The segments can still be useful, but their "
+            "borders and their number are a choice."
+        )
+    if shaky := [name for name, value in evidence["stability"].items() if value < _LEAST_STABLE]:
+        which = f"Cluster {', '.join(shaky)}" if len(shaky) == 1 else f"Clusters {', '.join(shaky)}"
+        which = which if len(shaky) <= _MOST_NAMED else f"{len(shaky)} clusters"
+        yield f"{which} often came out differently when the rows were drawn again; see the stability."
+    if run.facts["smallest"] < min(_FEWEST_ROWS, run.data["rows"] / 100):
+        yield f"The smallest cluster has only {counted(run.facts['smallest'], 'row')}, which may be outliers."
+
+
+def _how_real(evidence: dict[str, Any]) -> str:
+    clear, clear_by_chance = map(percent, evidence["clear_share"])
+    width, width_by_chance = evidence["silhouette"]
+    if evidence["verdict"] == "distinct":
+        return (
+            f"The groups are real: the rows thin out between them. Their borders are {clear} clear, against "
+            f"at most {clear_by_chance} in data of the same spread with no groups."
+        )
+    start = {
+        "overlapping": "The groups are tighter than chance makes them, but run into each other",
+        "cut": "These are cuts through one cloud of rows",
+    }[evidence["verdict"]]
+    return (
+        f"{start}: the silhouette is {width:.2f}, against up to {width_by_chance:.2f} in data of the same "
+        "spread with no groups."
     )
-    yield Text(f"{found} {why_shown(run)}", "lead")
-    yield from headline_figures(run, leave_out=("n_clusters", "noise_share"))
+
+
+def answer(run: Run) -> Iterator[Block]:
+    assert run.shown
+    evidence, count = run.facts.get("evidence"), run.shown["metrics"]["n_clusters"]
+    found = f"They were found by {method_name(run.shown)}. {why_shown(run)}"
+    yield Text(f"{_how_real(evidence)} {found}" if evidence else found, "lead")
     if clusters := run.facts.get("clusters"):
         table = {
             "cluster": [Cell(cluster, _name(cluster)) for cluster in clusters["cluster"]],
             "rows": clusters["size"],
             "share": [Cell(share, percent(share)) for share in clusters["share"]],
-            "set apart by": clusters["set_apart_by"],
-        }
-        cut = f"The largest {listed} are shown. " if (listed := len(clusters["size"])) < count else ""
-        yield Grid(table, f"{cut}Numbers are the cluster's mean, beside that of all rows.", bars=["rows"])
+        } | {key.replace("_", " "): clusters[key] for key in _DESCRIPTIONS if key in clusters}
+        notes = [f"The largest {listed} are shown."] if (listed := len(clusters["size"])) < count else []
+        if "set_apart_by" in clusters:
+            notes.append(f"Numbers are the cluster's {_figure(run)}, beside that of all rows.")
+        if evidence:
+            table["stability"] = [Cell(one, one and percent(one)) for one in clusters["stability"]]
+            notes.append("Stability is how much of a cluster comes back when the rows are drawn again.")
+        yield Grid(table, " ".join(notes), bars=["rows"])
     if view := run.facts.get("view"):
         sampled = len(view["labels"]) < run.data["rows"]
         caption = f"A sample of {len(view['labels']):,} rows." if sampled else "Each point is a row."
         caption += "".join(caution for kind, caution in _VIEW_CAUTIONS.items() if view.get(kind))
         yield Picture(lambda: plots.cluster_view(*view["xy"], view["labels"], view["axes"]), caption)
+    yield from headline_figures(run, leave_out=("n_clusters", "noise_share"))
+    if others := _other_counts(run):
+        yield Text(f"For another number of groups, run `gpudm report RUN --trial ID`: {others}.", "note")
+
+
+def _other_counts(run: Run) -> str:
+    """The best trial of each of the next best counts."""
+    assert run.shown
+    best = {run.shown["metrics"]["n_clusters"]: run.shown["id"]}
+    for summary, trials in run.ranked:
+        if run.standing(summary).is_ranked:
+            best.setdefault(trials[0]["metrics"]["n_clusters"], trials[0]["id"])
+    return ", ".join(f"{trial} for {count}" for count, trial in sorted(list(best.items())[1:_MOST_NAMED]))
 
 
 def _shaded(profile: dict[str, Any]) -> list[Cell]:
@@ -58,7 +124,7 @@ def details(run: Run) -> Iterator[Section]:
     by_cluster = zip(*map(_shaded, profiles), strict=True)
     table = {"column": [one["column"] for one in profiles], **dict(zip(names, by_cluster, strict=True))}
     caption = (
-        "Each cluster's mean or commonest value, for the columns that differ most between clusters. "
-        "Orange is above the mean of all rows, and blue below."
+        f"Each cluster's {_figure(run)} or commonest value, for the columns that differ most between clusters. "
+        "Orange is above that of all rows, and blue below."
     )
     yield Section("Cluster profiles", [Grid(table, caption)])

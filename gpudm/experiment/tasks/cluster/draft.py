@@ -1,24 +1,46 @@
 """The config that `gpudm init` drafts for clusters."""
 
-import numpy as np
+import math
+from typing import Any
 
+import numpy as np
+import yaml
+
+from gpudm.backend import Array
+from gpudm.core.registry import METHODS
 from gpudm.data import Dataset, Source, load
 from gpudm.experiment.task import Draft
-from gpudm.experiment.tasks._drafting import MOST_PAIR_WORK, TARGET_PROMPT, encoded_shape, sweep_text
+from gpudm.experiment.tasks._columns import sample_of
+from gpudm.experiment.tasks._drafting import TARGET_PROMPT, encoded_shape, sweep_text
+from gpudm.experiment.tasks.cluster.candidates import GMM, HDBSCAN, KMEANS, SAMPLE_ROWS, candidates
+from gpudm.preprocessing import DEFAULT_STEPS, Preparation
 
 _RARE = 0.1
+_FEW_VALUES = 10
+_MOST_SAMPLE_CELLS = 8_000_000
+# A tail is heavy where the skewness is past the usual limit, and some values are many times the typical one.
+_MOST_SKEW, _MOST_TIMES_TYPICAL = 2, 10
+_REASONS = {
+    "recency": "days before the file's latest date, also in next month's file",
+    "power_transform": "as they are, a few huge values would each be a cluster",
+}
+
+Steps = dict[str, dict[str, Any]]
 
 
 def draft(source: Source) -> Draft:
     dataset = load(source, keeps_unlabelled=True)
-    flags = sorted(_rare_flags(dataset)) if source.types is None else []
+    n_rows, width = encoded_shape(dataset)
+    sample = dataset.features[sample_of(n_rows, max(1000, min(SAMPLE_ROWS, _MOST_SAMPLE_CELLS // width)))]
+    flags = sorted(_rare_flags(dataset, sample)) if source.types is None else []
     types = dict.fromkeys(flags, "nominal   # scaled, this rare flag would outweigh the rest")
-    return Draft(_models(dataset), dataset, target_prompt=TARGET_PROMPT, types=types)
+    steps = _steps(dataset, sample)
+    lines = [*_prepare_lines(steps), *_model_lines(dataset, sample, steps)]
+    return Draft(lines, dataset, target_prompt=TARGET_PROMPT, types=types)
 
 
-def _rare_flags(dataset: Dataset) -> set[str]:
+def _rare_flags(dataset: Dataset, sample: Array) -> set[str]:
     """Scaled as a number, a rare 1 lies so far from 0 that its rows become a cluster for that alone."""
-    sample = dataset.features[:: max(1, len(dataset.features) // 20_000)]
     return {
         column.name
         for column, values in zip(dataset.columns, sample.T, strict=True)
@@ -29,22 +51,64 @@ def _rare_flags(dataset: Dataset) -> set[str]:
     }
 
 
-def _is_continuous(dataset: Dataset) -> bool:
-    """A Gaussian collapses onto a column of few values."""
-    sample = dataset.features[:: max(1, len(dataset.features) // 2000), :100]
-    return not dataset.categories and all(len(np.unique(values)) > 10 for values in sample.T)
+def _has_heavy_tail(values: Array) -> bool:
+    values = values[np.isfinite(values)].astype(np.float64)
+    if len(np.unique(values)) <= _FEW_VALUES:
+        return False
+    values /= np.median(abs(values[values != 0]))
+    centred = (values - values.mean()) / np.ptp(values)
+    skew = np.mean(centred**3) / np.mean(centred**2) ** 1.5
+    return bool(skew > _MOST_SKEW and values.max() > _MOST_TIMES_TYPICAL)
 
 
-def _models(dataset: Dataset) -> list[str]:
-    rows, width = encoded_shape(dataset)
-    counts = [2, 3, 4, 5, 6, 7, 8, 10] if rows * width < 2e7 else [2, 4, 8]
-    lines = ["models:", f"  - kmeans: {{n_clusters: {sweep_text(counts, max(2, rows // 4))}}}"]
-    if _is_continuous(dataset) and rows > 30 * width and rows * width**2 < 1e8:
-        lines.append(f"  - gmm: {{n_components: {sweep_text([2, 3, 4, 6], rows // (10 * width))}}}")
-    if rows * rows * width > MOST_PAIR_WORK:
-        lines += [
-            "",
-            "# The silhouette, which usually picks the best, compares all pairs of rows: slow here on a CPU.",
-            f"metrics: [davies_bouldin{', ari, nmi' * (dataset.target is not None)}]",
+def _steps(dataset: Dataset, sample: Array) -> Steps:
+    dates = dataset.dates
+    heavy = [
+        column.name
+        for column, values in zip(dataset.columns, sample.T, strict=True)
+        if not (column.levels or column.vector or column.name in dates) and _has_heavy_tail(values)
+    ]
+    first = {"recency": dates, "power_transform": heavy}
+    return {name: {"columns": names} for name, names in first.items() if names} | {
+        name: {} for name in DEFAULT_STEPS
+    }
+
+
+def _prepare_lines(steps: Steps) -> list[str]:
+    lines = ["prepare:"]
+    for name, params in steps.items():
+        if params:
+            names = yaml.dump(
+                params["columns"],
+                default_flow_style=True,
+                default_style='"',
+                allow_unicode=True,
+                width=math.inf,
+            )
+            lines += [f"  - {name}:   # {_REASONS[name]}", f"      columns: {names.strip()}"]
+        else:
+            lines.append(f"  - {name}")
+    return [*lines, ""] if len(steps) > len(DEFAULT_STEPS) else []
+
+
+def _model_lines(dataset: Dataset, sample: Array, steps: Steps) -> list[str]:
+    preparation = Preparation([METHODS[name].estimator(**params) for name, params in steps.items()])
+    preparation.columns = dataset.columns
+    table = preparation.fit(np.where(np.isinf(sample), np.nan, sample)).features  # the run names those cells
+    is_measured = all(len(np.unique(values)) > _FEW_VALUES for values in sample.T)
+    found = candidates(table, len(dataset.features), has_shapes=is_measured and not dataset.categories)
+    lines = [f"# {found.note}"] * bool(found.note) + ["models:"]
+    for family, values in found.values.items():
+        params = {family.swept: sweep_text(values, max(values))} | found.fixed(family)
+        reason = {KMEANS: "round groups", GMM: "stretched or overlapping groups", HDBSCAN: "any shape"}[
+            family
         ]
-    return lines
+        text = ", ".join(f"{name}: {value}" for name, value in params.items())
+        lines.append(f"  - {family.name}: {{{text}}}   # {reason}")
+    against_target = ", ari, nmi" * (dataset.target is not None)
+    return [
+        *lines,
+        "",
+        "# The first picks the best: it rewards every cluster that ends where the rows thin out.",
+        f"metrics: [distinctness, {found.silhouette}{against_target}]",
+    ]

@@ -1,0 +1,63 @@
+"""Dates as the time that has passed since."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from gpudm.backend import Array, to_host
+from gpudm.core import Rows, register
+from gpudm.errors import InputError
+from gpudm.preprocessing.base import Step, beside, map_columns
+
+
+@register("recency")
+@dataclass(eq=False, repr=False, kw_only=True)
+class Recency(Step):
+    """Turn dates into days before the table's latest date, so that next month's file has its own.
+
+    That is the latest in any of `columns`, which must be given. A new table whose dates all lie before the
+    training table's latest, such as a list of idle customers, counts back from the training table's.
+
+    Attributes
+    ----------
+    latest_ : float
+        The training table's latest date, in days since 1970, as a run reads dates.
+
+    Examples
+    --------
+    >>> step = Recency(columns=[0]).fit([[100.0], [130]])
+    >>> step.transform([[100.0], [160]]).ravel().tolist()
+    [60.0, 0.0]
+    """
+
+    allows_missing = True
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.columns is None:
+            raise InputError("recency needs the dates. Name them, as in recency: {columns: [last_order]}.")
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        self.latest_ = float(np.nan_to_num(_latest(rows)))
+
+    def _change(self, tile: Array) -> Array:
+        return self.latest_ - beside(tile, tile)
+
+    def _for_table(self, X: Any) -> Self:
+        """Blocks are transformed one by one, so the date is settled first."""
+        with self._applying(X) as job:
+            step = copy.copy(self)
+            step.latest_ = float(np.fmax(self.latest_, _latest(self._checked(job.rows))))
+        return step
+
+    def transform(self, X: Any) -> Array:
+        return Step.transform(self._for_table(X), X)
+
+    def transform_if_needed(self, X: Any, is_fitted_on: bool = False) -> Array:
+        return Step.transform_if_needed(self if is_fitted_on else self._for_table(X), X, is_fitted_on)
+
+
+def _latest(rows: Rows) -> float:
+    return float(np.fmax.reduce(map_columns(lambda dates: np.fmax.reduce(to_host(dates)), rows)))
