@@ -148,7 +148,7 @@ def _types(dataset: Dataset, drafted: Mapping[str, str]) -> list[str]:
 
 def _remark(entry: dict[str, Any]) -> str:
     parts = [
-        f"{entry['distinct']:,} distinct",
+        f"{entry['distinct']:,} distinct" if entry["distinct"] is not None else "",
         f"{entry['missing']:,} missing" * bool(entry["missing"]),
         f"the {entry['role']}" * (entry["role"] not in ("feature", "left out")),
     ]

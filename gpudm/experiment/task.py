@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from gpudm.errors import InputError
@@ -33,7 +33,7 @@ AnyStage = TypeVar("AnyStage", bound="Stage")
 class Draft(NamedTuple):
     """A task's part of the config that `gpudm init` prints."""
 
-    lines: list[str]  # the YAML after `data:`
+    lines: Iterable[str]  # the YAML after `data:`
     dataset: Dataset | None = None  # whose columns are listed under `data:`
     notes: tuple[str, ...] = ()  # comments under `data:`
     target_prompt: str | None = None  # the line that asks for a target, if none was given

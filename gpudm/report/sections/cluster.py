@@ -124,7 +124,7 @@ def details(run: Run) -> Iterator[Section]:
     by_cluster = zip(*map(_shaded, profiles), strict=True)
     table = {"column": [one["column"] for one in profiles], **dict(zip(names, by_cluster, strict=True))}
     caption = (
-        f"Each cluster's {_figure(run)} or commonest value, for the columns that differ most between clusters. "
+        f"Each cluster's {_figure(run)} or commonest value, for the columns that differ most. "
         "Orange is above that of all rows, and blue below."
     )
     yield Section("Cluster profiles", [Grid(table, caption)])

@@ -57,10 +57,6 @@ class Candidates:
             return {"n_init": 2 if cells <= _MOST_CELLS_FOR_ALL else 1, "reg_covar": 0.0001}
         return {"min_samples": 5, "noise": "nearest"}
 
-    @property
-    def silhouette(self) -> str:
-        return "silhouette" if self.n_rows <= 2 * SAMPLE_ROWS else "sampled_silhouette"
-
 
 def candidates(sample: Array, n_rows: int, has_shapes: bool) -> Candidates:
     """Without `has_shapes`, some columns have few values: Gaussians collapse, and each value is dense."""
@@ -85,7 +81,7 @@ def candidates(sample: Array, n_rows: int, has_shapes: bool) -> Candidates:
             family: sorted([value for own, value in ranked if own is family][:count])
             for family, count in ({ranked[0][0]: _FINALISTS // 2} | {KMEANS: _FINALISTS}).items()
         }
-        found.note = f"These did best of {len(tried)} candidates, on {n:,} random rows."
+        found.note = f"These did best of {len(tried)} candidates, tried on {n:,} rows."
     found.values = {family: values for family, values in found.values.items() if values}
     return found
 

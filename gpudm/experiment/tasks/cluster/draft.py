@@ -1,12 +1,15 @@
 """The config that `gpudm init` drafts for clusters."""
 
 import math
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import yaml
 
 from gpudm.backend import Array
+from gpudm.core.columns import Column
 from gpudm.core.registry import METHODS
 from gpudm.data import Dataset, Source, load
 from gpudm.experiment.task import Draft
@@ -35,7 +38,8 @@ def draft(source: Source) -> Draft:
     flags = sorted(_rare_flags(dataset, sample)) if source.types is None else []
     types = dict.fromkeys(flags, "nominal   # scaled, this rare flag would outweigh the rest")
     steps = _steps(dataset, sample)
-    lines = [*_prepare_lines(steps), *_model_lines(dataset, sample, steps)]
+    models = _model_lines(sample, dataset.columns, n_rows, steps, has_target=dataset.target is not None)
+    lines = chain(_prepare_lines(steps), models)
     return Draft(lines, dataset, target_prompt=TARGET_PROMPT, types=types)
 
 
@@ -91,12 +95,16 @@ def _prepare_lines(steps: Steps) -> list[str]:
     return [*lines, ""] if len(steps) > len(DEFAULT_STEPS) else []
 
 
-def _model_lines(dataset: Dataset, sample: Array, steps: Steps) -> list[str]:
-    preparation = Preparation([METHODS[name].estimator(**params) for name, params in steps.items()])
-    preparation.columns = dataset.columns
+def _model_lines(
+    sample: Array, columns: list[Column], n_rows: int, steps: Steps, has_target: bool
+) -> Iterator[str]:
+    """A generator, so that a draft that is thrown away costs no trials."""
+    preparation = Preparation([METHODS[name].estimator(**params) for name, params in steps.items()], columns)
     table = preparation.fit(np.where(np.isinf(sample), np.nan, sample)).features  # the run names those cells
-    is_measured = all(len(np.unique(values)) > _FEW_VALUES for values in sample.T)
-    found = candidates(table, len(dataset.features), has_shapes=is_measured and not dataset.categories)
+    is_measured = not any(one.levels or one.vector for one in columns) and all(
+        len(np.unique(values)) > _FEW_VALUES for values in sample.T
+    )
+    found = candidates(table, n_rows, has_shapes=is_measured)
     lines = [f"# {found.note}"] * bool(found.note) + ["models:"]
     for family, values in found.values.items():
         params = {family.swept: sweep_text(values, max(values))} | found.fixed(family)
@@ -105,10 +113,11 @@ def _model_lines(dataset: Dataset, sample: Array, steps: Steps) -> list[str]:
         ]
         text = ", ".join(f"{name}: {value}" for name, value in params.items())
         lines.append(f"  - {family.name}: {{{text}}}   # {reason}")
-    against_target = ", ari, nmi" * (dataset.target is not None)
-    return [
+    silhouette = ", silhouette" * (n_rows <= SAMPLE_ROWS)  # it compares all pairs of rows
+    against_target = ", ari, nmi" * has_target
+    yield from [
         *lines,
         "",
         "# The first picks the best: it rewards every cluster that ends where the rows thin out.",
-        f"metrics: [distinctness, {found.silhouette}{against_target}]",
+        f"metrics: [distinctness{silhouette}{against_target}]",
     ]
