@@ -17,7 +17,7 @@ from gpudm.neighbors import NeighborGraph
 
 _SAMPLE_ROWS = 10_000
 _SILHOUETTE_ROWS = 5000
-_MOST_NEIGHBORS = 30
+_FEWEST_NEIGHBORS, _MOST_NEIGHBORS = 15, 30
 # Methods seek the emptiest cut, so a border counts only once it has fewer links than this share of a middle.
 _CHANCE = 0.8
 _SILHOUETTE_WEIGHT = 0.25
@@ -29,7 +29,8 @@ class Links:
 
     def __init__(self, table: Array) -> None:
         self._table, n = _dequantized(table), len(table)
-        k = min(_MOST_NEIGHBORS, math.isqrt(n), n - 1)
+        # Few neighbours see gaps that are chance, and many reach across real ones.
+        k = min(max(math.isqrt(n), min(_FEWEST_NEIGHBORS, n // 4)), _MOST_NEIGHBORS, n - 1)
         nearest = to_host(NeighborGraph(self._table, k).row_neighbors().indices)
         graph = sparse.csr_array((np.ones(n * k), nearest.ravel(), np.arange(n + 1) * k), shape=(n, n))
         self._pairs = (graph * graph.T).nonzero()

@@ -79,7 +79,10 @@ def test_names_stay_text_in_keys_and_comments(tmp_path):
     for name in AWKWARD:
         text = draft_config(path, "cluster", id=name)
         values = read_yaml(text, "").values
-        assert (list(values), values["data"]) == (["task", "data", "models"], {"path": str(path), "id": name})
+        assert (list(values), values["data"]) == (
+            ["task", "data", "models", "metrics"],
+            {"path": str(path), "id": name},
+        )
         assert all(line.isprintable() for line in text.split("\n"))
     uncommented = draft_config(path, "cluster").replace("# types:", "types:").replace("  #   ", "    ")
     assert read_yaml(uncommented, "").values["data"]["types"] == attribute_types(path)

@@ -136,7 +136,10 @@ def test_the_leaderboard_runs_from_best_to_degenerate_to_failed(run, metric, sig
 def test_several_data_sets_get_a_folder_each(run, page):
     run("cluster", KMEANS, data=[UNLABELLED, {"builtin": "iris"}])
     lengths = [len(pd.read_csv(path)) for path in sorted(Path("run/tables").glob("data-*/cluster_pro*"))]
-    assert lengths == [3, 2] and [name.strip() for name in page().by_tag["h1"]] == ["shop.csv", "iris"]
+    assert lengths == [3, 2]
+    assert [name.strip() for name in page().by_tag["h1"]] == [
+        f"The 150 rows fall into {k} groups." for k in lengths
+    ]
 
 
 def test_thinned_curves_keep_their_area():
