@@ -49,7 +49,9 @@ def test_a_sweep_mines_once_and_writes_its_tables_and_page(run_text, written, cl
     filters = pd.read_csv("results/job/tables/rule_filters.csv").values.tolist()
     assert filters == [["min_confidence", 0, 12], ["min_lift", 6, 6], ["prune_redundant", 2, 4]]
     page = Path("results/job/report.html").read_text(encoding="utf-8")
-    assert "In 10 baskets, no items go together" in page and "The 4 rules listed could all be chance" in page
+    assert (
+        "No rule found in 10 baskets is stronger" in page and "The 4 rules listed could all be chance" in page
+    )
     assert "a shorter rule that is as confident" in page
     assert "&lt;b&gt;tea" in page
     assert "<b>tea" not in page

@@ -53,7 +53,7 @@ def headline(run: Run) -> str:
     if sound is None:
         return f"{counted(total, 'rule')} in {baskets}."
     if not sound:
-        return f"In {baskets}, no items go together more often than chance would explain."
+        return f"No rule found in {baskets} is stronger than chance could make it."
     among = f", of {total:,} found," if sound < total else ""
     return (
         f"{counted(sound, 'rule')} in {baskets}{among} {'is' if sound == 1 else 'are'} unlikely to be chance."
@@ -65,11 +65,13 @@ def doubts(run: Run) -> Iterator[str]:
     if where := run.facts.get("without_returns"):
         yield f"Returns are counted as purchases. To leave them out, set data.where to: {where}"
     if not _count(run, "n_itemsets"):
-        yield f"No item is that frequent: none is in {counted(min_count, 'basket')}. Lower the support."
+        yield f"No item is that frequent: none is in {counted(min_count, 'basket')}."
     elif _asks_for_rules(run) and not total:
         yield _why_no_rules(run)
     if advice := run.facts.get("advice"):
         yield advice
+    elif not _count(run, "n_itemsets"):
+        yield "Lower min_support, or min_count."
     if total and _n_significant(run) == 0:
         yield (
             f"The {counted(total, 'rule')} listed could all be chance, given how many were tried. "
@@ -84,7 +86,7 @@ def _why_no_rules(run: Run) -> str:
     if trial["params"]["max_len"] == 1:
         return "A rule needs two items. Raise max_len."
     if not (removed := filters["removed"]).any():
-        return f"No two items share {counted(trial['min_count'], 'basket')}. Lower the support."
+        return f"No two items share {counted(trial['min_count'], 'basket')}."
     last = removed.nonzero()[0][-1]
     name = filters["filter"][last]
     return f"{name}: {shown(trial['params'][name])} removed the last {counted(int(removed[last]), 'rule')}."
