@@ -40,6 +40,10 @@ class GpudmWarning(_PrintableMessage, UserWarning):
     """Something to know about a result. A run records it beside the result."""
 
 
+class DriftWarning(GpudmWarning):
+    """A column of new rows no longer looks as it did in training."""
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The closing sentence of a message about an unknown name."""
     names = sorted(choices)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TRIAL_FAILED = 1
 BAD_INPUT = 2
+DRIFTED = 3
 _OWN_PROCESS = "own process"
 
 app = typer.Typer(
@@ -58,6 +59,20 @@ Device = Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Backend = Annotated[str | None, typer.Option(help="auto, numpy, cupy or torch.")]
 
 
+def _import(modules: list[str] | None) -> None:
+    if modules:
+        from gpudm.experiment.plugins.loading import import_modules
+
+        import_modules(modules)
+
+
+# Its callback does the work, so a command only has to list it.
+Imports = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", callback=_import, help="Load your own methods from it."),
+]
+
+
 def _document(
     config: Path, settings: list[str] | None, device: str | None, backend: str | None
 ) -> "Document":
@@ -83,6 +98,7 @@ def run(
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failed trial.")] = False,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Start N Dask workers here.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster.")] = None,
+    imports: Imports = None,
 ) -> None:
     """Run a config's unfinished trials and write its metrics, tables and report."""
     from gpudm.cli import interrupts
@@ -143,6 +159,7 @@ def check(
     settings: Settings = None,
     device: Device = None,
     backend: Backend = None,
+    imports: Imports = None,
 ) -> None:
     """Validate a config and its data; show the trials, shared work and memory. Nothing is written."""
     from gpudm.cli.display import show_plan
@@ -171,21 +188,31 @@ def apply(
     decimal: Annotated[str | None, typer.Option(help="If it differs from the training file's.")] = None,
     skip_rows: Annotated[int | None, typer.Option(help="If it differs from the training file's.")] = None,
     memory_limit: Annotated[str | None, typer.Option(help="Such as 8GB; else the run's.")] = None,
+    with_columns: Annotated[
+        bool, typer.Option("--with-columns", help="Carry the file's columns along, but for data.drop.")
+    ] = False,
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help="Write the answers, then exit with 3 if a column drifted.")
+    ] = False,
+    imports: Imports = None,
 ) -> None:
     """Write each new row's score, cluster or prediction, by a model that a run saved."""
     from gpudm.experiment.apply.answering import apply as apply_model
 
-    reading = {
+    options = {
         "encoding": encoding,
         "delimiter": delimiter,
         "header": header,
         "decimal": decimal,
         "skip_rows": skip_rows,
+        "with_columns": with_columns,
     }
-    applied = apply_model(run, data, out, trial, device or "auto", backend or "auto", memory_limit, **reading)
+    applied = apply_model(run, data, out, trial, device or "auto", backend or "auto", memory_limit, **options)
     for note in applied.notes:
         typer.echo(note, err=True)
     typer.echo(f"{applied.rows:,} row(s) by {applied.trial}: {out}")
+    if fail_on_drift and applied.drift:
+        raise typer.Exit(DRIFTED)
 
 
 @app.command()
@@ -193,6 +220,7 @@ def export(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder to write.")],
     trial: Annotated[str | None, typer.Option(metavar="ID", help="Use this trial, not the best.")] = None,
+    imports: Imports = None,
 ) -> None:
     """Write one trial's model and nothing else, as a folder that `apply` opens."""
     from gpudm.experiment.store.export import export as export_model
@@ -214,7 +242,7 @@ def report(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
 
 
 @app.command()
-def schema() -> None:
+def schema(imports: Imports = None) -> None:
     """Print the config's JSON Schema, for editors."""
     from gpudm.experiment.config.schema import config_schema
 
@@ -225,6 +253,7 @@ def schema() -> None:
 def list_methods(
     name: Annotated[str | None, typer.Argument(help="Show this one in full.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    imports: Imports = None,
 ) -> None:
     """List the models, steps and metrics that a config can name."""
     from gpudm.cli import display

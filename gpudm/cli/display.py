@@ -18,6 +18,8 @@ from gpudm.cli.escaping import escaping_output, unescaped
 from gpudm.errors import printable
 from gpudm.experiment.execution import METRIC_BATCH
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
+from gpudm.experiment.plugins.saving import saving_obstacles
+from gpudm.experiment.plugins.versions import plugins_in
 from gpudm.experiment.store.recorder import Progress
 from gpudm.experiment.store.results import label_of
 from gpudm.experiment.trial import Record, Trial
@@ -213,6 +215,8 @@ def _about_stage(stage: Stage, plan: Plan) -> Iterator[str]:
             reason := plan.config.task.why_not_applicable(choice.build())
         ):
             yield f"`gpudm apply` will refuse {choice.method.name}: {reason}."
+    if isinstance(stage, PreparedStage) and plugins_in(plan.config.document.values):
+        yield from saving_obstacles(stage)
     if sum(map(len, stage.batches())) > 1:
         for measure in plan.config.measures:
             if measure.is_batched:

@@ -16,6 +16,7 @@ from gpudm.backend.devices import choose_placement
 from gpudm.backend.progress import Progress
 from gpudm.core.columns import Column, code_categories
 from gpudm.core.docstrings import merged_docstring
+from gpudm.core.frames import as_pandas
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
@@ -140,10 +141,11 @@ class Estimator(BaseEstimator):
 
     @contextmanager
     def _working_on(self, X: Any, place: Placement | None, reset: bool) -> Iterator[Job]:
+        X = as_pandas(X)
         home = X.place if isinstance(X, Rows) else placement_of(X)
         place = home if isinstance(X, Rows) else place or self._placement_for(X, home)
         given, columns = X, getattr(self, "_given_columns" if reset else "columns_", None)
-        if self.wants_categories() and not isinstance(X, Rows):
+        if self._codes_text_of(X):
             X, columns = code_categories(X, columns)
         with place.activate(), Progress(name=type(self).__name__):
             rows = self._as_rows(X, place)
@@ -166,6 +168,9 @@ class Estimator(BaseEstimator):
                     for name in [name for name in vars(self) if name.endswith("_") or name not in known]:
                         delattr(self, name)
                 raise
+
+    def _codes_text_of(self, X: Any) -> bool:
+        return self.wants_categories() and not isinstance(X, Rows)
 
     def _as_rows(self, X: Any, place: Placement) -> Rows:
         if self.keeps_sparse and sparse.issparse(X):

@@ -50,6 +50,8 @@ def describe(annotation: Any) -> str:
             if getattr(limit, key, None) is not None
         ]
         return ", ".join(filter(None, [describe(arguments[0]), " and ".join(limits)]))
+    if annotation is Any:
+        return "any value"
     if origin is Literal:
         return " or ".join(map(repr, arguments))
     if origin in (Union, UnionType):

@@ -1,12 +1,15 @@
 """Methods and metrics by YAML name. One declaration feeds validation, `gpudm list` and the runner."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_type_hints
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from gpudm.core.parameters import Parameter
 from gpudm.core.saved_fields import SAVED_CLASSES
+from gpudm.errors import InputError
 
 Declared = TypeVar("Declared", bound=Callable[..., Any])
 
@@ -50,8 +53,31 @@ def keyword_parameters(function: Callable[..., Any], without: Collection[str] = 
     }
 
 
+class Plugin(NamedTuple):
+    """A method or a metric from outside the package."""
+
+    module: str
+    declared: Any
+
+
 METHODS: dict[str, Method] = {}
 METRICS: dict[str, Metric] = {}
+PLUGINS: dict[str, Plugin] = {}
+
+
+def _claim(name: str, declared: Any, *holders: Mapping[str, Any]) -> None:
+    """A module that is run again, like a notebook's cell, may replace what it registered before."""
+    if (module := str(declared.__module__)).partition(".")[0] == "gpudm":
+        return
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][\w-]{0,99}", name)):  # it names folders
+        raise InputError(f"{name!r:.80} cannot be a name. Use letters, digits, _ and -, from a letter on.")
+    import_module("gpudm.experiment")  # our own names come first
+    if any(name in holder for holder in holders):
+        earlier = PLUGINS.get(name)
+        if not earlier or (earlier.module, earlier.declared.__qualname__) != (module, declared.__qualname__):
+            owner = f"{earlier.declared.__qualname__} in {earlier.module}" if earlier else "gpudm"
+            raise InputError(f"The name '{name}' is taken by {owner}. Register yours under another.")
+    PLUGINS[name] = Plugin(module, declared)
 
 
 def name_of(estimator: Any) -> str:
@@ -63,6 +89,12 @@ def register(name: str) -> Callable[[Declared], Declared]:
     """Offer an estimator class to configs, under the task that its base class names, and to saved models."""
 
     def add(estimator: Any) -> Any:
+        if not hasattr(estimator, "task"):
+            raise InputError(
+                f"'{name}' must extend Detector, Classifier, Step or Estimator. For a scikit-learn-style "
+                "estimator, use gpudm.register_estimator."
+            )
+        _claim(name, estimator, METHODS, METRICS, SAVED_CLASSES)
         METHODS[name] = Method(name, estimator.task, estimator)
         SAVED_CLASSES[name] = estimator
         return estimator
@@ -77,6 +109,7 @@ def register_metric(
 
     def add(function: Declared) -> Declared:
         name = function.__name__
+        _claim(name, function, METHODS, METRICS)
         METRICS[name] = Metric(name, tasks, inputs, higher_is_better, function, **details)
         return function
 

@@ -20,7 +20,7 @@ from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, infer_type, le
 from gpudm.data.infer.numbers import note_sentinels
 from gpudm.data.io import files
 from gpudm.data.io.cells import ArrowTable, as_strings
-from gpudm.data.io.readers import as_arrow_column
+from gpudm.data.io.frames import memory_table
 from gpudm.data.io.spilling import are_equal
 from gpudm.data.io.tables import Table, listed, positions
 from gpudm.data.io.text import Requested
@@ -48,14 +48,16 @@ def load(
     keeps_unlabelled: bool = False,
 ) -> Dataset:
     """`group` and `time` name further columns to keep apart. A `table` stands in for the file's content."""
-    if (source.path is None) == (source.builtin is None):
+    if source.frame and (source.path or source.builtin):
+        raise InputError("`frame` stands in for `path` and `builtin`. Give only one of them.")
+    if not source.frame and (source.path is None) == (source.builtin is None):
         raise InputError("Give either `path` (a file) or `builtin` (a bundled table), and not both.")
     if source.where is not None:
         raise InputError(
             "data.where is for baskets. Under `prepare`, `select: {where: ...}` filters a table."
         )
     roles = _roles(source, group=group, time=time)
-    wanted, name = _wanted(source, roles), source.builtin or Path(str(source.path)).name
+    wanted, name = _wanted(source, roles), source.name
     opened = (
         files.open_table(source, wanted) if table is None else files.of_arrow(name, table, source, wanted)
     )
@@ -71,11 +73,7 @@ def dataset_of(table: Any, types: Mapping[ColumnName, Any] | None = None, **keys
     `types` and `keys` are those of a config's `data:`.
     """
     source = Source(types=dict(types) if types else None, **keys)
-    if isinstance(table, str | PathLike):
-        return load(replace(source, path=str(table)))
-    roles = _roles(source)
-    opened = files.of_arrow("The table", _as_arrow(table), source, _wanted(source, roles))
-    return _learn(opened, roles, MOST_CATEGORIES)
+    return load(source.of(Path(table) if isinstance(table, str | PathLike) else memory_table(table)))
 
 
 def attribute_types(table: Any, overrides: Mapping[ColumnName, Any] | None = None) -> dict[str, str]:
@@ -86,19 +84,6 @@ def attribute_types(table: Any, overrides: Mapping[ColumnName, Any] | None = Non
     `constant` and `empty`.
     """
     return {entry["name"]: entry["type"] for entry in dataset_of(table, overrides).audit}
-
-
-def _as_arrow(table: Any) -> Any:
-    try:
-        if isinstance(table, np.ndarray | list | tuple):
-            cells = table if isinstance(table, np.ndarray) else np.array(table, object)
-            table = dict(enumerate(cells.reshape(len(cells), -1).T))
-        if isinstance(table, Mapping) or hasattr(table, "iloc"):
-            names, columns = zip(*table.items(), strict=True)
-            return pa.Table.from_arrays(list(map(as_arrow_column, columns)), list(map(str, names)))
-        return pa.table(table)
-    except (ValueError, TypeError, pa.ArrowException) as error:
-        raise InputError(f"This is no table ({error}). Give a data frame, a 2-D array or a path.") from None
 
 
 def _roles(source: Source, **others: ColumnName | None) -> dict[str, str]:
@@ -310,7 +295,8 @@ def _holds_only_features(table: Table, layout: Layout) -> bool:
 
 
 def _load_test(source: Source, training: Dataset) -> Dataset:
-    test = load_like(replace(source, path=source.test, builtin=None), training.layout)
+    assert source.test is not None
+    test = load_like(source.of(source.test), training.layout)
     if test.target is not None and training.target is not None:
         if training.target.dtype.kind in "OU" and test.target.dtype.kind == "i":  # 10 among 09, 10, 11
             spelt = match_spelling(test.target.astype(str), training.target)

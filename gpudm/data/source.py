@@ -1,7 +1,8 @@
 """The keys of a config's `data:`."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from annotated_types import Ge, Len
 
@@ -36,13 +37,27 @@ class Declared(NamedTuple):
     levels: tuple[str, ...] = ()
 
 
+class MemoryTable:
+    """A table that Python handed over in place of a file, with its pandas index if it had one."""
+
+    def __init__(self, name: str, arrow: Any, index: Any = None) -> None:
+        self.name, self.arrow, self.index = name, arrow, index
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self  # nothing changes it
+
+    def __repr__(self) -> str:
+        return f"<a table in memory, of {self.arrow.num_rows} rows and {self.arrow.num_columns} columns>"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     """The keys of `data:`."""
 
     path: str | None = None
     builtin: Builtin | None = None
-    test: str | None = None
+    frame: MemoryTable | None = None
+    test: str | MemoryTable | None = None
     id: ColumnName | None = None
     target: ColumnName | None = None
     positive: str | bool | int | float | None = None
@@ -61,6 +76,20 @@ class Source:
     date_order: Literal["dmy", "mdy"] | None = None
     sheet: str | int | None = None
     encoding: str = "utf-8"
+
+    @property
+    def name(self) -> str:
+        return self.frame.name if self.frame else self.builtin or Path(str(self.path)).name
+
+    @property
+    def files(self) -> list[Path]:
+        return [Path(one) for one in (self.path, self.test) if isinstance(one, str)]
+
+    def of(self, data: str | Path | MemoryTable) -> Self:
+        """Other rows, to be read the same way."""
+        if isinstance(data, MemoryTable):
+            return replace(self, path=None, builtin=None, frame=data)
+        return replace(self, path=str(data), builtin=None, frame=None)
 
     @property
     def dropped(self) -> frozenset[str]:

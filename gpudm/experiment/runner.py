@@ -1,25 +1,31 @@
 """Run a config: plan it, skip what its folder already holds, and keep each trial as it finishes."""
 
+import tempfile
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gpudm.backend.memory_guard import guarding
 from gpudm.backend.progress import Progress as WorkProgress
-from gpudm.errors import DeviceLostError, GpudmWarning
+from gpudm.data.source import MemoryTable
+from gpudm.errors import DeviceLostError, GpudmWarning, InputError
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.execution import StageRun
 from gpudm.experiment.plan.device import resolve_for_reading
 from gpudm.experiment.plan.stages import Plan, PreparedStage, make_plan, on_its_device
+from gpudm.experiment.result import Result
 from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.store.publish import publish
 from gpudm.experiment.store.recorder import FailedFastError, Progress, TrialRecorder
 from gpudm.experiment.store.results import results_of
+from gpudm.report.run import read_runs
 
 # Carries out a plan's unfinished trials.
 Engine = Callable[[Plan, TrialRecorder], None]
@@ -33,20 +39,74 @@ def run(
     fail_fast: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
-) -> dict[str, Any]:
-    """Run a config file, or the same keys as a dictionary, and return what metrics.json holds.
+) -> Result:
+    """Run a config file, or the same keys as a dictionary.
 
-    Results go to `out`; by default a file's go to results/<its name>/, and a dictionary's nowhere.
-    Trials that the folder already holds are not computed again, unless `force` is set.
-    `workers` starts that many Dask workers on this machine; `scheduler` is the address of a Dask cluster.
-    Raises `gpudm.errors.InputError` for a bad config or bad data.
+    Parameters
+    ----------
+    config : path or dict
+        In a dictionary, `data` may be a pandas, Polars or Arrow table, or `{"frame": table, ...}`.
+    out : path, optional
+        The run folder. By default a file's is results/<its name>/, and a dictionary's is temporary.
+    force : bool, default=False
+        Compute again the trials that the folder already holds.
+    fail_fast : bool, default=False
+        Stop at the first failed trial.
+    workers : int, optional
+        Start so many Dask workers on this machine.
+    scheduler : str, optional
+        The address of a Dask cluster to join.
+
+    Returns
+    -------
+    Result
+        The dictionary that metrics.json holds, with `.tables` and `.apply(table)`.
+
+    Raises
+    ------
+    gpudm.errors.InputError
+        For a bad config or bad data.
     """
     document = Document.open(config)
-    with prepared_run(document, out, workers, scheduler) as (plan, folder, engine):
-        result = execute(plan, folder, engine, force=force, fail_fast=fail_fast)
-    for note in folder.files.notes if folder else ():
-        warnings.warn(note, GpudmWarning, stacklevel=2)
+    with ExitStack() as cleanup:
+        kept = output_folder(document, out)
+        path = kept or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpudm-")))
+        with prepared_run(document, path, workers, scheduler) as (plan, folder, engine):
+            assert folder is not None
+            values = execute(plan, folder, engine, force=force, fail_fast=fail_fast, publishes=bool(kept))
+        later = None if kept else partial(_publish_later, document.portable(), path, folder.seconds)
+        frames = {
+            (position, is_test): table
+            for position, source in enumerate(plan.config.sources.values(), 1)
+            for is_test, table in ((False, source.frame), (True, source.test))
+            if isinstance(table, MemoryTable)
+        }
+        result = Result(values, path, frames, later)
+        weakref.finalize(result, cleanup.pop_all().close)
+    _warn_of(folder)
     return result
+
+
+def _warn_of(folder: RunFolder) -> None:
+    for note in folder.files.notes:
+        warnings.warn(note, GpudmWarning, stacklevel=3)
+
+
+def _publish_later(document: Document, path: Path, seconds: dict[str, float]) -> None:
+    """The data is read again, so that a result holds none of it, and only who asks pays for the report."""
+    values = read_runs(path)[0].result
+    with prepared_run(document, path, None, None) as (plan, folder, _):
+        assert folder is not None
+        if not {trial["id"] for trial in values["trials"]} <= {trial.id for trial in plan.trials}:
+            raise InputError(
+                "The data or a method's code has changed since this run, so its tables cannot be made. "
+                "Repeat it; with `out` they are written at once."
+            )
+        folder.restore(plan.trials)
+        folder.seconds.update(seconds)
+        with on_its_device(plan.config):
+            publish(plan, folder, values)
+    _warn_of(folder)
 
 
 def output_folder(document: Document, out: str | PathLike[str] | None) -> Path | None:
@@ -97,6 +157,7 @@ def execute(
     force: bool = False,
     fail_fast: bool = False,
     progress: Progress = lambda *_: None,
+    publishes: bool = True,
 ) -> dict[str, Any]:
     with folder.locked() if folder else nullcontext():
         start = time.perf_counter()
@@ -117,6 +178,7 @@ def execute(
         if folder:
             folder.write_results(result)
             folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
+        if folder and publishes:
             with on_its_device(plan.config), WorkProgress(name="writing the tables and the report"):
                 publish(plan, folder, result)
     return result

@@ -7,10 +7,13 @@ import numpy as np
 
 from gpudm.backend import Array, namespace, to_host
 from gpudm.core import Rows, register, saved
-from gpudm.core.columns import UNSEEN, Column
+from gpudm.core.columns import UNSEEN, Column, decoded
+from gpudm.core.frames import as_pandas, is_pandas_frame
 from gpudm.core.moments import known_means
 from gpudm.errors import InputError
 from gpudm.preprocessing.base import Step, beside, map_columns
+
+_MISSING = "(missing)"
 
 
 @register("impute")
@@ -64,9 +67,24 @@ class SimpleImputer(Step):
                 (fills[at],) = map_columns(lambda codes: _commonest(codes[codes >= 0]), rows, [at])
         self.statistics_ = fills
 
+    def _codes_text_of(self, X: Any) -> bool:
+        return is_pandas_frame(X)
+
+    def transform(self, X: Any) -> Any:
+        """A frame with categories comes back as a pandas frame, so that the next step still sees them."""
+        filled = super().transform(X := as_pandas(X))
+        if not (is_pandas_frame(X) and any(column.levels for column in self.columns_)):
+            return filled
+        cells = np.asarray(filled)
+        frame = X.copy(deep=False)
+        for at, column in enumerate(self.columns_out()):
+            if at in self.chosen_:
+                frame.isetitem(at, _with_unseen(cells[:, at], column, X.iloc[:, at]))
+        return frame
+
     def _made(self) -> list[Column]:
         return [
-            Column(one.name, "nominal", (*one.levels, "(missing)")) if gets_level else one
+            Column(one.name, "nominal", (*one.levels, _MISSING)) if gets_level else one
             for one, gets_level in zip(self._chosen_columns, self._gets_level, strict=True)
         ]
 
@@ -76,6 +94,16 @@ class SimpleImputer(Step):
     def _change(self, tile: Array) -> Array:
         xp = namespace(tile)
         return xp.where(xp.isnan(tile), xp.astype(beside(self.statistics_, tile), tile.dtype), tile)
+
+
+def _with_unseen(cells: Array, column: Column, given: Any) -> Any:
+    """A category that training lacked keeps its name."""
+    values = decoded(cells, column).array
+    if column.levels and (is_unseen := cells == UNSEEN).any():
+        names = given[is_unseen].astype(object).fillna(_MISSING).astype(str)
+        values = values.add_categories(sorted(set(names) - set(column.levels)))
+        values[is_unseen] = names.to_numpy()
+    return values
 
 
 def _median(cells: Array) -> float:

@@ -32,6 +32,13 @@ def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
     return is_guarded
 
 
+def without_guard(cells: Any) -> Any:
+    """Text from such a file, less the apostrophes that `write_csv` put before formulas."""
+    if not pa.types.is_string(cells.type):
+        return cells
+    return compute.replace_substring_regex(cells, f"^'{_FORMULA[1:]}", r"\1", max_replacements=1)
+
+
 def _is_ascii(cells: Any) -> bool:
     if pa.types.is_primitive(cells.type):
         return True

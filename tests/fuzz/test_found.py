@@ -55,7 +55,7 @@ def test_a_setting_is_refused(setting, words):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"data": samples.frame()}, "DataFrame. Save the table"),
+        ({"models": samples.frame()}, "DataFrame. Give plain values"),
         ({"models": np.array(["kmeans", "gmm"])}, "ndarray. Give plain values"),
         ({"models": (name for name in ["kmeans"])}, "cannot be copied"),
         ({"models": np.int8(2)}, "Write each item"),

@@ -27,7 +27,7 @@ from gpudm.data.source import Source
 from gpudm.errors import GpudmWarning, InputError, suggest
 
 _KEYS = (
-    *("path", "builtin", "layout", "basket", "item", "id", "drop", "keep", "missing"),
+    *("path", "builtin", "frame", "layout", "basket", "item", "id", "drop", "keep", "missing"),
     *("header", "skip_rows", "delimiter", "sheet", "encoding", "where", "decimal", "date_order"),
 )
 # Blank lines, comments, Excel's delimiter hint and SPMF's metadata.
@@ -55,7 +55,7 @@ def baskets_of(source: Source) -> ReadBaskets:
 
 
 def _read(source: Source) -> tuple[Baskets, "_Reader"]:
-    with nullcontext() if source.builtin else unpacked(source) as path:
+    with nullcontext() if source.builtin or source.frame else unpacked(source) as path:
         reader = _Reader(replace(source, path=str(path) if path else None))
         return reader.read(), reader
 
@@ -70,7 +70,7 @@ class _Reader:
         self.n_rows = 0  # of a long table
         self.without_returns: str | None = None
         self._kept: Any = None  # the rows that meet `where`
-        self.name = source.builtin or Path(str(source.path)).name
+        self.name = source.name
 
     def read(self) -> Baskets:
         source = self.source
@@ -81,7 +81,7 @@ class _Reader:
             "long" if source.basket is not None else "lines",
         ):
             raise InputError(f"data.item does not go with `layout: {source.layout}`. Remove one of them.")
-        is_text = not source.builtin and is_text_file(Path(str(source.path)))
+        is_text = source.path is not None and is_text_file(Path(source.path))
         if source.basket is not None:
             baskets = self._long()
         elif is_text and source.item is None and source.layout in (None, "lines"):
@@ -205,7 +205,7 @@ class _Reader:
         source = self.source
         given = (source.id, source.item, *(source.drop or ()), *(source.keep or ()))
         wanted = [str(column) for column in given if column is not None]
-        is_text = not source.builtin and is_text_file(Path(str(source.path)))
+        is_text = source.path is not None and is_text_file(Path(source.path))
         table = self._filtered(read_table(source, as_text=is_text))
         by_key = {name_key(column): column for column in table.column_names}
         for column in wanted:

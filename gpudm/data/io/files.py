@@ -15,6 +15,7 @@ from gpudm.backend.memory import spill_if_large
 from gpudm.data.io import readers, spreadsheets
 from gpudm.data.io.cells import ArrowTable, as_strings
 from gpudm.data.io.extent import decoded_bytes, require_room_to_read
+from gpudm.data.io.frames import columns_of
 from gpudm.data.io.parquet import read_parquet
 from gpudm.data.io.spilling import cast
 from gpudm.data.io.streams import as_utf8, unknown_format, unpacked, without_compression
@@ -54,6 +55,8 @@ def streamable_bytes(path: Path) -> int:
 
 def open_table(source: Source, wanted: Requested, is_new: bool = False) -> Table:
     """If the file `is_new` to a model, the wanted names are all the training file's."""
+    if source.frame:
+        return of_arrow(source.name, columns_of(source.frame, wanted.names), source, wanted)
     if source.builtin:
         import sklearn.datasets  # slow to import
 

@@ -1,12 +1,13 @@
 """Whether new rows still look like the training rows, column by column."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.core.columns import Column
 from gpudm.data import Dataset
 
 _SAMPLE_ROWS = 2000
@@ -77,13 +78,15 @@ def _shares(ascending: Array, marks: Array) -> Array:
     return np.stack([below, up_to]) / len(ascending)
 
 
-def drift_notes(profile: Profile, dataset: Dataset) -> list[str]:
-    notes = list(_drifts(profile, dataset))
+def drift_notes(profile: Profile, dataset: Dataset, in_words: Callable[..., list[str]]) -> list[str]:
+    """`in_words(column, *values)` spells values as the user's file does."""
+    notes = list(_drifts(profile, dataset, in_words))
     more = len(notes) - _MOST_NOTES
     return notes[:_MOST_NOTES] + ([f"{more} more column(s) have drifted."] if more > 0 else [])
 
 
-def _drifts(profile: Profile, dataset: Dataset) -> Iterator[str]:
+def _drifts(profile: Profile, dataset: Dataset, in_words: Callable[..., list[str]]) -> Iterator[str]:
+    columns = {column.name: column for column in dataset.columns}
     vectors = dataset.layout.vectors
     about = [(name, "its") for name in dataset.layout.feature_names if name not in vectors]
     about += [(name, whose) for name in vectors for whose in (_LENGTHS, _COSINES)]
@@ -97,19 +100,30 @@ def _drifts(profile: Profile, dataset: Dataset) -> Iterator[str]:
             continue  # unit vectors that were rounded otherwise
         chance = 1.5 * math.sqrt(1 / len(values) + 1 / min(profile.n_rows, _SAMPLE_ROWS))
         has_shifted = np.max(abs(_shares(values, marks) - shares)) > _LARGE_SHIFT + chance
+        column = columns.get(name, Column(name))
         if name in dataset.categories:
             if has_shifted:
-                yield f"Column '{name}' has drifted: its mix of categories is far from the training data's."
+                now, then = (up_to - below for below, up_to in (_shares(values, marks), shares))
+                most = np.argmax(abs(now - then))
+                yield (
+                    f"Column '{name}' has drifted: its mix of categories is far from the training data's. "
+                    f"'{in_words(column, marks[most])[0]:.60}' is {now[most]:.0%} of its values, and was "
+                    f"{then[most]:.0%}."
+                )
             continue
         # Too few rows prove no shift, but can still lie where no training row came near.
         middle, reach = values[len(values) // 2], marks[-1] - marks[0]
         if has_shifted or (reach > 0 and not marks[0] - reach <= middle <= marks[-1] + reach):
+            kind, unit = dataset.layout.type_of(name), dataset.layout.spellings.get(name, {}).get("unit")
+            unit = "days" if kind == "duration" else unit
+            words = in_words(column, *_median_and_range(values), *_median_and_range(marks))
+            new, old = ("{} ({} to {})".format(*part) for part in (words[:3], words[3:]))
+            suspect = {"vector": "the model that made it", "date": "how its dates are written"}.get(kind)
             yield (
-                f"Column '{name}' has drifted: {whose} median and range are {_in_brief(values)}, and were "
-                f"about {_in_brief(marks)} in training. "
-                f"Check {'the model that made it' if name in vectors else 'its units'}, or fit again."
+                f"Column '{name}' has drifted: {whose} median and range{f', in {unit},' if unit else ''} are "
+                f"{new}, and were about {old} in training. Check {suspect or 'its units'}, or fit again."
             )
 
 
-def _in_brief(ascending: Array) -> str:
-    return f"{ascending[len(ascending) // 2]:.6g} ({ascending[0]:.6g} to {ascending[-1]:.6g})"
+def _median_and_range(ascending: Array) -> Array:
+    return ascending[[len(ascending) // 2, 0, -1]]

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import pyarrow as pa
 from pyarrow import parquet
 
-from gpudm.backend import Array
 from gpudm.core.files import replacing
+from gpudm.data.io.cells import ArrowTable
 from gpudm.errors import InputError
 from gpudm.report.spreadsheet import write_csv
 
@@ -21,9 +20,9 @@ def check_destination(out: Path, data: Path) -> None:
         raise InputError(f"--out is {out}, the data itself, which would be lost. Name another file.")
 
 
-def write_table(out: Path, columns: dict[str, Array]) -> list[str]:
+def write_table(out: Path, table: ArrowTable) -> list[str]:
     """The file appears whole or not at all. Returns notes."""
-    table, separator, is_guarded = pa.table(columns), _SEPARATORS.get(out.suffix.lower()), False
+    separator, is_guarded = _SEPARATORS.get(out.suffix.lower()), False
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with replacing(out) as file:

@@ -8,6 +8,7 @@ from typing import Any
 from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.core.registry import METHODS, METRICS, Method, Metric
 from gpudm.errors import InputError, suggest
+from gpudm.experiment.plugins.loading import load_entry_points
 
 # A package exports all its methods, so importing it registers them.
 for package in ("classify", "cluster", "metrics", "outlier", "preprocessing"):
@@ -15,10 +16,12 @@ for package in ("classify", "cluster", "metrics", "outlier", "preprocessing"):
 
 
 def methods_for(task: str) -> dict[str, Method]:
+    load_entry_points()
     return {name: method for name, method in METHODS.items() if method.task == task}
 
 
 def metrics_for(task: str) -> dict[str, Metric]:
+    load_entry_points()
     return {name: metric for name, metric in METRICS.items() if task in metric.tasks}
 
 
@@ -30,6 +33,7 @@ def config_parameters(method: Method) -> dict[str, Any]:
 
 def entries(name: str | None = None) -> list[dict[str, Any]]:
     """Plain descriptions of every method and metric, or of the one named."""
+    load_entry_points()
     if name is not None and name not in METHODS | METRICS:
         raise InputError(f"No method or metric is called '{name}'. {suggest(name, METHODS | METRICS)}")
     found = [

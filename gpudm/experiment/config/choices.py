@@ -12,6 +12,7 @@ from gpudm.experiment.config import catalogue, sweeps
 from gpudm.experiment.config.document import Document, listed, named
 from gpudm.experiment.config.values import as_meant
 from gpudm.experiment.config.yaml_text import KeyPath
+from gpudm.experiment.plugins.loading import HOW_TO_LOAD
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def read_grids(document: Document, key: str, items: Any, task: str | None) -> li
             if name not in offered:
                 known = name in METHODS
                 fault = f"'{name}' belongs under '{METHODS[name].task}'" if known else f"There is no '{name}'"
-                raise InputError(f"{fault}. {suggest(name, offered)}")
+                hint = suggest(name, offered)
+                raise InputError(f"{fault}. {hint}" + f" {HOW_TO_LOAD}" * (not known))
             declared = catalogue.config_parameters(offered[name])
             document.check_keys((*path, name), given, declared, f"{name} has no parameter")
             options = {}

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from gpudm.core.parameters import Parameter, check_value
+from gpudm.data.io.frames import memory_table
 from gpudm.errors import InputError, suggest
 from gpudm.experiment.config.values import as_meant, check_bounds
 from gpudm.experiment.config.yaml_text import MOST_BYTES, KeyPath, read_yaml
@@ -26,6 +27,7 @@ class Document:
     path: Path | None
     lines: dict[KeyPath, int]
     problems: list[tuple[int, str]] = field(default_factory=list)  # (line, message)
+    set_in: dict[KeyPath, Path] = field(default_factory=dict)  # the working folder of each overridden key
 
     @classmethod
     def open(cls, source: str | PathLike[str] | Mapping[str, Any]) -> Self:
@@ -51,10 +53,12 @@ class Document:
         check_bounds(values, path.name)
         return cls(values, path, lines, repeats)
 
-    def locate(self, name: str | PathLike[str]) -> Path:
-        """A path in the config starts from the config's folder."""
+    def locate(self, name: str | PathLike[str], *key: str | int) -> Path:
+        """A path starts from the config's folder or, if its key was overridden, from the user's."""
+        folders = (folder for known, folder in self.set_in.items() if key[: len(known)] == known)
+        start = next(folders, self.path.parent if self.path else Path())
         try:
-            path = ((self.path.parent if self.path else Path()) / Path(name).expanduser()).resolve()
+            path = (start / Path(name).expanduser()).resolve()
             path.exists()
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"{name!r:.80} cannot be reached ({error!s:.80}). Check the path.") from None
@@ -83,10 +87,17 @@ class Document:
                 holder[at] = value
             elif isinstance(current, dict | list):  # an alias may share it with another place
                 holder[at] = copy.copy(current)
+            elif path[0] == "data" and all(isinstance(one, int) for one in path[1:]) and current:
+                holder[at] = {"path": current}
             else:  # a model named without parameters gains some
                 holder[at] = {current: {}} if current == steps[depth] else {}
             holder = holder[at]
+        self.set_in[path] = Path.cwd()
         self.lines = {known: line for known, line in self.lines.items() if known[: len(path)] != path}
+
+    def portable(self) -> Self:
+        """Its paths lead to the same files from any working folder."""
+        return replace(self, path=(self.path or Path("config")).absolute(), problems=[])
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
@@ -145,14 +156,30 @@ class Document:
 
 def _copied(values: dict[str, Any]) -> dict[str, Any]:
     check_bounds(values, "The config")
+    if "data" in values:
+        values["data"] = _with_tables(values["data"])
     for key, value in values.items():
         if hasattr(value, "__len__") and not isinstance(value, str | dict | list | tuple | range):
-            remedy = "Save the table, and give its path." if key == "data" else "Give plain values and lists."
-            raise InputError(f"The config's `{key}` is of type {type(value).__name__}. {remedy}")
+            raise InputError(
+                f"The config's `{key}` is of type {type(value).__name__}. Give plain values and lists."
+            )
     try:
         return copy.deepcopy(values)
     except TypeError as error:
         raise InputError(f"The config cannot be copied ({error}). Give plain values and lists.") from None
+
+
+def _with_tables(data: Any) -> Any:
+    """`data:` with each data frame in it as a `MemoryTable`."""
+    if isinstance(data, list | tuple):
+        return [one if isinstance(one, list | tuple) else _with_tables(one) for one in data]
+    if isinstance(data, str | PathLike | int | float | None):
+        return data
+    data = dict(data) if isinstance(data, Mapping) else {"frame": data}
+    for key, name in (("frame", "The table"), ("test", "The test table")):
+        if not isinstance(data.get(key), str | PathLike | int | float | None):
+            data[key] = memory_table(data[key], name)
+    return data
 
 
 def listed(value: Any, *path: str | int) -> list[tuple[KeyPath, Any]]:

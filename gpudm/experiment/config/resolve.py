@@ -282,7 +282,11 @@ def _source(document: Document, path: KeyPath, given: Any, task: Task[Any] | Non
     for key in ("path", "test"):
         if isinstance(given.get(key), str | PathLike):
             with document.checking(*path, key):
-                given[key] = str(document.locate(given.pop(key)))
+                given[key] = str(document.locate(given.pop(key), *path, key))
+    with document.checking(*path, "frame"):
+        if isinstance(given.get("frame"), str):  # as in the resolved config of such a run
+            del given["frame"]
+            raise InputError("`frame` takes a table in Python. Save the table, and give its `path` here.")
     for key in COLUMN_LISTS:
         if given.get(key) is not None:
             given[key] = [column for _, column in listed(given[key])]

@@ -26,7 +26,7 @@ Schema: TypeAlias = dict[str, Any]
 
 
 def config_schema() -> Schema:
-    source = _keys(parameters_of(Source))
+    source = _keys({key: one for key, one in parameters_of(Source).items() if key != "frame"})
     source["properties"] |= dict.fromkeys(COLUMN_LISTS, _one_or_list({"type": ["string", "integer"]}))
     protocols = [_keys(protocol_parameters(name) | SPLIT_KEYS, method={"const": name}) for name in PROTOCOLS]
     properties = {

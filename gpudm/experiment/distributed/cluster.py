@@ -18,11 +18,11 @@ from gpudm.experiment.distributed.local import LocalWorkers, local_cluster, work
 from gpudm.experiment.distributed.messages import (
     WorkerInfo,
     divided_budgets,
-    portable,
     version_fault,
     worker_info,
 )
 from gpudm.experiment.plan.device import on_cpu
+from gpudm.experiment.plugins.versions import plugins_in
 
 CONNECT_SECONDS = 8.0
 WAIT_SECONDS = 120.0  # for a first worker, which a batch queue may take a while to grant
@@ -68,7 +68,8 @@ class Cluster:
         for worker, found in self.client.run(version, on_error="ignore").items():
             if found != gpudm.__version__:
                 raise InputError(f"The worker {worker} {version_fault(found, gpudm.__version__)}")
-        answers = self.client.run(worker_info, portable(document), on_error="return")
+        plugins = plugins_in(document.values)
+        answers = self.client.run(worker_info, document.portable(), plugins, on_error="return")
         for worker, answer in answers.items():
             if isinstance(answer, InputError):
                 raise InputError(f"On the worker {worker}: {answer}")

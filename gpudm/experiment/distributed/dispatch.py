@@ -16,10 +16,11 @@ from gpudm.backend.threads import spans
 from gpudm.errors import InputError
 from gpudm.experiment.distributed import session, tasks
 from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
-from gpudm.experiment.distributed.messages import RunSpec, TrialUpdate, WorkerInfo, portable
+from gpudm.experiment.distributed.messages import RunSpec, TrialUpdate, WorkerInfo
 from gpudm.experiment.distributed.spreading import is_read_in_shards, is_worth_distributing
 from gpudm.experiment.execution import METRIC_BATCH
 from gpudm.experiment.plan.stages import Plan
+from gpudm.experiment.plugins.versions import plugins_in
 from gpudm.experiment.store.recorder import FailedFastError, TrialRecorder
 from gpudm.experiment.trial import Trial
 
@@ -50,11 +51,12 @@ class ClusterRun:
         self._spec = RunSpec(
             f"gpudm-{uuid.uuid4().hex}",
             gpudm.__version__,
-            portable(plan.config.document),
+            plan.config.document.portable(),
             [table.digest for table in plan.tables],
             plan.config.budgets,
             recorder.folder is not None,
             workers,
+            plugins_in(plan.config.document.values),
         )
         self._trials = {trial.id: trial for trial in plan.trials}
         self._batched = [one.varying_input for one in plan.config.measures if one.is_batched]

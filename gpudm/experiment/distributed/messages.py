@@ -3,7 +3,6 @@
 import os
 import socket
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import joblib
@@ -12,6 +11,7 @@ from gpudm.backend import Array, Placement
 from gpudm.backend.threads import thread_count
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Budgets, Config, resolve
+from gpudm.experiment.plugins.versions import PluginVersions, load_on_worker
 from gpudm.experiment.store.folder import TrialFiles
 from gpudm.experiment.trial import Record
 
@@ -57,6 +57,7 @@ class RunSpec:
     budgets: Budgets  # the same for all, since they decide what is streamed
     has_folder: bool
     workers: list[WorkerInfo]  # at its start
+    plugins: PluginVersions
 
 
 class TrialUpdate(NamedTuple):
@@ -76,12 +77,8 @@ def divided_budgets(workers: list[WorkerInfo]) -> Budgets:
     )
 
 
-def portable(document: Document) -> Document:
-    """Its paths lead to the same files from any working folder."""
-    return Document(document.values, (document.path or Path("config")).absolute(), document.lines)
-
-
-def worker_info(document: Document) -> WorkerInfo:
+def worker_info(document: Document, plugins: PluginVersions) -> WorkerInfo:
+    load_on_worker(plugins)
     return WorkerInfo.of(resolve(document))
 
 

@@ -22,6 +22,7 @@ from gpudm.experiment.config.resolve import resolve
 from gpudm.experiment.distributed.messages import RunSpec, WorkerInfo, version_fault
 from gpudm.experiment.distributed.shards import Shard, ShardRows
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage, make_plan, on_its_device
+from gpudm.experiment.plugins.versions import load_on_worker
 from gpudm.experiment.store.folder import RunFolder
 
 # A client that dies cannot say that its run is over.
@@ -46,6 +47,7 @@ class Session:
     def __init__(self, spec: RunSpec) -> None:
         if spec.version != gpudm.__version__:
             raise InputError(f"It {version_fault(gpudm.__version__, spec.version)}")
+        load_on_worker(spec.plugins)
         self.config, self._digests = resolve(copy.deepcopy(spec.document), spec.budgets), spec.digests
         self._threads = WorkerInfo.of(self.config).threads_among(spec.workers)
         # What a trial saves is made here, and sent.

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from types import CodeType
@@ -40,27 +41,46 @@ def fingerprint(settings: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _spelt_out(value: Any) -> Any:
-    """As JSON values, in full: `repr` abbreviates arrays and estimators."""
+def code_digest(method: Any) -> str:
+    """Of a user's method alone."""
+    return hashlib.sha256(json.dumps(_code_of(method)).encode()).hexdigest()[:16]
+
+
+def _spelt_out(value: Any, is_foreign: bool = False) -> Any:
+    """As JSON values, in full: `repr` abbreviates arrays and estimators.
+
+    The words of a registered estimator, which `is_foreign`, name none of our methods.
+    """
+    spell = partial(_spelt_out, is_foreign=is_foreign)
     if isinstance(value, str):
-        return [value, *_code_of(METHODS[value].estimator)] if value in METHODS else value
+        return [value, *_code_of(METHODS[value].estimator)] if value in METHODS and not is_foreign else value
     if isinstance(value, dict):
-        return {repr(key): [_spelt_out(key), _spelt_out(item)] for key, item in value.items()}
+        return {repr(key): [spell(key), spell(item)] for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_spelt_out, value))
+        return list(map(spell, value))
     if isinstance(value, type) or inspect.isroutine(value):
-        return [value.__qualname__, *_code_of(value)]
+        return [value.__qualname__, *(_foreign_code(value) if is_foreign else _code_of(value))]
     if hasattr(value, "get_params"):
-        return _spelt_out([type(value), value.get_params(deep=False)])
-    return _spelt_out(value.tolist()) if hasattr(value, "tolist") else repr(value)
+        return spell([type(value), value.get_params(deep=False)])
+    return spell(value.tolist()) if hasattr(value, "tolist") else repr(value)
 
 
 def _code_of(method: Any) -> list[str]:
+    if hasattr(method, "template"):  # a registered estimator
+        return [json.dumps(_spelt_out(method.template, is_foreign=True), sort_keys=True)]
     versions = []
     if library := getattr(method, "adopted_from", None):
         with suppress(metadata.PackageNotFoundError):
             versions.append(metadata.version(library))
     return [*versions, *_code_reached(method, _package_of(method), set())]
+
+
+def _foreign_code(thing: Any) -> Iterator[str]:
+    """An installed estimator counts by its library's version and its own file."""
+    yield from _code_reached(thing, "", set())
+    with suppress(OSError, TypeError):
+        if (path := Path(inspect.getfile(thing))).suffix == ".py" and "site-packages" in path.parts:
+            yield hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _package_of(thing: Any) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ def joined_table(source: Source, joining: Joining, splits_rows: bool = False) ->
     `splits_rows` says that validation will deal out single rows, not groups.
     """
     sources, params = (source, *joining.sources), joining.step.params
-    names = [one.builtin or Path(str(one.path)).name for one in sources]
+    names = [one.name for one in sources]
     frames = [_frame(source, []), *(_further_frame(one, source) for one in joining.sources)]
     result = integrate(frames, params["on"], params["how"], params["rename"])
     frames, keys = [frame.rename(columns=params["rename"] or {}) for frame in frames], keys_of(params["on"])
@@ -43,7 +42,10 @@ def joined_table(source: Source, joining: Joining, splits_rows: bool = False) ->
 
 def _further_frame(one: Source, main: Source) -> Any:
     for field in fields(Source):
-        if field.name not in _OWN_KEYS and getattr(one, field.name) not in (None, getattr(main, field.name)):
+        if field.name not in (*_OWN_KEYS, "frame") and getattr(one, field.name) not in (
+            None,
+            getattr(main, field.name),
+        ):
             raise InputError(f"`{field.name}` acts on the joined table. Move it from `sources` to `data`.")
     return _frame(one, list(map(str, one.drop or ())))
 

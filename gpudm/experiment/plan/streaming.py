@@ -1,7 +1,6 @@
 """Which tables are streamed, and what a trial on one holds in memory."""
 
 import itertools
-from pathlib import Path
 from typing import Any
 
 from gpudm.backend import HOST, Placement
@@ -22,7 +21,7 @@ _BLOCKS_SHARE, _PROGRAM_SHARE = 0.15, 0.3
 
 
 def source_bytes(source: Source) -> int:
-    return sum(streamable_bytes(Path(path)) for path in (source.path, source.test) if path is not None)
+    return sum(map(streamable_bytes, source.files))
 
 
 def must_stream(source: Source, n_bytes: int) -> bool:

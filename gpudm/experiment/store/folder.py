@@ -86,8 +86,8 @@ class RunFolder:
                     f"{self.path} holds files and is not a gpudm run. Choose a new or empty one with --out."
                 )
             for source in self.config.sources.values():
-                for path in filter(None, (source.path, source.test)):
-                    if self.files.includes(Path(path)):
+                for path in source.files:
+                    if self.files.includes(path):
                         raise InputError(
                             f"{path} is a result in {self.path}, which this run would replace. "
                             "Copy it elsewhere, or choose another folder with --out."

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import gpudm
 from gpudm.backend import HOST, Placement
 from gpudm.core.files import replacing
+from gpudm.core.registry import PLUGINS
 from gpudm.core.saving import Packer, is_intact, sealed, unpack
 from gpudm.data import READING_KEYS, Dataset, Layout, Source
 from gpudm.errors import InputError
 from gpudm.experiment.apply.drift import Profile
 from gpudm.experiment.config import catalogue
+from gpudm.experiment.plugins.versions import PluginVersions, changed_plugins, plugins_in
 from gpudm.experiment.store import format_1
 from gpudm.kernels.precision import Precision
 from gpudm.preprocessing import Preparation
@@ -32,6 +34,7 @@ class SavedModel(NamedTuple):
     preparation: Preparation
     model: Any
     precision: Precision
+    notes: tuple[str, ...] = ()
 
 
 def model_path(run: Path, trial_id: str) -> Path:
@@ -66,7 +69,8 @@ class ModelStore:
     def _about_file(self) -> dict[str, Any]:
         """These are no part of a trial's id, so they can change under a cached trial."""
         return {
-            "reading": {key: getattr(self._source, key) for key in READING_KEYS},
+            "reading": {key: getattr(self._source, key) for key in READING_KEYS}
+            | {"drop": sorted(self._source.dropped)},
             "layout": self._dataset.layout.to_json(),
         }
 
@@ -91,6 +95,8 @@ class ModelStore:
             | self._about_data
             | {key: self._packer.pack(value) for key, value in fitted.items()}
         )
+        if plugins := plugins_in([document[key] for key in fitted]):
+            document["plugins"] = plugins
         self._write(trial_id, document)
 
     def _write(self, trial_id: str, document: dict[str, Any]) -> None:
@@ -98,6 +104,23 @@ class ModelStore:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             file.write(json.dumps(sealed(document), allow_nan=False, separators=(",", ":")).encode() + b"\n")
+
+
+def _check_plugins(path: Path, plugins: PluginVersions) -> tuple[str, ...]:
+    """The module's name is only shown: a file never chooses what is imported."""
+    for name in sorted(plugins.keys() - PLUGINS.keys()):
+        module = f"{plugins[name]['module']:.80}"
+        remedy = (
+            "It came from a script or a notebook. Register it again, or put it in a module for --import."
+            if module == "__main__"
+            else f"If you trust its module, add `--import {module}`, or in Python import that first."
+        )
+        raise InputError(f"{path} uses the method '{name:.80}', which is not loaded. {remedy}")
+    return tuple(
+        f"The code of '{name}', or a library that it uses, has changed since this model was fitted. "
+        "Repeat the run if that could change its answers."
+        for name in changed_plugins(plugins)
+    )
 
 
 def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
@@ -112,15 +135,17 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
             raise ValueError("it has changed since it was saved")
         if document["format"] == 1:
             document = format_1.migrated(document)
-        preparation, model = unpack([document[key] for key in ("preparation", "model")], run / _ARRAYS, place)
         methods = [method.estimator for method in catalogue.methods_for(document["task"]).values()]
+        notes = _check_plugins(path, document.get("plugins", {}))
+        preparation, model = unpack([document[key] for key in ("preparation", "model")], run / _ARRAYS, place)
         if type(model) not in methods or not isinstance(preparation, Preparation):
             raise ValueError("it holds no model of its task")
         profile = {key: unpack(value, run / _ARRAYS) for key, value in document["profile"].items()}
-        source = Source(**{key: value for key, value in document["reading"].items() if key in READING_KEYS})
+        reading = document["reading"]
+        source = Source(**{key: reading[key] for key in (*READING_KEYS, "drop") if key in reading})
         layout = Layout.from_json(document["layout"])
-        precision = document["precision"]
-        return SavedModel(document["task"], source, layout, Profile(**profile), preparation, model, precision)
+        fitted = Profile(**profile), preparation, model
+        return SavedModel(document["task"], source, layout, *fitted, document["precision"], notes)
     except InputError:
         raise
     except OSError as error:

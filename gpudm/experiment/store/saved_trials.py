@@ -1,6 +1,7 @@
 """Which of a folder's saved models answers for new rows."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,11 @@ def memory_limit_of(run: Path) -> str | None:
 
 def choose_trial(run: Path, asked: str | None) -> str:
     saved = sorted(path.parent.name for path in run.glob(str(model_path(Path(), "*"))))
+    results = _results(run)
+    if (wanted := asked or results.get("best")) not in saved:
+        _explain_unsaved(wanted, results, saved)
     if not saved:
-        task = TASKS.get(str(_results(run).get("task")))
+        task = TASKS.get(str(results.get("task")))
         no_run = f"{run} holds no saved model. Name a folder that `gpudm run` wrote."
         raise InputError(task.why_no_model(run) if task else no_run)
     chosen = asked or _best(run, saved)
@@ -37,6 +41,14 @@ def choose_trial(run: Path, asked: str | None) -> str:
     if chosen not in saved:
         raise InputError(f"{run} has no model for trial '{chosen}'. {suggest(chosen, saved)}")
     return chosen
+
+
+def _explain_unsaved(trial_id: Any, results: dict[str, Any], saved: list[str]) -> None:
+    with suppress(LookupError, TypeError, AttributeError):  # of a damaged file
+        for trial in (one for one in results["trials"] if one["id"] == trial_id):
+            for warning in (one for one in trial["warnings"] if one.startswith("The model was not saved")):
+                others = f" Name another with --trial. {suggest('', saved)}" if saved else ""
+                raise InputError(f"Trial {trial_id}: {warning}{others}")
 
 
 def _results(run: Path) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """`task: rules`: frequent itemsets and association rules of baskets."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -58,8 +57,7 @@ class Rules(Task[Stage]):
 
     def read(self, config: Config, path: KeyPath) -> LoadedBaskets:
         baskets, notes, without_returns = baskets_of(source := config.sources[path])
-        name = source.builtin or Path(str(source.path)).name
-        return LoadedBaskets(name, path, source, notes, baskets.digest(), baskets, without_returns)
+        return LoadedBaskets(source.name, path, source, notes, baskets.digest(), baskets, without_returns)
 
     def make_stages(self, config: Config, data: LoadedBaskets, specs: list[StageSpec]) -> list[Stage]:
         return [Stage(config, data, data.shape)]
