@@ -21,6 +21,11 @@ _LEAST_FOR_SKEW = 20
 _FARTHEST = 1e100  # sums and squares stay finite
 
 
+def tail_share(n_rows: int) -> float:
+    """At least one row, so that in a small table an outlier does not set its own scale."""
+    return max(TAIL, 1 / max(n_rows - 1, 4))
+
+
 class Scaled(NamedTuple):
     """(m, width) each. A missing value stands at the median, or at the commonest category."""
 
@@ -65,7 +70,8 @@ class NumberScales(NamedTuple):
 
 def _fit_number(ascending: Array) -> tuple[float, float, float, Array, Array, Array]:
     ascending = ascending if len(ascending) else np.zeros(1)
-    least, low, median, high, most = _quantiles(ascending, [0, TAIL, 0.5, 1 - TAIL, 1])
+    tail = tail_share(len(ascending))
+    least, low, median, high, most = _quantiles(ascending, [0, tail, 0.5, 1 - tail, 1])
     bend = _bend(ascending, median)
     high, most = (np.log1p(bend * (end - median)) / bend if bend else end - median for end in (high, most))
     unit = high + median - low or most + median - least or abs(median) or 1.0
@@ -166,5 +172,6 @@ class CommonScale(NamedTuple):
 
 def sigmas_per_unit(values: Array) -> Array:
     """(2, width): below and above 0. A long side of a column is judged by its own length."""
-    ends = np.quantile(values, [TAIL, 1 - TAIL], axis=0)
+    tail = tail_share(len(values))
+    ends = np.quantile(values, [tail, 1 - tail], axis=0)
     return _SIGMAS_IN_RANGE / 2 / np.maximum(np.abs(ends), 0.5)

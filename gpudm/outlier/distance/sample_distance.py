@@ -15,7 +15,7 @@ from gpudm.core.parameters import Count
 from gpudm.errors import InputError
 from gpudm.kernels.dispatch import choose_body
 from gpudm.kernels.distance_tiles import Form, distance_tile
-from gpudm.outlier._common_scale import TAIL, CommonScale, Scaled, sigmas_per_unit
+from gpudm.outlier._common_scale import CommonScale, Scaled, sigmas_per_unit, tail_share
 from gpudm.outlier._relations import Relations
 from gpudm.outlier.base import Detector
 
@@ -31,6 +31,8 @@ _UNFIT_FOR_RELATIONS = 0.05
 _WEIGHTS = np.array([2 / 3, 1 / 3])
 _LEAST_UNITS = np.array([0.1, 0.4, 0.02, 1.0, 1.0])  # where rows tie, or crowd in one or two columns
 _TOP_OVER_TENTH = 1.6  # of a normal distribution: (q98 - q50) / (q90 - q50)
+_USUAL_FENCE = 2.0  # where `auto` would flag normal scores of this unit
+_FAR = 0.5  # of a column's range: a row that far out may be flagged below that fence
 _ALLOWANCES = np.array([1.0, 1.5, 2.0])
 
 
@@ -137,11 +139,20 @@ class SampleDistance(Detector):
         residuals = self._relations.largest_residuals(scaled.normal_scores, scaled.is_missing)
         residuals[pool] /= 1 - leverages
         measures = np.stack([far, far_in_rank, isolation, self._farthest_values(values), residuals], axis=1)
-        medians, tenths, tops = np.quantile(measures, [0.5, 0.9, 1 - TAIL], axis=0)
+        tail = tail_share(len(values))
+        medians, tenths, tops = np.quantile(measures, [0.5, 1 - max(0.1, tail), 1 - tail], axis=0)
         # A group of outliers may fill the overall distance's top, which is therefore inferred from below it.
         units = np.r_[_TOP_OVER_TENTH * (tenths - medians)[:2], (tops - medians)[2:]]
         self._units = np.stack([medians, np.maximum(units, _LEAST_UNITS)])
         return self._combined(measures)
+
+    def _choose_threshold(self, scores: Array) -> float:
+        """Where references crowd, as in one column, the bulk's scores nearly tie and any other seems far."""
+        threshold, least = (
+            super()._choose_threshold(scores),
+            min(_USUAL_FENCE, _FAR / float(self._units[1, 0])),
+        )
+        return max(threshold, least) if self.contamination == "auto" else threshold
 
     def _new_scores(self, rows: Rows) -> Array:
         width = max(len(one.rows) for one in self._samples) + 4 * sum(self._scale.widths)

@@ -69,3 +69,10 @@ def test_constant_and_empty_columns_and_categories_alone():
     assert not fitted(np.c_[np.ones(30), np.full(30, np.nan)]).decision_scores_.any()
     table = pd.DataFrame({"colour": ["mauve", *["red", "green", "blue"] * 100]})
     assert np.flatnonzero(fitted(table).labels_).tolist() == [0]
+
+
+@pytest.mark.parametrize("shape", [(12, 4), (30, 12), (60, 1)])
+def test_a_wild_value_in_a_small_table(shape):
+    table = np.random.default_rng(0).normal(size=shape)
+    table[0, 0] = 50
+    assert np.flatnonzero(fitted(table).labels_).tolist() == [0]
