@@ -33,7 +33,7 @@ class Links:
         k = min(max(math.isqrt(n), min(_FEWEST_NEIGHBORS, n // 4)), _MOST_NEIGHBORS, n - 1)
         nearest = to_host(NeighborGraph(self._table, k).row_neighbors().indices)
         graph = sparse.csr_array((np.ones(n * k), nearest.ravel(), np.arange(n + 1) * k), shape=(n, n))
-        self._pairs = (graph * graph.T).nonzero()
+        self._pairs, self._fewest_rows = (graph * graph.T).nonzero(), k / 2
 
     def clarity(self, codes: Array) -> Array:
         """For each cluster: 1 if no link leaves it, and under 0 if its border is as crowded as its middle."""
@@ -44,7 +44,8 @@ class Links:
         # A cluster's busiest borders count most, so that one with many neighbours is at no disadvantage.
         border = np.sqrt(np.bincount(borders // k, counts**2.0, minlength=k))
         ratio = (border + 1) / (middle + 1)
-        return (_CHANCE - ratio) / (_CHANCE + ratio)
+        # Strays have few mutual neighbours, so any handful of them would look well set apart.
+        return np.where(np.bincount(codes) < self._fewest_rows, -1, (_CHANCE - ratio) / (_CHANCE + ratio))
 
     def information(self, labels: Array) -> tuple[float, float]:
         """In nats: the entropy of the labels that clear borders bear out, and all of it. Noise has none."""
