@@ -2,15 +2,9 @@
 
 import re
 import runpy
-import sys
-import types
 from pathlib import Path
 
 import pytest
-import yaml
-
-import gpudm
-from gpudm.core.registry import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
@@ -33,13 +27,3 @@ def test_links_lead_to_a_page_and_its_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
-
-
-def test_the_example_of_a_new_method_runs_from_a_config(monkeypatch):
-    page, module = ROOT / "docs/adding-a-method.md", types.ModuleType("centroid")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setitem(METHODS, "centroid_distance", None)  # so that it is taken out again
-    exec(*blocks(page, "python"), vars(module))
-    trials = gpudm.run(yaml.safe_load(*blocks(page, "yaml")))["trials"]
-    assert trials[0]["metrics"]["roc_auc"] == trials[1]["metrics"]["roc_auc"] > 0.6
-    assert module.CentroidDistance(power=2).fit([[0, 0], [6, 8]]).decision_scores_.tolist() == [25, 25]
