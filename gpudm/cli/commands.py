@@ -229,14 +229,22 @@ def export(
 
 
 @app.command()
-def report(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
+def report(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    trial: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Write this trial's own page and tables. It reads the data."),
+    ] = None,
+    imports: Imports = None,
+) -> None:
     """Write a run's report.html again, from its folder alone."""
     from gpudm.experiment.trial import recording_warnings
+    from gpudm.experiment.trial_report import report_trial
     from gpudm.report import write_report
 
     with recording_warnings(notes := list[str]()):
-        page = write_report(run)
-    for note in notes:
+        page, more = report_trial(run, trial) if trial else (write_report(run), [])
+    for note in notes + more:
         typer.echo(note, err=True)
     typer.echo(page)
 

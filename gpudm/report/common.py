@@ -35,6 +35,8 @@ def method_name(trial: Record) -> str:
 
 
 def why_shown(run: Run) -> str:
+    if run.asked and run.shown is not run.best:
+        return f"This is trial {run.asked}, not the run's best; `gpudm apply` takes it with --trial."
     if len(run.trials) == 1 or (run.shown and run.shown.get("degenerate")):
         return ""
     if len(run.succeeded) == 1:

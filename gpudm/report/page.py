@@ -51,11 +51,11 @@ def write_report(folder: str | PathLike[str]) -> Path:
     return folder / PAGE
 
 
-def write_page(folder: Path, files: GeneratedFiles) -> None:
-    runs = read_runs(folder)
+def write_page(folder: Path, files: GeneratedFiles, runs: list[Run] | None = None, name: str = PAGE) -> None:
+    runs = runs or read_runs(folder)
     chapters = [(run.data["name"], verdict_of(run), list(_sections(run, files.notes))) for run in runs]
     page = _template().render(result=runs[0].result, chapters=chapters)
-    files.write({PAGE: lambda file: file.write(page.encode(errors="replace"))})
+    files.write({name: lambda file: file.write(page.encode(errors="replace"))})
 
 
 def svg_of(picture: Picture) -> str:

@@ -35,6 +35,7 @@ class Run:
     result: Record  # metrics.json
     facts: Record  # report.json; empty after Ctrl-C
     data: Record
+    asked: str | None = None  # the id of a trial to show in place of the best
 
     @cached_property
     def trials(self) -> list[Record]:
@@ -80,7 +81,8 @@ class Run:
     def best_per_model(self) -> list[Record]:
         """Each model's best trial, from the best on. Where nothing says which is best, its first."""
         first: dict[str, Record] = {}
-        for trial in (self.best, *(setting.trials[0] for setting in self.ranked)):
+        asked = (trial for trial in self.trials if trial["id"] == self.asked)
+        for trial in (*asked, self.best, *(setting.trials[0] for setting in self.ranked)):
             if trial and trial["status"] == "ok":
                 first.setdefault(trial["model"], trial)
         return list(first.values())

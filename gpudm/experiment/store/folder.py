@@ -27,7 +27,7 @@ from gpudm.experiment.trial import Record, Trial
 from gpudm.report.generated_files import LOCK, GeneratedFiles, file_digest, locking
 from gpudm.report.run import FORMAT, METRICS
 
-_CONFIG = "config.resolved.yaml"
+CONFIG = "config.resolved.yaml"
 # What a file manager leaves in a folder that its user sees as empty.
 _IGNORED_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", LOCK)
 _PER_METRIC = ("metrics", "metrics_std", "metrics_by_fold", "inner_by_fold", "test_metrics")
@@ -81,7 +81,7 @@ class RunFolder:
                 for entry in self.path.glob("*")
                 if entry.name not in _IGNORED_FILES and not entry.match(DRAFTS)
             ]
-            if foreign and not (self.path / _CONFIG).is_file():
+            if foreign and not (self.path / CONFIG).is_file():
                 raise InputError(
                     f"{self.path} holds files and is not a gpudm run. Choose a new or empty one with --out."
                 )
@@ -102,8 +102,8 @@ class RunFolder:
                 for depth in ("", "*/", "trials/*/", "tables/*/"):
                     for draft in self.path.glob(depth + DRAFTS):
                         draft.unlink()
-                if not (self.path / _CONFIG).is_file():  # it marks the folder as a run
-                    self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+                if not (self.path / CONFIG).is_file():  # it marks the folder as a run
+                    self._write(self.path / CONFIG, write_yaml(self.config.resolved()).encode())
                 (self.path / UNFINISHED).touch()  # empty, so that it fits on a full disk
             yield
 
@@ -220,7 +220,7 @@ class RunFolder:
         with self.explaining_os_errors(), replacing(self.path / METRICS) as file:
             file.write(_as_json(result))
             file.flush()
-            self._write(self.path / _CONFIG, write_yaml(self.config.resolved()).encode())
+            self._write(self.path / CONFIG, write_yaml(self.config.resolved()).encode())
             self.files.clear()
         if result["complete"]:
             (self.path / UNFINISHED).unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,7 +21,7 @@ from gpudm.experiment.store.results import label_of
 from gpudm.report.generated_files import Writer
 from gpudm.report.leaderboard import columns_of
 from gpudm.report.page import write_page
-from gpudm.report.run import FACTS, runs_of
+from gpudm.report.run import FACTS, Run, runs_of
 from gpudm.report.spreadsheet import write_csv
 
 
@@ -43,6 +44,18 @@ def publish(plan: Plan, folder: RunFolder, result: dict[str, Any]) -> None:
         folder.files.write({FACTS: lambda file: file.write(text.encode())})
         with _noting_failure("report.html", folder.files.notes):
             write_page(folder.path, folder.files)
+
+
+def publish_trial(plan: Plan, folder: RunFolder, run: Run, trial: str) -> Path:
+    """Write tables/TRIAL/ and report-TRIAL.html, as if that trial were the best. Returns the page."""
+    of_best = run.facts.get("by_data", {}).get(run.data["name"], {})
+    general = {key: value for key, value in run.facts.items() if key not in of_best}
+    run = replace(run, facts=general, asked=trial)
+    stages = [stage for stage in plan.stages if stage.table.name == run.data["name"]]
+    facts = _write_tables(FinishedRun(run, folder, stages), f"tables/{trial}")
+    run = replace(run, facts=general | json.loads(json.dumps(_plain(facts), default=str)))
+    write_page(folder.path, folder.files, [run], name := f"report-{trial}.html")
+    return folder.path / name
 
 
 @contextmanager
