@@ -83,7 +83,8 @@ def as_rows_or_sparse(X: Any, place: Placement | None = None) -> Rows:
 
 def as_sparse_rows(X: Any) -> Rows:
     """A SciPy sparse table of finite values, with each row's columns distinct and ascending."""
-    table = sparse.csr_array(_checked(X, accept_sparse="csr", dtype=np.float64))
+    table = _checked(X, accept_sparse="csr", dtype=np.float64)
+    table = table if isinstance(table, sparse.csr_array) else sparse.csr_array(table)  # itself, to share work
     if not table.has_canonical_format:
         table = table.copy()
         table.sum_duplicates()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
+from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.backend.memory import zeros
@@ -50,6 +51,11 @@ class Dataset:
     @property
     def feature_names(self) -> list[str]:
         return [column.name for column in self.columns] if self.layout.vectors else self.layout.feature_names
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the features are a SciPy CSR array, which is one vector."""
+        return bool(sparse.issparse(self.features))
 
     @property
     def vectors(self) -> dict[str, slice]:
@@ -187,7 +193,7 @@ class Dataset:
 
     @cached_property
     def _gaps(self) -> Array:
-        return missing_counts(self.features)
+        return np.zeros(len(self.columns), int) if self.is_sparse else missing_counts(self.features)
 
     def gap_notes(self, filled: set[str], for_whom: str = "") -> list[str]:
         """What to report once preparation has `filled` the gaps of some columns."""
@@ -203,9 +209,12 @@ class Dataset:
         """Everything that shapes a result or a saved model, as arrays to hash."""
         vectors = [self.target, self.labelled, self.groups, self.times]
         absent = [vector is None for vector in vectors]
-        words = json.dumps([self.layout.feature_names, self.categories, self.layout.kinds, absent])
+        words = json.dumps(
+            [self.layout.feature_names, self.categories, self.layout.kinds, self.layout.vectors, absent]
+        )
+        matrix = self.features
         return [
-            self.features,
+            *([matrix.data, matrix.indices, matrix.indptr] if self.is_sparse else [matrix]),
             np.frombuffer(words.encode(), np.uint8),
             *(part for vector in vectors if vector is not None for part in _as_bytes(vector)),
             *(self.test.content() if self.test else []),

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
+from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.backend.memory import zeros
+from gpudm.core.inputs import as_sparse_rows
 from gpudm.data.features import as_matrix
+from gpudm.data.io.sparse_files import as_wide_as
 from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
-from gpudm.errors import InputError
+from gpudm.errors import CellError, InputError
 
 _UNIT_TOLERANCE = 0.01  # half precision and three decimals stay within it
 _TILE_CELLS = 1 << 20
@@ -74,6 +77,8 @@ def with_vectors(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
     """As `as_matrix`, where `read` lacks the vectors. The table gives them up, so that they are held once."""
     if not layout.vectors:
         return as_matrix(table, layout, read)
+    if sparse.issparse(table.columns[first := layout.feature_names[0]]):
+        return _sparse_vector(table, first, layout.vectors[first])
     others, spans = layout.without_vectors, layout.spans
     lists = {name: _checked(table, name, width) for name, width in layout.vectors.items()}
     plain = as_matrix(table, others, read) if others.feature_names else np.empty((len(table), 0), np.float32)
@@ -88,6 +93,24 @@ def with_vectors(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
             matrix[start : start + len(rows), spans[name]] = rows
         table.columns[name] = pa.chunked_array([pa.nulls(len(table))])
     return matrix
+
+
+def _sparse_vector(table: Table, column: str, width: int) -> Array:
+    matrix, table.columns[column] = table[column], pa.chunked_array([pa.nulls(len(table))])
+    if table.hints.get(column) == "libsvm":
+        matrix = as_wide_as(matrix, width, table.notes)
+    if matrix.shape[1] != width:
+        raise InputError(
+            f"{table.name} has {matrix.shape[1]:,} columns, and the training data {width:,}. "
+            "Make both with the same vocabulary."
+        )
+    try:
+        return as_sparse_rows(matrix).whole()
+    except CellError as error:
+        place = table.place(column, error.row)
+        raise InputError(
+            f"{place}: the vector holds {error.value} at position {error.column}. Correct it."
+        ) from None
 
 
 def are_unit(sample: Array) -> bool:

@@ -6,7 +6,7 @@ A squared distance comes from a dot product, and is taken again by differences w
 import numpy as np
 
 from gpudm.backend import Array
-from gpudm.backend.threads import parallel_map, spans
+from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.kernels._numba.jit import inline, inline_sum, kernel
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
@@ -14,7 +14,7 @@ from gpudm.kernels.seed_distances import CHUNK
 
 # A square under this share of the two squared lengths has lost three digits.
 _CANCELLED = 1e-3
-_TASK_VALUES = 1 << 17
+_TASK_VALUES = 1 << 16
 _QUERIES_IN_TASK = 64
 
 
@@ -25,8 +25,8 @@ def _parts(table: Array) -> tuple[Array, Array, Array]:
 
 
 def _row_spans(table: Array, width: int) -> list[tuple[int, int]]:
-    work = (table.nnz + table.shape[0]) * (1 + width // 32)
-    return spans(table.shape[0], max(1, table.shape[0] * _TASK_VALUES // work))
+    work = (table.nnz + 8 * table.shape[0]) * (1 + width // 32)
+    return spans(table.shape[0], -(-table.shape[0] // min(1 + work // _TASK_VALUES, 8 * thread_count())))
 
 
 @inline
@@ -106,6 +106,17 @@ def _squared_length(rows: Array, row: int) -> float:
     return total
 
 
+@inline
+def _first_least(squares: Array) -> int:
+    """Without a branch, so that it takes vectors. Floats from 0 up are ordered as their bits."""
+    least, first = np.float64(np.inf).view(np.int64), len(squares)
+    for j in range(len(squares)):
+        least = min(least, np.float64(squares[j]).view(np.int64))
+    for j in range(len(squares)):
+        first = min(first, j if np.float64(squares[j]).view(np.int64) == least else len(squares))
+    return first % len(squares)
+
+
 @kernel
 def _to_centres(rows: Array, start: int, stop: int, centres: Array, out: Array, labels: Array) -> None:
     """Fills `labels` if it has room, and else the (k, n) squares."""
@@ -113,17 +124,18 @@ def _to_centres(rows: Array, start: int, stop: int, centres: Array, out: Array, 
     squares = np.empty(len(lengths))
     for row in range(start, stop):
         _row_products(rows, row, by_column, squares)
-        own, best, least = _squared_length(rows, row), 0, np.inf
+        own, n_cancelled = _squared_length(rows, row), 0
         for j in range(len(squares)):
-            square = own + (lengths[j] - 2 * squares[j])
-            if square < _CANCELLED * (own + lengths[j]):
-                square = _direct_square(rows, row, centres, j)
-            if not len(labels):
-                out[j, row] = square
-            elif square < least:
-                best, least = j, square
+            squares[j] = own + (lengths[j] - 2 * squares[j])
+            n_cancelled += squares[j] < _CANCELLED * (own + lengths[j])
+        for j in range(len(squares) if n_cancelled else 0):
+            if squares[j] < _CANCELLED * (own + lengths[j]):
+                squares[j] = _direct_square(rows, row, centres, j)
         if len(labels):
-            labels[row] = best
+            labels[row] = _first_least(squares)
+        else:
+            for j in range(len(squares)):
+                out[j, row] = squares[j]
 
 
 def _measure(table: Array, centres: Array, out: Array, labels: Array) -> None:
@@ -265,7 +277,7 @@ class InvertedIndex:
         self._lengths = references.power(2).sum(axis=1)
 
     def tiles(self, n_queries: int) -> list[tuple[int, int]]:
-        return spans(n_queries, max(1, min(_QUERIES_IN_TASK, 4 * _TASK_VALUES // len(self._lengths))))
+        return spans(n_queries, max(1, min(_QUERIES_IN_TASK, 8 * _TASK_VALUES // len(self._lengths))))
 
     def squares(self, queries: Array, start: int, stop: int) -> Array:
         """From these of the queries to every reference."""

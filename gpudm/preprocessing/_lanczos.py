@@ -5,12 +5,14 @@ from scipy import linalg
 
 from gpudm.backend import Array
 from gpudm.backend.progress import tracked
+from gpudm.backend.threads import parallel_map, spans
 from gpudm.errors import InputError
 from gpudm.kernels.sparse_rows import product
 
 _BLOCK = 8
 # A residual may be this share of its own eigenvalue, or of the largest, which is what rounding leaves.
 _TOLERANCE, _ROUNDING = 1e-8, 1e-14
+_COLUMNS_IN_TASK = 1024
 _MOST_RESTARTS = 1000
 
 
@@ -48,11 +50,19 @@ def leading_axes(table: Array, transposed: Array, count: int) -> Array:
     raise InputError("The decomposition does not settle. Change n_components, or put `normalize` first.")
 
 
+def _without(block: Array, basis: Array) -> Array:
+    """Less its projection on the basis. Each thread takes runs of columns."""
+    runs, rest = [slice(*span) for span in spans(block.shape[1], _COLUMNS_IN_TASK)], np.empty(block.shape)
+    shares = sum(parallel_map(lambda run: basis[:, run] @ block[:, run].T, runs), np.zeros(1)).T
+    parallel_map(lambda run: np.subtract(block[:, run], shares @ basis[:, run], out=rest[:, run]), runs)
+    return rest
+
+
 def _orthonormal(block: Array, basis: Array, generator: np.random.Generator) -> Array:
     """Rows that span the block's part outside the basis. Random ones make up for a lack of rank."""
     while True:
         block = linalg.qr(block.T, mode="economic", check_finite=False)[0].T
-        block = block - (block @ basis.T) @ basis
+        block = _without(block, basis)
         lengths, axes = np.linalg.eigh(block @ block.T)
         if lengths[0] > 0.25:  # so little cancelled that one projection was enough
             return (axes / np.sqrt(lengths)).T @ block

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gpudm.backend import Array, read_later
 from gpudm.backend.ops import as_float64, gather, scatter, smallest
 from gpudm.backend.progress import tracked
@@ -93,7 +95,10 @@ class Lloyd:
         xp = self._rows.place.xp
         filled = sums[:, COUNT:] > 0
         weights = xp.where(filled, sums[:, WEIGHT:COUNT], 1.0)
-        return xp.where(filled, self._origin + sums[:, :WEIGHT] / weights, fallback)
+        means = sums[:, :WEIGHT] / weights
+        means += self._origin
+        is_complete = isinstance(means, np.ndarray) and filled.all()  # a device is not waited for
+        return means if is_complete else xp.where(filled, means, fallback)
 
     def _inertia(self, centres: Array, labels: Array | None) -> Array:
         """Without labels, about the first centre."""

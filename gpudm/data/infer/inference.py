@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
+from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.core.columns import UNSEEN
@@ -36,6 +37,8 @@ def infer_type(
     table: Table, column: str, declared: Declared | None, is_kept: bool, most: int
 ) -> InferredType:
     """A column that `is_kept` is never left out. One of categories keeps the `most` commonest."""
+    if sparse.issparse(table.columns[column]):
+        return InferredType("vector", width=table[column].shape[1])
     if declared and declared.type == "vector" and not holds_number_lists(table[column]):
         raise InputError(f"{table.place(column)} holds no lists of numbers. Remove it from data.types.")
     if declared and declared.type != "vector":

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import (
@@ -79,6 +80,8 @@ def cast(column: Any, kind: Any, safe: bool = True) -> Any:
 
 def taken(values: Any, kept: Array) -> Any:
     """The rows at these positions, of an array or an Arrow column or table."""
+    if sparse.issparse(values):
+        return values[kept]
     if not (len(kept) and is_worth_spilling(2 * values.nbytes)):  # Arrow first joins the chunks
         return values[kept] if isinstance(values, np.ndarray) else values.take(kept)
     parts = (kept[slice(*span)] for span in spans(len(kept), _block_rows(values)))
@@ -128,6 +131,8 @@ def missing_counts(table: Array) -> Array:
 
 
 def are_equal(table: Array, other: Array) -> bool:
+    if sparse.issparse(table):
+        return bool(table.shape == other.shape and not (table != other).nnz)
     return table.shape == other.shape and all(
         np.array_equal(table[tile], other[tile], equal_nan=True) for tile in _tiles(table)
     )

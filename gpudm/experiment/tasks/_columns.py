@@ -4,14 +4,17 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.backend.memory import zeros
 from gpudm.core.columns import Column
 from gpudm.data import Dataset
+from gpudm.preprocessing import TruncatedSVD
 from gpudm.report.blocks import told_apart
 
 _MOST_LEVELS = 30
+_SPARSE_COMPONENTS = 50
 _SAMPLE_CELLS = 500_000
 
 
@@ -56,12 +59,22 @@ class Points(NamedTuple):
     owners: Array  # for each of its columns, the feature that it comes from, ascending
 
 
+def as_dense_points(table: Array) -> Array:
+    """Sparse rows by their leading components."""
+    if not sparse.issparse(table):
+        return table
+    return TruncatedSVD(n_components=min(_SPARSE_COMPONENTS, *table.shape)).fit_transform(table)
+
+
 def as_points(dataset: Dataset, rows: Array, scaled: bool, category_spread: float = 1) -> Points:
     """Much as the default preparation, whose fitted steps a cached trial no longer has at hand.
 
     Categories share one spread, since by its own a rare one would outweigh all else.
     """
     n_rows, n_columns = dataset.features.shape
+    if not dataset.without_vectors.columns:
+        points = as_dense_points(dataset.features[rows])
+        return Points(points - points.mean(axis=0), np.arange(points.shape[1]))
     known = np.union1d(rows, sample_of(n_rows, max(1000, _SAMPLE_CELLS // n_columns)))
     widths = [min(_MOST_LEVELS, len(one.levels) + 1) + 1 if one.is_nominal else 1 for one in dataset.columns]
     points, wanted, owners = zeros((len(rows), sum(widths))), np.searchsorted(known, rows), list[int]()

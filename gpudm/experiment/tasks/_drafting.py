@@ -9,7 +9,7 @@ TARGET_PROMPT = "# target:   # known labels to measure against, never a feature"
 
 def encoded_shape(dataset: Dataset) -> tuple[int, int]:
     """Once categories are encoded."""
-    return len(dataset.features), sum(len(one.levels) if one.is_nominal else 1 for one in dataset.columns)
+    return len(dataset.table), sum(len(one.levels) if one.is_nominal else 1 for one in dataset.columns)
 
 
 def sweep_text(values: list[int], most: int) -> str:

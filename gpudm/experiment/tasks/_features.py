@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import spill_if_large, spilling
@@ -91,7 +92,8 @@ class FeatureTask(Task[AnyPreparedStage]):
         with spilling(False):
             n_bytes = model.memory_needed(n_rows, n_features)
         copies = 3 if stage.folds else 1  # raw, prepared and one fold
-        table_bytes = stage.table.dataset.features.itemsize * n_rows * n_features
+        n_cells = 2 * rows.nnz if sparse.issparse(rows) else n_rows * n_features  # with their indices
+        table_bytes = stage.table.dataset.features.dtype.itemsize * n_cells
         trial.reserve(stage.config.place, n_bytes + copies * table_bytes, held=min(copies, 2) * table_bytes)
 
     def check_model(self, model: Any, table: LoadedTable) -> None:
@@ -167,7 +169,7 @@ def prepare_stage(
             preparation, training = fit_preparation(spec.steps, dataset.columns, raw, labels, gaps_may_stay)
         if not all(model.wants_categories() for model in models):
             preparation.require_numbers()
-        n_rows = len(dataset.features if labels is not None or training.kept is None else training.kept)
+        n_rows = len(dataset.table if labels is not None or training.kept is None else training.kept)
         shape = n_rows, len(training.columns)
         stage = PreparedStage(
             config=config,

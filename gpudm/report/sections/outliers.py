@@ -17,7 +17,8 @@ def answer(run: Run) -> Iterator[Block]:
     yield Text(_how_ranked(run), "lead")
     yield from headline_figures(run, leave_out=("n_flagged",))
     if top := run.facts.get("top"):
-        caption = "The strangest rows. 'Similar rows' are the ordinary rows nearest to each."
+        caption = "The strangest rows."
+        caption += " 'Similar rows' are the ordinary rows nearest to each." * ("unusual_in" in top)
         yield Grid({name: _in_full(name, values) for name, values in top.items()}, caption)
 
 
@@ -73,6 +74,8 @@ def doubts(run: Run) -> Iterator[str]:
     for model, shared in facts.get("agreement", {}).items():
         if 2 * shared < facts["n_compared"]:
             yield f"{model} ranks only {shared:,} of the first {facts['n_compared']:,} rows as high."
+    if facts.get("has_too_many_pairs"):
+        yield "The table is too large to search for near-duplicates as well. Run a part of it for those."
     if n_rows < _FEW_ROWS:
         yield f"{counted(n_rows, 'row')} say little about what is ordinary."
 
@@ -99,6 +102,10 @@ def _in_full(name: str, values: list[Any]) -> list[Any]:
 
 
 def details(run: Run) -> Iterator[Section]:
+    if (pairs := run.facts.get("near_duplicates")) and pairs["count"]:
+        table = {name: _in_full(name, values) for name, values in pairs["first"].items()}
+        caption = f"The closest of {counted(pairs['count'], 'pair')} whose vectors nearly agree."
+        yield Section("Near-duplicates", [Grid(table, caption)])
     if histograms := run.facts.get("histograms"):
         caption = (
             "Higher is stranger, and flagged rows are orange. The last bar also holds any rows beyond it."

@@ -51,7 +51,8 @@ def _leaking_columns(dataset: Dataset, codes: Array, counts: Array) -> list[tupl
 
     That needs no model, never uses a row's own class, and suits numbers, categories and missing values alike.
     """
-    if len(codes) < _LEAST_LEAK_ROWS or len(counts) > _LEAK_ROWS[0]:
+    dataset = dataset.without_vectors
+    if not dataset.columns or len(codes) < _LEAST_LEAK_ROWS or len(counts) > _LEAK_ROWS[0]:
         return []
     rows = stratified_sample(codes, int(np.clip(_LEAK_CELLS // len(dataset.columns), *_LEAK_ROWS)))
     shuffled = np.random.default_rng(0).permutation(

@@ -37,6 +37,9 @@ def _models(dataset: Dataset, n_classes: int) -> Iterator[str]:
     # The penalty hardly matters once there are thousands of rows for each column.
     is_penalty_slight = rows > max(_MOST_CROSS_VALIDATED, 1000 * width)
     yield "  - logistic_regression" + ("" if is_penalty_slight else ": {C: {sweep: [0.1, 1, 10]}}")
+    if dataset.is_sparse:  # the other models would need `svd` first
+        yield "  - linear_svm"
+        return
     yield f"  - hist_gradient_boosting: {{{', '.join(_boosting(rows, len(dataset.columns), n_classes))}}}"
     if rows * len(dataset.columns) < 5e6 and rows <= _MOST_CROSS_VALIDATED:
         yield "  - random_forest"
@@ -68,7 +71,7 @@ def _boosting(rows: int, n_columns: int, n_classes: int) -> Iterator[str]:
 
 def _validation(dataset: Dataset) -> Iterator[str]:
     """Also beside a test file, which then measures the choice without having made it."""
-    rows = len(dataset.features)
+    rows = len(dataset.table)
     yield "# Add `group: COLUMN` if rows belong together, or `time: COLUMN` to test on later rows only."
     if rows > _MOST_CROSS_VALIDATED:
         yield "validate: {method: holdout, test_size: 0.25}"

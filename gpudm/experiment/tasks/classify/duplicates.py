@@ -9,12 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 from scipy.special import gammainc
 
 from gpudm.backend import Array
 from gpudm.backend.memory import map_tiles, spill_if_large
 from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.tasks._columns import sample_of
+from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.distinct_rows.portable import hash_rows
 
 _SCREENED_COLUMNS = 4  # most tables show in so few that no two rows are equal
@@ -27,7 +29,7 @@ _JUDGED_ROWS, _JUDGED_CELLS = 20_000, 500_000
 
 def note_copies(table: LoadedTable) -> Array | None:
     """`find_copies` of the training rows. Copies that validation cannot keep together get a warning."""
-    dataset, test, n_rows = table.dataset, table.dataset.test, len(table.dataset.features)
+    dataset, test, n_rows = table.dataset, table.dataset.test, len(table.dataset.table)
     both = None if test is None else find_copies(dataset.features, test.features)
     if both is not None and (seen := int(np.isin(both[n_rows:], both[:n_rows]).sum())):
         table.note(
@@ -53,6 +55,10 @@ def note_copies(table: LoadedTable) -> Array | None:
 
 def find_copies(*tables: Array) -> Array | None:
     """For the rows of all tables in turn, a number that only copies share. None if there are no copies."""
+    if sparse.issparse(tables[0]):  # among so many columns, only empty rows agree by chance
+        rows = sparse.vstack(tables, format="csr")
+        own = np.where(np.diff(rows.indptr), distinct_rows(rows).of_row, ~np.arange(rows.shape[0]))
+        return _codes(own) if len(np.unique(own)) < len(own) else None
     if not _has_equal_rows(tables, _SCREENED_COLUMNS) or not _has_equal_rows(tables, None):
         return None
     equal = spill_if_large(_codes(_hashes(tables, slice(None))))

@@ -32,6 +32,8 @@ def permutation_importance(stage: ClassifyStage, trial: Trial) -> Array | None:
     rows. A column is shuffled before preparation, so all that is made from it moves with it.
     """
     n_columns = len(stage.table.dataset.columns)
+    if stage.table.dataset.vectors:  # a single coordinate tells a reader nothing
+        return None
     if n_columns > _MOST_COLUMNS or len(stage.classes.names) > MOST_IN_MATRIX:
         return None
     if not has_scores(model := trial.choice.build()) or model.__sklearn_tags__().input_tags.pairwise:

@@ -7,6 +7,7 @@ from gpudm.data import Dataset, Source, load
 from gpudm.experiment.task import Draft
 from gpudm.experiment.tasks._drafting import TARGET_PROMPT
 
+_NEIGHBORS = 10
 _LEAST_KNOWN = 5  # one for each fold
 
 
@@ -16,7 +17,13 @@ def draft(source: Source) -> Draft:
         "models:",
         "  - sample_distance   # flags what stands out; {top_n: 100} or {contamination: 0.01} sets a count",
     ]
-    if _count_known(dataset, source) >= _LEAST_KNOWN:
+    if not dataset.without_vectors.columns:
+        count, is_by_angle = (
+            min(_NEIGHBORS, max(1, len(dataset.table) // 3)),
+            dataset.is_sparse or dataset.unit_vectors,
+        )
+        lines[1] = f"  - knn_distance: {{n_neighbors: {count}{', metric: cosine' * bool(is_by_angle)}}}"
+    elif _count_known(dataset, source) >= _LEAST_KNOWN:
         lines.append(
             "  - guided_distance   # learns from the known outliers; measured on rows that it did not see"
         )

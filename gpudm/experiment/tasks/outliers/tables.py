@@ -14,12 +14,14 @@ from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.task import Answers
 from gpudm.experiment.tasks._columns import sample_of
 from gpudm.experiment.tasks._curves import MOST_CURVES, curves_of
+from gpudm.experiment.tasks._texts import can_compare_pairs, near_duplicates, nearest_rows
 from gpudm.experiment.tasks.outliers.reasons import MOST_SHOWN, count_explained, explained, ordinary_rows
 from gpudm.report.run import Record
 
 _MOST_SHOWN_COLUMNS = 30
 _MOST_HISTOGRAMS = 4
 _BINS = 40
+_MOST_MATCHED, _MOST_PAIRS = 1000, 20
 
 
 def answers(done: FinishedRun[PreparedStage]) -> Answers:
@@ -33,6 +35,15 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
         "flagged": flags[order].astype(np.int8),
         "unusual_in": pa.chunked_array([texts, pa.nulls(len(order) - len(texts), pa.string())]),
     }
+    tables = {}
+    if done.dataset.vectors and len(order) > 1:
+        matched = order[: min(max(1, count_explained(flags)), _MOST_MATCHED)]
+        for name, values in nearest_rows(done.dataset, matched).items():
+            columns[name] = pa.chunked_array([values, pa.nulls(len(order) - len(values), values.type)])
+        if not done.dataset.without_vectors.columns:
+            del columns["unusual_in"]
+        if can_compare_pairs(done.dataset) and (pairs := near_duplicates(done.dataset)) is not None:
+            tables["near_duplicates"] = pairs
     by_model = _ranks_by_model(done) if len(run.succeeded) > 1 else {}
     if by_model:
         # A top-n search ties all other rows at a middling rank, which would bury what other detectors find.
@@ -63,6 +74,10 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
             run.label(one): _histogram(done, one) for one in run.best_per_model[:_MOST_HISTOGRAMS]
         },
     }
+    if done.dataset.vectors and not can_compare_pairs(done.dataset):
+        facts["has_too_many_pairs"] = True
+    if tables:
+        facts["near_duplicates"] = {"count": len(pairs), "first": pairs[:_MOST_PAIRS].to_pydict()}
     if (truth := done.table.truth.get("is_positive")) is not None:
         leaders = run.best_per_model[:MOST_CURVES]
         labelled = done.table.truth.get("labelled", slice(None))
@@ -77,7 +92,7 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
             "top": MOST_SHOWN,
             "in_top": truth[order[:MOST_SHOWN]].sum(),
         }
-    return Answers({"outliers": table}, facts)
+    return Answers({"outliers": table} | tables, facts)
 
 
 def _has_gap(descending: Array, n_flagged: int) -> bool:
