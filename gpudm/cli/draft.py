@@ -95,7 +95,7 @@ def _about_table(draft: Draft, dataset: Dataset, data: dict[str, Any]) -> list[s
         lines.append(draft.target_prompt + _printable(_likely_targets(dataset)))
     return [
         *lines,
-        _comment(f"{len(dataset.features):,} rows, {len(dataset.columns):,} features."),
+        _comment(f"{len(dataset.table):,} rows, {len(dataset.columns):,} features."),
         *map(_comment, dataset.table.notes),
         *_types(dataset, draft.types),
     ]
@@ -106,9 +106,7 @@ def _id_column(dataset: Dataset) -> str | None:
     found = [
         (not entry["name"].startswith("Unnamed: "), entry["distinct"], -at, entry["name"])
         for at, entry in enumerate(dataset.audit)
-        if entry["type"] == "id"
-        and entry["name"]
-        and (entry["distinct"] or 0) >= 0.95 * len(dataset.features)
+        if entry["type"] == "id" and entry["name"] and (entry["distinct"] or 0) >= 0.95 * len(dataset.table)
     ]
     return max(found)[-1] if found else None
 

@@ -44,6 +44,9 @@ class Dataset:
     departures: Array | None = None  # of each new row, from the columns that were constant in training
     is_mapped: bool = False  # `features` and the table lie in files, and are too large to copy
 
+    def __post_init__(self) -> None:
+        self.is_mapped &= not self.is_sparse
+
     @property
     def name(self) -> str:
         return self.table.name

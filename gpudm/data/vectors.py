@@ -104,6 +104,8 @@ def _sparse_vector(table: Table, column: str, width: int) -> Array:
             f"{table.name} has {matrix.shape[1]:,} columns, and the training data {width:,}. "
             "Make both with the same vocabulary."
         )
+    if not table.is_new:
+        table.record(column, "kept sparse, and not standardised")
     try:
         return as_sparse_rows(matrix).whole()
     except CellError as error:

@@ -50,3 +50,12 @@ def test_apply_notices_vectors_of_another_model(texts):
     texts.assign(embedding=[vector[::-1] for vector in rounded]).to_parquet("other.parquet")
     assert "drifted" not in " ".join(apply("run", "same.parquet", "a.csv").notes)
     assert "Column 'embedding' has drifted" in " ".join(apply("run", "other.parquet", "b.csv").notes)
+
+
+def test_clusters_are_described_by_their_texts(texts):
+    texts[:90].to_parquet("t.parquet")
+    run("cluster", {"kmeans": {"n_clusters": 3}})
+    profiles = pd.read_csv("run/tables/cluster_profiles.csv")
+    assert sorted(profiles["distinctive_words"]) == sorted(TOPICS)
+    for word, typical in zip(profiles["distinctive_words"], profiles["typical_rows"], strict=True):
+        assert typical.count(word) == 3

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.backend.memory import spill_if_large
-from gpudm.data.io import readers, spreadsheets
+from gpudm.data.io import readers, sparse_files, spreadsheets
 from gpudm.data.io.cells import ArrowTable, as_strings
 from gpudm.data.io.extent import decoded_bytes, require_room_to_read
 from gpudm.data.io.frames import columns_of
@@ -70,7 +72,10 @@ def open_table(source: Source, wanted: Requested, is_new: bool = False) -> Table
         if suffix in _COPIES_IN_READING:
             require_room_to_read(path, _COPIES_IN_READING[suffix])
         if suffix in _ARRAY_READERS:
-            return of_arrays(path.name, source, *_ARRAY_READERS[suffix](path))
+            matrix, extras = _ARRAY_READERS[suffix](path)
+            if sparse_files.is_one_vector(matrix, wanted.names):
+                return _of_sparse(path.name, source, matrix, extras)
+            return of_arrays(path.name, source, sparse_files.as_dense(path.name, matrix), extras)
         if suffix in _PARQUET:
             return of_arrow(path.name, read_parquet(path, wanted.dropped), source, wanted)
         if suffix in _COLUMNAR:
@@ -182,11 +187,20 @@ def _is_libsvm(path: Path, source: Source) -> bool:
 
 
 def _of_libsvm(path: Path, source: Source, wanted: Requested, is_new: bool) -> Table:
-    trained = [int(column) for column in wanted.names if column.isdecimal()] if is_new else []
-    matrix, labels, notes = readers.read_libsvm(path, max(trained) + 1 if trained else None)
+    matrix, labels = sparse_files.read_libsvm(path)
+    extras = {next((name for name in sparse_files.LIBSVM_LABELS if name in wanted.names), "y"): labels}
+    if sparse_files.is_one_vector(matrix, wanted.names):
+        return replace(_of_sparse(path.name, source, matrix, extras), hints={sparse_files.VECTOR: "libsvm"})
+    trained, notes = [int(name) for name in wanted.names if name.isdecimal() and is_new], list[str]()
+    matrix = sparse_files.as_dense(
+        path.name, sparse_files.as_wide_as(matrix, max(trained) + 1, notes) if trained else matrix
+    )
     first = 0 if (0 in trained if trained else matrix[:, 0].any()) else 1
-    label = next((column for column in readers.LIBSVM_LABELS if column in wanted.names), "y")
     names = map(str, range(first, matrix.shape[1]))
-    table = of_arrays(path.name, source, matrix[:, first:], {label: labels}, names)
-    table.notes += notes
+    return replace(of_arrays(path.name, source, matrix[:, first:], extras, names), notes=notes)
+
+
+def _of_sparse(name: str, source: Source, matrix: Array, extras: dict[str, Array]) -> Table:
+    table = of_arrays(name, source, np.empty((matrix.shape[0], 1)), extras, [sparse_files.VECTOR])
+    table.columns[sparse_files.VECTOR], table.matrix = sparse.csr_array(matrix), None
     return table

@@ -1,6 +1,5 @@
 """Formats whose values have types. Parsing is a library's job; each failure becomes one clear message."""
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,18 +8,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
-from gpudm.backend import HOST, Array
-from gpudm.backend.memory import is_spilling, require, zeros
+from gpudm.backend import Array
+from gpudm.backend.memory import is_spilling
 from gpudm.data.io.cells import ArrowTable
+from gpudm.data.io.sparse_files import with_sparse_table
 from gpudm.data.io.spilling import spilled_npy
 from gpudm.data.io.streams import open_text, reading
 from gpudm.errors import InputError
 
 Arrays: TypeAlias = tuple[Array, dict[str, Array]]  # the features, and other arrays by name
-
-LIBSVM_LABELS = ("y", "label", "target")
 
 
 def read_numpy(path: Path, rows: slice = slice(None)) -> Arrays:
@@ -32,7 +29,7 @@ def read_numpy(path: Path, rows: slice = slice(None)) -> Arrays:
         if isinstance(loaded, np.ndarray):
             return _split_arrays(path, {"X": np.asarray(loaded)})
         with loaded as archive:
-            return _split_arrays(path, dict(_without_pickles(archive)))
+            return _split_arrays(path, with_sparse_table(path, dict(_without_pickles(archive))))
 
 
 def _without_pickles(archive: Any) -> Iterator[tuple[str, Array]]:
@@ -56,45 +53,13 @@ def read_mat(path: Path) -> Arrays:
 def _split_arrays(path: Path, arrays: dict[str, Array]) -> Arrays:
     if "X" not in arrays:
         raise InputError(f"{path.name} holds the arrays {list(arrays)}. Name the features X.")
-    table = _dense(path, arrays.pop("X"))
+    table = arrays.pop("X")
     if table.ndim not in (1, 2) or table.dtype.kind not in "fiub":
         raise InputError(
             f"{path.name} holds {table.dtype} of shape {table.shape}. Save numbers as (rows, columns)."
         )
     extras = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     return table[:, None] if table.ndim == 1 else table, extras
-
-
-def _dense(path: Path, table: Any) -> Array:
-    if not sparse.issparse(table):
-        return table
-    rows, width = table.shape
-    what = f"{path.name} as a dense table of {rows:,} rows and {width:,} columns"
-    remedy = "Use fewer columns, or hand the sparse matrix to a linear model in Python."
-    n_bytes = table.dtype.itemsize * rows * width
-    require(HOST, n_bytes, what, remedy, held=n_bytes)  # it lies in a file if room is short
-    return table.toarray(out=zeros(table.shape, table.dtype))
-
-
-def read_libsvm(path: Path, width: int | None) -> tuple[Array, Array, list[str]]:
-    """Features, labels and notes. A file does not state its width, so a later one takes the first's.
-
-    Index i is column i, even in a file that counts from 1: a guess could differ between two files.
-    """
-    from sklearn.datasets import load_svmlight_file
-
-    remedy = "Write each line as `label index:value ...`, with ascending indices."
-    with reading(path, remedy, OverflowError), pa.input_stream(path) as stream:
-        table, labels = load_svmlight_file(io.BytesIO(stream.read()), zero_based=True)
-    notes = []
-    if width is not None:
-        if beyond := table[:, width:].nnz:
-            notes.append(f"{beyond} value(s) at indices that the training data lacks were left out.")
-        table.resize(table.shape[0], width)
-    if np.array_equal(table.data, table.data.astype(np.float32)):
-        table = table.astype(np.float32)
-    is_whole = np.array_equal(labels, np.round(labels))
-    return _dense(path, table), labels.astype(np.int64) if is_whole else labels, notes
 
 
 def read_columnar(path: Path, suffix: str) -> ArrowTable:

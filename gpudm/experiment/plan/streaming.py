@@ -47,7 +47,7 @@ def encoded_width(dataset: Dataset) -> int:
 
 def stream_if_too_large(dataset: Dataset, width: int, n_bytes: int) -> None:
     """For a table that only turns out large once it is read, or once it is `width` columns wide."""
-    parts = [dataset, dataset.test] if dataset.test else [dataset]
+    parts = [part for part in (dataset, dataset.test) if part and not part.is_sparse]
     if is_too_large(sum(len(part.features) * part.features.itemsize * width for part in parts), n_bytes):
         with spilling():
             for part in (part for part in parts if not part.is_mapped):

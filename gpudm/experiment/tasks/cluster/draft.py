@@ -9,15 +9,16 @@ import numpy as np
 import yaml
 
 from gpudm.backend import Array
-from gpudm.core.columns import Column
+from gpudm.core.columns import Column, vector_columns
 from gpudm.core.registry import METHODS
 from gpudm.data import Dataset, Source, load
 from gpudm.experiment.task import Draft
 from gpudm.experiment.tasks._columns import sample_of
 from gpudm.experiment.tasks._drafting import TARGET_PROMPT, encoded_shape, sweep_text
 from gpudm.experiment.tasks.cluster.candidates import GMM, HDBSCAN, KMEANS, SAMPLE_ROWS, candidates
-from gpudm.preprocessing import DEFAULT_STEPS, Preparation
+from gpudm.preprocessing import DEFAULT_STEPS, Preparation, TruncatedSVD
 
+_SPARSE_COMPONENTS = 100
 _RARE = 0.1
 _FEW_VALUES = 10
 _MOST_SAMPLE_CELLS = 8_000_000
@@ -34,6 +35,8 @@ Steps = dict[str, dict[str, Any]]
 def draft(source: Source) -> Draft:
     dataset = load(source, keeps_unlabelled=True)
     n_rows, width = encoded_shape(dataset)
+    if dataset.is_sparse:
+        return Draft(_sparse_lines(dataset), dataset, target_prompt=TARGET_PROMPT)
     sample = dataset.features[sample_of(n_rows, max(1000, min(SAMPLE_ROWS, _MOST_SAMPLE_CELLS // width)))]
     flags = sorted(_rare_flags(dataset, sample)) if source.types is None else []
     types = dict.fromkeys(flags, "nominal   # scaled, this rare flag would outweigh the rest")
@@ -41,6 +44,16 @@ def draft(source: Source) -> Draft:
     models = _model_lines(sample, dataset.columns, n_rows, steps, has_target=dataset.target is not None)
     lines = chain(_prepare_lines(steps), models)
     return Draft(lines, dataset, target_prompt=TARGET_PROMPT, types=types)
+
+
+def _sparse_lines(dataset: Dataset) -> Iterator[str]:
+    """Latent semantic analysis, after which every method applies."""
+    sample = dataset.features[sample_of(len(dataset.table), SAMPLE_ROWS)]
+    count = min(_SPARSE_COMPONENTS, *sample.shape)
+    yield from ["prepare:", f"  - svd: {{n_components: {count}}}", "  - normalize", ""]
+    points = TruncatedSVD(n_components=count).fit_transform(sample)
+    columns, has_target = vector_columns("svd", count), dataset.target is not None
+    yield from _model_lines(points, columns, len(dataset.table), {"normalize": {}}, has_target)
 
 
 def _rare_flags(dataset: Dataset, sample: Array) -> set[str]:

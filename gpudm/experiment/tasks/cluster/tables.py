@@ -13,7 +13,8 @@ from gpudm.data import Dataset
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.task import Answers
-from gpudm.experiment.tasks._columns import as_points, in_own_units, sample_of
+from gpudm.experiment.tasks._columns import as_dense_points, as_points, in_own_units, sample_of
+from gpudm.experiment.tasks._texts import cluster_words
 from gpudm.experiment.tasks.cluster.evidence import evidence
 from gpudm.experiment.tasks.cluster.profiles import profiles_of, traits_of
 from gpudm.experiment.trial import Trial
@@ -37,6 +38,7 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
     largest = np.sort(np.argsort(-sizes, stable=True)[:_MOST_SHOWN])
     facts: dict[str, Any] = {"view": _view(done, labels, codes, largest), "evidence": _evidence(done, labels)}
     figures: dict[str, Any] = {}
+    about |= cluster_words(done.dataset, codes, len(sizes))
     if (dataset := done.dataset.without_vectors).columns:
         about["set_apart_by"], figures, facts["profiles"] = _described(dataset, codes, sizes, largest)
     if facts["evidence"]:
@@ -90,7 +92,8 @@ def _is_judged(done: FinishedRun[PreparedStage]) -> bool:
 
 def _prepared(done: FinishedRun[PreparedStage], rows: Array) -> Array:
     stage = _shown(done)[0]
-    return to_host(stage.preparation.transform(stage.config.place.put(done.dataset.features[rows])))
+    prepared = stage.preparation.transform(stage.config.place.put(done.dataset.features[rows]))
+    return as_dense_points(to_host(prepared))
 
 
 def _evidence(done: FinishedRun[PreparedStage], labels: Array) -> dict[str, Any] | None:
