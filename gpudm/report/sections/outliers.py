@@ -38,8 +38,8 @@ def headline(run: Run) -> str:
         text = f"{some} {'stands' if count == 1 else 'stand'} out from the rest"
     else:
         text = f"None of the {counted(n_rows, 'row')} stands out from the rest"
-    if reasons:
-        *others, last = reasons
+    if reasons and 2 * sum(reasons.values()) > run.facts["n_explained"]:
+        *others, last = (f"column {name}" if name.isdecimal() else name for name in reasons)
         text += f", chiefly in {', '.join(others)}{' and ' * bool(others)}{last}"
     if count and (known := run.facts.get("known")):
         text += f"; they include {known['flagged']:,} of the {counted(known['all'], 'known outlier')}"
