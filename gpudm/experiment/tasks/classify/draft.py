@@ -13,7 +13,7 @@ from gpudm.experiment.tasks.classify.doubts import about_data
 _MOST_CROSS_VALIDATED = 200_000  # rows; a holdout of more measures well enough, at a third of the work
 _STOPS_BY_ITSELF = 10_000  # rows, above which boosting stops early by default
 _LEAST_STOPPED_EARLY = 20_000  # rows; a tenth of fewer is too noisy to stop by, and is missed in training
-# Boosting's work is counted in cells visited, of which two cores take about this many in 25 seconds.
+# Boosting's work is counted in cells visited, of which two cores take about this many in 30 seconds.
 _BOOSTING_WORK, _ROW_OVERHEAD, _TREE_OVERHEAD = 1.6e10, 20, 2e6
 _LEAST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 10, 100, 500
 _RARE_SHARE = 1 / 3
