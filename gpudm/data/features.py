@@ -12,10 +12,10 @@ from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
 from gpudm.data.infer.categories import category_codes
 from gpudm.data.infer.dates import read_days
-from gpudm.data.infer.numbers import ParsedNumbers, read_numbers
-from gpudm.data.io.cells import NUMERIC_NA, is_numeric
+from gpudm.data.infer.numbers import read_numbers
+from gpudm.data.io.cells import is_numeric
 from gpudm.data.io.spilling import by_chunk, cast, mapped_columns
-from gpudm.data.io.tables import Table, some_rows
+from gpudm.data.io.tables import Table
 from gpudm.data.layout import Layout
 
 _TILE_CELLS = 1 << 17  # a tile is turned from columns into rows within the cache
@@ -45,7 +45,7 @@ def read_feature(table: Table, column: str, layout: Layout) -> Any:
     if not table.is_new and any(spelling.values()):
         layout.spellings[column] = spelling
     if table.missing_numbers and not layout.is_temporal(column):
-        values = _without_marks(table, column, values)
+        values = without_marks(table, column, values)
     return values
 
 
@@ -53,7 +53,7 @@ def _as_column(vector: Array) -> Any:
     return pa.chunked_array([pa.array(spill_if_large(vector))])
 
 
-def _without_marks(table: Table, column: str, values: Any) -> Any:
+def without_marks(table: Table, column: str, values: Any) -> Any:
     """A mark counts also as float32 rounds it, which is how many files hold it."""
     with np.errstate(over="ignore"):
         marks = pa.array(np.r_[table.missing_numbers, np.array(table.missing_numbers, np.float32)])
@@ -65,33 +65,6 @@ def _without_marks(table: Table, column: str, values: Any) -> Any:
     if found.null_count > values.null_count:
         table.record(column, "the numbers under data.missing are missing")
     return found
-
-
-def departures(table: Table, constants: dict[str, str | float]) -> Array | None:
-    """For each row, how many columns that were constant in training hold another value; or None."""
-    counts = None
-    for column, usual in constants.items():
-        if column not in table.columns:
-            continue
-        if is_numeric(table[column]) and not isinstance(usual, str):
-            values = _without_marks(table, column, table[column]) if table.missing_numbers else table[column]
-            differs = _differs(cast(values, pa.float64(), safe=False).to_numpy(), usual)
-        elif isinstance(usual, str):
-            differs = (category_codes(table, column, [usual]) == UNSEEN)[table.cells(column).index]
-        else:
-            parsed = ParsedNumbers(table.cells(column), table.marks(NUMERIC_NA))
-            differs = _differs(parsed.values(parsed.decimal or "."), usual)[parsed.cells.index]
-        if differs.any():
-            counts = differs + (np.int32(0) if counts is None else counts)
-            rows = some_rows(table.row_numbers[differs])
-            table.record(
-                column, f"always {usual!r:.40} in training, but not in {differs.sum()} row(s): {rows}"
-            )
-    return counts
-
-
-def _differs(values: Array, usual: float) -> Array:
-    return abs(values - usual) > 1e-6 * abs(usual)  # more than float32 would round
 
 
 def _codes(table: Table, column: str, layout: Layout) -> Array:

@@ -13,7 +13,7 @@ from pyarrow import compute
 from gpudm.backend import Array
 from gpudm.backend.memory import is_spilling, spill_if_large
 from gpudm.backend.threads import parallel_map
-from gpudm.data import features
+from gpudm.data import constants, features
 from gpudm.data.dataset import Dataset
 from gpudm.data.infer.categories import MOST_CATEGORIES, match_spelling
 from gpudm.data.infer.inference import LEFT_OUT_TYPES, count_few, infer_type, leave_out_constant
@@ -194,6 +194,7 @@ def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: boo
             layout.constants[column] = levels[0]
         elif draft.kinds[column] == "interval" and (value := compute.max(read[column]).as_py()) is not None:
             layout.constants.update({column: float(value)} if np.isfinite(value) else {})
+    layout.constants.update(constants.constant_features(dataset.features, layout))
     return dataset
 
 
@@ -275,7 +276,7 @@ def load_like(source: Source, layout: Layout) -> Dataset:
         table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
     _keep_usable_rows(table, roles)
     table.is_new = True
-    departures = features.departures(table, layout.constants)
+    departures = constants.departures(table, layout.constants)
     dataset = _gather(table, layout, _read_features(table, layout), roles)
     dataset.departures = departures
     return dataset

@@ -161,5 +161,6 @@ def test_departures_from_constant_columns_are_counted(tmp_path):
     layout = dataset_of({"x": [1, 2, 4], "shells": [0] * 3, "rate": [0.1] * 3, "kind": ["tcp"] * 3}).layout
     (tmp_path / "t.csv").write_text("x,shells,rate,kind\n1,0,0.1,TCP\n1,5,0.1,udp\n1,,?,\n1,0,0.2,tcp\n")
     dataset = load_like(Source(path=str(tmp_path / "t.csv")), layout)
-    assert dataset.departures.tolist() == [0, 2, 0, 1]
+    found = {column: rows.tolist() for column, rows in dataset.departures.items()}
+    assert found == {"shells": [1], "rate": [3], "kind": [1]}
     assert "'kind': always 'tcp' in training, but not in 1 row(s): data row(s) 2" in " ".join(dataset.notes)

@@ -40,12 +40,25 @@ def explained(ordinary: OrdinaryRows | None, dataset: Dataset, rows: Array) -> t
     """An Arrow array with a text for each of `rows`, and the column that each text names first."""
     if ordinary is None:
         return pa.nulls(len(rows), pa.string()), []
-    dataset = dataset.without_vectors
+    departed, dataset = _departures_in_words(dataset, rows), dataset.without_vectors
     features = dataset.features[rows].astype(np.float64)
     explanations = list(ordinary.explain(features))
-    texts = [_in_words(dataset, *pair) or None for pair in zip(features, explanations, strict=True)]
+    texts = [
+        "; ".join(reasons) or _in_words(dataset, *pair) or None
+        for reasons, *pair in zip(departed, features, explanations, strict=True)
+    ]
     firsts = [dataset.columns[one.columns[0]].name if one.columns else "" for one in explanations]
     return pa.array(texts, pa.string()), firsts
+
+
+def _departures_in_words(dataset: Dataset, rows: Array) -> list[list[str]]:
+    reasons: list[list[str]] = [[] for _ in rows]
+    for column, departing in (dataset.departures or {}).items():
+        usual, places = dataset.layout.constants[column], np.flatnonzero(np.isin(rows, departing))
+        always = usual if isinstance(usual, str) else f"{usual:g}"
+        for at, value in zip(places, dataset.table[column].take(rows[places]).to_pylist(), strict=True):
+            reasons[at].append(f"{column} = {value} (in training: always {always})")
+    return reasons
 
 
 def _in_words(dataset: Dataset, row: Array, explanation: Explanation) -> str:

@@ -174,8 +174,8 @@ class Outliers(UnsupervisedTask):
                 stacklevel=1,
             )
         scores = answers_by_block(saved.model.decision_function, features)
-        if dataset.departures is not None:
-            scores = _raised(scores, dataset.departures, saved.model.threshold_)
+        for rows in (dataset.departures or {}).values():
+            scores = _raised(scores, rows, saved.model.threshold_)
         flags, order = scores > saved.model.threshold_, np.argsort(-scores, stable=True)
         ranks = np.empty(len(order), np.int64)
         ranks[order] = np.arange(1, len(order) + 1)
@@ -196,7 +196,8 @@ def _flagging_by_tail(trial: Trial) -> Trial:
     return replace(trial, choice=replace(choice, params=choice.params | {"contamination": "auto"}))
 
 
-def _raised(scores: Array, departures: Array, threshold: float) -> Array:
+def _raised(scores: Array, rows: Array, threshold: float) -> Array:
     """No detector has seen a constant column vary. Each departure adds the threshold's size, and flags."""
-    raised = np.maximum(scores + departures * (abs(threshold) or 1), np.nextafter(threshold, np.inf))
-    return np.where(departures > 0, raised, scores)
+    raised = scores.astype(np.float64)
+    raised[rows] = np.maximum(raised[rows] + (abs(threshold) or 1), np.nextafter(threshold, np.inf))
+    return raised
