@@ -100,7 +100,7 @@ class Packer:
         if host.dtype.kind == "i":  # labels and counts seldom need their eight bytes
             host = host.astype(np.min_scalar_type(min(int(host.min()), -1 - int(host.max()), -1)), copy=False)
         entry["file"] = name = f"{_digest(host)}.npy"
-        if not self._holds(name):
+        if name not in self._whole and not is_whole_array(self._folder / name):
             self._folder.mkdir(parents=True, exist_ok=True)
             with replacing(self._folder / name) as file:
                 # Not `np.save`, whose error on a full disk does not say so.
@@ -111,14 +111,14 @@ class Packer:
         self._filed[id(array)] = weakref.ref(array), entry
         return entry
 
-    def _holds(self, name: str) -> bool:
-        """A file from an earlier run may be damaged."""
-        if name not in self._whole:
-            try:
-                _read_array(self._folder, name)
-            except InputError:
-                return False
-        return True
+
+def is_whole_array(path: Path) -> bool:
+    """A file from an earlier run may be damaged."""
+    try:
+        _read_array(path.parent, path.name)
+    except InputError:
+        return False
+    return True
 
 
 def _whole_vector(items: list[Any]) -> str:
@@ -191,7 +191,4 @@ def _read_array(folder: Path, name: str) -> Array:
             return np.asarray(array)
     except Exception:  # a damaged header fails in many ways
         pass
-    raise InputError(
-        f"{folder / name} is missing or damaged. Copy the whole run folder again, or "
-        "repeat the run with --force."
-    )
+    raise InputError(f"{folder / name} is missing or damaged. Copy the folder again, or repeat the run.")

@@ -56,7 +56,7 @@ def test_a_rerun_mends_a_lost_or_damaged_model(lost):
     answers = Path("out.csv").read_bytes()
     for path in Path("run").glob(lost or "arrays/*"):
         path.unlink() if lost else path.write_bytes(path.read_bytes()[:-1] + b"?")
-    assert not run(force=not lost)["cached"]
+    assert not run()["cached"]
     applied()
     assert Path("out.csv").read_bytes() == answers
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import gpudm
 from gpudm.backend import HOST, Placement
 from gpudm.core.files import replacing
 from gpudm.core.registry import PLUGINS
-from gpudm.core.saving import Packer, is_intact, sealed, unpack
+from gpudm.core.saving import Packer, is_intact, is_whole_array, sealed, unpack
 from gpudm.data import READING_KEYS, Dataset, Layout, Source
 from gpudm.errors import InputError
 from gpudm.experiment.apply.drift import Profile
@@ -46,13 +46,19 @@ def array_paths(run: Path, model_text: str) -> list[Path]:
 
 
 def is_saved(run: Path, trial_id: str) -> bool:
-    """Whether the model's files are there. Only loading checks the arrays' content."""
+    """Whether the model's files are there, and whole."""
     try:
         text = model_path(run, trial_id).read_text(encoding="utf-8")
-        is_model = is_intact(json.loads(text))
+        paths = [path.absolute() for path in array_paths(run, text)]
+        return is_intact(json.loads(text)) and all(_is_whole(one, one.stat().st_ctime_ns) for one in paths)
     except (OSError, ValueError, RecursionError):
         return False
-    return is_model and all(path.exists() for path in array_paths(run, text))
+
+
+@lru_cache(maxsize=1024)
+def _is_whole(path: Path, _changed_at: int) -> bool:
+    """Trials share arrays, which are read once."""
+    return is_whole_array(path)
 
 
 class ModelStore:
@@ -152,6 +158,5 @@ def load_model(run: Path, trial_id: str, place: Placement = HOST) -> SavedModel:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the run folder.") from None
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a whole gpudm model ({error!s:.200}). Copy the run folder again, or repeat the "
-            "run with --force."
+            f"{path} is not a whole gpudm model ({error!s:.200}). Copy the folder again, or repeat the run."
         ) from None
