@@ -93,7 +93,7 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
         empty=("", "is empty"),
         header_only=(CLEAN[:34], "has no rows"),
         ragged=("id,x,label\n1,2,a,5\n3,4,b,\n", "as many values as the header"),
-        short_line=(CLEAN.replace(",Bern", ""), "Expected 6 columns, got 5"),
+        short_line=(CLEAN.replace(",Bern", ""), "Expected 6 columns, got 5.. Every"),
         one_year_on_top=("name,2019\n" + "".join(f"n{row},{900 * row}\n" for row in range(6)), "data.header"),
         grouped_by_points=("id\tx\tlabel\n1\t950\ta\n2\t1.200\tb\n", "data.decimal"),
         years_on_top=("2019,2020\n1500,2400\n1800,1700\n", "data.header"),

@@ -194,8 +194,8 @@ def _regular_rows(path: Path, dialect: Dialect, header: Header) -> Iterator[Reco
                     dialect.delimiter == SPACE or 2 * len(record) <= width
                 )
                 if row or not is_words or len(remarks) > MOST_EXTRA_LINES:
-                    shown = f"got {len(remarks[0])}: {dialect.delimiter.join(remarks[0]):.60}"
-                    raise ValueError(f"data row {count + 1}: Expected {width} columns, {shown}")
+                    # The line is not quoted, as it may hold a dropped column.
+                    raise ValueError(f"data row {count + 1}: Expected {width} columns, got {len(remarks[0])}")
     if remarks:
         header.notes.append(f"{len(remarks)} line(s) of remarks below the table were skipped.")
 
