@@ -16,6 +16,7 @@ from typing import NoReturn
 import psutil
 
 from gpudm.backend.progress import Progress, current_work, report_if_due
+from gpudm.errors import InputError
 
 PROGRAM_BYTES = 300_000_000  # beyond the limit, for Python and its libraries
 _OVERSHOOT_BYTES = 40_000_000  # what can be written between two looks
@@ -26,6 +27,10 @@ _TIGHT_BYTES = 1_000_000_000
 
 _guard: ContextVar["_Guard | None"] = ContextVar("memory_guard", default=None)
 _end_process: Callable[[str], NoReturn] | None = None
+
+
+class _OverLimitError(MemoryError):
+    """A trial is tried again with smaller tiles. Anywhere else it becomes the run's refusal."""
 
 
 def host_capacity() -> int:
@@ -128,6 +133,8 @@ def guarding(limit: int | None) -> Iterator[None]:
     try:
         with Progress(), _thrifty_arrow(guard.room() < _TIGHT_BYTES):
             yield
+    except _OverLimitError as error:
+        raise InputError(str(error)) from None
     finally:
         ended.set()
         watcher.join()
@@ -155,7 +162,7 @@ def room() -> int:
 
 def stop_if_over() -> None:
     if (guard := _guard.get()) and guard.is_over and guard.room() < 0:
-        raise MemoryError(guard.refusal())
+        raise _OverLimitError(guard.refusal())
 
 
 def pause_counting() -> None:

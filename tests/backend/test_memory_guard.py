@@ -75,3 +75,13 @@ def test_work_stops_once_the_process_is_over_but_not_for_the_compiler(hold):
     with pytest.raises(MemoryError, match="Raise `memory_limit`"):
         for _ in range(6000):
             parallel_map(time.sleep, [0.01])
+
+
+def test_a_caller_that_holds_much_already_is_refused_only_for_what_it_adds(monkeypatch):
+    held = [900_000_000]
+    monkeypatch.setattr(memory_guard, "_held", lambda: held[-1])
+    with pytest.raises(InputError, match="Raise `memory_limit`"), guarding(100_000_000):
+        assert memory_guard.room() == 400_000_000
+        held.append(1_301_000_000)
+        for _ in range(6000):
+            parallel_map(time.sleep, [0.01])
