@@ -86,10 +86,12 @@ class NeighborIndex:
         """Join the rows at a precomputed distance of 0, and give the distances between the nodes."""
         space = Space.fit("precomputed", 2, rows)
         self._set_nodes(lowest_duplicates(space.points), rows.place)
+        if not self.has_copies:
+            return space.points
         if sparse.issparse(space.points):
             nodes = self.node_of_row[rows_of(space.points)], self.node_of_row[space.points.indices]
             return graph_of(*nodes, space.points.data, (self.n_nodes, self.n_nodes))
-        return space.tile(self.nodes, self.nodes) if self.has_copies else space.points
+        return space.tile(self.nodes, self.nodes)
 
     @property
     def is_precomputed(self) -> bool:

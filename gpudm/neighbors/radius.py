@@ -96,7 +96,8 @@ class RadiusSearch:
         return self._by_tiles(nearest, queries)
 
     def _stored(self, queries: Array) -> Array:
-        return queries[:, to_host(self._references)]
+        columns = to_host(self._references)
+        return queries if np.array_equal(columns, np.arange(queries.shape[1])) else queries[:, columns]
 
     def _index_for(self, queries: Array) -> RadiusIndex | None:
         """No norm gives the cosine distance of a new row of zeros."""
