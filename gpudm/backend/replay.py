@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from gpudm.backend.arrays import Placement
+from gpudm.backend.progress import tracked
 
 # Capturing costs about as much as this many steps run one by one.
 _WORTH_CAPTURING = 4
@@ -28,7 +29,7 @@ def replay(step: Callable[[], None], count: int, place: Placement) -> None:
     that it writes in place. CuPy refuses to capture matrix products, so it queues them one by one.
     """
     if place.backend != "torch" or not place.is_gpu or count < _WORTH_CAPTURING:
-        for _ in range(count):
+        for _ in tracked(range(count)):
             step()
         return
     cuda = import_module("torch").cuda

@@ -16,6 +16,7 @@ import numpy as np
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.arrays import read_later
 from gpudm.backend.ops import gather, smallest
+from gpudm.backend.progress import Progress
 from gpudm.backend.threads import spans
 from gpudm.classify.kernel_svm._interior_point import improve
 from gpudm.kernels.kernel_rows import KernelRows
@@ -31,6 +32,7 @@ _ACTIVE_MARGIN = 1.25
 _ACTIVE_REDUCTION = 0.05
 # Rounds given to a whole problem. One that an interior-point solve did not settle never will be.
 _WHOLE_ROUNDS = 8
+_PROGRESS_STEPS = 100
 
 
 def working_set_size(body: str, width: int) -> int:
@@ -100,17 +102,19 @@ class DualBatch:
 
     def _solve_in_parts(self, state: Array, tolerance: float, max_steps: int) -> tuple[Array, Array]:
         steps, rounds = np.zeros(state.shape[1], np.int64), _ROUNDS_BETWEEN_LOOKS
-        while True:
-            state, taken, gap = self._take_rounds(state, tolerance, max_steps - int(steps.max()), rounds)
-            steps += taken
-            if gap is None:
-                return state, steps
-            active = _active_columns(to_host(state), self._size)
-            rounds = _ROUNDS_BETWEEN_LOOKS if active is None else 1
-            if active is not None:
-                goal = max(tolerance, _ACTIVE_REDUCTION * gap)
-                state, taken = self._solve_active(state, active, goal, max_steps - int(steps.max()))
+        with Progress(_PROGRESS_STEPS, may_end_early=True) as progress:
+            while True:
+                state, taken, gap = self._take_rounds(state, tolerance, max_steps - int(steps.max()), rounds)
                 steps += taken
+                if gap is None:
+                    return state, steps
+                progress.advance(max(_steps_done(gap, tolerance), progress.done, 1) - progress.done)
+                active = _active_columns(to_host(state), self._size)
+                rounds = _ROUNDS_BETWEEN_LOOKS if active is None else 1
+                if active is not None:
+                    goal = max(tolerance, _ACTIVE_REDUCTION * gap)
+                    state, taken = self._solve_active(state, active, goal, max_steps - int(steps.max()))
+                    steps += taken
 
     def _take_rounds(
         self, state: Array, tolerance: float, max_steps: int, rounds: int
@@ -165,6 +169,11 @@ class DualBatch:
         return xp.stack(
             [put_along_rows(coefficients, active, solved[0, ...]), residuals, lower, upper]
         ), steps
+
+
+def _steps_done(gap: float, tolerance: float) -> int:
+    """The gap starts at 2, and its logarithm falls about steadily."""
+    return int(_PROGRESS_STEPS * math.log(2 / max(gap, tolerance)) / math.log(2 / min(tolerance, 1)))
 
 
 def _active_columns(state: Array, size: int) -> Array | None:

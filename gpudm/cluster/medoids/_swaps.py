@@ -7,6 +7,7 @@ import numpy as np
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.ops import gather, scatter
+from gpudm.backend.progress import Progress, tracked
 from gpudm.kernels.medoid_sums import Terms, nearest_two, swap_sums
 from gpudm.proximity import Space
 
@@ -89,7 +90,7 @@ def build(space: Space, k: int) -> Array:
     everyone, near, medoids = np.arange(space.n), np.full(space.n, math.inf), np.empty(k, np.int64)
     costs = capped_sums(space, everyone, near)
     peak = costs.max()
-    for slot in range(k):
+    for slot in tracked(range(k), "medoid"):
         costs[medoids[:slot]] = math.inf
         medoids[slot] = cheapest(costs)[-1]  # the last of equals, as in the authors' program
         if slot == k - 1:
@@ -156,9 +157,11 @@ def swap_until_settled(assignment: Assignment) -> int:
     if len(assignment.medoids) == assignment.space.n:
         return 0
     costs, swaps, before = SwapCosts(assignment), 0, math.inf
-    while assignment.cost < before:
-        before, (cost, slot, row) = assignment.cost, costs.best()
-        if cost < before * (1 - TIE):
-            costs.swap(slot, row)
-            swaps += 1
+    with Progress(2 * len(assignment.medoids), may_end_early=True) as progress:  # it seldom takes more
+        while assignment.cost < before:
+            before, (cost, slot, row) = assignment.cost, costs.best()
+            if cost < before * (1 - TIE):
+                costs.swap(slot, row)
+                swaps += 1
+                progress.advance()
     return swaps
