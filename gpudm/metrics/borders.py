@@ -22,6 +22,7 @@ _FEWEST_NEIGHBORS, _MOST_NEIGHBORS = 15, 30
 _CHANCE = 0.8
 _SILHOUETTE_WEIGHT = 0.25
 _POWER_STEPS = 8
+_RARE = 0.1
 
 
 class Links:
@@ -56,10 +57,12 @@ class Links:
 
 
 def _dequantized(table: Array) -> Array:
-    """Counts and ratings are spread over their steps, since the room between 3 and 4 is no gap."""
+    """Counts, ratings and flags are spread over their steps, since the room between 3 and 4 is no gap."""
     table, generator = table.astype(np.float64), np.random.default_rng(0)
     for column in table.T:
-        if 2 < len(values := np.unique(column)) < len(column) / 2:
+        values, counts = np.unique(column, return_counts=True)
+        is_rare_flag = len(values) <= 2 and counts.max() > (1 - _RARE) * len(column)  # it would be all noise
+        if len(values) < len(column) / 2 and not is_rare_flag:
             gaps = np.diff(values, prepend=-np.inf, append=np.inf)
             steps = np.minimum(gaps[:-1], gaps[1:])[np.searchsorted(values, column)]
             column += steps * generator.uniform(-0.5, 0.5, len(column))
