@@ -24,7 +24,7 @@ _TILE_CELLS = 1 << 20
 def holds_number_lists(values: Any) -> bool:
     kind = values.type
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    return is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+    return is_list and bool(pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
 
 
 def _lengths(values: Any) -> Array:

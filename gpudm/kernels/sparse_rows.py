@@ -83,7 +83,8 @@ def _squared_lengths(by_column: Array) -> tuple[Array, Array]:
 def _prepared(centres: Array) -> tuple[Array, Array, Array]:
     """By column, which costs no copy if they come in Fortran order, and their squared lengths."""
     by_column = np.ascontiguousarray(centres.T)
-    return by_column, *_squared_lengths(by_column)
+    high, low = _squared_lengths(by_column)
+    return by_column, high, low
 
 
 @inline
