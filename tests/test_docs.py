@@ -10,10 +10,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
-
-
 def test_the_reference_is_current():
     script = runpy.run_path(str(ROOT / "scripts/write_reference.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["text"]()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gpudm.core.frames import as_pandas
 from gpudm.core.saved_fields import saved
 from gpudm.errors import InputError
 
@@ -64,7 +65,7 @@ def code_categories(X: Any, known: Sequence[Column] | None = None) -> tuple[Any,
 
     `known` are the training table's columns, whose levels then give the codes.
     """
-    parts = _named_parts(X)
+    parts = _named_parts(X := as_pandas(X))
     if not parts or (known is not None and len(known) != len(parts)):
         return X, None if known is None else list(known)
     names, trained = [name for name, _ in parts], [column.name for column in known or ()]

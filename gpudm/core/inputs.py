@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from gpudm.backend import HOST, Array, Placement, placement_of, to_host
 from gpudm.backend.memory import map_tiles, require
 from gpudm.backend.ops import as_float64, contiguous
+from gpudm.core.frames import as_pandas, is_pandas_frame
 from gpudm.core.rows import ArrayRows, Rows, SparseRows
 from gpudm.core.sparse_tables import is_wide_and_sparse
 from gpudm.errors import CellError, InputError, InputTypeError
@@ -28,7 +29,7 @@ def as_table(X: Any, place: Placement | None = None) -> Array:
         X = X.toarray()
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    if _is_pandas_frame(X) and all(map(_is_plain_number, X.dtypes.to_numpy())):
+    if is_pandas_frame(X := as_pandas(X)) and all(map(_is_plain_number, X.dtypes.to_numpy())):
         X = X.to_numpy()  # scikit-learn takes a millisecond to find as much
     source = placement_of(X)
     if source != HOST and (X.ndim != 2 or 0 in X.shape or source.xp.isdtype(X.dtype, "complex floating")):
@@ -38,11 +39,6 @@ def as_table(X: Any, place: Placement | None = None) -> Array:
     if X.dtype != source.xp.float32:
         X = as_float64(X)
     return contiguous((place or source).put(X))
-
-
-def _is_pandas_frame(X: Any) -> bool:
-    """Dask's frames have `iloc` too, and those of Polars `to_numpy`."""
-    return hasattr(X, "iloc") and hasattr(X, "to_numpy") and X.ndim == 2
 
 
 def _is_plain_number(dtype: Any) -> bool:

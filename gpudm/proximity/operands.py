@@ -9,6 +9,7 @@ from scipy import sparse
 from gpudm.backend import HOST, Array, placement_of, to_host
 from gpudm.backend.memory import require
 from gpudm.core.columns import Column, Kind, code_categories, numbered
+from gpudm.core.frames import as_pandas
 from gpudm.core.inputs import as_rows, as_table
 from gpudm.core.parameters import check_value
 from gpudm.core.rows import ArrayRows, Rows
@@ -25,6 +26,7 @@ class Operands:
     """X and, below it, Y: scales and levels then cover both."""
 
     def __init__(self, X: Any, Y: Any, kinds: Kinds = None, levels: Levels = None) -> None:
+        X, Y = as_pandas(X), as_pandas(Y)
         self.place = placement_of(X)
         tables = [X] if Y is None else [X, Y]
         self._single = [Y is not None and _is_one_row(table) for table in (X, Y)]

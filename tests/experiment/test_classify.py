@@ -88,7 +88,7 @@ def test_preparation_sees_only_each_folds_training_rows(calls):
     write_table(a=np.where(np.arange(120) % 7, np.arange(120.0) ** 3, np.nan))
     classify()
     tables = [table for _, table in calls]
-    assert [len(table) for table in tables] == [96] * 5
+    assert [len(table) for table in tables] == [96] * 5 + [120]
     for table in tables:
         np.testing.assert_allclose(table.mean(axis=0), 0, atol=1e-12)
         np.testing.assert_allclose(table.std(axis=0), 1)
@@ -99,7 +99,7 @@ def test_each_fold_shares_its_work_and_a_failure_names_its_fold(calls):
     write_table(n=121)
     sweep = {"nearest_mean": {"size": {"sweep": [2, 9, 4]}}}
     trials = classify(models=[sweep, {"nearest_mean": {"size": 1, "fail_at_rows": 97}}])["trials"]
-    assert [size for kind, size in calls if kind == "shared"] == [9] * 5
+    assert [size for kind, size in calls if kind == "shared"] == [9] * 6  # the last is on all rows
     assert [trial["status"] for trial in trials] == ["ok", "ok", "ok", "failed"]
     assert "in fold 2 of 5" in trials[3]["error"]
 

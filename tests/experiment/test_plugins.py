@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import MeanShift
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -139,6 +140,17 @@ def test_check_says_what_cannot_be_saved_and_apply_says_why(run_text, cli, writt
     run_text(job, "--force")
     assert written()["trials"][1]["metrics"] == first[1]["metrics"]  # the run's seed
     json.loads(cli("schema").out)
+
+
+def test_class_weights_go_by_name_and_a_function_parameter_is_no_obstacle_to_saving():
+    gpudm.register_estimator("kbest", SelectKBest(k=2))
+    gpudm.register_estimator("their_logistic", LogisticRegression)
+    weights = {"no": 1, "yes": 5}
+    models = [{"their_logistic": {"class_weight": weights}}]
+    result = gpudm.run({"task": "classify", "data": LABELLED, "prepare": ["kbest"], "models": models})
+    oracle = make_pipeline(SelectKBest(k=2), LogisticRegression(class_weight=weights))
+    oracle.fit(X, LABELLED["frame"]["y"])
+    assert_allclose(result.apply(FRAME)["probability yes"], oracle.predict_proba(X)[:, 1])
 
 
 def test_detectors_clusterers_and_transformers():

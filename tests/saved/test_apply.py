@@ -119,7 +119,7 @@ def test_large_drift_is_reported_for_that_column_alone(folder, new, column):
 def test_chance_and_a_few_outliers_are_no_drift(folder):
     for rows in (1, 3, 10, 50, 5000):
         assert applied(folder, customers(rows, rows))[1] == ""
-    assert applied(folder, NEW.assign(age=np.where(NEW.index < 5, 1e6, NEW.age)))[1] == ""
+    assert applied(folder, NEW.assign(age=np.where(NEW.index < 5, 1e5 * NEW.age, NEW.age)))[1] == ""
 
 
 def test_scoring_the_training_rows_again_is_pointed_out(folder):

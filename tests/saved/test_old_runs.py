@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tarfile
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,7 @@ import pytest
 
 import gpudm
 from gpudm.experiment.apply.answering import apply
+from gpudm.experiment.store.models import load_model
 from gpudm.report import write_report
 
 
@@ -56,3 +58,15 @@ def test_a_new_process_knows_every_saved_class():
 def test_format_1_is_as_it_was_released():
     archive = Path(__file__).with_name("format_1.tar.xz").read_bytes()
     assert hashlib.sha256(archive).hexdigest().startswith("3b53ec7ad7010ac6bb9845267b53f429")
+
+
+def test_a_saved_run_opens_in_python_and_carries_no_column_that_may_have_been_dropped(fixture):
+    result, new = gpudm.load(fixture / "cluster"), pd.read_csv(fixture / "new.csv")
+    assert len(result.tables["clusters"]) == result["data"]["rows"]
+    trial = next((fixture / "answers" / "cluster").glob("kmeans-*"))
+    with warnings.catch_warnings(action="ignore"):
+        answers = result.apply(new, trial.stem, with_columns=True)
+    assert answers["cluster"].equals(pd.read_csv(trial)["cluster"])
+    saved = load_model(result.folder, trial.stem)
+    withheld = saved.layout.left_out if saved.source.drop is None else saved.source.drop
+    assert set(answers) - {"cluster"} == set(new) - set(withheld) | {saved.source.id}

@@ -18,6 +18,7 @@ from gpudm.classify._adopted import small_seed
 from gpudm.classify.base import Classifier, Target
 from gpudm.core import Estimator, Rows, register, saved
 from gpudm.core.columns import Column
+from gpudm.core.labels import Labels
 from gpudm.core.saved_fields import rebuilt
 from gpudm.errors import InputError
 from gpudm.outlier.base import Detector
@@ -134,12 +135,17 @@ class _Adapter(Estimator):
         return model.set_params(**given)
 
     def _keep(self, fitted: Any) -> None:
-        self.state_, self._memo = dict(vars(fitted)), {"fitted": fitted}
+        """A function among its parameters comes with the registration, so it need not be saved."""
+        functions = {key for key, value in fitted.get_params().items() if inspect.isroutine(value)}
+        self.state_ = {key: value for key, value in vars(fitted).items() if key not in functions}
+        self._memo = {"fitted": fitted}
 
     @property
     def _fitted(self) -> Any:
         if "fitted" not in self._memo:
-            self._memo["fitted"] = rebuilt(type(self.template), self.state_)
+            fitted = rebuilt(type(self.template), self.state_)
+            fitted.__dict__ = vars(self._configured()) | vars(fitted)
+            self._memo["fitted"] = fitted
         return self._memo["fitted"]
 
     def _ask(self, method: str, rows: Rows) -> Array:
@@ -163,6 +169,11 @@ def _if_it_has(method: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
 
 
 class _ClassifierAdapter(_Adapter, Classifier):
+    def _with_class_weights(self, weights: Array | None, codes: Array, labels: Labels) -> Array | None:
+        """Only to check a dictionary's names: the estimator applies `class_weight` itself."""
+        is_named = isinstance(getattr(self, "class_weight", None), dict)
+        return super()._with_class_weights(weights, codes, labels) if is_named else weights
+
     def _fit(self, rows: Rows, target: Target) -> None:
         model = self._configured()
         if isinstance(weights := getattr(model, "class_weight", None), dict):  # it sees the classes' codes
