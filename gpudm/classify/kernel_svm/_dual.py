@@ -108,7 +108,7 @@ class DualBatch:
                 steps += taken
                 if gap is None:
                     return state, steps
-                progress.advance(max(_steps_done(gap, tolerance), progress.done, 1) - progress.done)
+                progress.advance(max(_steps_done(gap, tolerance) - progress.done, 0))
                 active = _active_columns(to_host(state), self._size)
                 rounds = _ROUNDS_BETWEEN_LOOKS if active is None else 1
                 if active is not None:
@@ -172,7 +172,7 @@ class DualBatch:
 
 
 def _steps_done(gap: float, tolerance: float) -> int:
-    """The gap starts at 2, and its logarithm falls about steadily."""
+    """The gap stays near 2 until most support vectors are found. Then its logarithm falls steadily."""
     return int(_PROGRESS_STEPS * math.log(2 / max(gap, tolerance)) / math.log(2 / min(tolerance, 1)))
 
 
