@@ -41,7 +41,7 @@ class Dataset:
     times: Array | None = None
     test: "Dataset | None" = None
     unused: dict[str, str] = field(default_factory=dict)  # the types of the columns found to be no features
-    departures: Array | None = None  # of each new row, from the columns that were constant in training
+    departures: dict[str, Array] = field(default_factory=dict)  # the new rows that leave each constant
     is_mapped: bool = False  # `features` and the table lie in files, and are too large to copy
 
     def __post_init__(self) -> None:

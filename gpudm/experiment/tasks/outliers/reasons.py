@@ -53,7 +53,7 @@ def explained(ordinary: OrdinaryRows | None, dataset: Dataset, rows: Array) -> t
 
 def _departures_in_words(dataset: Dataset, rows: Array) -> list[list[str]]:
     reasons: list[list[str]] = [[] for _ in rows]
-    for column, departing in (dataset.departures or {}).items():
+    for column, departing in dataset.departures.items():
         usual, places = dataset.layout.constants[column], np.flatnonzero(np.isin(rows, departing))
         always = usual if isinstance(usual, str) else f"{usual:g}"
         for at, value in zip(places, dataset.table[column].take(rows[places]).to_pylist(), strict=True):

@@ -174,7 +174,7 @@ class Outliers(UnsupervisedTask):
                 stacklevel=1,
             )
         scores = answers_by_block(saved.model.decision_function, features)
-        for rows in (dataset.departures or {}).values():
+        for rows in dataset.departures.values():
             scores = _raised(scores, rows, saved.model.threshold_)
         flags, order = scores > saved.model.threshold_, np.argsort(-scores, stable=True)
         ranks = np.empty(len(order), np.int64)
