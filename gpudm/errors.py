@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 # Control characters other than tab and newline, and those that reorder a line.
 _STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -44,13 +44,22 @@ class DriftWarning(GpudmWarning):
     """A column of new rows no longer looks as it did in training."""
 
 
+def _is_misspelt(given: str, name: str) -> bool:
+    """Words that both have do not count: `class_weight` is no spelling of `min_child_weight`."""
+    words = re.split(r"[_ .]", given), re.split(r"[_ .]", name)
+    one, other = ("".join(word for word in own if word not in rest) for own, rest in (words, words[::-1]))
+    is_one_slip = len(one) == len(other) and sum(map(str.__ne__, one, other)) == 1
+    is_near = is_one_slip or sorted(one) == sorted(other) or SequenceMatcher(None, one, other).ratio() >= 0.75
+    return is_near or one in other or other in one
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The closing sentence of a message about an unknown name."""
     names = sorted(choices)
     by_lower = {name.lower(): name for name in names}
-    close = get_close_matches(str(word).lower(), by_lower, n=1)
-    if close:
-        return f"Did you mean '{by_lower[close[0]]}'?"
+    for close in get_close_matches(given := str(word).lower(), by_lower):
+        if _is_misspelt(given, close):
+            return f"Did you mean '{by_lower[close]}'?"
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
 
 

@@ -24,6 +24,7 @@ _ROUNDING = 1e-12
 def fit_dbscan(call: Call, model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     model._validate_params()
     require_dense(X)
+    decline_if(model.metric_params and model.p is not None, "both p and metric_params")
     metric, p = metric_of(model.metric, model.p, model.metric_params)
     decline_if(metric == "cosine" and model.algorithm.endswith("tree"), "no tree serves the metric")
     X = validate_data(model, X)
@@ -51,7 +52,8 @@ def _cores_and_labels(fitted: DBSCAN, rows: Rows, weights: Array | None) -> tupl
         # Were more rows than this within reach, a border row would be a core row.
         lightest = 1.0 if weights is None else to_host(weights)[cores].min()
         most = int(min(len(cores), fitted.min_samples / max(lightest, 1 / len(cores))))
-        index = NeighborIndex(as_rows(rows.take(fitted.core_sample_indices_)), fitted.metric, fitted.p)
+        metric: Any = fitted.metric
+        index = NeighborIndex(as_rows(rows.take(fitted.core_sample_indices_)), metric, fitted.p)
         borders = gather(rows.whole(), rows.place.put(np.flatnonzero(is_border)))
         distances, nearest = map(to_host, index.nearest_rows(borders, max(most, 1)))
         reached = np.where(distances <= fitted.eps, labels[cores][nearest], labels[is_border, None])

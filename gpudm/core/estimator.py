@@ -18,6 +18,7 @@ from gpudm.core.columns import Column, code_categories
 from gpudm.core.docstrings import merged_docstring
 from gpudm.core.frames import as_pandas
 from gpudm.core.inputs import as_rows, as_sparse_rows, as_table
+from gpudm.core.namesakes import refuse_unknown_arguments
 from gpudm.core.parameters import check_parameters
 from gpudm.core.rows import ArrayRows, Rows
 from gpudm.core.saved_fields import saved
@@ -26,6 +27,8 @@ from gpudm.core.workload import GPU_START_SECONDS, cpu_seconds
 from gpudm.errors import InputError
 
 Seed: TypeAlias = Annotated[int, Ge(0)] | np.random.Generator | np.random.RandomState | None
+# Taken only because the namesake in scikit-learn takes one. It is no parameter of a config.
+UnusedSeed: TypeAlias = Annotated[Seed, "unused"]
 # Tables by name, each as its columns by name. A column called "row" holds training rows' numbers.
 Findings: TypeAlias = dict[str, dict[str, Array]]
 
@@ -57,7 +60,7 @@ class Estimator(BaseEstimator):
         'cpu', 'cuda', 'cuda:N', or 'auto' for a GPU unless the table is too small to repay starting one.
         By default the work is done where the input lives.
     random_state : int or generator, optional
-        The seed of its random draws. The same seed on the same device gives the same result.
+        The seed of its random draws, if it makes any. The same seed on the same device gives the same result.
 
     Attributes
     ----------
@@ -83,6 +86,11 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__doc__ = merged_docstring(cls)
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        if given:
+            refuse_unknown_arguments(cls, given)
+        return super().__new__(cls)  # type: ignore[no-any-return]
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         """Refuse a table that these parameters cannot fit. A run asks before it starts any trial."""

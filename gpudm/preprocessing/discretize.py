@@ -1,6 +1,6 @@
 """Numbers as ordered bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
@@ -8,6 +8,7 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import arange
 from gpudm.core import register
 from gpudm.core.columns import Column
+from gpudm.core.estimator import UnusedSeed
 from gpudm.preprocessing._bins import BinCount, BinStep
 
 
@@ -25,8 +26,9 @@ class KBinsDiscretizer(BinStep):
         Whether a column becomes its bin's number, or a column for each bin.
     """
 
-    n_bins: BinCount = 5
+    n_bins: BinCount = field(default=5, kw_only=False)
     encode: Literal["ordinal", "onehot"] = "ordinal"
+    random_state: UnusedSeed = None
 
     def _change(self, tile: Array) -> Array:
         xp = namespace(tile)

@@ -1,6 +1,6 @@
 """Scaling to a range."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from annotated_types import Len
@@ -34,7 +34,9 @@ class MinMaxScaler(InvertibleStep):
     takes_vectors = False
     keeps_sparse = True
 
-    feature_range: tuple[float, float] | Annotated[list[float], Len(2, 2)] = (0.0, 1.0)
+    feature_range: tuple[float, float] | Annotated[list[float], Len(2, 2)] = field(
+        default=(0.0, 1.0), kw_only=False
+    )
 
     def check_parameters(self) -> None:
         super().check_parameters()

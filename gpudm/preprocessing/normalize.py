@@ -1,6 +1,6 @@
 """Rows of unit length."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gpudm.backend import Array, namespace
@@ -26,7 +26,7 @@ class Normalizer(Step):
 
     keeps_sparse = True
 
-    norm: Literal["l2", "l1", "max"] = "l2"
+    norm: Literal["l2", "l1", "max"] = field(default="l2", kw_only=False)
 
     def _choose(self) -> list[int]:
         chosen = super()._choose()

@@ -1,6 +1,6 @@
 """Powers that pull in a long tail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -52,7 +52,7 @@ class PowerTransformer(InvertibleStep):
     allows_missing = True
     takes_vectors = False
 
-    method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson"
+    method: Literal["yeo-johnson", "box-cox"] = field(default="yeo-johnson", kw_only=False)
     standardize: bool = True
 
     def _learn(self, rows: Rows, y: Any) -> None:

@@ -1,8 +1,9 @@
 """Principal components and the truncated singular value decomposition."""
 
+import math
 from abc import ABC
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import spans
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column
+from gpudm.core.estimator import UnusedSeed
 from gpudm.core.moments import known_means
 from gpudm.core.parameters import Count
 from gpudm.core.rows import SparseRows
@@ -28,6 +30,7 @@ Share = Annotated[float, Gt(0), Lt(1)]
 
 # Beyond this ratio of the columns' scales, squaring would drown the smaller ones.
 _GRADED = 100.0
+_ROUNDING = 1e-7  # of a deviation that comes from squares
 _TILES_IN_TASK = 16
 _MOST_ON_ONE_THREAD = 512  # columns
 
@@ -55,7 +58,8 @@ class Projection(InvertibleStep, ABC):
 
     is_centred: ClassVar[bool]
 
-    n_components: Count | Share | None = None
+    n_components: Count | Share | None = field(default=None, kw_only=False)
+    random_state: UnusedSeed = None
 
     def _learn(self, rows: Rows, y: Any) -> None:
         (n, d), xp, place = rows.shape, rows.place.xp, rows.place
@@ -199,9 +203,38 @@ def _axes(products: Array) -> tuple[Array, Array]:
 @register("pca")
 @dataclass(eq=False, repr=False, kw_only=True)
 class PCA(Projection):
-    """Project the centred rows on their directions of greatest variance. By default all are kept."""
+    """Project the centred rows on their directions of greatest variance. By default all are kept.
+
+    Parameters
+    ----------
+    whiten : bool, default=False
+        Give every component a variance of 1. One that holds only rounding noise is left as it is.
+
+    Attributes
+    ----------
+    scale_ : (n_components_,) float64 array
+        With `whiten`, what each component is divided by.
+    """
 
     is_centred = True
+
+    whiten: bool = False
+
+    def _learn(self, rows: Rows, y: Any) -> None:
+        super()._learn(rows, y)
+        if self.whiten:
+            xp, deviations = rows.place.xp, self.singular_values_ / math.sqrt(max(1, rows.shape[0] - 1))
+            # Rounding is relative to the columns that a component is made of, not to the widest of all.
+            spreads = xp.max(deviations[:, None] * abs(self.components_), axis=0)
+            noise = _ROUNDING * (abs(self.components_) @ spreads) + _ROUNDING**2 * xp.max(deviations)
+            self.scale_ = xp.where(deviations > noise, deviations, 1.0)
+
+    def _change(self, tile: Array) -> Array:
+        projected = super()._change(tile)
+        return projected / beside(self.scale_, tile) if self.whiten else projected
+
+    def _restore(self, tile: Array) -> Array:
+        return super()._restore(tile * beside(self.scale_, tile) if self.whiten else tile)
 
 
 @register("svd")
@@ -215,4 +248,4 @@ class TruncatedSVD(Projection):
     is_centred = False
     keeps_sparse = True
 
-    n_components: Count | Share | None = 2
+    n_components: Count | Share | None = field(default=2, kw_only=False)

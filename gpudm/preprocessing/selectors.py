@@ -1,7 +1,7 @@
 """Steps that keep some columns."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ class VarianceThreshold(Selector):
 
     allows_missing = True
 
-    threshold: NonNegative = 0.0
+    threshold: NonNegative = field(default=0.0, kw_only=False)
 
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
         has_gaps = np.isnan(rows.frame.low).any()

@@ -1,6 +1,6 @@
 """UMAP."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
@@ -76,7 +76,7 @@ class UMAP(Step):
     works_in_tiles = False
 
     n_components: Count = 2
-    n_neighbors: Annotated[int, Ge(2)] = 15
+    n_neighbors: Annotated[int, Ge(2)] = field(default=15, kw_only=False)
     min_dist: Annotated[float, Ge(0), Le(1)] = 0.1
     metric: DistanceName = "euclidean"
     p: Exponent = 2.0

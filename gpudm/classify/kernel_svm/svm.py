@@ -27,6 +27,7 @@ from gpudm.classify.kernel_svm._one_vs_one import (
     worst_margins,
 )
 from gpudm.core import Rows, register, saved
+from gpudm.core.estimator import UnusedSeed
 from gpudm.core.parameters import Count, Positive
 from gpudm.core.sharing import Need, is_awaited, shared
 from gpudm.errors import GpudmWarning, InputError
@@ -140,6 +141,7 @@ class SVC(Classifier):
     probability: bool = False
     cache_size: Annotated[float, Gt(0), Le(1e9)] | None = None
     decision_function_shape: Literal["ovr", "ovo"] = "ovr"
+    random_state: UnusedSeed = None
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         """Two copies of the table, and a working set's block of the kernel."""

@@ -1,7 +1,7 @@
 """The linear support vector machine."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from gpudm.classify.linear._hinge import minimise_hinge, minimise_squared_hinge
 from gpudm.classify.linear._objective import Columns, Objective
 from gpudm.classify.linear._solver import Solution
 from gpudm.core import Rows, register
+from gpudm.core.estimator import UnusedSeed
 from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.linear_loss import SQUARED_HINGE
@@ -56,12 +57,13 @@ class LinearSVC(LinearClassifier):
 
     C: Positive = 1.0
     loss: Literal["squared_hinge", "hinge"] = "squared_hinge"
-    penalty: Literal["l2", "l1"] = "l2"
+    penalty: Literal["l2", "l1"] = field(default="l2", kw_only=False)
     fit_intercept: bool = True
     intercept_scaling: Positive = 1.0
     class_weight: ClassWeight = None
     tol: NonNegative = 1e-4
     max_iter: Count = 1000
+    random_state: UnusedSeed = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

@@ -1,7 +1,7 @@
 """Logistic regression."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from gpudm.classify.linear._base import LinearClassifier
 from gpudm.classify.linear._objective import Columns, Objective
 from gpudm.classify.linear._solver import SEPARATED, Solution, minimise
 from gpudm.core import Rows, register
+from gpudm.core.estimator import UnusedSeed
 from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.linear_loss import LOGISTIC
@@ -60,11 +61,12 @@ class LogisticRegression(LinearClassifier):
 
     C: Positive = 1.0
     l1_ratio: Annotated[NonNegative, Le(1)] = 0.0
-    penalty: Literal["elasticnet", "l2", "l1"] | None = "elasticnet"
+    penalty: Literal["elasticnet", "l2", "l1"] | None = field(default="elasticnet", kw_only=False)
     fit_intercept: bool = True
     class_weight: ClassWeight = None
     tol: NonNegative = 1e-4
     max_iter: Count = 100
+    random_state: UnusedSeed = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

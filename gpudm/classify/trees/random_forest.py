@@ -1,6 +1,6 @@
 """Random forests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,7 +54,7 @@ class RandomForestClassifier(BinaryTreeModel):
     .. [1] Breiman. "Random Forests." Machine Learning, 2001.
     """
 
-    n_estimators: Count = 100
+    n_estimators: Count = field(default=100, kw_only=False)
     max_features: MaxFeatures = "sqrt"
     bootstrap: bool = True
     max_samples: Count | Share | None = None

@@ -5,6 +5,7 @@ import inspect
 from importlib import import_module
 from typing import Any
 
+from gpudm.core.estimator import UnusedSeed
 from gpudm.core.parameters import Parameter, describe, parameters_of
 from gpudm.core.registry import METHODS, METRICS, Method, Metric
 from gpudm.errors import InputError, suggest
@@ -26,9 +27,13 @@ def metrics_for(task: str) -> dict[str, Metric]:
 
 
 def config_parameters(method: Method) -> dict[str, Any]:
-    """The device is the whole run's, so it is no parameter here."""
+    """The device is the whole run's, so it is no parameter here. Nor is a seed that changes nothing."""
     declared = method.parameters or parameters_of(method.estimator)
-    return {name: parameter for name, parameter in declared.items() if name != "device"}
+    return {
+        name: parameter
+        for name, parameter in declared.items()
+        if name != "device" and parameter.annotation != UnusedSeed
+    }
 
 
 def entries(name: str | None = None) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """The histogram-based outlier score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -48,7 +48,7 @@ class HBOS(Detector):
     .. [1] Goldstein, Dengel. "Histogram-based Outlier Score (HBOS)." KI 2012.
     """
 
-    n_bins: BinCount = 10
+    n_bins: BinCount = field(default=10, kw_only=False)
     alpha: Positive = 0.1
     tol: NonNegative = 0.5
 

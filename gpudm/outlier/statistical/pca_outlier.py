@@ -1,7 +1,7 @@
 """What the leading components cannot reconstruct."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class PCAOutlier(Detector):
 
     overfits_below = 10
 
-    n_components: Count | Share = 0.9
+    n_components: Count | Share = field(default=0.9, kw_only=False)
     center: bool = True
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
