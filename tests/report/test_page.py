@@ -71,13 +71,12 @@ def test_the_page_says_how_far_the_best_figures_flatter(run, page):
     knn = {"knn": {"n_neighbors": {"sweep": [1, 9]}}}
     summaries = run("classify", knn, seed=[0, 1], validate={"n_splits": 2})["across_seeds"]
     assert (
-        f"Over 2 seeds, accuracy is {max(one['metrics']['accuracy'] for one in summaries):.4f}" in page().text
+        f"Over 2 seeds, roc_auc is {max(one['metrics']['roc_auc'] for one in summaries):.4f}" in page().text
     )
     assert "lean high" in page().text
     nested = run("classify", knn, validate={"n_splits": 2, "nested": True})["data"]["nested"]
     assert (
-        f"gives accuracy {nested['metrics']['accuracy']:.4f}" in page().text
-        and "lean high" not in page().text
+        f"gives roc_auc {nested['metrics']['roc_auc']:.4f}" in page().text and "lean high" not in page().text
     )
 
 
