@@ -23,7 +23,6 @@ from gpudm.core.streaming import MappedRows, StreamedRows
 from gpudm.kernels.distance_sums import cost_of_label, distance_sums
 from gpudm.kernels.distinct_rows import Distinct, distinct_rows
 from gpudm.kernels.pairwise import direct_distances
-from gpudm.kernels.sparse_rows import InvertedIndex
 from gpudm.metrics.clustered import (
     Clustered,
     Columns,
@@ -175,6 +174,8 @@ def _mean_widths(
 
 def _sparse_widths(X: Any, labellings: list[Any], metric: MetricName) -> list[Array]:
     """Each labelling's `silhouette_samples`, from one pass over the pairs."""
+    from gpudm.kernels.sparse_rows import InvertedIndex  # Numba is slow to import
+
     rows = as_sparse_rows(X)
     distance, n = Distance.fit(cast(DistanceName, metric), 2, rows), rows.shape[0]
     index = InvertedIndex(table := distance.embed(rows.whole()))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy import sparse
 
@@ -11,7 +11,6 @@ from gpudm.backend.ops import arange
 from gpudm.core.rows import Rows
 from gpudm.core.streaming import StreamedRows
 from gpudm.kernels.k_nearest import NearestIndex, closest_first
-from gpudm.kernels.sparse_rows import InvertedIndex
 
 
 class Neighbors(NamedTuple):
@@ -31,9 +30,14 @@ class Search:
         self._references, self._p = references, p
         self._kept = None if isinstance(references, StreamedRows) else list(self._new_indexes())
 
-    def _new_indexes(self) -> Iterator[tuple[int, NearestIndex | InvertedIndex]]:
+    def _new_indexes(self) -> Iterator[tuple[int, Any]]:
         for offset, block in self._references:
-            yield offset, InvertedIndex(block) if sparse.issparse(block) else NearestIndex(block, self._p)
+            if sparse.issparse(block):
+                from gpudm.kernels.sparse_rows import InvertedIndex  # Numba is slow to import
+
+                yield offset, InvertedIndex(block)
+            else:
+                yield offset, NearestIndex(block, self._p)
 
     def nearest(self, queries: Rows, k: int, exclude_self: bool = False, start: int = 0) -> Neighbors:
         """With `exclude_self` the queries are the references from `start` on, and none finds itself."""

@@ -22,8 +22,6 @@ from gpudm.core.parameters import Count
 from gpudm.core.rows import SparseRows
 from gpudm.errors import InputError
 from gpudm.kernels.column_moments import column_moments
-from gpudm.kernels.sparse_rows import product
-from gpudm.preprocessing._lanczos import basis_size, leading_axes
 from gpudm.preprocessing.base import InvertibleStep, beside
 
 Share = Annotated[float, Gt(0), Lt(1)]
@@ -107,6 +105,9 @@ class Projection(InvertibleStep, ABC):
 
     def _learn_sparse(self, table: Array) -> None:
         """Uncentred, on the shorter side: whole where that is short, else for the leading axes alone."""
+        from gpudm.kernels.sparse_rows import product  # Numba is slow to import
+        from gpudm.preprocessing._lanczos import basis_size, leading_axes
+
         (n, d), unit = table.shape, float(abs(table.data).max(initial=0)) or 1.0
         table = table / unit
         side, other = (table, table.T.tocsr())[:: 1 if n >= d else -1]
@@ -135,6 +136,8 @@ class Projection(InvertibleStep, ABC):
         self._keep(values, vectors, squares, float(np.sum(spreads - offsets**2 / n)) or 1.0, unit, n)
 
     def _change_sparse(self, table: Array) -> Array:
+        from gpudm.kernels.sparse_rows import product
+
         return product(table, to_host(self.components_).T)
 
     def _axes_of_wide(self, table: Array) -> tuple[Array, Array]:

@@ -20,7 +20,6 @@ from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
-from gpudm.kernels.sparse_rows import squares_to_centres
 
 
 @register("kmeans")
@@ -138,6 +137,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         with self._applying(X) as job:
             rows, centres, _, unit = _in_safe_units(job.rows, self.cluster_centers_)
             if isinstance(rows, SparseRows):
+                from gpudm.kernels.sparse_rows import squares_to_centres  # Numba is slow to import
+
                 return np.sqrt(squares_to_centres(rows.whole(), centres)).T * unit
             return job.answer(rows.collect(lambda _, block: direct_distances(block, centres, 2) * unit))
 
