@@ -25,7 +25,7 @@ def answer(folder, table):
 
 
 def applied(folder, path):
-    apply(folder / "run", path, folder / "applied.csv")
+    assert not apply(folder / "run", path, folder / "applied.csv").drift
     return pd.read_csv(folder / "applied.csv")["cluster"]
 
 

@@ -31,6 +31,7 @@ from gpudm.experiment.task import TASKS
 from gpudm.experiment.tasks._columns import in_words
 from gpudm.experiment.trial import recording_warnings
 from gpudm.kernels.precision import use_precision
+from gpudm.preprocessing import Recency
 
 
 class Applied(NamedTuple):
@@ -106,7 +107,9 @@ def answering(
         ):
             answers = _answer(saved, dataset, place)
         gaps = dataset.gap_notes(saved.preparation.filled(in_training=False))
-        drift = drift_notes(saved.profile, dataset, partial(in_words, dataset))
+        recencies = (step for step in saved.preparation.steps if isinstance(step, Recency))
+        dates = [step.columns_[at].name for step in recencies for at in step.chosen_]
+        drift = drift_notes(saved.profile, dataset, partial(in_words, dataset), moving=dates)
         notes = [*saved.notes, *dataset.notes, *gaps, *warned, *drift]
         if dataset.is_mapped:
             notes.insert(0, streaming_note(dataset.features.nbytes, n_bytes))

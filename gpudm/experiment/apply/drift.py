@@ -1,7 +1,7 @@
 """Whether new rows still look like the training rows, column by column."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,14 +78,18 @@ def _shares(ascending: Array, marks: Array) -> Array:
     return np.stack([below, up_to]) / len(ascending)
 
 
-def drift_notes(profile: Profile, dataset: Dataset, in_words: Callable[..., list[str]]) -> list[str]:
-    """`in_words(column, *values)` spells values as the user's file does."""
-    notes = list(_drifts(profile, dataset, in_words))
+def drift_notes(
+    profile: Profile, dataset: Dataset, in_words: Callable[..., list[str]], moving: Collection[str] = ()
+) -> list[str]:
+    """`in_words(column, *values)` spells values as the user's file does. `moving` columns are meant to."""
+    notes = list(_drifts(profile, dataset, in_words, moving))
     more = len(notes) - _MOST_NOTES
     return notes[:_MOST_NOTES] + ([f"{more} more column(s) have drifted."] if more > 0 else [])
 
 
-def _drifts(profile: Profile, dataset: Dataset, in_words: Callable[..., list[str]]) -> Iterator[str]:
+def _drifts(
+    profile: Profile, dataset: Dataset, in_words: Callable[..., list[str]], moving: Collection[str]
+) -> Iterator[str]:
     columns = {column.name: column for column in dataset.columns}
     vectors = dataset.layout.vectors
     about = [(name, "its") for name in dataset.layout.feature_names if name not in vectors]
@@ -94,7 +98,7 @@ def _drifts(profile: Profile, dataset: Dataset, in_words: Callable[..., list[str
     for (name, whose), values, marks, shares in zip(
         about, sample, profile.marks, profile.shares, strict=True
     ):
-        if not len(values) or np.isnan(marks[0]):
+        if name in moving or not len(values) or np.isnan(marks[0]):
             continue
         if whose == _LENGTHS and np.allclose(np.median(values), np.median(marks), rtol=0.01, atol=0):
             continue  # unit vectors that were rounded otherwise

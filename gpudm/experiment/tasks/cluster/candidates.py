@@ -21,7 +21,7 @@ _FEW, _MOST = 10, 400  # clusters
 _RUNG = 1.25  # from one count to the next, among the many
 _FEWEST_ROWS = 5  # of a cluster, or for each column of a Gaussian
 _MOST_CELLS_FOR_ALL = 500_000
-_MOST_CELLS_FOR_STARTS = 20_000_000
+_WORK_FOR_STARTS = 4e9  # cells x clusters x starts
 _MOST_TREE_COLUMNS = 4  # up to here, HDBSCAN's time hardly grows faster than the rows
 _MOST_MIXTURE_WORK = 2e8  # rows x columns x columns
 _FINALISTS = 4
@@ -50,9 +50,7 @@ class Candidates:
     def fixed(self, family: Family) -> dict[str, Any]:
         cells = self.n_rows * self.width
         if family is KMEANS:
-            return {
-                "n_init": 10 if cells <= _MOST_CELLS_FOR_ALL else 3 if cells <= _MOST_CELLS_FOR_STARTS else 1
-            }
+            return {"n_init": int(np.clip(_WORK_FOR_STARTS / cells / max(self.values[KMEANS]), 1, 10))}
         if family is GMM:
             return {"n_init": 2 if cells <= _MOST_CELLS_FOR_ALL else 1, "reg_covar": 0.0001}
         return {"min_samples": 5, "noise": "nearest"}
