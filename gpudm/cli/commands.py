@@ -108,7 +108,7 @@ def run(
             from gpudm.cli import display
             from gpudm.experiment import runner
 
-            document = _document(config, settings, device, backend)
+            document, out = _document(config, settings, device, backend), runner.output_folder(config, out)
             with (
                 display.showing_progress() as progress,
                 runner.prepared_run(document, out, workers, scheduler) as (plan, folder, engine),
@@ -119,7 +119,6 @@ def run(
     except KeyboardInterrupt:
         typer.echo(interrupts.NOTICE, err=True)
         raise typer.Exit(interrupts.INTERRUPTED) from None
-    assert folder is not None
     display.show_result(result, plan, folder.path, folder.files.notes)
     if any(trial["status"] == "failed" for trial in result["trials"]):
         raise typer.Exit(TRIAL_FAILED)
@@ -163,11 +162,10 @@ def check(
 ) -> None:
     """Validate a config and its data; show the trials, shared work and memory. Nothing is written."""
     from gpudm.cli.display import show_plan
-    from gpudm.experiment.runner import prepared_run
+    from gpudm.experiment.runner import output_folder, prepared_run
 
     document = _document(config, settings, device, backend)
-    with prepared_run(document, out, None, None) as (plan, folder, _):
-        assert folder is not None
+    with prepared_run(document, output_folder(config, out), None, None) as (plan, folder, _):
         folder.restore(plan.trials)
     show_plan(plan, folder.path)
     if any(trial.has_failed for trial in plan.trials):

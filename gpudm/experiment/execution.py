@@ -126,10 +126,7 @@ class StageRun:
         self, measure: MetricSpec, group: list[Trial], fresh: dict[Trial, dict[str, Array]]
     ) -> None:
         start, name, folder = time.perf_counter(), measure.varying_input, self.recorder.folder
-        own = {
-            trial: fresh[trial][name] if trial in fresh else folder and folder.output(trial, name)
-            for trial in group
-        }
+        own = {trial: fresh[trial][name] if trial in fresh else folder.output(trial, name) for trial in group}
         own = {trial: self._place.put(output) for trial, output in own.items() if output is not None}
         values = [math.nan] * len(own)
         if len(own) > 1 and "metric" not in self._common_inputs:

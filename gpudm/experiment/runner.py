@@ -5,7 +5,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -69,19 +69,21 @@ def run(
     """
     document = Document.open(config)
     with ExitStack() as cleanup:
-        kept = output_folder(document, out)
-        path = kept or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpudm-")))
-        with prepared_run(document, path, workers, scheduler) as (plan, folder, engine):
-            assert folder is not None
-            values = execute(plan, folder, engine, force=force, fail_fast=fail_fast, publishes=bool(kept))
-        later = None if kept else partial(_publish_later, document.portable(), path, folder.seconds)
+        is_kept = bool(document.path) or out is not None
+        if document.path:
+            out = output_folder(document.path, out)
+        elif out is None:
+            out = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpudm-"))
+        with prepared_run(document, out, workers, scheduler) as (plan, folder, engine):
+            values = execute(plan, folder, engine, force=force, fail_fast=fail_fast, publishes=is_kept)
+        later = None if is_kept else partial(_publish_later, document.portable(), folder.path, folder.seconds)
         frames = {
             (position, is_test): table
             for position, source in enumerate(plan.config.sources.values(), 1)
             for is_test, table in ((False, source.frame), (True, source.test))
             if isinstance(table, MemoryTable)
         }
-        result = Result(values, path, frames, later)
+        result = Result(values, folder.path, frames, later)
         weakref.finalize(result, cleanup.pop_all().close)
     _warn_of(folder)
     return result
@@ -96,7 +98,6 @@ def _publish_later(document: Document, path: Path, seconds: dict[str, float]) ->
     """The data is read again, so that a result holds none of it, and only who asks pays for the report."""
     values = read_runs(path)[0].result
     with prepared_run(document, path, None, None) as (plan, folder, _):
-        assert folder is not None
         if not {trial["id"] for trial in values["trials"]} <= {trial.id for trial in plan.trials}:
             raise InputError(
                 "The data or a method's code has changed since this run, so its tables cannot be made. "
@@ -109,38 +110,34 @@ def _publish_later(document: Document, path: Path, seconds: dict[str, float]) ->
     _warn_of(folder)
 
 
-def output_folder(document: Document, out: str | PathLike[str] | None) -> Path | None:
-    if out is not None:
-        return Path(out)
-    return Path("results", document.path.stem) if document.path else None
+def output_folder(config: Path, out: str | PathLike[str] | None) -> Path:
+    return Path("results", config.stem) if out is None else Path(out)
 
 
-def plan_for(config: Config, out: Path | None) -> tuple[Plan, RunFolder | None]:
-    folder = None if out is None else RunFolder(out, config)
-    if folder:
-        folder.check_usable()
+def plan_for(config: Config, out: Path) -> tuple[Plan, RunFolder]:
+    folder = RunFolder(out, config)
+    folder.check_usable()
     start, plan = time.perf_counter(), make_plan(config)
-    if folder:
-        folder.seconds["Reading and preparing the data"] = time.perf_counter() - start
+    folder.seconds["Reading and preparing the data"] = time.perf_counter() - start
     return plan, folder
 
 
 @contextmanager
 def prepared_run(
-    document: Document, out: str | PathLike[str] | None, workers: int | None, scheduler: str | None
-) -> Iterator[tuple[Plan, RunFolder | None, Engine]]:
+    document: Document, out: str | PathLike[str], workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Plan, RunFolder, Engine]]:
     """Nothing is written yet. A cluster that is started here ends with the block."""
     if workers is None and scheduler is None:
         config = resolve_for_reading(document)
         with guarding(config.process_limit):
-            yield *plan_for(config, output_folder(document, out)), _in_this_process
+            yield *plan_for(config, Path(out)), _in_this_process
         return
     from gpudm.experiment.distributed.cluster import client_config, cluster_for
     from gpudm.experiment.distributed.dispatch import ClusterRun
 
     with cluster_for(document, workers, scheduler) as cluster, guarding(None):
         worker_infos = cluster.describe_workers(document)
-        plan, folder = plan_for(client_config(document, worker_infos), output_folder(document, out))
+        plan, folder = plan_for(client_config(document, worker_infos), Path(out))
         yield plan, folder, lambda plan, recorder: ClusterRun(cluster, worker_infos, plan, recorder).run()
 
 
@@ -151,7 +148,7 @@ def _in_this_process(plan: Plan, recorder: TrialRecorder) -> None:
 
 def execute(
     plan: Plan,
-    folder: RunFolder | None,
+    folder: RunFolder,
     engine: Engine = _in_this_process,
     *,
     force: bool = False,
@@ -159,9 +156,9 @@ def execute(
     progress: Progress = lambda *_: None,
     publishes: bool = True,
 ) -> dict[str, Any]:
-    with folder.locked() if folder else nullcontext():
+    with folder.locked():
         start = time.perf_counter()
-        if folder and not force:
+        if not force:
             folder.restore(plan.trials)
             for stage in plan.stages:
                 if isinstance(stage, PreparedStage):
@@ -171,14 +168,13 @@ def execute(
             with on_its_device(plan.config), suppress(FailedFastError), recorder.trials_left:
                 engine(plan, recorder)
         except (KeyboardInterrupt, DeviceLostError):
-            if folder and recorder.has_results:
+            if recorder.has_results:
                 folder.write_results(results_of(plan))
             raise
         result = results_of(plan)
-        if folder:
-            folder.write_results(result)
-            folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
-        if folder and publishes:
+        folder.write_results(result)
+        folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
+        if publishes:
             with on_its_device(plan.config), WorkProgress(name="writing the tables and the report"):
                 publish(plan, folder, result)
     return result

@@ -151,7 +151,7 @@ def test_a_divided_budget_leaves_the_metrics_as_they_are(cluster, monkeypatch):
 
 
 def test_a_worker_refuses_other_data(cluster, log):
-    with runner.prepared_run(Document.open(witnesses(log, {})), None, 2, None) as prepared:
+    with runner.prepared_run(Document.open(witnesses(log, {})), "run", 2, None) as prepared:
         write_table(seed=1)
         with pytest.raises(InputError, match=r"On the worker .*table\.csv holds other data"):
             runner.execute(*prepared)

@@ -17,7 +17,7 @@ from gpudm.experiment.config import catalogue
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import resolve
 from gpudm.experiment.config.yaml_text import write_yaml
-from gpudm.experiment.runner import plan_for
+from gpudm.experiment.plan.stages import make_plan
 from tests.fuzz import samples
 from tests.fuzz.mutations import HUGE, NUMBERS, ODD, OTHERS, damaged_bytes, damaged_text, damaged_tree
 
@@ -102,7 +102,7 @@ def dictionary(rng):
     config = damaged_tree(rng.choice(samples.CONFIGS), rng, ODD + 3 * PYTHON_VALUES)
     print(config)
     with contextlib.suppress(InputError):
-        plan_for(resolve(Document.open(config)), None)
+        make_plan(resolve(Document.open(config)))
 
 
 def method_parameters(rng):

@@ -54,7 +54,6 @@ class ClusterRun:
             plan.config.document.portable(),
             [table.digest for table in plan.tables],
             plan.config.budgets,
-            recorder.folder is not None,
             workers,
             plugins_in(plan.config.document.values),
         )
@@ -66,7 +65,6 @@ class ClusterRun:
             for start, stop in spans(len(stage.trials), METRIC_BATCH)
             if self._batched
         ]
-        self._outputs: dict[Trial, dict[str, Array]] = {}
         self._waiting: list[_Job] = []  # each needs all workers
         self._leader: list[str] | None = None  # of those and their metrics, so that no other opens the table
         self._running: dict[Future[None], _Job] = {}
@@ -142,10 +140,7 @@ class ClusterRun:
         self._running[future] = job
 
     def _outputs_of(self, trial: Trial) -> dict[str, Array]:
-        folder = self._recorder.folder
-        return (
-            {name: folder.output(trial, name) for name in self._batched} if folder else self._outputs[trial]
-        )
+        return {name: self._recorder.folder.output(trial, name) for name in self._batched}
 
     def _measure_groups(self, early: bool = False) -> None:
         for group in list(self._groups):
@@ -184,8 +179,6 @@ class ClusterRun:
         trial.record = update.record
         if not (trial.is_fitted or trial.has_failed):
             self._recorder.fitted_elsewhere(trial, update.files)
-            if self._recorder.folder is None:
-                self._outputs[trial] = update.outputs
         if update.is_finished:
             self._recorder.finished(trial)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import joblib
 
-from gpudm.backend import Array, Placement
+from gpudm.backend import Placement
 from gpudm.backend.threads import thread_count
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Budgets, Config, resolve
@@ -55,7 +55,6 @@ class RunSpec:
     document: Document
     digests: list[str]  # of its tables
     budgets: Budgets  # the same for all, since they decide what is streamed
-    has_folder: bool
     workers: list[WorkerInfo]  # at its start
     plugins: PluginVersions
 
@@ -66,7 +65,6 @@ class TrialUpdate(NamedTuple):
     record: Record
     is_finished: bool
     files: TrialFiles | None
-    outputs: dict[str, Array]  # for the metrics that are still to take
 
 
 def divided_budgets(workers: list[WorkerInfo]) -> Budgets:

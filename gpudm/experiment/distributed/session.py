@@ -53,7 +53,7 @@ class Session:
         # What a trial saves is made here, and sent.
         scratch = Path(tempfile.mkdtemp(dir=get_worker().local_directory))
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        self.folder = RunFolder(scratch, self.config) if spec.has_folder else None
+        self.folder = RunFolder(scratch, self.config)
         self.memos: dict[str, Memos] = {}  # of the fit by rows that it helps with
         self._loaded = 0
         self._plan: Plan | None = None

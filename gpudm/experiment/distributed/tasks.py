@@ -12,7 +12,7 @@ from typing import Any, cast
 from distributed import Queue, Reschedule, get_client, get_worker, secede
 from distributed.protocol.serialize import to_serialize
 
-from gpudm.backend import Array, to_host
+from gpudm.backend import Array
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.distributed.messages import RunSpec, TrialUpdate
@@ -59,18 +59,18 @@ class _RemoteRecorder(TrialRecorder):
 
     def fitted(self, trial: Trial, stage: Stage, model: Any, outputs: dict[str, Array]) -> None:
         super().fitted(trial, stage, model, outputs)
-        if self.folder and model is not None:
+        if model is not None:
             self._files[trial] = self.folder.take_files(trial, self._sent)
         if self._batched:
-            self._send(trial, {name: to_host(outputs[name]) for name in self._batched})
+            self._send(trial)
 
     def finished(self, trial: Trial) -> None:
         trial.is_fitted = trial.is_finished = True
-        self._send(trial, {})
+        self._send(trial)
 
-    def _send(self, trial: Trial, outputs: dict[str, Array]) -> None:
+    def _send(self, trial: Trial) -> None:
         self.raise_if_cancelled()
-        update = TrialUpdate(trial.record, trial.is_finished, self._files.pop(trial, None), outputs)
+        update = TrialUpdate(trial.record, trial.is_finished, self._files.pop(trial, None))
         # By value: a future whose worker dies while it waits in the queue is never answered.
         self._queue.put(to_serialize(update))
 

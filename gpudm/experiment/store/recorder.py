@@ -1,4 +1,4 @@
-"""Takes each trial's results as they come, and puts them in the run folder if there is one."""
+"""Takes each trial's results as they come, and puts them in the run folder."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ class FailedFastError(Exception):
 
 
 class TrialRecorder:
-    def __init__(self, plan: Plan, folder: RunFolder | None, fail_fast: bool, progress: Progress) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, fail_fast: bool, progress: Progress) -> None:
         self.folder, self._fail_fast, self._progress = folder, fail_fast, progress
         self._total = len(plan.trials)
         self._done = sum(trial.is_fitted for trial in plan.trials)
@@ -31,27 +31,27 @@ class TrialRecorder:
 
     def fitted(self, trial: Trial, stage: Stage, model: Any, outputs: dict[str, Array]) -> None:
         """With its answers for each row on disk, the fit need not be repeated for the metrics to come."""
-        if (folder := self.folder) and model is not None:
+        if model is not None:
             if isinstance(stage, PreparedStage):
-                folder.save_model(trial, stage, model)
-            folder.save_outputs(trial, outputs, model)
+                self.folder.save_model(trial, stage, model)
+            self.folder.save_outputs(trial, outputs, model)
         self._count_as_fitted(trial, has_files=model is not None)
 
     def fitted_elsewhere(self, trial: Trial, files: TrialFiles | None) -> None:
-        if self.folder and files:
+        if files:
             self.folder.save_files(trial, files)
         self._count_as_fitted(trial, has_files=files is not None)
 
     def _count_as_fitted(self, trial: Trial, has_files: bool) -> None:
         folder = self.folder
-        if folder and has_files and any(measure.is_batched for measure in folder.config.measures):
+        if has_files and any(measure.is_batched for measure in folder.config.measures):
             folder.save_record(trial, is_whole=False)
         trial.is_fitted = True
         self._done += 1
         self.trials_left.advance()
 
     def finished(self, trial: Trial) -> None:
-        if self.folder and not trial.has_failed:
+        if not trial.has_failed:
             self.folder.save_record(trial)
         if not trial.is_fitted:
             self._count_as_fitted(trial, has_files=False)

@@ -123,8 +123,6 @@ class Validator:
         if isinstance(stage.config.threshold, float):
             trial.record["threshold"] = stage.config.threshold
         threshold = trial.record.get("threshold")
-        if test is None and self._recorder.folder is None:  # nothing would use the model
-            return None, {}
         model = trial.fit(self._place, stage.training)
         if len(classes.names) == 2:  # saved with it, for `apply`
             model.positive_index_, model.threshold_ = classes.positive, threshold
