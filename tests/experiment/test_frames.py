@@ -58,7 +58,7 @@ def test_tables_and_answers_join_the_frame_by_its_index_and_text_stays_text():
     table = result.tables["outliers"]
     assert not table.index.equals(frame.index) and "secret" not in table
     pd.testing.assert_frame_equal(table.loc[frame.index, ["code", "spend", "plan"]], original.iloc[:, :3])
-    new = customers(50, 1).set_index("code")
+    new = customers(50, 1).astype({"code": int}).set_index("code")
     assert result.apply(new)["code"].to_dict() == dict(zip(new.index, new.index, strict=True))
 
 

@@ -65,8 +65,8 @@ def test_a_saved_run_opens_in_python_and_carries_no_column_that_may_have_been_dr
     assert len(result.tables["clusters"]) == result["data"]["rows"]
     trial = next((fixture / "answers" / "cluster").glob("kmeans-*"))
     with warnings.catch_warnings(action="ignore"):
-        answers = result.apply(new, trial.stem, with_columns=True)
-    assert answers["cluster"].equals(pd.read_csv(trial)["cluster"])
+        answers = result.apply(fixture / "new.csv", trial.stem, with_columns=True)
+    assert list(answers["cluster"]) == list(pd.read_csv(trial)["cluster"])
     saved = load_model(result.folder, trial.stem)
     withheld = saved.layout.left_out if saved.source.drop is None else saved.source.drop
     assert set(answers) - {"cluster"} == set(new) - set(withheld) | {saved.source.id}

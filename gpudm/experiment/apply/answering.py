@@ -123,7 +123,8 @@ def _with_ids(dataset: Dataset, answers: dict[str, Array]) -> dict[str, Array]:
     if dataset.ids is None:
         return {"row": dataset.row_numbers} | answers
     name = dataset.roles["id"]
-    return {"id" if name in ("", *answers) else name: dataset.ids} | answers
+    ids = dataset.table[name] if dataset.table.source.frame else dataset.ids  # in the frame's own type
+    return {"id" if name in ("", *answers) else name: ids} | answers
 
 
 def _with_own_columns(
