@@ -12,7 +12,7 @@ import numpy as np
 from gpudm.association._entries import END
 from gpudm.association._limits import ITEMSET_BYTES, Allowance, TooLargeError, attempt
 from gpudm.association._prefix_tree import ItemsetTree
-from gpudm.association._ranking import Ranked, aligned_words
+from gpudm.association._ranking import RankedItems, aligned_words
 from gpudm.association._supersets import with_superset_counts
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import budget, memory_limit
@@ -231,7 +231,7 @@ class _Branches:
             pass
 
 
-def search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool = False) -> ItemsetTree:
+def search(ranked: RankedItems, min_count: int, max_len: int | None, closed: bool = False) -> ItemsetTree:
     # Sparse baskets seldom have many frequent itemsets, and listing them all counts half as many pairs.
     if closed and not ranked.is_dense:
         with memory_limit(min(budget(HOST), 1 + _FEW_ITEMSETS * int(ranked.counts.sum()))):
@@ -241,7 +241,7 @@ def search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool = F
     return _search(ranked, min_count, max_len, closed)
 
 
-def _search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool) -> ItemsetTree:
+def _search(ranked: RankedItems, min_count: int, max_len: int | None, closed: bool) -> ItemsetTree:
     allowance, counts = Allowance("itemsets", ITEMSET_BYTES), ranked.counts
     # An itemset of k items has 2^k - 1 subsets, all frequent, which is known long before they are listed.
     deepest = (allowance.most + 1).bit_length() - 1
@@ -266,7 +266,7 @@ def _search(ranked: Ranked, min_count: int, max_len: int | None, closed: bool) -
     return _assembled(ranked, tasks, closed)
 
 
-def _assembled(ranked: Ranked, tasks: list[_Branches], closed: bool) -> ItemsetTree:
+def _assembled(ranked: RankedItems, tasks: list[_Branches], closed: bool) -> ItemsetTree:
     found = np.array([task.path[:, _FOUND] for task in tasks])  # (tasks, lengths)
     sizes = found.sum(axis=0)
     sizes[0] = 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpudm.association._limits import ITEMSET_BYTES, Allowance
 from gpudm.association._prefix_tree import ItemsetTree
-from gpudm.association._ranking import Ranked
+from gpudm.association._ranking import RankedItems
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import budget
 
@@ -49,7 +49,7 @@ def _candidates(level: _Level, n_ranks: int) -> Iterator[tuple[Array, Array]]:
 
 
 def grow(
-    ranked: Ranked,
+    ranked: RankedItems,
     count: Counter,
     min_count: int,
     max_len: int | None,

@@ -21,7 +21,7 @@ def aligned_words(count: int) -> Array:
     return spare[start : start + count]
 
 
-class Ranked(NamedTuple):
+class RankedItems(NamedTuple):
     baskets: Baskets
     codes: Array  # of each rank
     alphabet: Any  # as in `ItemsetTree`

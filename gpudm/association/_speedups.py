@@ -17,7 +17,7 @@ from gpudm.association._limits import (
     trial_budget,
 )
 from gpudm.association._prefix_tree import ItemsetTree
-from gpudm.association._ranking import Ranked
+from gpudm.association._ranking import RankedItems
 from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.threads import spans
@@ -27,7 +27,7 @@ from gpudm.kernels.bitset_counts import bitset_counts
 class Scan:
     """Counts on all of some baskets: by bitsets, or from a pair table where the baskets are sparse."""
 
-    def __init__(self, ranked: Ranked, place: Placement) -> None:
+    def __init__(self, ranked: RankedItems, place: Placement) -> None:
         self.ranked, self._place = ranked, place
 
     @cached_property
@@ -81,7 +81,7 @@ def hashing(scan: Scan, min_count: int, n_buckets: int) -> Counter:
 class Reduction:
     """A basket that holds no frequent itemset of one length holds none of the next."""
 
-    def __init__(self, ranked: Ranked, place: Placement) -> None:
+    def __init__(self, ranked: RankedItems, place: Placement) -> None:
         self.scan, self._place = Scan(ranked, place), place
 
     def __call__(self, ranks: Array) -> Array:

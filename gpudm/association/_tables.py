@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from gpudm.association.rules import Rules
+from gpudm.association.rules import RuleArrays
 from gpudm.backend import Array
 
 MOST_FINDINGS = 10_000
@@ -38,7 +38,7 @@ def as_text(columns: dict[str, Any]) -> dict[str, Array]:
     return {name: one if isinstance(one, np.ndarray) else joined(one) for name, one in columns.items()}
 
 
-def filter_table(rules: Rules, filters: dict[str, Any]) -> dict[str, Array]:
+def filter_table(rules: RuleArrays, filters: dict[str, Any]) -> dict[str, Array]:
     """The filters that were set, in their order, with the rules that each removed and left."""
     used = [
         name

@@ -16,11 +16,19 @@ from gpudm.association import _speedups, measures
 from gpudm.association._levelwise import Counter, grow
 from gpudm.association._limits import TooLargeError, as_fraction, attempt, least_count, settings_that_fit
 from gpudm.association._prefix_tree import ItemsetTree
-from gpudm.association._ranking import Ranked
+from gpudm.association._ranking import RankedItems
 from gpudm.association._shapes import as_baskets
 from gpudm.association._tables import MOST_FINDINGS, as_frame, as_text, filter_table
 from gpudm.association.baskets import Baskets
-from gpudm.association.rules import FILTERS, SIDES, USUAL_P_VALUE, Rules, find_rules, items_named, leading
+from gpudm.association.rules import (
+    FILTERS,
+    SIDES,
+    USUAL_P_VALUE,
+    RuleArrays,
+    find_rules,
+    items_named,
+    leading,
+)
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.core import Findings
 from gpudm.core.estimator import Estimator, Seed, host_generator
@@ -190,7 +198,7 @@ class Apriori(Estimator):
     def _search(
         self, baskets: Baskets, place: Placement, min_count: int, max_len: int | None, closed: bool
     ) -> ItemsetTree:
-        ranked = Ranked.frequent(baskets, min_count)
+        ranked = RankedItems.frequent(baskets, min_count)
         suits_gpu = place.is_gpu and not closed and len(baskets) >= _LEAST_BASKETS_ON_GPU and ranked.is_dense
         if not (self.speedup or suits_gpu):
             return _depth_first(ranked, min_count, max_len, closed)
@@ -235,7 +243,7 @@ class Apriori(Estimator):
         supports = measures.support(counts, self.n_baskets_)
         return {"items": self.tree_.item_lists(nodes), "count": counts, "support": supports}
 
-    def rules(self) -> Rules:
+    def rules(self) -> RuleArrays:
         """The rules as nodes of a tree, with what each filter removed."""
         check_is_fitted(self)
         tree, limits, inputs = self.tree_, (self.min_count_, self._max_len), (self._filters, self._baskets)
@@ -276,11 +284,11 @@ class Apriori(Estimator):
         """How many of the rules have a p-value of 0.05 or less, allowing for all the rules tried."""
         return int(self._tested_rules().within(USUAL_P_VALUE).sum())
 
-    def _tested_rules(self) -> Rules:
+    def _tested_rules(self) -> RuleArrays:
         rules = self.rules()
         if "tested" not in self._memo:
             self._memo["tested"] = rules.tested_to_rank(self._filters["max_consequent"], MOST_FINDINGS)
-        return cast(Rules, self._memo["tested"])
+        return cast(RuleArrays, self._memo["tested"])
 
     def findings(self) -> Findings:
         """The leading rules and itemsets, with their items as text, and what each filter removed."""
@@ -307,7 +315,7 @@ class Apriori(Estimator):
         return hasattr(self, "tree_")
 
 
-def _depth_first(ranked: Ranked, min_count: int, max_len: int | None, closed: bool) -> ItemsetTree:
+def _depth_first(ranked: RankedItems, min_count: int, max_len: int | None, closed: bool) -> ItemsetTree:
     from gpudm.association._eclat import search
 
     return search(ranked, min_count, max_len and int(max_len), closed)
@@ -315,11 +323,11 @@ def _depth_first(ranked: Ranked, min_count: int, max_len: int | None, closed: bo
 
 def _rules(
     tree: ItemsetTree, min_count: int, max_len: int | None, filters: dict[str, Any], baskets: Baskets | None
-) -> Rules:
+) -> RuleArrays:
     if filters["min_confidence"] is None:
-        return Rules(tree, np.empty((3, 0), np.int32), dict.fromkeys(FILTERS, 0))
+        return RuleArrays(tree, np.empty((3, 0), np.int32), dict.fromkeys(FILTERS, 0))
     if baskets is not None:  # the tree lacks the subsets that are not closed
-        tree = _depth_first(Ranked.frequent(baskets, min_count), min_count, max_len, closed=False)
+        tree = _depth_first(RankedItems.frequent(baskets, min_count), min_count, max_len, closed=False)
     rules, most = find_rules(tree, filters), filters["max_p_value"]
     return rules if most is None else rules.significant(most, filters["max_consequent"])
 

@@ -35,7 +35,7 @@ _TASK_SPLITS = 1 << 18
 _FIRST_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 17
 
 
-class Rules(NamedTuple):
+class RuleArrays(NamedTuple):
     tree: ItemsetTree
     nodes: Array  # (3, rules): the whole itemset, the antecedent and the consequent
     removed: dict[str, int]  # by each of FILTERS, and by max_p_value if that is set
@@ -48,7 +48,7 @@ class Rules(NamedTuple):
     def counts(self) -> list[Array]:
         return [self.tree.count.take(nodes) for nodes in self.nodes]
 
-    def take(self, rows: Array) -> "Rules":
+    def take(self, rows: Array) -> "RuleArrays":
         tested = None if self.log_p_values is None else self.log_p_values[rows]
         return self._replace(nodes=self.nodes.take(rows, axis=1), log_p_values=tested)
 
@@ -65,7 +65,7 @@ class Rules(NamedTuple):
             **({} if self.log_p_values is None else {"p_value": np.exp(np.minimum(self.log_p_values, 0))}),
         }
 
-    def tested(self, max_consequent: int | None, cutoff: float = math.inf) -> "Rules":
+    def tested(self, max_consequent: int | None, cutoff: float = math.inf) -> "RuleArrays":
         """With p-values. A logarithm above `cutoff` is only a lower bound."""
         from gpudm.association._significance import log_p_values
 
@@ -78,19 +78,19 @@ class Rules(NamedTuple):
         assert self.log_p_values is not None
         return np.minimum(self.log_p_values, 0) <= math.log(max_p_value)
 
-    def by_p_value(self, most: int) -> "Rules":
+    def by_p_value(self, most: int) -> "RuleArrays":
         """Of tested rules. A rule ties with its reverse, and then the more confident one leads."""
         assert self.log_p_values is not None
         both, antecedent, _ = self.counts()
         return self.take(leading(-self.log_p_values, most, both / antecedent))
 
-    def by_lift(self, most: int) -> "Rules":
+    def by_lift(self, most: int) -> "RuleArrays":
         both, antecedent, consequent = self.counts()
         return self.take(
             leading(measures.lift(both, antecedent, consequent, self.tree.n_baskets), most, both)
         )
 
-    def tested_to_rank(self, max_consequent: int | None, most: int) -> "Rules":
+    def tested_to_rank(self, max_consequent: int | None, most: int) -> "RuleArrays":
         """Exact only for the significant rules and the `most` leading ones, which saves time."""
         if self.log_p_values is not None:
             return self
@@ -101,7 +101,7 @@ class Rules(NamedTuple):
         cutoff = max(np.partition(shortest.log_p_values, most)[most], math.log(USUAL_P_VALUE))
         return self.tested(max_consequent, cutoff)
 
-    def significant(self, max_p_value: float, max_consequent: int | None) -> "Rules":
+    def significant(self, max_p_value: float, max_consequent: int | None) -> "RuleArrays":
         """The most significant first."""
         tested = self.tested(max_consequent, math.log(max_p_value) if max_p_value < 1 else math.inf)
         kept = tested.take(np.flatnonzero(tested.within(max_p_value))).by_p_value(self.size)
@@ -134,7 +134,7 @@ def _task_size(tree: ItemsetTree) -> int:
     return max(256, _TASK_SPLITS >> int(tree.length[-1]))
 
 
-def find_rules(tree: ItemsetTree, filters: dict[str, Any]) -> Rules:
+def find_rules(tree: ItemsetTree, filters: dict[str, Any]) -> RuleArrays:
     """`filters` has a value for each of FILTERS, with items as `items_named` gives them."""
     from gpudm.association._splitting import split
 
@@ -174,4 +174,4 @@ def find_rules(tree: ItemsetTree, filters: dict[str, Any]) -> Rules:
     parts = parallel_map(split_some, spans(len(tree.count), _task_size(tree)))
     removed = np.sum([counts for _, counts in parts], axis=0).tolist()
     nodes = np.concat([page for pages, _ in parts for page in pages], axis=1)
-    return Rules(tree, nodes, dict(zip(FILTERS, removed, strict=True)))
+    return RuleArrays(tree, nodes, dict(zip(FILTERS, removed, strict=True)))

@@ -23,9 +23,9 @@ from gpudm.experiment.plugins.versions import plugins_in
 from gpudm.experiment.store.recorder import Progress
 from gpudm.experiment.store.results import label_of
 from gpudm.experiment.trial import Record, Trial
+from gpudm.report.conclusion import conclusion_of
 from gpudm.report.page import PAGE
 from gpudm.report.run import METRICS, read_runs
-from gpudm.report.verdict import verdict_of
 
 
 class _Console(Console):
@@ -90,7 +90,7 @@ def _heading(name: str, shape: tuple[int, int], trials: list[Trial]) -> str:
 def show_result(result: dict[str, Any], plan: Plan, out: Path, notes: Sequence[str] = ()) -> None:
     console = _console()
     for run in read_runs(out):
-        data, (headline, doubts) = run.data, verdict_of(run)
+        data, (headline, doubts) = run.data, conclusion_of(run)
         trials = [
             trial for trial in plan.trials if trial.is_finished and trial.record["data"] == data["name"]
         ]

@@ -59,7 +59,7 @@ def as_rows(X: Any, place: Placement | None = None) -> Rows:
 
 
 def refuse_infinity(rows: Rows) -> Rows:
-    """For rows that may have gaps."""
+    """For rows that may have missing values."""
     if not (np.all(rows.frame.low >= -LARGEST_VALUE) and np.all(rows.frame.high <= LARGEST_VALUE)):
         rows.map(_refuse_infinity_in)
     return rows

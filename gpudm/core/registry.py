@@ -23,7 +23,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Metric:
+class RegisteredMetric:
     name: str
     tasks: tuple[str, ...]
     inputs: tuple[str, ...]  # the trial's outputs that are its positional arguments
@@ -61,7 +61,7 @@ class Plugin(NamedTuple):
 
 
 METHODS: dict[str, Method] = {}
-METRICS: dict[str, Metric] = {}
+METRICS: dict[str, RegisteredMetric] = {}
 PLUGINS: dict[str, Plugin] = {}
 
 
@@ -105,12 +105,12 @@ def register(name: str) -> Callable[[Declared], Declared]:
 def register_metric(
     *tasks: str, inputs: tuple[str, ...], higher_is_better: bool = True, **details: Any
 ) -> Callable[[Declared], Declared]:
-    """Offer a function to configs under its own name. `details` are further fields of `Metric`."""
+    """Offer a function to configs under its own name. `details` are further fields of `RegisteredMetric`."""
 
     def add(function: Declared) -> Declared:
         name = function.__name__
         _claim(name, function, METHODS, METRICS)
-        METRICS[name] = Metric(name, tasks, inputs, higher_is_better, function, **details)
+        METRICS[name] = RegisteredMetric(name, tasks, inputs, higher_is_better, function, **details)
         return function
 
     return add

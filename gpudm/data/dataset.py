@@ -150,7 +150,10 @@ class Dataset:
                 known = encode(self.target, "The target")
                 missing, distinct = len(self.features) - len(known.codes), len(known.names)
             elif self.is_mapped:  # it would take a sort of each column
-                missing, distinct = int(self._gaps[position[name]]) if role == "feature" else None, None
+                missing, distinct = (
+                    int(self._missing_counts[position[name]]) if role == "feature" else None,
+                    None,
+                )
             elif role == "feature" and name not in self.categories:
                 missing, distinct = _count_numbers(self.features[:, position[name]])
             else:
@@ -195,16 +198,16 @@ class Dataset:
         return InputError(f"{place}: the value {found}. {remedy}")
 
     @cached_property
-    def _gaps(self) -> Array:
+    def _missing_counts(self) -> Array:
         return np.zeros(len(self.columns), int) if self.is_sparse else missing_counts(self.features)
 
-    def gap_notes(self, filled: set[str], for_whom: str = "") -> list[str]:
-        """What to report once preparation has `filled` the gaps of some columns."""
+    def missing_notes(self, filled: set[str], for_whom: str = "") -> list[str]:
+        """What to report once preparation has `filled` the missing values of some columns."""
         return [
             f"Column '{column.name}': {count} missing value(s) "
             + ("count as a category of their own" if column.is_nominal else "were filled in")
             + f"{for_whom}."
-            for column, count in zip(self.columns, self._gaps, strict=True)
+            for column, count in zip(self.columns, self._missing_counts, strict=True)
             if count and column.name in filled
         ]
 
@@ -245,5 +248,7 @@ def _count_cells(table: Table, column: str) -> tuple[int, int]:
         cells = table.cells(column)
     except InputError:  # lists or bytes
         return values.null_count, 0
-    gaps = cells.among(table.marks(TEXT_NA))
-    return int(cells.counts[gaps].sum()), compute.count_distinct(cells.words.filter(~gaps)).as_py()
+    is_missing = cells.among(table.marks(TEXT_NA))
+    return int(cells.counts[is_missing].sum()), compute.count_distinct(
+        cells.words.filter(~is_missing)
+    ).as_py()

@@ -61,7 +61,7 @@ def load(
     opened = (
         files.open_table(source, wanted) if table is None else files.of_arrow(name, table, source, wanted)
     )
-    dataset = _learn(opened, roles, most_categories, keeps_unlabelled)
+    dataset = _infer_dataset(opened, roles, most_categories, keeps_unlabelled)
     if source.test is not None:
         dataset.test = _load_test(source, dataset)
     return dataset
@@ -147,7 +147,7 @@ def _each(table: Table, function: Any, columns: list[str]) -> dict[str, Any]:
     return found
 
 
-def _learn(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: bool = False) -> Dataset:
+def _infer_dataset(table: Table, roles: dict[str, str], most: int, keeps_unlabelled: bool = False) -> Dataset:
     source, declared = table.source, table.source.declared()
     table.require([*roles.items(), *_listed_columns(source)])
     labelled = _keep_usable_rows(table, roles, keeps_unlabelled)

@@ -45,9 +45,9 @@ def read_role(table: Table, role: str, column: str, is_declared: bool = False) -
     return times
 
 
-def _refuse_missing(table: Table, role: str, column: str, gaps: Array) -> None:
-    if gaps.any():
-        place = table.place(column, int(gaps.argmax()))
+def _refuse_missing(table: Table, role: str, column: str, is_missing: Array) -> None:
+    if is_missing.any():
+        place = table.place(column, int(is_missing.argmax()))
         raise InputError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
 
 
@@ -61,7 +61,7 @@ def _holds_numbers(table: Table, column: str) -> bool:
 def labelled_rows(table: Table, column: str, is_declared: bool, keeps_others: bool) -> Array | None:
     """Which rows have a target. None if all do, or if the others were dropped from the table."""
     if is_numeric(table[column]) and not table.source.missing:
-        gaps = as_mask(is_blank(table[column]))
+        is_missing = as_mask(is_blank(table[column]))
     else:
         cells = table.cells(column)
         is_number = not is_declared and _holds_numbers(table, column)
@@ -73,22 +73,22 @@ def labelled_rows(table: Table, column: str, is_declared: bool, keeps_others: bo
                 "may be a missing target or a class. List it under data.missing to leave such rows out; "
                 "for a class, make the column `nominal` under data.types.",
             )
-        gaps = marked[cells.index]
-    if gaps.all():
+        is_missing = marked[cells.index]
+    if is_missing.all():
         raise InputError(f"{table.place(column)}: the target has no values. Check data.target.")
-    if not gaps.any():
+    if not is_missing.any():
         return None
-    numbers = table.row_numbers[gaps]
+    numbers = table.row_numbers[is_missing]
     if keeps_others:
         table.notes.append(
             f"{len(numbers):,} row(s) have no '{column}'. They get answers too; metrics that need a target "
-            f"are taken on the other {len(gaps) - len(numbers):,}."
+            f"are taken on the other {len(is_missing) - len(numbers):,}."
         )
-        return ~gaps
+        return ~is_missing
     table.notes.append(
         f"{len(numbers)} row(s) were left out, as the target '{column}' is missing: {some_rows(numbers)}."
     )
-    table.keep_rows(np.flatnonzero(~gaps))
+    table.keep_rows(np.flatnonzero(~is_missing))
     return None
 
 

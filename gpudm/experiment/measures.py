@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gpudm.backend.progress import Progress
-from gpudm.core.registry import Metric
+from gpudm.core.registry import RegisteredMetric
 from gpudm.core.streaming import in_memory
 from gpudm.errors import GpudmWarning, UndefinedMetricError
 from gpudm.metrics.separation import STREAMED_DISTANCES
@@ -39,7 +39,7 @@ def _plain(value: Any) -> float:
 
 @dataclass(frozen=True)
 class MetricSpec:
-    metric: Metric
+    metric: RegisteredMetric
     params: dict[str, Any]  # those that differ from their defaults
     asked: bool  # named by the config, rather than a default
 

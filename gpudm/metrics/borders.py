@@ -25,7 +25,7 @@ _POWER_STEPS = 8
 _RARE = 0.1
 
 
-class Links:
+class MutualPairs:
     """The pairs of rows that are each among the other's nearest."""
 
     def __init__(self, table: Array) -> None:
@@ -99,7 +99,7 @@ def distinctness_of_each(X: Any, labellings: Iterable[Any]) -> list[float]:
     widths = silhouettes(table[few], [labels[few] for labels in sampled])
     if np.isnan(widths).all():
         return widths
-    links, values = Links(table), []
+    links, values = MutualPairs(table), []
     for labels, width in zip(sampled, widths, strict=True):
         clear, entropy = links.information(labels)
         # A few strays set against all other rows have a high silhouette, and tell next to nothing.

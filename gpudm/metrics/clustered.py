@@ -38,15 +38,15 @@ class Clustered(NamedTuple):
 
 
 def read_rows(X: Any, metric: MetricName, p: float, columns: Columns) -> tuple[Rows, Columns]:
-    """X as the metric takes it: with its text coded and its gaps kept, where it can use them."""
+    """X as the metric takes it: with its text coded and its missing values kept, where it can use them."""
     check_value("metric", metric, MetricName)
     check_value("p", p, Exponent)
     if metric == "precomputed":
         X = with_every_pair(X, "This metric")
     if wants_categories(metric) and not isinstance(X, Rows):
         X, columns = code_categories(X, columns)
-    keeps_gaps = allows_missing(metric) and not isinstance(X, Rows)
-    rows = ArrayRows(as_table(X)) if keeps_gaps else as_rows(X)
+    keeps_missing = allows_missing(metric) and not isinstance(X, Rows)
+    rows = ArrayRows(as_table(X)) if keeps_missing else as_rows(X)
     if columns is not None and len(columns) != rows.shape[1]:
         raise InputError(f"X has {rows.shape[1]} columns, not the {len(columns)} given.")
     return rows, columns

@@ -63,7 +63,7 @@ class NeighborGraph(NeighborIndex):
         with self.place.activate():
             given = self._merge_duplicates(rows) if self.is_precomputed else None
             if not (k := min(self.n_neighbors, self.n_nodes - 1)):
-                none = self.copies[:, None][:, :0]
+                none = self.multiplicity[:, None][:, :0]
                 lists = Neighbors(as_float64(none), none)
             elif given is not None:
                 lists = nearest_columns(given, k, exclude_self=True)
@@ -103,16 +103,16 @@ class NeighborGraph(NeighborIndex):
         with self.place.activate():
             if X is not None:
                 return self.nearest_rows(X, self.n_neighbors)
-            if not self.has_copies:
+            if not self.has_duplicates:
                 return Neighbors(self.distances, self.indices)
             xp, k = self.place.xp, self.n_neighbors
-            itself = arange(self.n_nodes, self.copies)[:, None]
+            itself = arange(self.n_nodes, self.multiplicity)[:, None]
             zeros = xp.zeros_like(as_float64(itself))
             with_self = Neighbors(
                 xp.concat([zeros, self.distances], axis=1), xp.concat([itself, self.indices], axis=1)
             )
             distances, indices = map(self.per_row, self._expand(with_self, k + 1))
-            # Step over the row's own index, wherever among its copies that falls.
+            # Step over the row's own index, wherever among its duplicates that falls.
             is_self = indices == arange(indices.shape[0], indices)[:, None]
             past_self = xp.cumulative_sum(xp.astype(is_self[:, :k], xp.int64), axis=1) > 0
             return Neighbors(

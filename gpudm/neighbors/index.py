@@ -39,7 +39,7 @@ def index_rows(X: Any, keeps_sparse: bool, place: Placement | None = None) -> Ro
 @saved(
     "neighbor_index",
     cache="_memo",
-    copies="copies",
+    copies="multiplicity",
     distance="distance",
     n_features="n_features",
     node_of_row="node_of_row",
@@ -53,7 +53,7 @@ class NeighborIndex:
     nodes : (nodes, columns) array
         The distinct rows, as `distance` embeds them. Those of a streamed table stay in a file on the host.
         Under precomputed distances, just their row numbers.
-    copies : (nodes,) array
+    multiplicity : (nodes,) array
         How many rows each node stands for.
     node_of_row : (rows,) array
     """
@@ -67,12 +67,12 @@ class NeighborIndex:
             elif isinstance(rows, StreamedRows):
                 embedded = rows.transformed(self.distance.embed).stored()
                 first_rows, *per_row = map(spill_if_large, distinct_rows(embedded.table))
-                self.node_of_row, self.copies = map(rows.place.put, per_row)
+                self.node_of_row, self.multiplicity = map(rows.place.put, per_row)
                 is_all = len(first_rows) == rows.shape[0]
                 self.nodes = (embedded if is_all else embedded.subset(first_rows).stored()).table
             else:
                 table = self.distance.embed(rows.whole())
-                first_rows, self.node_of_row, self.copies = distinct_rows(table)
+                first_rows, self.node_of_row, self.multiplicity = distinct_rows(table)
                 # A copy in any case: a fitted model must not change when the caller's table does.
                 self.nodes = gather(table, first_rows)
         self.n_features = rows.shape[1]
@@ -80,13 +80,13 @@ class NeighborIndex:
 
     def _set_nodes(self, lowest_duplicate: Array, place: Placement) -> None:
         found = np.unique(lowest_duplicate, return_inverse=True, return_counts=True)
-        self.nodes, self.node_of_row, self.copies = map(place.put, found)
+        self.nodes, self.node_of_row, self.multiplicity = map(place.put, found)
 
     def _merge_duplicates(self, rows: Rows) -> Array:
         """Join the rows at a precomputed distance of 0, and give the distances between the nodes."""
         space = Space.fit("precomputed", 2, rows)
         self._set_nodes(lowest_duplicates(space.points), rows.place)
-        if not self.has_copies:
+        if not self.has_duplicates:
             return space.points
         if sparse.issparse(space.points):
             nodes = self.node_of_row[rows_of(space.points)], self.node_of_row[space.points.indices]
@@ -104,7 +104,7 @@ class NeighborIndex:
 
     @property
     def place(self) -> Placement:
-        return placement_of(self.copies)
+        return placement_of(self.multiplicity)
 
     def _as_rows(self, nodes: Array) -> Rows:
         if sparse.issparse(nodes):
@@ -120,14 +120,14 @@ class NeighborIndex:
 
     @property
     def n_nodes(self) -> int:
-        return int(self.copies.shape[0])
+        return int(self.multiplicity.shape[0])
 
     @property
     def n_rows(self) -> int:
         return int(self.node_of_row.shape[0])
 
     @property
-    def has_copies(self) -> bool:
+    def has_duplicates(self) -> bool:
         return self.n_nodes < self.n_rows
 
     @property
@@ -144,9 +144,9 @@ class NeighborIndex:
         return Neighbors(self._restored(distances, queries), indices)
 
     def per_row(self, per_node: Array) -> Array:
-        return gather(per_node, self.node_of_row) if self.has_copies else per_node
+        return gather(per_node, self.node_of_row) if self.has_duplicates else per_node
 
-    def beside_nodes(self, block: Array) -> tuple[Array, Array]:
+    def embed_with_nodes(self, block: Array) -> tuple[Array, Array]:
         """New rows and the nodes, embedded so that the norm of every difference gives their distance."""
         xp = self.place.xp
         if self.distance.cosine and not self.distance.zero_column and not xp.all(xp.any(block != 0, axis=1)):
@@ -180,24 +180,24 @@ class NeighborIndex:
         """For new rows, (m, k) lists of row indices, with every copy counted."""
         with self.place.activate():
             nodes = self.nearest_nodes(X, k)
-            return self._expand(nodes, k) if self.has_copies else nodes
+            return self._expand(nodes, k) if self.has_duplicates else nodes
 
     def _expand(self, nodes: Neighbors, k: int) -> Neighbors:
         """Lists of nodes as lists of their first k rows."""
         xp = self.place.xp
         members = xp.argsort(self.node_of_row, stable=True)
-        starts = xp.cumulative_sum(self.copies) - self.copies
+        starts = xp.cumulative_sum(self.multiplicity) - self.multiplicity
 
         def expand(distances: Array, indices: Array, depth: int) -> Array:
             if depth == 1 and indices.shape[1] == k:
                 return xp.stack([distances, as_float64(gather(members, gather(starts, indices)))], axis=1)
             # Nodes beyond the one that completes k rows cannot matter, unless they tie with it.
-            copies = gather(self.copies, indices)
-            is_full = xp.cumulative_sum(copies, axis=1) >= k
+            multiplicity = gather(self.multiplicity, indices)
+            is_full = xp.cumulative_sum(multiplicity, axis=1) >= k
             reach = xp.min(xp.where(is_full, distances, math.inf), axis=1, keepdims=True)
             width = int(xp.count_nonzero(xp.any(distances <= reach, axis=0)))
             distances, indices, ranks = distances[:, :width], indices[:, :width], arange(depth, indices)
-            exists = ranks < copies[:, :width, None]
+            exists = ranks < multiplicity[:, :width, None]
             rows = gather(members, gather(starts, indices)[:, :, None] + xp.where(exists, ranks, 0))
             flat = (indices.shape[0], -1)
             spread = xp.reshape(xp.where(exists, distances[:, :, None], math.inf), flat)
@@ -205,9 +205,9 @@ class NeighborIndex:
             return xp.stack([distances, as_float64(rows)], axis=1)
 
         def fill(span: tuple[int, int]) -> None:
-            """Lists are grouped by the copies that they could need, so busy nodes cost no others time."""
+            """Lists are grouped by the duplicates that they could need, so busy nodes cost no others time."""
             lists = Neighbors(*(part[span[0] : span[1], :] for part in nodes))
-            deepest = xp.clip(xp.max(gather(self.copies, lists.indices), axis=1), max=k)
+            deepest = xp.clip(xp.max(gather(self.multiplicity, lists.indices), axis=1), max=k)
             both = xp.empty((deepest.shape[0], 2, k), dtype=xp.float64, device=deepest.device)
             shallower = 0
             while shallower < k:

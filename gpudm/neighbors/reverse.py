@@ -31,7 +31,7 @@ def reverse_sums(
         if also is not None:
             links.append(arange(block.shape[0], also)[:, None] * index.n_nodes + also)
         return sums_over_links(links, values, block.shape[0])
-    queries, nodes = index.beside_nodes(block)
+    queries, nodes = index.embed_with_nodes(block)
     first_rows, of_row, _ = distinct_rows(queries)
     links = _links(index, k, radii * _INSIDE, gather(queries, first_rows), nodes)
     if also is not None:

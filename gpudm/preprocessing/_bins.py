@@ -11,8 +11,8 @@ from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64, contiguous, gather
 from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.core import Rows
-from gpudm.preprocessing._groups import without_gaps
-from gpudm.preprocessing.base import Step, beside, map_columns
+from gpudm.preprocessing._groups import without_missing
+from gpudm.preprocessing.base import Step, map_columns, to_device_of
 
 BinCount = Annotated[int, Ge(2), Le(1_000_000)]
 
@@ -21,7 +21,7 @@ _MOST_COMPARED_EDGES = 24  # so few are compared in less time than a search's wr
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BinStep(Step, ABC):
-    """A gap stays a gap.
+    """Missing values stay missing.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ class BinStep(Step, ABC):
     n_bins: BinCount
     strategy: Literal["quantile", "uniform", "kmeans"] = "quantile"
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         if self.strategy == "uniform" and not np.isnan(rows.frame.low).any():
             edges = list(np.linspace(rows.frame.low, rows.frame.high, self.n_bins + 1).T)
         else:
@@ -50,7 +50,7 @@ class BinStep(Step, ABC):
         self.bin_edges_ = [np.unique(one) if one[0] < one[-1] else one[:2] for one in edges]
 
     def _edges(self, cells: Array) -> Array:
-        if not (cells := without_gaps(cells)).shape[0]:
+        if not (cells := without_missing(cells)).shape[0]:
             return np.zeros(2)
         ways = {"quantile": self._by_quantiles, "uniform": self._by_width, "kmeans": self._by_kmeans}
         return ways[self.strategy](cells)
@@ -83,8 +83,8 @@ class BinStep(Step, ABC):
         return np.r_[even[0], (centres[1:] + centres[:-1]) / 2, even[-1]]
 
     def _bins_of(self, cells: Array, column: int) -> Array:
-        """A gap gets any bin."""
-        xp, inner = namespace(cells), beside(self.bin_edges_[column][1:-1], cells)
+        """A missing value gets any bin."""
+        xp, inner = namespace(cells), to_device_of(self.bin_edges_[column][1:-1], cells)
         cells = contiguous(as_float64(cells))
         if inner.shape[0] > _MOST_COMPARED_EDGES:
             return xp.searchsorted(inner, cells, side="right")

@@ -46,7 +46,7 @@ class Condition:
         return name
 
     def mask(self, column: Callable[[str], Any]) -> Array:
-        """`column` gives a pandas Series by name. A gap is unequal to everything, and in no order."""
+        """`column` gives a pandas Series by name. A missing value equals nothing, and has no order."""
         try:
             return self._truth(self._tree, column)
         except InputError:

@@ -6,10 +6,10 @@ from gpudm.backend import Array, namespace
 from gpudm.backend.ops import as_float64, bincount, gather, segment_sums
 
 
-def without_gaps(cells: Array) -> Array:
+def without_missing(cells: Array) -> Array:
     xp = namespace(cells)
-    is_gap = xp.isnan(cells)
-    return cells[~is_gap] if bool(xp.any(is_gap)) else cells
+    is_missing = xp.isnan(cells)
+    return cells[~is_missing] if bool(xp.any(is_missing)) else cells
 
 
 def group_means(table: Array, labels: Array, n_groups: int) -> Array:

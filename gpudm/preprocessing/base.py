@@ -78,24 +78,24 @@ class Step(TransformerMixin, Estimator, ABC):
     takes_categories: ClassVar[bool] = False  # otherwise nominal columns pass unchanged
     takes_vectors: ClassVar[bool] = True  # otherwise they pass unchanged, unless `columns` names them
     needs_classes: ClassVar[bool] = False
-    works_in_tiles: ClassVar[bool] = True  # otherwise `_change` is given whole blocks
+    works_in_tiles: ClassVar[bool] = True  # otherwise `_transform` is given whole blocks
 
     columns: ColumnNames | None = None
 
     @abstractmethod
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         """Fit on the chosen columns."""
 
     @abstractmethod
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         """What stands for a tile of the chosen columns."""
 
-    def _change_sparse(self, table: Array) -> Array | None:
+    def _transform_sparse(self, table: Array) -> Array | None:
         """For a step that `keeps_sparse`: what stands for a CSR table, or None if zeros would not stay."""
         return None
 
     def _made(self) -> list[Column]:
-        """The columns that `_change` gives."""
+        """The columns that `_transform` gives."""
         return [Column(column.name) for column in self._chosen_columns]
 
     def _origins(self) -> list[int]:
@@ -132,7 +132,7 @@ class Step(TransformerMixin, Estimator, ABC):
         with self._fitting(X) as job:
             self.chosen_ = self._choose()
             if self.chosen_:
-                self._learn(self._checked(job.rows), y)
+                self._fit(self._checked(job.rows), y)
                 for name, value in vars(self).items():
                     if name.endswith("_") and hasattr(value, "__dlpack__"):
                         setattr(self, name, job.answer(value))
@@ -161,7 +161,7 @@ class Step(TransformerMixin, Estimator, ABC):
             self._checked(X)
         if is_idle:
             return X if is_streamed else X.whole()
-        return X.transformed(self._block_changer())
+        return X.transformed(self._block_transformer())
 
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:
@@ -170,25 +170,25 @@ class Step(TransformerMixin, Estimator, ABC):
             self._checked(job.rows)
             if isinstance(job.rows, SparseRows):
                 is_all = len(self.chosen_) == len(self.columns_)
-                if is_all and (changed := self._change_sparse(job.rows.whole())) is not None:
+                if is_all and (changed := self._transform_sparse(job.rows.whole())) is not None:
                     # In the input's own precision and, if it is sparse, its family of classes.
                     changed = changed.astype(np.float32 if X.dtype == np.float32 else np.float64, copy=False)
                     is_matrix = sparse.isspmatrix(X) and sparse.issparse(changed)
                     return sparse.csr_matrix(changed) if is_matrix else changed
-                return self._block_changer()(as_table(X))
-            change = self._block_changer()
+                return self._block_transformer()(as_table(X))
+            change = self._block_transformer()
             return job.answer(job.rows.collect(lambda _, block: change(block)))
 
     def _is_idle_on(self, rows: Rows) -> bool:
         """Whether it is known to leave these rows as they are."""
         return False
 
-    def _block_changer(self) -> Callable[[Array], Array]:
+    def _block_transformer(self) -> Callable[[Array], Array]:
         order, is_all = self._order(), len(self.chosen_) == len(self.columns_)
 
         def of_tile(tile: Array) -> Array:
             xp = namespace(tile)
-            made = xp.astype(self._change(take_columns(tile, self.chosen_)), tile.dtype, copy=False)
+            made = xp.astype(self._transform(take_columns(tile, self.chosen_)), tile.dtype, copy=False)
             return made if is_all else take_columns(xp.concat([tile, made], axis=1), order)
 
         if not self.works_in_tiles:
@@ -239,7 +239,7 @@ class Step(TransformerMixin, Estimator, ABC):
         return tags
 
 
-def beside(learnt: Array, tile: Array) -> Array:
+def to_device_of(learnt: Array, tile: Array) -> Array:
     """A fitted array, as float64 where the tile lives."""
     return as_float64(placement_of(tile).put(learnt))
 
@@ -247,7 +247,7 @@ def beside(learnt: Array, tile: Array) -> Array:
 @dataclass(eq=False, repr=False, kw_only=True)
 class InvertibleStep(Step, ABC):
     @abstractmethod
-    def _restore(self, tile: Array) -> Array:
+    def _inverse_transform(self, tile: Array) -> Array:
         """The chosen columns, from a float64 tile of the made ones."""
 
     def inverse_transform(self, X: Any) -> Array:
@@ -261,7 +261,9 @@ class InvertibleStep(Step, ABC):
 
         def of_tile(tile: Array) -> Array:
             xp = namespace(tile)
-            restored = xp.astype(self._restore(as_float64(take_columns(tile, made))), tile.dtype, copy=False)
+            restored = xp.astype(
+                self._inverse_transform(as_float64(take_columns(tile, made))), tile.dtype, copy=False
+            )
             return take_columns(xp.concat([take_columns(tile, passed), restored], axis=1), back)
 
         return map_rows(of_tile, table, bytes_per_row=8 * width) if self.chosen_ else table

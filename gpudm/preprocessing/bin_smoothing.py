@@ -9,8 +9,8 @@ from gpudm.backend import Array, namespace, to_host
 from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows, register
 from gpudm.preprocessing._bins import BinCount, BinStep
-from gpudm.preprocessing._groups import without_gaps
-from gpudm.preprocessing.base import beside, map_columns
+from gpudm.preprocessing._groups import without_missing
+from gpudm.preprocessing.base import map_columns, to_device_of
 
 
 @register("bin_smoothing")
@@ -34,11 +34,11 @@ class BinSmoother(BinStep):
     n_bins: BinCount = 10
     by: Literal["mean", "median", "boundary"] = "mean"
 
-    def _learn(self, rows: Rows, y: Any) -> None:
-        super()._learn(rows, y)
+    def _fit(self, rows: Rows, y: Any) -> None:
+        super()._fit(rows, y)
         self.bin_values_ = []
         for at, edges in enumerate(self.bin_edges_):
-            (cells,) = map_columns(without_gaps, rows, [at])
+            (cells,) = map_columns(without_missing, rows, [at])
             self.bin_values_.append(self._summarise(np.sort(to_host(as_float64(cells))), edges))
 
     def _summarise(self, ordered: Array, edges: Array) -> Array:
@@ -50,10 +50,10 @@ class BinSmoother(BinStep):
         middle = np.mean if self.by == "mean" else np.median
         return np.array([[part[0] + middle(part - part[0])] * 2 for part in parts])
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         xp, smoothed = namespace(tile), []
         for at, values in enumerate(self.bin_values_):
             cells = as_float64(tile[:, at])
-            low, high = xp.unstack(gather(beside(values, tile), self._bins_of(cells, at)), axis=1)
+            low, high = xp.unstack(gather(to_device_of(values, tile), self._bins_of(cells, at)), axis=1)
             smoothed.append(xp.where(cells - low <= high - cells, low, high))
         return xp.where(xp.isnan(tile), xp.nan, xp.stack(smoothed, axis=1))

@@ -1,4 +1,4 @@
-"""Filling gaps from similar rows."""
+"""Filling missing values from similar rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +10,13 @@ from gpudm.core import Rows, Seed, register
 from gpudm.core.moments import known_means
 from gpudm.core.parameters import Count
 from gpudm.preprocessing._groups import group_means
-from gpudm.preprocessing.base import Step, beside
+from gpudm.preprocessing.base import Step, to_device_of
 
 
 @register("cluster_impute")
 @dataclass(eq=False, repr=False, kw_only=True)
 class ClusterImputer(Step):
-    """Fill a gap with the mean of the values that the row's cluster has, else the column's mean.
+    """Fill a missing value with the mean of the values that the row's cluster has, else the column's mean.
 
     The clusters are those of k-means on the rows with the columns' means filled in, in their own units.
 
@@ -40,7 +40,7 @@ class ClusterImputer(Step):
     n_clusters: Count = 8
     random_state: Seed = None
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.means_ = known_means(rows)
         self.kmeans_ = KMeans(self.n_clusters, random_state=self.random_state).fit(
             rows.transformed(self._with_means)
@@ -50,9 +50,9 @@ class ClusterImputer(Step):
 
     def _with_means(self, tile: Array) -> Array:
         xp = namespace(tile)
-        return xp.where(xp.isnan(tile), beside(self.means_, tile), as_float64(tile))
+        return xp.where(xp.isnan(tile), to_device_of(self.means_, tile), as_float64(tile))
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         xp = namespace(tile)
-        fills = gather(beside(self.statistics_, tile), self.kmeans_.predict(self._with_means(tile)))
+        fills = gather(to_device_of(self.statistics_, tile), self.kmeans_.predict(self._with_means(tile)))
         return xp.where(xp.isnan(tile), fills, as_float64(tile))

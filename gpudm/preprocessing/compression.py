@@ -68,10 +68,10 @@ class Compressor(Step):
 
     codec: Codec = "gzip"
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.ratio_ = compress(rows.whole(), self.codec).ratio
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         return tile
 
     def _made(self) -> list[Column]:

@@ -14,7 +14,7 @@ from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column, decoded
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError, suggest
-from gpudm.preprocessing.base import Step, beside, positions_of
+from gpudm.preprocessing.base import Step, positions_of, to_device_of
 
 
 @register("concept_hierarchy")
@@ -143,7 +143,7 @@ class ConceptHierarchy(Step):
                     raise InputError(f"'{child}' is under both '{parents[child]}' and '{parent}'. Keep one.")
         return parents
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         intervals = self._intervals()
         self._edges = np.unique([[-math.inf, math.inf], *intervals.values()])[:-1]
         self._rolled: list[Column] = []
@@ -177,7 +177,7 @@ class ConceptHierarchy(Step):
     def _origins(self) -> list[int]:
         return self.chosen_ if self.mapping else []
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         xp, rolled = namespace(tile), [as_float64(tile[:, :0])]
         for at, codes in enumerate(self._codes):
             cells = as_float64(tile[:, at])
@@ -185,9 +185,9 @@ class ConceptHierarchy(Step):
                 known = cells >= 0
                 places = xp.astype(xp.where(known, cells, 0.0), xp.int64)
             else:
-                known, edges = ~xp.isnan(cells), xp.astype(beside(self._edges, tile), tile.dtype)
+                known, edges = ~xp.isnan(cells), xp.astype(to_device_of(self._edges, tile), tile.dtype)
                 places = xp.searchsorted(edges, contiguous(tile[:, at]), side="right") - 1
-            rolled.append(xp.where(known, gather(beside(codes, tile), places), cells)[:, None])
+            rolled.append(xp.where(known, gather(to_device_of(codes, tile), places), cells)[:, None])
         return xp.concat(rolled, axis=1)
 
     def roll_up(self, X: Any) -> Any:

@@ -17,8 +17,8 @@ from gpudm.preprocessing._bins import BinCount, BinStep
 class KBinsDiscretizer(BinStep):
     """Replace each value by the number of its bin, or by a column of 0 and 1 for each bin.
 
-    The edges come from all rows, not from a sample, and no bin is too narrow to count. A gap stays a
-    gap, or with 'onehot' gives zeros.
+    The edges come from all rows, not from a sample, and no bin is too narrow to count. Missing values
+    stay missing, or with 'onehot' give zeros.
 
     Parameters
     ----------
@@ -30,14 +30,14 @@ class KBinsDiscretizer(BinStep):
     encode: Literal["ordinal", "onehot"] = "ordinal"
     random_state: UnusedSeed = None
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         xp = namespace(tile)
         bins = [self._bins_of(tile[:, at], at)[:, None] for at in range(tile.shape[1])]
-        is_gap = xp.isnan(tile)
+        is_missing = xp.isnan(tile)
         if self.encode == "ordinal":
-            return xp.where(is_gap, xp.nan, xp.astype(xp.concat(bins, axis=1), tile.dtype))
+            return xp.where(is_missing, xp.nan, xp.astype(xp.concat(bins, axis=1), tile.dtype))
         flags = [
-            (one == arange(len(self.bin_edges_[at]) - 1, one)) & ~is_gap[:, at : at + 1]
+            (one == arange(len(self.bin_edges_[at]) - 1, one)) & ~is_missing[:, at : at + 1]
             for at, one in enumerate(bins)
         ]
         return xp.concat(flags, axis=1)

@@ -11,7 +11,7 @@ from gpudm.core.columns import UNSEEN, Column, decoded
 from gpudm.core.frames import as_pandas, is_pandas_frame
 from gpudm.core.moments import known_means
 from gpudm.errors import InputError
-from gpudm.preprocessing.base import Step, beside, map_columns
+from gpudm.preprocessing.base import Step, map_columns, to_device_of
 
 _MISSING = "(missing)"
 
@@ -20,12 +20,12 @@ _MISSING = "(missing)"
 @saved(gets_level="_gets_level")
 @dataclass(eq=False, repr=False, kw_only=True)
 class SimpleImputer(Step):
-    """Fill each column's gaps with one value. A column with no values is kept, as zeros.
+    """Fill each column's missing values with one value. A column with no values is kept, as zeros.
 
     Parameters
     ----------
     strategy : 'mean', 'median', 'most_frequent' or 'constant', default='mean'
-        Except under 'most_frequent', a nominal column's gaps become a category of their own.
+        Except under 'most_frequent', a nominal column's missing values become a category of their own.
         An ordinal column's take its commonest level.
     fill_value : float, default=0
         The constant.
@@ -48,9 +48,9 @@ class SimpleImputer(Step):
         if self.fill_value and self.strategy != "constant":
             raise InputError("fill_value is used only with `strategy: constant`. Add that, or remove it.")
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         xp, columns = rows.place.xp, self._chosen_columns
-        has_gaps = np.isnan(rows.frame.low)
+        has_missing = np.isnan(rows.frame.low)
         if self.strategy == "mean":
             fills = to_host(known_means(rows))
         elif self.strategy == "constant":
@@ -61,8 +61,8 @@ class SimpleImputer(Step):
         self._gets_level = [False] * len(columns)
         for at, column in enumerate(columns):
             if column.is_nominal and self.strategy != "most_frequent":
-                self._gets_level[at] = bool(has_gaps[at])
-                fills[at] = len(column.levels) if has_gaps[at] else UNSEEN
+                self._gets_level[at] = bool(has_missing[at])
+                fills[at] = len(column.levels) if has_missing[at] else UNSEEN
             elif column.levels:
                 (fills[at],) = map_columns(lambda codes: _commonest(codes[codes >= 0]), rows, [at])
         self.statistics_ = fills
@@ -91,9 +91,9 @@ class SimpleImputer(Step):
     def _is_idle_on(self, rows: Rows) -> bool:
         return not np.isnan(rows.frame.low).any()
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         xp = namespace(tile)
-        return xp.where(xp.isnan(tile), xp.astype(beside(self.statistics_, tile), tile.dtype), tile)
+        return xp.where(xp.isnan(tile), xp.astype(to_device_of(self.statistics_, tile), tile.dtype), tile)
 
 
 def _with_unseen(cells: Array, column: Column, given: Any) -> Any:

@@ -64,7 +64,7 @@ def integrate(
 ) -> Integrated:
     """Rename the columns of data frames, join them on keys or else stack them, and drop repeated rows.
 
-    Where sources disagree the first wins, and a gap gives way. Rows keep the order of their sources.
+    Where sources disagree the first known value wins. Rows keep the order of their sources.
     Unlike in pandas, a missing key matches nothing, and keys that repeat on both sides are refused.
     """
     import pandas as pd

@@ -10,7 +10,7 @@ from gpudm.core import Rows, register
 from gpudm.core.moments import column_ranges
 from gpudm.core.sparse_tables import with_values
 from gpudm.errors import InputError
-from gpudm.preprocessing.base import InvertibleStep, beside
+from gpudm.preprocessing.base import InvertibleStep, to_device_of
 
 
 @register("min_max")
@@ -43,25 +43,27 @@ class MinMaxScaler(InvertibleStep):
         if self.feature_range[0] >= self.feature_range[1]:
             raise InputError(f"feature_range is {list(self.feature_range)}. Put the smaller number first.")
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.data_min_, self.data_max_, self.data_range_ = (
             rows.frame.low,
             rows.frame.high,
             column_ranges(rows),
         )
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         low, high = self.feature_range
-        shares = beside(tile, tile) - beside(self.data_min_, tile)
-        shares /= beside(self.data_range_, tile)
+        shares = to_device_of(tile, tile) - to_device_of(self.data_min_, tile)
+        shares /= to_device_of(self.data_range_, tile)
         return shares if (low, high) == (0, 1) else low + shares * (high - low)
 
-    def _change_sparse(self, table: Array) -> Array | None:
+    def _transform_sparse(self, table: Array) -> Array | None:
         if self.feature_range[0] or to_host(self.data_min_).any():
             return None
         ranges = to_host(self.data_range_)[table.indices]
         return with_values(table, table.data / ranges * self.feature_range[1])
 
-    def _restore(self, tile: Array) -> Array:
+    def _inverse_transform(self, tile: Array) -> Array:
         low, high = self.feature_range
-        return beside(self.data_min_, tile) + (tile - low) / (high - low) * beside(self.data_range_, tile)
+        return to_device_of(self.data_min_, tile) + (tile - low) / (high - low) * to_device_of(
+            self.data_range_, tile
+        )

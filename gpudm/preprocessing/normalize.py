@@ -33,19 +33,19 @@ class Normalizer(Step):
         in_vectors = [at for at in chosen if self.columns_[at].vector]
         return in_vectors if in_vectors and self.columns is None else chosen
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         """Each row is scaled by itself."""
 
     def _made(self) -> list[Column]:
         return [Column(one.name, "vector" if one.vector else "interval") for one in self._chosen_columns]
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         spans = list(vector_spans(self._chosen_columns).values())
         if len(spans) < 2 or sum(span.stop - span.start for span in spans) < tile.shape[1]:
             return self._unit(tile)
         return namespace(tile).concat([self._unit(tile[:, span]) for span in spans], axis=1)
 
-    def _change_sparse(self, table: Array) -> Array:
+    def _transform_sparse(self, table: Array) -> Array:
         return unit_rows(table, self.norm)
 
     def _unit(self, tile: Array) -> Array:

@@ -12,7 +12,7 @@ from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.parameters import Count
 from gpudm.core.streaming import StreamedRows
-from gpudm.preprocessing.base import Step, beside, map_columns
+from gpudm.preprocessing.base import Step, map_columns, to_device_of
 
 
 @register("one_hot")
@@ -26,7 +26,7 @@ class OneHotEncoder(Step):
     Parameters
     ----------
     max_categories : int, default=100
-        The commonest are kept. Any other value, like a gap or one unseen in training, gives zeros.
+        The commonest are kept. Any other value, like a missing value or one unseen in training, gives zeros.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class OneHotEncoder(Step):
         is_in_run = hasattr(self, "_given_columns")
         return nominal if self.columns is None and (nominal or is_in_run) else super()._choose()
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.categories_ = map_columns(self._commonest, rows)
         self._sources = np.repeat(np.arange(rows.shape[1]), list(map(len, self.categories_)))
         self._values = np.concatenate(self.categories_)
@@ -64,9 +64,9 @@ class OneHotEncoder(Step):
             require(rows.place, 8 * rows.shape[0] * width, f"The table as {width} encoded columns", remedy)
         return super()._checked(rows)
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         spread = namespace(tile).take(tile, placement_of(tile).put(self._sources), axis=1)
-        return as_float64(spread) == beside(self._values, tile)
+        return as_float64(spread) == to_device_of(self._values, tile)
 
     def _origins(self) -> list[int]:
         return [self.chosen_[source] for source in to_host(self._sources).tolist()]

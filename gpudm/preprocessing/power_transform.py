@@ -10,7 +10,7 @@ from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.moments import known_means
 from gpudm.errors import InputError
-from gpudm.preprocessing.base import InvertibleStep, beside, map_columns
+from gpudm.preprocessing.base import InvertibleStep, map_columns, to_device_of
 
 _MOST_VALUES = 100_000
 
@@ -55,12 +55,14 @@ class PowerTransformer(InvertibleStep):
     method: Literal["yeo-johnson", "box-cox"] = field(default="yeo-johnson", kw_only=False)
     standardize: bool = True
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.lambdas_ = np.array(map_columns(self._likeliest_power, rows))
         self.mean_, self.scale_ = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
         if self.standardize:
-            self.mean_ = to_host(known_means(rows.transformed(self._change)))
-            spreads = np.sqrt(to_host(known_means(rows.transformed(lambda block: self._change(block) ** 2))))
+            self.mean_ = to_host(known_means(rows.transformed(self._transform)))
+            spreads = np.sqrt(
+                to_host(known_means(rows.transformed(lambda block: self._transform(block) ** 2)))
+            )
             self.scale_ = np.where(spreads > 0, spreads, 1.0)
 
     def _likeliest_power(self, column: Array) -> float:
@@ -83,19 +85,19 @@ class PowerTransformer(InvertibleStep):
 
     def _powers(self, tile: Array) -> tuple[Array, Array]:
         """Each cell's sign and power. Yeo-Johnson mirrors the negative values."""
-        xp, powers = namespace(tile), beside(self.lambdas_, tile)
+        xp, powers = namespace(tile), to_device_of(self.lambdas_, tile)
         is_mirrored = (tile < 0) & (self.method == "yeo-johnson")
         return 1 - 2 * as_float64(is_mirrored), xp.where(is_mirrored, 2 - powers, powers)
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         xp, tile = namespace(tile), self._in_range(as_float64(tile))
         signs, powers = self._powers(tile)
         logs = xp.log(tile) if self.method == "box-cox" else xp.log1p(abs(tile))
         raised = xp.where(powers == 0, logs, xp.expm1(powers * logs) / xp.where(powers == 0, 1.0, powers))
-        return (signs * raised - beside(self.mean_, tile)) / beside(self.scale_, tile)
+        return (signs * raised - to_device_of(self.mean_, tile)) / to_device_of(self.scale_, tile)
 
-    def _restore(self, tile: Array) -> Array:
-        xp, tile = namespace(tile), tile * beside(self.scale_, tile) + beside(self.mean_, tile)
+    def _inverse_transform(self, tile: Array) -> Array:
+        xp, tile = namespace(tile), tile * to_device_of(self.scale_, tile) + to_device_of(self.mean_, tile)
         signs, powers = self._powers(tile)
         raised = signs * tile
         logs = xp.where(powers == 0, raised, xp.log1p(powers * raised) / xp.where(powers == 0, 1.0, powers))

@@ -30,7 +30,7 @@ class Prepared(NamedTuple):
     members: Array | None = None  # the row that stands for each kept one, if any were merged
 
 
-@saved("preparation")
+@saved("preparation", gaps_may_stay="keeps_missing")
 @dataclass(eq=False)
 class Preparation:
     """`columns` describe the table that goes in, and once fitted the one that comes out."""
@@ -38,7 +38,7 @@ class Preparation:
     steps: list[Any]
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    gaps_may_stay: bool = False
+    keeps_missing: bool = False
 
     def fit(self, features: Array, labels: Array | None = None) -> Prepared:
         self.columns, fitted = self.columns or numbered(features.shape[1]), []
@@ -103,11 +103,11 @@ class Preparation:
             return as_sparse_rows(features).whole()
         features = features.stored() if isinstance(features, StreamedRows) else features
         rows = features if isinstance(features, StreamedRows) else ArrayRows(features)
-        (refuse_infinity if self.gaps_may_stay else as_rows)(rows)
+        (refuse_infinity if self.keeps_missing else as_rows)(rows)
         return features
 
     def filled(self, in_training: bool) -> set[str]:
-        """The columns whose gaps a step fills. `drop_missing` fills only those of new rows."""
+        """The columns whose missing values a step fills. `drop_missing` fills only those of new rows."""
         first_steps = {
             step.columns_[at].name: name_of(step)
             for step in reversed(self.steps)

@@ -22,7 +22,7 @@ from gpudm.core.parameters import Count
 from gpudm.core.rows import SparseRows
 from gpudm.errors import InputError
 from gpudm.kernels.column_moments import column_moments
-from gpudm.preprocessing.base import InvertibleStep, beside
+from gpudm.preprocessing.base import InvertibleStep, to_device_of
 
 Share = Annotated[float, Gt(0), Lt(1)]
 
@@ -59,7 +59,7 @@ class Projection(InvertibleStep, ABC):
     n_components: Count | Share | None = field(default=None, kw_only=False)
     random_state: UnusedSeed = None
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         (n, d), xp, place = rows.shape, rows.place.xp, rows.place
         if isinstance(self.n_components, int | np.integer) and self.n_components > min(n, d):
             raise InputError(
@@ -67,7 +67,7 @@ class Projection(InvertibleStep, ABC):
                 f"feature(s). Set it to at most {min(n, d)}."
             )
         if isinstance(rows, SparseRows):
-            self._learn_sparse(rows.whole())
+            self._fit_sparse(rows.whole())
             return
         require(place, 32 * min(n, d) * d, "The decomposition", "Select fewer columns first.")
         frame = rows.frame
@@ -103,7 +103,7 @@ class Projection(InvertibleStep, ABC):
         with np.errstate(over="ignore", under="ignore"):
             self.explained_variance_ = squares[:k] * unit * unit / max(1, n - self.is_centred)
 
-    def _learn_sparse(self, table: Array) -> None:
+    def _fit_sparse(self, table: Array) -> None:
         """Uncentred, on the shorter side: whole where that is short, else for the leading axes alone."""
         from gpudm.kernels.sparse_rows import product  # Numba is slow to import
         from gpudm.preprocessing._lanczos import basis_size, leading_axes
@@ -135,7 +135,7 @@ class Projection(InvertibleStep, ABC):
         self.mean_ = np.zeros(d)
         self._keep(values, vectors, squares, float(np.sum(spreads - offsets**2 / n)) or 1.0, unit, n)
 
-    def _change_sparse(self, table: Array) -> Array:
+    def _transform_sparse(self, table: Array) -> Array:
         from gpudm.kernels.sparse_rows import product
 
         return product(table, to_host(self.components_).T)
@@ -154,11 +154,11 @@ class Projection(InvertibleStep, ABC):
         kept = np.cumsum(values**2)
         return min(len(values), 1 + int(np.searchsorted(kept, self.n_components * kept[-1], side="right")))
 
-    def _change(self, tile: Array) -> Array:
-        return (as_float64(tile) - beside(self.mean_, tile)) @ beside(self.components_, tile).mT
+    def _transform(self, tile: Array) -> Array:
+        return (as_float64(tile) - to_device_of(self.mean_, tile)) @ to_device_of(self.components_, tile).mT
 
-    def _restore(self, tile: Array) -> Array:
-        return tile @ beside(self.components_, tile) + beside(self.mean_, tile)
+    def _inverse_transform(self, tile: Array) -> Array:
+        return tile @ to_device_of(self.components_, tile) + to_device_of(self.mean_, tile)
 
     def _made(self) -> list[Column]:
         return [Column(f"{'pca' if self.is_centred else 'svd'}{at}") for at in range(self.n_components_)]
@@ -223,8 +223,8 @@ class PCA(Projection):
 
     whiten: bool = False
 
-    def _learn(self, rows: Rows, y: Any) -> None:
-        super()._learn(rows, y)
+    def _fit(self, rows: Rows, y: Any) -> None:
+        super()._fit(rows, y)
         if self.whiten:
             xp, deviations = rows.place.xp, self.singular_values_ / math.sqrt(max(1, rows.shape[0] - 1))
             # Rounding is relative to the columns that a component is made of, not to the widest of all.
@@ -232,12 +232,12 @@ class PCA(Projection):
             noise = _ROUNDING * (abs(self.components_) @ spreads) + _ROUNDING**2 * xp.max(deviations)
             self.scale_ = xp.where(deviations > noise, deviations, 1.0)
 
-    def _change(self, tile: Array) -> Array:
-        projected = super()._change(tile)
-        return projected / beside(self.scale_, tile) if self.whiten else projected
+    def _transform(self, tile: Array) -> Array:
+        projected = super()._transform(tile)
+        return projected / to_device_of(self.scale_, tile) if self.whiten else projected
 
-    def _restore(self, tile: Array) -> Array:
-        return super()._restore(tile * beside(self.scale_, tile) if self.whiten else tile)
+    def _inverse_transform(self, tile: Array) -> Array:
+        return super()._inverse_transform(tile * to_device_of(self.scale_, tile) if self.whiten else tile)
 
 
 @register("svd")

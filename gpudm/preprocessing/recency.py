@@ -9,7 +9,7 @@ import numpy as np
 from gpudm.backend import Array, to_host
 from gpudm.core import Rows, register
 from gpudm.errors import InputError
-from gpudm.preprocessing.base import Step, beside, map_columns
+from gpudm.preprocessing.base import Step, map_columns, to_device_of
 
 
 @register("recency")
@@ -39,11 +39,11 @@ class Recency(Step):
         if self.columns is None:
             raise InputError("recency needs the dates. Name them, as in recency: {columns: [last_order]}.")
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.latest_ = float(np.nan_to_num(_latest(rows)))
 
-    def _change(self, tile: Array) -> Array:
-        return self.latest_ - beside(tile, tile)
+    def _transform(self, tile: Array) -> Array:
+        return self.latest_ - to_device_of(tile, tile)
 
     def _for_table(self, X: Any) -> Self:
         """Blocks are transformed one by one, so the date is settled first."""

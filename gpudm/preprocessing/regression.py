@@ -18,9 +18,9 @@ from gpudm.preprocessing.base import (
     ColumnNames,
     InvertibleStep,
     Step,
-    beside,
     positions_of,
     take_columns,
+    to_device_of,
 )
 
 
@@ -58,7 +58,7 @@ class RegressionStep(Step, ABC):
         self._others = [at for at in range(len(chosen)) if at != self._target]
         return chosen
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         """By QR of the standardised columns, which squares no condition number."""
         xp, (mean, scale) = rows.place.xp, mean_and_scale(rows)
         factors = rows.map(lambda _, block: _triangle((as_float64(block) - mean) / scale))
@@ -69,8 +69,8 @@ class RegressionStep(Step, ABC):
         self.intercept_ = self._level - float(self._centre @ self.coef_)
 
     def _fitted(self, predictors: Array) -> Array:
-        centred = as_float64(predictors) - beside(self._centre, predictors)
-        return (self._level + centred @ beside(self.coef_, predictors))[:, None]
+        centred = as_float64(predictors) - to_device_of(self._centre, predictors)
+        return (self._level + centred @ to_device_of(self.coef_, predictors))[:, None]
 
     def _completed(self, predictors: Array) -> Array:
         parts = predictors[:, : self._target], self._fitted(predictors), predictors[:, self._target :]
@@ -93,7 +93,7 @@ class RegressionSmoother(RegressionStep):
             Column(one.name) if at == self._target else one for at, one in enumerate(self._chosen_columns)
         ]
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         return self._completed(take_columns(tile, self._others))
 
 
@@ -115,8 +115,8 @@ class RegressionReducer(RegressionStep, InvertibleStep):
 
     threshold: NonNegative = 3.0
 
-    def _learn(self, rows: Rows, y: Any) -> None:
-        super()._learn(rows, y)
+    def _fit(self, rows: Rows, y: Any) -> None:
+        super()._fit(rows, y)
         xp, values = rows.place.xp, rows.collect(lambda _, block: as_float64(block[:, self._target]))
         misses = abs(values - rows.collect(lambda _, b: self._fitted(take_columns(b, self._others)))[:, 0])
         misses = misses / (float(xp.max(misses)) or 1.0)
@@ -129,10 +129,10 @@ class RegressionReducer(RegressionStep, InvertibleStep):
     def _origins(self) -> list[int]:
         return [self.chosen_[at] for at in self._others]
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         return take_columns(tile, self._others)
 
-    def _restore(self, tile: Array) -> Array:
+    def _inverse_transform(self, tile: Array) -> Array:
         return self._completed(tile)
 
     def restore_training(self, X: Any) -> Array:

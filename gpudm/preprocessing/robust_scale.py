@@ -9,7 +9,7 @@ from annotated_types import Len
 from gpudm.backend import Array, to_host
 from gpudm.core import Rows, register
 from gpudm.errors import InputError
-from gpudm.preprocessing.base import InvertibleStep, beside, map_columns
+from gpudm.preprocessing.base import InvertibleStep, map_columns, to_device_of
 
 
 @register("robust_scale")
@@ -52,7 +52,7 @@ class RobustScaler(InvertibleStep):
                 "the smaller first."
             )
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         def percentiles(column: Array) -> Array:
             values = to_host(column).astype(np.float64)
             values = values[~np.isnan(values)]
@@ -62,8 +62,8 @@ class RobustScaler(InvertibleStep):
         self.center_ = median * self.with_centering
         self.scale_ = np.where((high > low) & self.with_scaling, high - low, 1.0)
 
-    def _change(self, tile: Array) -> Array:
-        return (beside(tile, tile) - beside(self.center_, tile)) / beside(self.scale_, tile)
+    def _transform(self, tile: Array) -> Array:
+        return (to_device_of(tile, tile) - to_device_of(self.center_, tile)) / to_device_of(self.scale_, tile)
 
-    def _restore(self, tile: Array) -> Array:
-        return tile * beside(self.scale_, tile) + beside(self.center_, tile)
+    def _inverse_transform(self, tile: Array) -> Array:
+        return tile * to_device_of(self.scale_, tile) + to_device_of(self.center_, tile)

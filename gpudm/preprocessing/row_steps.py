@@ -40,7 +40,7 @@ class RowStep(Step, ABC):
             raise InputError(f"No row would be left of {len(mask):,} (n_samples={len(mask)}). {remedy}")
         self.destinations_ = np.where(mask, np.cumsum(mask) - 1, DROPPED)
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         return tile
 
     def _made(self) -> list[Column]:
@@ -67,7 +67,7 @@ def first_sources(destinations: Array) -> Array:
 @register("drop_missing")
 @dataclass(eq=False, repr=False, kw_only=True)
 class DropMissing(RowStep):
-    """Drop the training rows that have a gap. A row that is being scored has its gaps imputed instead.
+    """Drop the training rows that have a missing value. A row that is being scored is imputed instead.
 
     Attributes
     ----------
@@ -78,14 +78,14 @@ class DropMissing(RowStep):
     allows_missing = True
     takes_categories = True
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         xp = rows.place.xp
         complete = rows.collect(lambda _, block: ~xp.any(xp.isnan(block), axis=1))
         self._keep(to_host(complete), "Limit the step to some `columns`, or use `impute`.")
         self.imputer_ = SimpleImputer().with_columns(self._chosen_columns).fit(rows.whole()[complete])
 
-    def _change(self, tile: Array) -> Array:
-        return self.imputer_._change(tile)
+    def _transform(self, tile: Array) -> Array:
+        return self.imputer_._transform(tile)
 
 
 @register("cluster_denoise")
@@ -111,7 +111,7 @@ class ClusterDenoiser(RowStep):
         super().check_parameters()
         build(self.clusterer, "cluster")
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         clusters = encode(
             build(self.clusterer, "cluster", self.random_state).fit(rows.whole()).labels_, "labels"
         )
@@ -141,7 +141,7 @@ class ClusterReducer(RowStep):
     n_clusters: Count = 100
     random_state: Seed = None
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         n, generator = rows.shape[0], host_generator(self.random_state)
         classes = np.zeros(n, np.int64) if y is None else to_host(encode(y, "y", n).codes)
         labels = np.arange(n)
@@ -173,7 +173,7 @@ class ClusterReducer(RowStep):
 
 
 def drop_missing(table: Any, columns: ColumnNames | None = None) -> Any:
-    """The rows of a data frame or an array that have no gap in `columns`."""
+    """The rows of a data frame or an array that have no missing value in `columns`."""
     if not hasattr(table, "dropna"):
         step = DropMissing(columns=columns).fit(table)
         return table[placement_of(table).put(to_host(step.destinations_) != DROPPED)]

@@ -40,10 +40,10 @@ class Select(RowStep):
         self._kept = super()._choose()
         return list(range(len(self.columns_)))
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self._keep(_meets(self.where, rows.whole(), self.columns_), "Check `where`, and the steps before it.")
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         return take_columns(tile, self._kept)
 
     def _made(self) -> list[Column]:

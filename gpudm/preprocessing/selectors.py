@@ -12,7 +12,7 @@ from gpudm.core.columns import Column
 from gpudm.core.moments import is_constant, mean_and_scale
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.errors import InputError
-from gpudm.preprocessing._groups import without_gaps
+from gpudm.preprocessing._groups import without_missing
 from gpudm.preprocessing.base import Step, map_columns, take_columns
 
 
@@ -23,10 +23,10 @@ class Selector(Step, ABC):
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
         """A mask on the host."""
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self._kept: list[int] = np.flatnonzero(self._worth_keeping(rows, y)).tolist()
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         return take_columns(tile, self._kept)
 
     def _made(self) -> list[Column]:
@@ -51,7 +51,7 @@ class Selector(Step, ABC):
 @register("variance_threshold")
 @dataclass(eq=False, repr=False, kw_only=True)
 class VarianceThreshold(Selector):
-    """Keep the columns whose variance exceeds `threshold`. Rounding noise counts as none, and so do gaps.
+    """Keep the columns whose variance exceeds `threshold`. Rounding noise and missing values add none.
 
     Parameters
     ----------
@@ -69,8 +69,8 @@ class VarianceThreshold(Selector):
     threshold: NonNegative = field(default=0.0, kw_only=False)
 
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
-        has_gaps = np.isnan(rows.frame.low).any()
-        deviations = np.array(map_columns(_deviation, rows)) if has_gaps else _deviations(rows)
+        has_missing = np.isnan(rows.frame.low).any()
+        deviations = np.array(map_columns(_deviation, rows)) if has_missing else _deviations(rows)
         with np.errstate(over="ignore", under="ignore"):
             self.variances_ = deviations**2
         kept = self.variances_ > self.threshold if self.threshold else deviations > 0
@@ -86,7 +86,7 @@ def _deviations(rows: Rows) -> Array:
 
 
 def _deviation(cells: Array) -> float:
-    known = without_gaps(cells)
+    known = without_missing(cells)
     return float(_deviations(ArrayRows(known[:, None]))[0]) if known.shape[0] else 0.0
 
 

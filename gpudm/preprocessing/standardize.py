@@ -11,7 +11,7 @@ from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column, vector_spans
 from gpudm.core.moments import mean_and_scale, rounding_noise
 from gpudm.core.sparse_tables import with_values
-from gpudm.preprocessing.base import InvertibleStep, beside
+from gpudm.preprocessing.base import InvertibleStep, to_device_of
 
 _SAMPLE_ROWS = 2000
 _POWER_STEPS = 30
@@ -57,7 +57,7 @@ class StandardScaler(InvertibleStep):
             at for at in chosen if self.columns is not None or self.columns_[at].kind != "asymmetric_binary"
         ]
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         self.mean_, self.scale_ = mean_and_scale(rows)
         self.noise_ = rounding_noise(rows)
         self._has_noise = bool(to_host(self.noise_).any())
@@ -97,22 +97,22 @@ class StandardScaler(InvertibleStep):
             for one, shift, scale in zip(self._chosen_columns, shifts, scales, strict=True)
         ]
 
-    def _change(self, tile: Array) -> Array:
-        mean, tile = beside(self.mean_, tile), beside(tile, tile)
+    def _transform(self, tile: Array) -> Array:
+        mean, tile = to_device_of(self.mean_, tile), to_device_of(tile, tile)
         if self._has_noise:  # left in, it would look like a real column of tiny units to whatever scales next
-            tile = namespace(tile).where(abs(tile - mean) <= beside(self.noise_, tile), mean, tile)
+            tile = namespace(tile).where(abs(tile - mean) <= to_device_of(self.noise_, tile), mean, tile)
         centred = tile - (mean if self.with_mean else 0.0)
-        centred /= beside(self.scale_, tile) if self.with_std else 1.0
+        centred /= to_device_of(self.scale_, tile) if self.with_std else 1.0
         return centred
 
-    def _change_sparse(self, table: Array) -> Array | None:
+    def _transform_sparse(self, table: Array) -> Array | None:
         if self.with_mean or self._has_noise:
             return None
         return with_values(table, table.data / to_host(self.scale_)[table.indices] ** self.with_std)
 
-    def _restore(self, tile: Array) -> Array:
-        scaled = tile * (beside(self.scale_, tile) if self.with_std else 1.0)
-        return scaled + (beside(self.mean_, tile) if self.with_mean else 0.0)
+    def _inverse_transform(self, tile: Array) -> Array:
+        scaled = tile * (to_device_of(self.scale_, tile) if self.with_std else 1.0)
+        return scaled + (to_device_of(self.mean_, tile) if self.with_mean else 0.0)
 
 
 def _strongest_spread(centred: Array) -> float:

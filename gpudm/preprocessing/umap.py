@@ -87,7 +87,7 @@ class UMAP(Step):
     def embedding_(self) -> Array:
         return gather(self._index.place.put(self._positions.T), self._index.node_of_row)
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         if (n := rows.shape[0]) < 2:
             raise InputError(f"UMAP needs at least 2 rows, but X has {n} (n_samples={n}).")
         self._n_neighbors, rng = min(self.n_neighbors, n), host_generator(self.random_state)
@@ -110,10 +110,10 @@ class UMAP(Step):
     def _model_place(self) -> Placement | None:
         return self._index.place if self.chosen_ else None
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         index, xp = self._index, namespace(tile)
         # A hash finds the fitted rows, so that `fit_transform` searches once.
-        both = xp.concat([index.place.put(part) for part in index.beside_nodes(tile)[::-1]])
+        both = xp.concat([index.place.put(part) for part in index.embed_with_nodes(tile)[::-1]])
         nodes = to_host(distinct_rows(both).of_row)[index.n_nodes :]
         placed = self._positions[:, np.minimum(nodes, index.n_nodes - 1)]
         if len(new := np.flatnonzero(nodes >= index.n_nodes)):

@@ -53,7 +53,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class TableBlock:
     """A sortable table, from an Arrow table or columns by name. A value may be a `Cell`."""
 
     table: Any
@@ -97,7 +97,7 @@ class Grid:
         return f"The first {' and '.join(cut)} are shown." if cut else ""
 
 
-Block: TypeAlias = Text | Items | Cards | Picture | Grid
+Block: TypeAlias = Text | Items | Cards | Picture | TableBlock
 
 
 @dataclass(frozen=True)

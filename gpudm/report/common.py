@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cards, Cell, Grid, Items, Picture, Section, Text, counted
+from gpudm.report.blocks import Block, Cards, Cell, Items, Picture, Section, TableBlock, Text, counted
 from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Record, Run
 
@@ -129,7 +129,7 @@ def audit(run: Run) -> Iterator[Block]:
             for key, values in columns.items()
             if key != "action" or any(values)
         }
-        yield Grid(table, "Columns that were changed or set aside come first.")
+        yield TableBlock(table, "Columns that were changed or set aside come first.")
 
 
 def costs(run: Run) -> Iterator[Block]:
@@ -144,4 +144,4 @@ def costs(run: Run) -> Iterator[Block]:
         yield Text(text)
     if stages := run.facts.get("stages"):
         seconds = [Cell(value, f"{value:.2f}") for value in stages.values()]
-        yield Grid({"stage": list(stages), "seconds": seconds}, bars=["seconds"])
+        yield TableBlock({"stage": list(stages), "seconds": seconds}, bars=["seconds"])

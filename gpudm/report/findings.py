@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from gpudm.report.blocks import Block, Grid, Picture, Section
+from gpudm.report.blocks import Block, Picture, Section, TableBlock
 from gpudm.report.run import Run
 
 _MOST_OF_A_KIND = 2
@@ -76,7 +76,7 @@ def sections(run: Run) -> Iterator[Section]:
                 block = (
                     Picture(partial(_draw, figure, table), caption)
                     if figure
-                    else Grid(table, caption, most_rows=_MOST_ROWS)
+                    else TableBlock(table, caption, most_rows=_MOST_ROWS)
                 )
                 blocks.setdefault(title, []).append(block)
     return (Section(title, own) for title, own in blocks.items())

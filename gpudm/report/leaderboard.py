@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cell, Grid, Picture, Text, shown
+from gpudm.report.blocks import Block, Cell, Picture, TableBlock, Text, shown
 from gpudm.report.run import Record, Run, Setting
 
 _MOST_SWEEPS = 6
@@ -108,7 +108,7 @@ def leaderboard(run: Run) -> Iterator[Block]:
     over = "seeds" if "across_seeds" in run.result else "folds"
     has_spread = any(any(record.get("metrics_std", {}).values()) for record in records)
     caption = f"± is the standard deviation over {over}. " * has_spread + "Also in leaderboard.csv."
-    yield Grid(table, caption, marked=[at for at, trials in enumerate(groups) if run.best in trials])
+    yield TableBlock(table, caption, marked=[at for at, trials in enumerate(groups) if run.best in trials])
 
 
 def _remark(record: Record) -> str | None:

@@ -13,9 +13,9 @@ from gpudm import plots
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.report import common, findings, leaderboard
 from gpudm.report.blocks import Block, Items, Picture, Section, shown
+from gpudm.report.conclusion import conclusion_of, of_task
 from gpudm.report.generated_files import GeneratedFiles, locking
 from gpudm.report.run import METRICS, Run, read_runs
-from gpudm.report.verdict import of_task, verdict_of
 
 PAGE = "report.html"
 
@@ -53,7 +53,7 @@ def write_report(folder: str | PathLike[str]) -> Path:
 
 def write_page(folder: Path, files: GeneratedFiles, runs: list[Run] | None = None, name: str = PAGE) -> None:
     runs = runs or read_runs(folder)
-    chapters = [(run.data["name"], verdict_of(run), list(_sections(run, files.notes))) for run in runs]
+    chapters = [(run.data["name"], conclusion_of(run), list(_sections(run, files.notes))) for run in runs]
     page = _template().render(result=runs[0].result, chapters=chapters)
     files.write({name: lambda file: file.write(page.encode(errors="replace"))})
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from gpudm.association import Apriori, Baskets, _eclat, _speedups, closed_itemsets, maximal_itemsets
-from gpudm.association._ranking import Ranked
+from gpudm.association._ranking import RankedItems
 from gpudm.backend.memory import memory_limit
 from gpudm.backend.threads import use_threads
 from gpudm.core.sharing import share_work
@@ -25,7 +25,7 @@ def test_every_search_agrees_with_brute_force(seed):
     is_sparse = seed % 3 == 0
     baskets, rng = random_baskets(seed, is_sparse), np.random.default_rng(seed)
     min_count = 2 if is_sparse else int(rng.integers(1, len(baskets) // 4 + 2))
-    assert Ranked.frequent(Baskets.from_lists(baskets), min_count).is_dense != is_sparse
+    assert RankedItems.frequent(Baskets.from_lists(baskets), min_count).is_dense != is_sparse
     max_len = [None, 2, None, 3, 1][seed % 5]
     options = {"n_buckets": 37, "n_partitions": 3, "sample_fraction": 0.3, "random_state": seed}
     for kind in ("frequent", "closed", "maximal"):

@@ -12,12 +12,12 @@ pytest.importorskip("distributed")
 @pytest.fixture(scope="package")
 def running():
     """Two one-thread workers, started as `--workers 2` starts them."""
-    from gpudm.experiment.distributed.cluster import Cluster
+    from gpudm.experiment.distributed.cluster import DaskCluster
     from gpudm.experiment.distributed.local import local_cluster
 
     own = {"GPUDM_THREADS": "1", "DASK_DISTRIBUTED__WORKER__PRELOAD": "['tests.distributed.preload']"}
     with local_cluster([own, own]) as started:
-        yield Cluster(*started)
+        yield DaskCluster(*started)
 
 
 @pytest.fixture

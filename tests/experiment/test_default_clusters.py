@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 import gpudm
 from gpudm.cli.draft import draft_config
 from gpudm.experiment.apply.answering import apply
+from gpudm.report.conclusion import conclusion_of
 from gpudm.report.run import read_runs
-from gpudm.report.verdict import verdict_of
 
 
 def answer(folder, table):
@@ -21,7 +21,7 @@ def answer(folder, table):
     gpudm.run(folder / "job.yaml", folder / "run")
     (run,) = read_runs(folder / "run")
     assert not run.facts["failures"]
-    return pd.read_csv(folder / "run/tables/clusters.csv")["cluster"], verdict_of(run)
+    return pd.read_csv(folder / "run/tables/clusters.csv")["cluster"], conclusion_of(run)
 
 
 def applied(folder, path):

@@ -13,7 +13,7 @@ def check(table, found):
     numbers = {}
     of_row = [numbers.setdefault(tuple(row), len(numbers)) for row in table.tolist()]
     assert_array_equal(to_host(found.of_row), of_row)
-    assert_array_equal(to_host(found.copies), np.bincount(of_row))
+    assert_array_equal(to_host(found.multiplicity), np.bincount(of_row))
     assert_array_equal(to_host(found.first_rows), np.unique(of_row, return_index=True)[1])
 
 

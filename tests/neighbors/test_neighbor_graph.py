@@ -89,7 +89,7 @@ def test_metrics(engine, metric, p):
 def test_cosine_joins_multiples_and_keeps_zero_rows_at_one(engine):
     table = np.array([[1.0, 3], [7, 21], [-3, 1], [0, 0]])
     graph = NeighborGraph(engine.put(table), 2, metric="cosine")
-    assert_array_equal(to_host(graph.copies), [2, 1, 1])
+    assert_array_equal(to_host(graph.multiplicity), [2, 1, 1])
     assert_allclose(to_host(graph.distances), 1)
     without_zeros = NeighborGraph(engine.put(table[:3]), 2, metric="cosine")
     assert_allclose(to_host(without_zeros.query(engine.put(table[3:])).distances), 1)

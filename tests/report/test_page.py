@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn import metrics
 
 from gpudm import plots
-from gpudm.report.blocks import Grid, percent, shown, told_apart
+from gpudm.report.blocks import TableBlock, percent, shown, told_apart
 from gpudm.report.findings import VIEWS
 from gpudm.report.spreadsheet import write_csv
 
@@ -95,7 +95,7 @@ def test_a_models_findings_are_drawn(run, page):
 
 
 def test_a_grid_is_cut_and_says_so():
-    grid = Grid(pa.table({f"c{at}": np.arange(600) for at in range(41)}), bars=["c0"])
+    grid = TableBlock(pa.table({f"c{at}": np.arange(600) for at in range(41)}), bars=["c0"])
     rows = list(grid.rows)
     assert len(rows) == 500 and rows[-1][0].bar == 1
     assert grid.omissions == "The first 500 of 600 rows and 40 of 41 columns are shown."
@@ -103,9 +103,9 @@ def test_a_grid_is_cut_and_says_so():
 
 def test_a_phone_gets_cards_only_where_text_would_hide_the_numbers():
     numbers = {name: [1.5] for name in "abc"}
-    wordy = Grid({"if": ["a rather long name of an item"], **numbers})
+    wordy = TableBlock({"if": ["a rather long name of an item"], **numbers})
     assert wordy.stacks and wordy.styles == ["words", "n", "n", "n"]
-    assert not Grid({"if": ["tea"], **numbers}).stacks
+    assert not TableBlock({"if": ["tea"], **numbers}).stacks
 
 
 def test_a_description_leads_with_its_gaps(run, shop, page):

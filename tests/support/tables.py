@@ -57,6 +57,6 @@ def with_fill_values(n, d, value, dtype):
     return table.astype(dtype)
 
 
-def with_copies():
+def with_duplicates():
     """300 ordinary rows, 30 copies of the origin, and one outlier last."""
     return np.vstack([np.random.default_rng(0).normal(size=(300, 2)), np.zeros((30, 2)), [[8.0, 8.0]]])

@@ -77,7 +77,7 @@ def survey(rows: Rows, seeks_codes: bool) -> Survey:
         is_whole = block == xp.floor(block)
         return np.ones(len(low), bool) if bool(xp.all(is_whole)) else to_host(xp.all(is_whole, axis=0))
 
-    if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no gaps, so the frame holds the ranges
+    if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no missing values, so the frame holds the ranges
         if not seeks_codes:
             return Survey(low, high, np.zeros(len(low), bool))
         return Survey(low, high, over_tiles(rows, whole_columns, np.logical_and.reduce, rows.shape[1]))
@@ -92,50 +92,50 @@ def survey(rows: Rows, seeks_codes: bool) -> Survey:
     return over_tiles(rows, of_tile, lambda parts: reduce(Survey.merged, parts), 2 * rows.shape[1])
 
 
-class Moments(NamedTuple):
+class ClassMoments(NamedTuple):
     """(columns, classes) on the host, of the known cells."""
 
     weight: Array
     mean: Array
     squares: Array  # about the mean
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: "ClassMoments") -> "ClassMoments":
         """As Chan, Golub and LeVeque (1979), which never subtracts two large sums."""
         weight, step = self.weight + other.weight, other.mean - self.mean
         share = other.weight / np.where(weight > 0, weight, 1.0)
         squares = self.squares + other.squares + step * step * self.weight * share
-        return Moments(weight, self.mean + step * share, squares)
+        return ClassMoments(weight, self.mean + step * share, squares)
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> "ClassMoments":
         """Of all classes together."""
         weight = self.weight.sum(axis=1, keepdims=True)
         mean = (self.weight * self.mean).sum(axis=1, keepdims=True) / np.where(weight > 0, weight, 1.0)
         squares = self.squares + self.weight * (self.mean - mean) ** 2
-        return Moments(weight, mean, squares.sum(axis=1, keepdims=True))
+        return ClassMoments(weight, mean, squares.sum(axis=1, keepdims=True))
 
 
-def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: Array) -> Moments:
+def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: Array) -> ClassMoments:
     """Of (cell - origin) / unit."""
     first, k = first_block(rows), target.n_classes
 
-    def of_tile(offset: int, block: Array) -> Moments:
+    def of_tile(offset: int, block: Array) -> ClassMoments:
         codes, weights = (part_of(values, offset, block) for values in (target.codes, target.weights))
         place = placement_of(block)
         if len(columns) < block.shape[1]:
             block = place.xp.take(block, place.put(columns), axis=1)
         found = class_moments(block, place.put(origin), place.put(unit), weights, codes, k)
-        return Moments(*map(to_host, found))
+        return ClassMoments(*map(to_host, found))
 
     width = 2 * len(columns) + k * (rows.place.is_gpu or not runs_compiled(first))
     with in_tiles_of(first):
-        return over_tiles(rows, of_tile, lambda parts: reduce(Moments.merged, parts), width, 8 * k)
+        return over_tiles(rows, of_tile, lambda parts: reduce(ClassMoments.merged, parts), width, 8 * k)
 
 
 def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: Survey) -> Array:
     """(all levels, classes) weights, on the host."""
     xp, k = rows.place.xp, target.n_classes
     n_cells = (int(n_levels.sum()) + 1) * k
-    # The frame of a column with gaps is NaN.
+    # The frame of a column with missing values is NaN.
     in_range = (rows.frame.low[columns] >= 0) & (rows.frame.high[columns] < n_levels)
     all_are_levels = bool(np.all(in_range & found.is_whole[columns]))
 

@@ -46,7 +46,7 @@ _LARGEST_KERNEL_VALUE = 1e30
 
 
 class _Points(NamedTuple):
-    """Host arrays for the training rows that have weight, sorted by class. Copies within a class are one."""
+    """The training rows that have weight, on the host, sorted by class. A class's duplicates are one."""
 
     rows: Array
     codes: Array

@@ -1,4 +1,4 @@
-"""The one format of a fitted tree or forest: flat, plain arrays on the host. See `tree_loops.walk`."""
+"""The one format of a fitted tree or forest: flat, plain arrays on the host. See `_loops.walk`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

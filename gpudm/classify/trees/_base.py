@@ -23,7 +23,7 @@ from gpudm.core.parameters import Count, NonNegative
 from gpudm.errors import GpudmWarning, InputError
 
 if TYPE_CHECKING:
-    from gpudm.classify.trees._loops.builder import Settings
+    from gpudm.classify.trees._loops.builder import TreeSettings
     from gpudm.classify.trees._loops.ranks import Ranked
 
 Share: TypeAlias = Annotated[float, Gt(0), Le(1)]
@@ -32,7 +32,7 @@ MaxFeatures: TypeAlias = Count | Share | Literal["sqrt", "log2"] | None
 _FEW_LEVELS = 20
 
 
-@saved(had_gaps="_had_gaps")
+@saved(had_gaps="_had_missing")
 @dataclass(eq=False, repr=False, kw_only=True)
 class TreeModel(Classifier):
     """
@@ -89,7 +89,7 @@ class TreeModel(Classifier):
                         f"Column '{column.name}' is left out: most of its values occur once, as names do."
                     )
                     warnings.warn(message, GpudmWarning, stacklevel=3)
-        self._had_gaps = table.n_missing > 0
+        self._had_missing = table.n_missing > 0
         self.trees_ = self._grow(cells, table, to_host(target.codes), weights)
 
     def _is_category(self, column: Column) -> bool:
@@ -183,14 +183,14 @@ class BinaryTreeModel(TreeModel):
     def _limited(self, tree: Trees) -> Trees:
         return best_first(tree, self._is_entropy(), self.max_leaf_nodes) if self.max_leaf_nodes else tree
 
-    def _settings(self, n_rows: int, n_features: int) -> "Settings":
-        from gpudm.classify.trees._loops.builder import Settings
+    def _settings(self, n_rows: int, n_features: int) -> "TreeSettings":
+        from gpudm.classify.trees._loops.builder import TreeSettings
 
         drawn = self.max_features
         if isinstance(drawn, str):
             drawn = int(math.sqrt(n_features) if drawn == "sqrt" else math.log2(n_features))
         depth = min(self.max_depth or n_rows, (self.max_leaf_nodes or n_rows + 1) - 1)
-        return Settings(
+        return TreeSettings(
             self._is_entropy(),
             int(depth) if self.max_depth or self.max_leaf_nodes else None,
             None if drawn is None else count_of(drawn, n_features, math.floor),

@@ -36,7 +36,7 @@ def importances(trees: Trees, is_entropy: bool) -> Array:
     return shares / (shares.sum() or 1.0)
 
 
-class Condition(NamedTuple):
+class BranchCondition(NamedTuple):
     """The values of one column that take a branch."""
 
     low: float = -np.inf
@@ -44,10 +44,10 @@ class Condition(NamedTuple):
     codes: frozenset[int] | None = None  # for a column with levels
     takes_missing: bool = False
 
-    def both(self, other: "Condition") -> "Condition":
+    def both(self, other: "BranchCondition") -> "BranchCondition":
         codes = None if self.codes is None or other.codes is None else self.codes & other.codes
         takes_missing = self.takes_missing and other.takes_missing
-        return Condition(max(self.low, other.low), min(self.high, other.high), codes, takes_missing)
+        return BranchCondition(max(self.low, other.low), min(self.high, other.high), codes, takes_missing)
 
     def words(self, column: Column, names_missing: bool) -> str:
         """What follows the column's name."""
@@ -80,7 +80,7 @@ def _level_words(codes: frozenset[int], levels: Sequence[str]) -> str:
     return f"{'not in' if is_most else 'in'} {{{', '.join(named[:_NAMED_LEVELS] + more)}}}"
 
 
-def _condition(trees: Trees, node: int, branch: int) -> Condition:
+def _condition(trees: Trees, node: int, branch: int) -> BranchCondition:
     operand, n_levels = float(trees.operand[node]), int(trees.n_levels[trees.column[node]])
     takes_missing, levels = bool(trees.missing[node] == branch), np.arange(n_levels)
     if trees.kind[node] == MULTIWAY:
@@ -90,8 +90,8 @@ def _condition(trees: Trees, node: int, branch: int) -> Condition:
     elif n_levels:
         chosen = (levels > operand) == branch
     else:
-        return Condition(*((operand, np.inf) if branch else (-np.inf, operand)), None, takes_missing)
-    return Condition(codes=frozenset(levels[chosen].tolist()), takes_missing=takes_missing)
+        return BranchCondition(*((operand, np.inf) if branch else (-np.inf, operand)), None, takes_missing)
+    return BranchCondition(codes=frozenset(levels[chosen].tolist()), takes_missing=takes_missing)
 
 
 def _majorities(trees: Trees, classes: Array) -> tuple[Array, Array]:
@@ -100,15 +100,19 @@ def _majorities(trees: Trees, classes: Array) -> tuple[Array, Array]:
     return classes.astype(str)[trees.value_output[highest]], trees.value[highest]
 
 
-def node_table(trees: Trees, columns: Sequence[Column], classes: Array, gaps: Array) -> dict[str, Array]:
-    """The heaviest nodes of one tree, parents first. `gaps` says which columns had missing values."""
+def node_table(
+    trees: Trees, columns: Sequence[Column], classes: Array, had_missing: Array
+) -> dict[str, Array]:
+    """The heaviest nodes of one tree, parents first. `had_missing` says which columns had missing values."""
     parents, (answers, shares) = trees.parents(), _majorities(trees, classes)
     nodes = np.sort(np.argsort(-trees.weight, kind="stable")[:MOST_NODES])
     names = np.array([column.name for column in columns])
 
     def branch_words(node: int, parent: int) -> str:
         column = trees.column[parent]
-        return _condition(trees, parent, node - int(trees.child[parent])).words(columns[column], gaps[column])
+        return _condition(trees, parent, node - int(trees.child[parent])).words(
+            columns[column], had_missing[column]
+        )
 
     return {
         "node": nodes,
@@ -123,13 +127,13 @@ def node_table(trees: Trees, columns: Sequence[Column], classes: Array, gaps: Ar
 
 
 def rule_table(
-    trees: Trees, columns: Sequence[Column], classes: Array, gaps: Array, most: int | None = None
+    trees: Trees, columns: Sequence[Column], classes: Array, had_missing: Array, most: int | None = None
 ) -> dict[str, Array]:
     """The heaviest leaves of one tree, each with one condition for every column on its path."""
     parents, (answers, shares) = trees.parents().tolist(), _majorities(trees, classes)
     leaves = np.flatnonzero(trees.kind == LEAF)
     leaves = leaves[np.argsort(-trees.weight[leaves], kind="stable")][:most]
-    paths: dict[int, dict[int, tuple[Condition, str]]] = {0: {}}
+    paths: dict[int, dict[int, tuple[BranchCondition, str]]] = {0: {}}
 
     def conditions(leaf: int) -> str:
         climbed = [leaf]
@@ -143,7 +147,7 @@ def rule_table(
             )
             if at in paths[parent]:
                 condition = condition.both(paths[parent][at][0])
-            text = f"{columns[at].name} {condition.words(columns[at], gaps[at])}"
+            text = f"{columns[at].name} {condition.words(columns[at], had_missing[at])}"
             paths[node] = paths[parent] | {at: (condition, text)}
         return " AND ".join(text for _, text in paths[leaf].values()) or "always"
 

@@ -115,7 +115,7 @@ class GradientBoostingClassifier(BoostedTrees):
 @saved(cache="_memo")
 @dataclass(eq=False, repr=False, kw_only=True)
 class XGBClassifier(BoostedTrees):
-    """XGBoost's trees, grown on the run's device. It takes categories and gaps as they are.
+    """XGBoost's trees, grown on the run's device. It takes categories and missing values as they are.
 
     Parameters
     ----------
@@ -219,7 +219,7 @@ class XGBClassifier(BoostedTrees):
         coded = [at for at, column in enumerate(self.columns_) if column.levels]
         rounded[:, coded] = np.where(
             table[:, coded] >= 0, table[:, coded], np.nan
-        )  # an unseen value is a gap
+        )  # an unseen value is a missing value
         return rounded
 
     def _matrix(self, rounded: Array, **vectors: Array) -> Any:

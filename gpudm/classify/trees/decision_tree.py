@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 class SingleTree(TreeModel):
     def rules(self) -> list[str]:
         """A sentence for each leaf, in the table's own names and values; the heaviest first."""
-        table = rule_table(self._fitted_tree(), self.columns_, self.classes_, self._had_gaps)
+        table = rule_table(self._fitted_tree(), self.columns_, self.classes_, self._had_missing)
         return [
             f"IF {conditions} THEN {answer} (n = {weight:.6g}, {100 * confidence:.3g}% right)"
             for conditions, answer, weight, confidence in zip(*table.values(), strict=True)
         ]
 
     def findings(self) -> Findings:
-        described = self._fitted_tree(), self.columns_, self.classes_, self._had_gaps
+        described = self._fitted_tree(), self.columns_, self.classes_, self._had_missing
         tables = {"tree": node_table(*described), "tree_rules": rule_table(*described, MOST_RULES)}
         return tables | super().findings()
 
@@ -81,10 +81,10 @@ class ID3Classifier(SingleTree):
         return bool(column.levels)
 
     def _grow(self, cells: Array, table: "Ranked", labels: Array, weights: Array | None) -> Trees:
-        from gpudm.classify.trees._loops.builder import Nursery, Settings
+        from gpudm.classify.trees._loops.builder import TreeBuilder, TreeSettings
 
-        settings = Settings(True, self.max_depth, min_rows_to_split=self.min_samples_split)
-        return Nursery(table, labels, len(self.classes_), weights, settings).tree()
+        settings = TreeSettings(True, self.max_depth, min_rows_to_split=self.min_samples_split)
+        return TreeBuilder(table, labels, len(self.classes_), weights, settings).tree()
 
 
 @register("c45")
@@ -120,7 +120,7 @@ class C45Classifier(SingleTree):
     class_weight: ClassWeight = None
 
     def _grow(self, cells: Array, table: "Ranked", labels: Array, weights: Array | None) -> Trees:
-        from gpudm.classify.trees._loops.builder import Nursery, Settings
+        from gpudm.classify.trees._loops.builder import TreeBuilder, TreeSettings
         from gpudm.classify.trees._loops.ranks import ranked
 
         if weights is not None and not (kept := weights > 0).all():  # or their values would be thresholds
@@ -131,8 +131,8 @@ class C45Classifier(SingleTree):
             )
         # Boosting hands over weights that sum to 1, which would count as a single case.
         cases = np.ones(len(labels)) if weights is None else weights / min(1.0, weights.mean())
-        settings = Settings(True, self.max_depth, min_cases=self.min_samples_leaf)
-        grown = Nursery(table, labels, len(self.classes_), cases, settings).tree()
+        settings = TreeSettings(True, self.max_depth, min_cases=self.min_samples_leaf)
+        grown = TreeBuilder(table, labels, len(self.classes_), cases, settings).tree()
         return pruned_by_error(grown, table, labels, cases, self.confidence)
 
 
@@ -169,8 +169,8 @@ class DecisionTreeClassifier(SingleTree, BinaryTreeModel):
     ccp_alpha: NonNegative = 0.0
 
     def _grow(self, cells: Array, table: "Ranked", labels: Array, weights: Array | None) -> Trees:
-        from gpudm.classify.trees._loops.builder import Nursery
+        from gpudm.classify.trees._loops.builder import TreeBuilder
 
-        nursery = Nursery(table, labels, len(self.classes_), weights, self._settings(*cells.shape))
-        grown = self._limited(nursery.tree(int(host_generator(self.random_state).integers(2**63))))
+        builder = TreeBuilder(table, labels, len(self.classes_), weights, self._settings(*cells.shape))
+        grown = self._limited(builder.tree(int(host_generator(self.random_state).integers(2**63))))
         return pruned_by_cost(grown, self._is_entropy(), self.ccp_alpha) if self.ccp_alpha else grown

@@ -16,7 +16,7 @@ from gpudm.core.parameters import Count
 from gpudm.errors import InputError
 
 if TYPE_CHECKING:
-    from gpudm.classify.trees._loops.builder import Nursery
+    from gpudm.classify.trees._loops.builder import TreeBuilder
     from gpudm.classify.trees._loops.ranks import Ranked
 
 
@@ -67,14 +67,16 @@ class RandomForestClassifier(BinaryTreeModel):
             raise InputError(f"{name} is set, but bootstrap is false. Leave one of them out.")
 
     def _grow(self, cells: Array, table: "Ranked", labels: Array, weights: Array | None) -> Trees:
-        from gpudm.classify.trees._loops.builder import Nursery
+        from gpudm.classify.trees._loops.builder import TreeBuilder
 
         n_draws = count_of(self.max_samples or 1.0, len(cells), round) if self.bootstrap else None
-        nursery = Nursery(table, labels, len(self.classes_), weights, self._settings(*cells.shape), n_draws)
+        builder = TreeBuilder(
+            table, labels, len(self.classes_), weights, self._settings(*cells.shape), n_draws
+        )
         seeds = host_generator(self.random_state).integers(2**63, size=self.n_estimators).tolist()
 
         def grown(seed: int) -> Trees:
-            tree = self._limited(nursery.tree(seed))
+            tree = self._limited(builder.tree(seed))
             if seed == seeds[0]:  # only the data tells a tree's size. Joining holds each twice.
                 n_bytes = 2 * len(seeds) * sum(getattr(tree, name).nbytes for name in FIELDS)
                 remedy = "Raise `memory_limit` or min_samples_leaf, or lower n_estimators or max_depth."
@@ -83,17 +85,17 @@ class RandomForestClassifier(BinaryTreeModel):
 
         forest = joined(parallel_map(grown, seeds))
         if self.oob_score:
-            self._score_out_of_bag(forest, nursery, seeds, cells, labels)
+            self._score_out_of_bag(forest, builder, seeds, cells, labels)
         return forest
 
     def _score_out_of_bag(
-        self, forest: Trees, nursery: "Nursery", seeds: list[int], cells: Array, labels: Array
+        self, forest: Trees, builder: "TreeBuilder", seeds: list[int], cells: Array, labels: Array
     ) -> None:
         from gpudm.classify.trees._loops.walk import summed_values
 
         votes, drawn = np.zeros((len(cells), forest.n_outputs)), np.empty(len(cells), np.int64)
         for tree, seed in enumerate(seeds):
-            nursery.sample(np.array([seed], np.uint64), drawn)
+            builder.sample(np.array([seed], np.uint64), drawn)
             if len(left_out := np.flatnonzero(drawn == 0)):
                 votes[left_out] += np.asarray(summed_values(forest.only(tree), cells[left_out]))
         totals = votes.sum(axis=1, keepdims=True)

@@ -16,7 +16,7 @@ from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
 
 
-class Solution(NamedTuple):
+class LloydSolution(NamedTuple):
     centres: Array
     labels: Array
     inertia: float
@@ -37,7 +37,7 @@ class Lloyd:
         self._may_copy = has_room_for_codes(rows.shape, rows.place)
         self._mean_variance: float | None = None
 
-    def run(self, centres: Array, max_iter: int, tol: float) -> Solution:
+    def run(self, centres: Array, max_iter: int, tol: float) -> LloydSolution:
         """Stops when the centres' squared moves add up to `tol` times the mean column variance, or less."""
         xp = self._rows.place.xp
         sums = self._assign(centres, is_fresh=True)
@@ -58,7 +58,7 @@ class Lloyd:
             if converged:
                 break
         labels = self._latest_labels(centres)
-        return Solution(centres, labels, float(self._inertia(centres, labels)), n_iter, converged)
+        return LloydSolution(centres, labels, float(self._inertia(centres, labels)), n_iter, converged)
 
     def _assign(self, centres: Array, is_fresh: bool) -> Array:
         """The clusters' sums. A block that remembers its last ones reads only the rows that moved."""

@@ -56,7 +56,7 @@ def _descend(
             tree.density[node] = levels[node] if left_at < 0 else left_at
             continue
         pair = left, right = children[node - n, 0], children[node - n, 1]
-        # Copies of one row are no cluster if they part as soon as they stand alone.
+        # Duplicates of one row are no cluster if they part as soon as they stand alone.
         lasts = (
             sizes[left] >= least and (left >= n or levels[left] > levels[node]),
             sizes[right] >= least and (right >= n or levels[right] > levels[node]),
@@ -81,8 +81,8 @@ def densities(distances: Array) -> Array:
 
 
 def condense(tree: ReachabilityTree, min_cluster_size: int) -> CondensedTree:
-    n, rows = len(tree.copies), len(tree.node_of_row)
-    children, sizes = np.empty((n - 1, 2), np.int64), np.resize(tree.copies, 2 * n - 1)
+    n, rows = len(tree.multiplicity), len(tree.node_of_row)
+    children, sizes = np.empty((n - 1, 2), np.int64), np.resize(tree.multiplicity, 2 * n - 1)
     _merge(tree.edges.first, tree.edges.second, children, sizes, np.arange(n), np.arange(n))
     levels, room = (
         densities(np.concatenate([tree.cores, tree.edges.length])),
@@ -99,10 +99,12 @@ def condense(tree: ReachabilityTree, min_cluster_size: int) -> CondensedTree:
     return CondensedTree(*(part[:count] for part in found[:3]), *(part[:n] for part in found[3:]))
 
 
-def by_excess_of_mass(tree: CondensedTree, copies: Array, max_size: float, with_root: bool) -> Array:
+def by_excess_of_mass(tree: CondensedTree, multiplicity: Array, max_size: float, with_root: bool) -> Array:
     """A mask of the clusters that are at least as stable as the best of their descendants together."""
     parents, count = tree.parent[1:], len(tree.parent)
-    stability = np.bincount(tree.last_cluster, (tree.density - tree.birth[tree.last_cluster]) * copies, count)
+    stability = np.bincount(
+        tree.last_cluster, (tree.density - tree.birth[tree.last_cluster]) * multiplicity, count
+    )
     stability += np.bincount(parents, (tree.birth[1:] - tree.birth[parents]) * tree.size[1:], count)
     stability[tree.size > max_size] = -math.inf
     own, parent, below = stability.tolist(), tree.parent.tolist(), [0.0] * count

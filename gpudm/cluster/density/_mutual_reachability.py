@@ -26,7 +26,7 @@ class ReachabilityTree(NamedTuple):
 
     nodes: Anchors
     node_of_row: Array
-    copies: Array
+    multiplicity: Array
     cores: Array
     edges: Edges  # shortest first; `first` is the end on the side of node 0
 
@@ -53,15 +53,15 @@ def _as_lists(stacked: Array) -> Neighbors:
     return Neighbors(both[:, 0].copy(), both[:, 1].astype(np.int64))
 
 
-def core_distances(lists: Neighbors, copies: Array, wanted: Array | int) -> Array:
+def core_distances(lists: Neighbors, multiplicity: Array, wanted: Array | int) -> Array:
     """How far each list goes to hold `wanted` rows, with every copy counted."""
     (distances, indices), n = lists, len(lists.indices)
     wanted = np.broadcast_to(wanted, n)
     if wanted.max() < 1:
         return np.zeros(n)
     ranks = wanted - 1
-    if copies.max() > 1:
-        ranks = np.sum(np.cumsum(copies[indices[:, : wanted.max()]], axis=1) < wanted[:, None], axis=1)
+    if multiplicity.max() > 1:
+        ranks = np.sum(np.cumsum(multiplicity[indices[:, : wanted.max()]], axis=1) < wanted[:, None], axis=1)
     return np.where(wanted > 0, distances[np.arange(n), ranks], 0.0)
 
 
@@ -90,8 +90,8 @@ def tree_of_space(space: Space, min_samples: int, k: int) -> ReachabilityTree:
 def _tree(
     nodes: Space, anchors: Anchors, node_of_row: Array, lists: Neighbors, min_samples: int
 ) -> ReachabilityTree:
-    copies = np.bincount(node_of_row)
-    cores = core_distances(lists, copies, min_samples - copies)
+    multiplicity = np.bincount(node_of_row)
+    cores = core_distances(lists, multiplicity, min_samples - multiplicity)
     distance = nodes.distance
     index = PartnerIndex(nodes.points, distance.p) if distance else None
 
@@ -111,4 +111,6 @@ def _tree(
     edges = in_prim_order(connect(np.arange(nodes.n), search, lists, cores), lists, cores)
     # The sort that scikit-learn uses, since it too decides among equal edges.
     order = np.argsort(edges.length)
-    return ReachabilityTree(anchors, node_of_row, copies, cores, Edges(*(part[order] for part in edges)))
+    return ReachabilityTree(
+        anchors, node_of_row, multiplicity, cores, Edges(*(part[order] for part in edges))
+    )

@@ -128,7 +128,7 @@ def _walk(
         slot = state.slot_of_row[row]
         reachability[row], state.reach[slot] = state.reach[slot], _DONE
         _summarise(tree, state, state.leaf_of_panel[slot // lanes(state.reach)])
-        if reachability[row] == 0:  # a copy of an earlier row has nothing new to offer
+        if reachability[row] == 0:  # a duplicate of an earlier row has nothing new to offer
             continue
         state.pending[0], depth = 0, np.int64(1)
         while depth:

@@ -71,9 +71,9 @@ def _core_distances(space: Space, p: float, min_samples: int) -> Array:
 
     def of_block(first: int, last: int) -> Array:
         distances, nodes = index.nearest_nodes(index.nodes[first:last, :], min_samples)
-        if not index.has_copies:
+        if not index.has_duplicates:
             return xp.asarray(distances[:, -1], copy=True)
-        enough = xp.cumulative_sum(gather(index.copies, nodes), axis=1) >= min_samples
+        enough = xp.cumulative_sum(gather(index.multiplicity, nodes), axis=1) >= min_samples
         return xp.min(xp.where(enough, distances, math.inf), axis=1)
 
     block = tile_rows(space.place, 16 * min_samples, at_least=_LEAST_BLOCK // min_samples)

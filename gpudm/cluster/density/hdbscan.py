@@ -28,7 +28,7 @@ _SAMPLES_BESIDE_A_SHARE = 10
 @register("hdbscan")
 @saved(
     nodes="_nodes",
-    copies="_copies",
+    copies="_multiplicity",
     core_distances="_cores",
     node_labels="_labels",
     densities="_densities",
@@ -136,7 +136,7 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._fitting(X) as job:
             tree = shared(self.needs()[0], job.rows, lambda _: self._spanning_tree(job.rows))
-            self._nodes, self._copies, self._cores = tree.nodes, tree.copies, tree.cores
+            self._nodes, self._multiplicity, self._cores = tree.nodes, tree.multiplicity, tree.cores
             self._n_samples, self._joins_noise = (
                 min(self._samples, job.rows.shape[0]),
                 self.noise == "nearest",
@@ -173,7 +173,7 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
             marked = condensed.leaves(tree)
         else:
             largest = _in_rows(self.max_cluster_size or n, n)
-            marked = condensed.by_excess_of_mass(tree, spanning.copies, largest, with_root)
+            marked = condensed.by_excess_of_mass(tree, spanning.multiplicity, largest, with_root)
         owner = condensed.outermost(tree, marked)
         if epsilon:
             owner = condensed.coarsened(tree, owner, epsilon, with_root)
@@ -217,7 +217,7 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
 
         place, rows = placement_of(block), np.arange(block.shape[0])
         lists = distances, indices = nearest_anchors(self._nodes, block, 2 * self._n_samples)
-        own = core_distances(lists, self._copies, self._n_samples - 1)
+        own = core_distances(lists, self._multiplicity, self._n_samples - 1)
         reach = np.maximum(np.maximum(distances, self._cores[indices]), own[:, None])
         ranks = np.where(distances[:, 0] == 0, 0, np.argmin(reach, axis=1))
         nearest = indices[rows, ranks]

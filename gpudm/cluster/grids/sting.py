@@ -17,7 +17,7 @@ from gpudm.errors import GpudmWarning, InputError
 
 
 @saved("sting_cells")
-class Cells(NamedTuple):
+class LevelCells(NamedTuple):
     """The cells of one level that hold rows, sorted by position. All but `count` are (cells, d)."""
 
     position: Array
@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     maximum: Array
 
 
-def _merge(parts: Cells, position: Array) -> tuple[Cells, Array]:
+def _merge(parts: LevelCells, position: Array) -> tuple[LevelCells, Array]:
     """The cells at these positions of the parts, from the parts' statistics alone; and each part's cell."""
     keys = cell_keys(position)
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
@@ -47,7 +47,7 @@ def _merge(parts: Cells, position: Array) -> tuple[Cells, Array]:
     cell_of_part = np.empty_like(order)
     cell_of_part[order] = sorted_cell
     variance = np.add.reduceat(share * squares, starts)
-    return Cells(position[order[starts]], count, mean, variance, *extremes), cell_of_part
+    return LevelCells(position[order[starts]], count, mean, variance, *extremes), cell_of_part
 
 
 @register("sting")
@@ -114,7 +114,7 @@ class STING(ClusterMixin, Estimator):
             self._grid = Grid.over(job.rows, 2 ** (self.n_levels - 1), self)
             values = self._grid.shift + self._grid.scale * to_host(job.rows.whole())
             position = self._grid.intervals(job.rows)
-            each_row = Cells(
+            each_row = LevelCells(
                 position, np.ones(len(values), np.int64), values, np.zeros((len(values), 1)), values, values
             )
             leaves, leaf_of_row = _merge(each_row, position)
@@ -160,7 +160,7 @@ class STING(ClusterMixin, Estimator):
         statistics = {
             f"{name} {statistic}": getattr(leaves, statistic)[dense, column]
             for column, name in enumerate(column_names(self))
-            for statistic in Cells._fields[2:]
+            for statistic in LevelCells._fields[2:]
         }
         return {
             "dense_cells": {"cluster": self._leaf_labels[dense], "count": leaves.count[dense]} | statistics

@@ -26,7 +26,7 @@ class _Cut(NamedTuple):
     edges: int
 
 
-class Cluster:
+class Subgraph:
     """Connected nodes of a graph."""
 
     def __init__(self, graph: Any, nodes: Array) -> None:
@@ -47,18 +47,18 @@ class Cluster:
         return _Cut(side, float(crossing.sum()), len(crossing))
 
 
-def partition(graph: Any, count: int) -> list[Cluster]:
+def partition(graph: Any, count: int) -> list[Subgraph]:
     """`count` connected parts in order of their first node; more if the graph is in more pieces."""
     pieces = connected_components(graph, directed=False)[1]
     members = np.split(np.argsort(pieces, kind="stable"), np.cumsum(np.bincount(pieces))[:-1])
-    parts = [Cluster(graph, nodes) for nodes in members]
+    parts = [Subgraph(graph, nodes) for nodes in members]
     while len(parts) < min(count, graph.shape[0]):
         largest = parts.pop(max(range(len(parts)), key=lambda index: len(parts[index].nodes)))
-        parts += [Cluster(graph, largest.nodes[side]) for side in (largest.cut.side, ~largest.cut.side)]
+        parts += [Subgraph(graph, largest.nodes[side]) for side in (largest.cut.side, ~largest.cut.side)]
     return sorted(parts, key=lambda part: part.nodes[0])
 
 
-def _log_score(one: Cluster, other: Cluster, weight: float, edges: int, alpha: float) -> float:
+def _log_score(one: Subgraph, other: Subgraph, weight: float, edges: int, alpha: float) -> float:
     """Of relative interconnectivity times relative closeness to the power alpha."""
     if not (inner_weight := (one.cut.weight + other.cut.weight) / 2):
         return math.inf  # two single nodes
@@ -67,14 +67,14 @@ def _log_score(one: Cluster, other: Cluster, weight: float, edges: int, alpha: f
     return math.log(weight / inner_weight) + alpha * math.log(closeness)
 
 
-def part_of_nodes(parts: list[Cluster]) -> Array:
+def part_of_nodes(parts: list[Subgraph]) -> Array:
     part_of = np.empty(sum(len(part.nodes) for part in parts), np.int64)
     for index, part in enumerate(parts):
         part_of[part.nodes] = index
     return part_of
 
 
-def _scraps(clusters: list[Cluster], links: _Links, best: tuple[int, int]) -> set[int]:
+def _scraps(clusters: list[Subgraph], links: _Links, best: tuple[int, int]) -> set[int]:
     """Relative interconnectivity holds a small cluster to its large neighbour's cut, so these merge late."""
     ends, totals = np.array(list(links)).ravel(), np.repeat(list(links.values()), 2, axis=0)
     weights, counts = (np.bincount(ends, part, len(clusters)).tolist() for part in totals.T)
@@ -89,7 +89,7 @@ def _scraps(clusters: list[Cluster], links: _Links, best: tuple[int, int]) -> se
     }
 
 
-def merge(graph: Any, parts: list[Cluster], alpha: float, scraps_first: bool) -> list[tuple[int, int]]:
+def merge(graph: Any, parts: list[Subgraph], alpha: float, scraps_first: bool) -> list[tuple[int, int]]:
     """Pairs of parts in the order that their clusters merge, until no edge joins two clusters."""
     edges, part_of = sparse.triu(graph, format="coo"), part_of_nodes(parts)
     ends = part_of[edges.row], part_of[edges.col]
@@ -117,5 +117,5 @@ def merge(graph: Any, parts: list[Cluster], alpha: float, scraps_first: bool) ->
             link(kept, sum(pair) - gone, *links.pop(pair))
         ranks = {pair: rank for pair, rank in ranks.items() if kept not in pair and gone not in pair}
         nodes = np.sort(np.concatenate([clusters[kept].nodes, clusters[gone].nodes]))
-        clusters[kept] = Cluster(graph, nodes)
+        clusters[kept] = Subgraph(graph, nodes)
     return merges

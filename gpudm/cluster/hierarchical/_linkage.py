@@ -48,7 +48,7 @@ def single_tree(space: Space) -> MergeTree:
     else:
         first, second, lengths = spanning_tree(nodes, distance.p)
     heights = distance.restore(lengths[:, None], np.ones((len(lengths), 1)))[:, 0]
-    return MergeTree.with_copies(first, second, heights, to_host(first_rows), to_host(node_of_row))
+    return MergeTree.with_duplicates(first, second, heights, to_host(first_rows), to_host(node_of_row))
 
 
 def matrix_tree(matrix: Array, linkage: str) -> MergeTree:
@@ -120,12 +120,12 @@ class _WardClusters:
 
 
 def ward_tree(points: Array, unit: float = 1.0) -> MergeTree:
-    first_rows, node_of_row, copies = distinct_rows(points)
+    first_rows, node_of_row, multiplicity = distinct_rows(points)
     nodes = as_float64(to_host(gather(points, first_rows)))
     # Centroids far from zero would lose the digits that tell them apart.
-    clusters = _WardClusters(nodes - Frame.of(nodes).for_sums().origin, as_float64(to_host(copies)))
+    clusters = _WardClusters(nodes - Frame.of(nodes).for_sums().origin, as_float64(to_host(multiplicity)))
     if not _is_small(*nodes.shape):
         clusters.merge_in_rounds(points)
     clusters.merge_in_chains()
     first, second, heights = Edges(*map(np.concatenate, zip(*clusters.merges, strict=True))).shortest_first()
-    return MergeTree.with_copies(first, second, heights * unit, to_host(first_rows), to_host(node_of_row))
+    return MergeTree.with_duplicates(first, second, heights * unit, to_host(first_rows), to_host(node_of_row))

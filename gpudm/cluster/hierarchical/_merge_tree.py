@@ -37,16 +37,16 @@ class MergeTree(NamedTuple):
         return tree
 
     @classmethod
-    def with_copies(
+    def with_duplicates(
         cls, first: Array, second: Array, heights: Array, first_rows: Array, node_of_row: Array
     ) -> "MergeTree":
-        """From merges of distinct rows. Each row's copies join it first, at height 0."""
+        """From merges of distinct rows. Each row's duplicates join it first, at height 0."""
         originals = first_rows[node_of_row]
-        copies = np.flatnonzero(originals != np.arange(len(originals)))
+        duplicates = np.flatnonzero(originals != np.arange(len(originals)))
         return cls.of(
-            np.concatenate([originals[copies], first_rows[first]]),
-            np.concatenate([copies, first_rows[second]]),
-            np.concatenate([np.zeros(len(copies)), heights]),
+            np.concatenate([originals[duplicates], first_rows[first]]),
+            np.concatenate([duplicates, first_rows[second]]),
+            np.concatenate([np.zeros(len(duplicates)), heights]),
         )
 
     @property

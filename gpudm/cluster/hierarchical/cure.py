@@ -24,7 +24,7 @@ class _Merged(NamedTuple):
     sample: Array  # the row of each leaf
     first_leaves: Array  # of each distinct row
     points: Array  # the distinct rows, as (row - origin) / unit
-    copies: Array
+    multiplicity: Array
 
 
 @register("cure")
@@ -97,7 +97,7 @@ class CURE(ClusterMixin, Estimator):
             members = np.split(np.argsort(of_points, kind="stable"), np.cumsum(np.bincount(of_points))[:-1])
             chosen = [
                 representatives(
-                    merged.points[each], merged.copies[each], self.n_representatives, float(self.shrink)
+                    merged.points[each], merged.multiplicity[each], self.n_representatives, float(self.shrink)
                 )
                 for each in members
             ]
@@ -119,17 +119,17 @@ class CURE(ClusterMixin, Estimator):
                 host_generator(self.random_state).choice(sample, self.sample_size, replace=False)
             )
         table = rows.take(rows.place.put(sample))
-        first_leaves, node_of_leaf, copies = map(to_host, distinct_rows(table))
+        first_leaves, node_of_leaf, multiplicity = map(to_host, distinct_rows(table))
         points = (to_host(table)[first_leaves] - rows.frame.for_sums().origin) / rows.frame.unit
         gaps, partners = np.zeros((1, 1)), np.zeros((1, 1), np.int64)
         if len(points) > 1:
             nodes = rows.place.put(points)
             gaps, partners = map(to_host, NearestIndex(nodes).search(nodes, 1, arange(len(points), nodes)))
         first, second, heights = merge_all(
-            points, copies, gaps[:, 0], partners[:, 0], self.n_representatives, float(self.shrink)
+            points, multiplicity, gaps[:, 0], partners[:, 0], self.n_representatives, float(self.shrink)
         )
-        tree = MergeTree.with_copies(first, second, heights * rows.frame.unit, first_leaves, node_of_leaf)
-        return _Merged(tree, sample, first_leaves, points, copies)
+        tree = MergeTree.with_duplicates(first, second, heights * rows.frame.unit, first_leaves, node_of_leaf)
+        return _Merged(tree, sample, first_leaves, points, multiplicity)
 
     def predict(self, X: Any) -> Array:
         """The cluster of the nearest representative, which for a merged row need not be its own."""

@@ -17,7 +17,7 @@ TIE = 1e-12
 _SHRINKAGE = 64
 
 
-class Standing(NamedTuple):
+class NearestTwo(NamedTuple):
     """For each of some rows, on the host: its nearest medoid's slot, that distance, and the next one."""
 
     labels: Array
@@ -25,7 +25,7 @@ class Standing(NamedTuple):
     far: Array
 
 
-def as_terms(rows: Array, new: Standing, old: Standing | None = None) -> tuple[Terms, Array]:
+def as_terms(rows: Array, new: NearestTwo, old: NearestTwo | None = None) -> tuple[Terms, Array]:
     """The terms that take rows from their old standing to the new, and the slot behind each group."""
     labels, limits = np.empty((len(rows), 2), np.int64), np.zeros((len(rows), 4))
     labels[:, 0], labels[:, 1], limits[:, 0], limits[:, 1] = (
@@ -60,16 +60,16 @@ class Assignment:
 
     def __init__(self, space: Space, medoids: Array) -> None:
         self.space, self.medoids = space, np.array(medoids, np.int64)
-        self.standing = Standing(*nearest_two(space, self.medoids))
+        self.standing = NearestTwo(*nearest_two(space, self.medoids))
         self.cost = float(self.standing.near.sum())
 
-    def swap(self, slot: int, row: int) -> tuple[Array, Standing, Standing]:
+    def swap(self, slot: int, row: int) -> tuple[Array, NearestTwo, NearestTwo]:
         """Make `row` the medoid of `slot`. Returns the rows touched, as they stand and as they stood."""
         distances = to_host(self.space.tile(np.array([self.medoids[slot], row])))
         rows = (np.minimum(*distances) <= self.standing.far).nonzero()[0]
         self.medoids[slot] = row
-        old = Standing(*(part[rows] for part in self.standing))
-        new = Standing(*nearest_two(self.space, self.medoids, rows))
+        old = NearestTwo(*(part[rows] for part in self.standing))
+        new = NearestTwo(*nearest_two(self.space, self.medoids, rows))
         for part, values in zip(self.standing, new, strict=True):
             part[rows] = values
         self.cost = float(self.standing.near.sum())
@@ -123,7 +123,7 @@ class SwapCosts:
         labels, _, far = self._assignment.standing
         return np.bincount(labels, far, self._k) + self._assignment.cost
 
-    def _add(self, rows: Array, new: Standing, old: Standing | None = None) -> None:
+    def _add(self, rows: Array, new: NearestTwo, old: NearestTwo | None = None) -> None:
         terms, slots = as_terms(rows, new, old)
         sums = swap_sums(self._space, terms)
         if len(slots) == self._k:

@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
     covariances: Array
 
 
-class Solution(NamedTuple):
+class EMSolution(NamedTuple):
     estimate: Estimate
     lower_bounds: list[float]  # the mean log-likelihood that each iteration started from
     converged: bool
@@ -67,7 +67,7 @@ class EM:
             moments, anchors = self._of_labels(labels, means), means
         return self._maximise_surely(moments, anchors)
 
-    def run(self, estimate: Estimate, max_iter: int, tol: float, last_bound: float = -math.inf) -> Solution:
+    def run(self, estimate: Estimate, max_iter: int, tol: float, last_bound: float = -math.inf) -> EMSolution:
         bounds, converged = [last_bound], False
         # A finer `tol` than the error bound would wait for rounding noise to die down.
         precision: Precision = "float64" if 0 < tol < TOLERANCE["auto"] else current_precision()
@@ -78,7 +78,7 @@ class EM:
             bounds.append(bound)
             if converged:
                 break
-        return Solution(estimate, bounds[1:], converged, _RELATIVE_RIDGES[self._level])
+        return EMSolution(estimate, bounds[1:], converged, _RELATIVE_RIDGES[self._level])
 
     def _expect(self, step: EStep) -> tuple[Array, Moments]:
         total, moments = self._rows.fold(

@@ -21,7 +21,7 @@ from gpudm.cluster.centroids._seeding import kmeans_plus_plus, random_rows
 from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.cluster.mixture import _covariance
 from gpudm.cluster.mixture._covariance import CovarianceType
-from gpudm.cluster.mixture._em import EM, Estimate, Solution, score_rows
+from gpudm.cluster.mixture._em import EM, EMSolution, Estimate, score_rows
 from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.errors import GpudmWarning, InputError
@@ -221,7 +221,7 @@ class GaussianMixture(DensityMixin, Estimator):
         deviance = -2 * float(placement_of(densities).xp.sum(densities))
         return deviance + free * math.log(densities.shape[0]), deviance + 2 * free
 
-    def _solutions(self, em: EM, rows: Rows) -> Iterator[Solution]:
+    def _solutions(self, em: EM, rows: Rows) -> Iterator[EMSolution]:
         place, (k, d) = rows.place, (self.n_components, rows.shape[1])
         if self.warm_start and hasattr(self, "converged_"):
             shapes = tuple(self.means_.shape), tuple(self.covariances_.shape)
@@ -286,7 +286,7 @@ class GaussianMixture(DensityMixin, Estimator):
             raise InputError("precisions_init must be symmetric and positive definite.")
         return weights, means, roots.mT @ roots if full else roots**2
 
-    def _concerns(self, solution: Solution, rows: Rows) -> Iterator[str]:
+    def _concerns(self, solution: EMSolution, rows: Rows) -> Iterator[str]:
         if not solution.converged and self.tol > 0:
             yield f"The mixture was still improving after {self.n_iter_} iterations. Raise max_iter or tol."
         if solution.relative_ridge:

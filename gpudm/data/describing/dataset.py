@@ -60,8 +60,8 @@ class Described(Dataset):
             with suppress(InputError):  # it holds words
                 return variable_of(name, read_feature(self.table, name, Layout([name], {}, [])))
         words = self.table.cells(name)
-        gaps = words.among(self.table.marks(TEXT_NA))[words.index]
-        return variable_of(name, words.words.take(pa.array(words.index, mask=gaps)))
+        is_missing = words.among(self.table.marks(TEXT_NA))[words.index]
+        return variable_of(name, words.words.take(pa.array(words.index, mask=is_missing)))
 
     def _feature(self, position: int) -> Variable:
         column, values = self.columns[position], self.features[:, position]

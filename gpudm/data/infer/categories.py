@@ -21,7 +21,7 @@ Key = Callable[[str], str]
 
 
 def without_point(word: str) -> str:
-    """A column of whole numbers is saved as 1.0 once it has a gap."""
+    """A column of whole numbers is saved as 1.0 once it has a missing value."""
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", word)
 
 
@@ -102,7 +102,7 @@ def canonical_spellings(table: Table, column: str, key: Key) -> list[str]:
 
 
 def categories_of(table: Table, column: str, key: Key) -> list[str]:
-    """The commonest first. A gap is none."""
+    """The commonest first. A missing value is none."""
     cells = table.cells(column)
     filled = np.flatnonzero(~cells.among(table.marks(TEXT_NA)))
     words = canonical_spellings(table, column, key)
@@ -117,7 +117,7 @@ def match_spelling(labels: Array, known: Array) -> Array:
 
 
 def category_codes(table: Table, column: str, levels: Sequence[str]) -> Array:
-    """For each distinct word: its position in `levels`, NaN for a gap, else `UNSEEN`."""
+    """For each distinct word: its position in `levels`, NaN for a missing value, else `UNSEEN`."""
     cells = table.cells(column)
     key = word_key if case_twins(levels) else caseless_key
     words = cells.words.to_pylist()  # a spreadsheet may have dropped the zeros of 007

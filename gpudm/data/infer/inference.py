@@ -169,7 +169,7 @@ def _words(
     levels = categories.categories_of(table, column, categories.inferred_key(table, column))
     if not levels:
         return _leave_out(table, column, "empty", "empty")
-    # One word beside gaps is a ticked box.
+    # One word beside missing values is a ticked box.
     if len(levels) == 1 < len(table) and not (
         is_kept or table.cells(column).among(table.marks(TEXT_NA)).any()
     ):

@@ -97,7 +97,7 @@ class ParsedNumbers:
         return fits & in_currency & as_mask(compute.equal(self._units, _singular(self.unit)))
 
     def odd(self, decimal: str | None = None) -> Array:
-        """Neither gaps nor numbers in the column's usual unit."""
+        """Neither missing values nor numbers in the column's usual unit."""
         return self.filled & ~self._readable(decimal) & ~self.cells.among(list(self._named))
 
     def values(self, decimal: str) -> Array:

@@ -1,4 +1,4 @@
-"""A column as its distinct words, so that each is looked at once, and the words that mark a gap."""
+"""A column as its distinct words, so that each is looked at once, and the words that mark a missing value."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _SHEET_ERRORS = (
 )
 ALWAYS_NA = ("", "?", "n/a", *_SHEET_ERRORS)
 TEXT_NA = (*ALWAYS_NA, "nan", "null", "<na>", r"\n")
-# These mark a gap among numbers, but can be a region, an answer or a sign among words.
+# These mark a missing value among numbers, but can be a region, an answer or a sign among words.
 NUMERIC_NA = (
     *TEXT_NA,
     *("na", "n.a.", "k.a.", "n.d.", "n/d", "nat", "none", "missing", "unknown", "(blank)", "(null)"),

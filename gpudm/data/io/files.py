@@ -22,7 +22,7 @@ from gpudm.data.io.parquet import read_parquet
 from gpudm.data.io.spilling import cast
 from gpudm.data.io.streams import as_utf8, unknown_format, unpacked, without_compression
 from gpudm.data.io.tables import Table, positions
-from gpudm.data.io.text import Parsed, Requested, first_lines, read_text
+from gpudm.data.io.text import ParsedText, Requested, first_lines, read_text
 from gpudm.data.io.tidying import tidy
 from gpudm.data.source import Source
 from gpudm.errors import InputError
@@ -129,7 +129,7 @@ def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Requested) ->
         elif column.type == pa.string_view():
             arrow = arrow.set_column(at, column.name, cast(arrow[at], pa.large_string()))
     is_whole = not (wanted.dropped and pa.null() in arrow.schema.types)
-    return _tidied(name, Parsed(arrow, []), source, wanted, is_whole, hints=hints, orders=orders)
+    return _tidied(name, ParsedText(arrow, []), source, wanted, is_whole, hints=hints, orders=orders)
 
 
 def _common_order(column: Any) -> tuple[str, ...]:
@@ -147,7 +147,7 @@ def _common_order(column: Any) -> tuple[str, ...]:
 
 
 def _tidied(
-    name: str, parsed: Parsed, source: Source, wanted: Requested, is_whole: bool = True, **stated: Any
+    name: str, parsed: ParsedText, source: Source, wanted: Requested, is_whole: bool = True, **stated: Any
 ) -> Table:
     arrow, row_numbers, notes = tidy(name, parsed.arrow, wanted.names, is_whole)
     blank = pa.chunked_array([pa.nulls(len(arrow))])

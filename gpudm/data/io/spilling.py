@@ -124,8 +124,8 @@ def _tiles(table: Array) -> list[slice]:
 
 def missing_counts(table: Array) -> Array:
     def of_tile(tile: slice) -> Array:
-        gaps = np.isnan(table[tile])
-        return gaps.sum(axis=0) if gaps.any() else 0
+        is_missing = np.isnan(table[tile])
+        return is_missing.sum(axis=0) if is_missing.any() else 0
 
     return sum(map_on(HOST, of_tile, _tiles(table)), np.zeros(table.shape[1], np.int64))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpudm.data.io.streams import open_text, reading, temporary
-from gpudm.data.io.text import Parsed, Requested, read_text, write_rows
+from gpudm.data.io.text import ParsedText, Requested, read_text, write_rows
 from gpudm.data.source import Source
 from gpudm.errors import InputError, suggest
 
@@ -17,13 +17,13 @@ _WORD = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s,{}]+"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(?:\{{\s*({_WORD}))?", re.IGNORECASE)
 
 
-def _read_grid(path: Path, rows: Iterable[Iterable[Any]], source: Source, wanted: Requested) -> Parsed:
+def _read_grid(path: Path, rows: Iterable[Iterable[Any]], source: Source, wanted: Requested) -> ParsedText:
     with temporary(path.name) as copy:
         write_rows(copy, rows)
         return read_text(copy, replace(source, delimiter=","), wanted)._replace(delimiter="")
 
 
-def read_sheet(path: Path, source: Source, wanted: Requested) -> Parsed:
+def read_sheet(path: Path, source: Source, wanted: Requested) -> ParsedText:
     import python_calamine as calamine
 
     with reading(path, "Save it again as .xlsx, without a password.", calamine.CalamineError):
@@ -56,7 +56,7 @@ def _as_typed(cell: Any) -> Any:
     return re.sub(r"(\.\d{3})$", r"\g<1>0", repr(cell))  # 1.2340 cannot be taken for 1234
 
 
-def read_arff(path: Path, source: Source, wanted: Requested) -> tuple[Parsed, set[str]]:
+def read_arff(path: Path, source: Source, wanted: Requested) -> tuple[ParsedText, set[str]]:
     """The table and its nominal columns. SciPy's reader lacks strings, sparse rows and non-ASCII text."""
     with reading(path, "Check that it is a whole ARFF file."), open_text(path) as text:
         lines = (line for line in map(str.strip, text) if line and not line.startswith("%"))

@@ -54,11 +54,11 @@ def _in_blocks(batches: Iterable[Any], n_batches: int) -> Iterator[Any]:
 
 
 def _types_of_all_rows(content: Any, read: Any, parse: Any, as_text: Any, names: list[str]) -> dict[str, Any]:
-    ranks, gaps = dict.fromkeys(names, 0), pa.array(as_text.null_values, pa.string())
+    ranks, missing = dict.fromkeys(names, 0), pa.array(as_text.null_values, pa.string())
     with csv.open_csv(content, read, parse, as_text) as reader:
         for batch in reader:
             for name, rank in ranks.items():
-                cells = batch[name].filter(compute.invert(compute.is_in(batch[name], gaps))).drop_null()
+                cells = batch[name].filter(compute.invert(compute.is_in(batch[name], missing))).drop_null()
                 ranks[name] = max(rank, _rank_of(cells, rank, as_text.decimal_point))
     return {name: _NARROWEST_FIRST[rank] for name, rank in ranks.items()}
 

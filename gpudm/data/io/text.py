@@ -50,7 +50,7 @@ class Requested(NamedTuple):
         return {at for at, name in enumerate(names) if self.is_all_text or name_key(name) in keys}
 
 
-class Parsed(NamedTuple):
+class ParsedText(NamedTuple):
     arrow: ArrowTable
     notes: list[str]
     delimiter: str = ""
@@ -73,7 +73,7 @@ def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def read_text(path: Path, source: Source, wanted: Requested) -> Parsed:
+def read_text(path: Path, source: Source, wanted: Requested) -> ParsedText:
     """A UTF-8 file. One that is too irregular for Arrow is first written out again."""
     lines, skipped = first_lines(path, source), source.skip_rows or 0
     with reading(path, _REMEDY):
@@ -120,7 +120,7 @@ def read_text(path: Path, source: Source, wanted: Requested) -> Parsed:
         elif any(_may_hold_rows(column, dialect.delimiter, table.num_columns) for column in table.columns):
             sum(1 for _ in _regular_rows(path, dialect, header))
     columns = [column if at in as_text else _as_integers(column) for at, column in enumerate(table.columns)]
-    return Parsed(pa.Table.from_arrays(columns, header.names), header.notes, dialect.delimiter, decimal)
+    return ParsedText(pa.Table.from_arrays(columns, header.names), header.notes, dialect.delimiter, decimal)
 
 
 def _quotes_all_text(header: str, data: str) -> bool:

@@ -106,11 +106,11 @@ def answering(
             streaming_within(n_bytes, dataset.is_mapped),
         ):
             answers = _answer(saved, dataset, place)
-        gaps = dataset.gap_notes(saved.preparation.filled(in_training=False))
+        missing = dataset.missing_notes(saved.preparation.filled(in_training=False))
         recencies = (step for step in saved.preparation.steps if isinstance(step, Recency))
         dates = [step.columns_[at].name for step in recencies for at in step.chosen_]
         drift = drift_notes(saved.profile, dataset, partial(in_words, dataset), moving=dates)
-        notes = [*saved.notes, *dataset.notes, *gaps, *warned, *drift]
+        notes = [*saved.notes, *dataset.notes, *missing, *warned, *drift]
         if dataset.is_mapped:
             notes.insert(0, streaming_note(dataset.features.nbytes, n_bytes))
         columns = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpudm.core.estimator import UnusedSeed
 from gpudm.core.parameters import Parameter, describe, parameters_of
-from gpudm.core.registry import METHODS, METRICS, Method, Metric
+from gpudm.core.registry import METHODS, METRICS, Method, RegisteredMetric
 from gpudm.errors import InputError, suggest
 from gpudm.experiment.plugins.loading import load_entry_points
 
@@ -21,7 +21,7 @@ def methods_for(task: str) -> dict[str, Method]:
     return {name: method for name, method in METHODS.items() if method.task == task}
 
 
-def metrics_for(task: str) -> dict[str, Metric]:
+def metrics_for(task: str) -> dict[str, RegisteredMetric]:
     load_entry_points()
     return {name: metric for name, metric in METRICS.items() if task in metric.tasks}
 

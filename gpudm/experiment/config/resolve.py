@@ -16,7 +16,7 @@ from gpudm.backend import HOST, Placement
 from gpudm.backend.devices import choose_placement
 from gpudm.backend.memory import budget
 from gpudm.core.parameters import Parameter, check_value, parameters_of
-from gpudm.core.registry import Metric
+from gpudm.core.registry import RegisteredMetric
 from gpudm.data import ColumnName, Source, load
 from gpudm.data.infer.categories import MOST_CATEGORIES
 from gpudm.errors import InputError, suggest
@@ -336,7 +336,7 @@ def _seeds(document: Document, given: Any) -> list[int]:
 def _measures(document: Document, items: Any, task: Task[Any], has_target: bool) -> list[MetricSpec]:
     offered = catalogue.metrics_for(task.name)
 
-    def is_usable(metric: Metric) -> bool:
+    def is_usable(metric: RegisteredMetric) -> bool:
         return has_target or set(metric.inputs).isdisjoint(task.target_inputs)
 
     if items is None:
@@ -357,7 +357,7 @@ def _measures(document: Document, items: Any, task: Task[Any], has_target: bool)
     return list(measures.values())
 
 
-def _asked_metric(document: Document, path: KeyPath, metric: Metric, given: Any) -> MetricSpec:
+def _asked_metric(document: Document, path: KeyPath, metric: RegisteredMetric, given: Any) -> MetricSpec:
     declared = metric.parameters
     params = document.checked((*path, metric.name), given, declared, f"{metric.name} has no parameter")
     changed = {key: value for key, value in params.items() if value != declared[key].default}

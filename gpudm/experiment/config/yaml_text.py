@@ -23,7 +23,7 @@ _SCALARS = {
 _RESOLVERS = [(_TAG + name, re.compile(f"(?:{pattern})$")) for name, pattern in _SCALARS.items()]
 
 
-class Parsed(NamedTuple):
+class ParsedYaml(NamedTuple):
     values: Any
     lines: dict[KeyPath, int]  # of every key and list item
     repeats: list[tuple[int, str]]  # a line and a message for each repeated key
@@ -72,7 +72,7 @@ def write_yaml(values: Any) -> str:
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def read_yaml(text: str, name: str) -> Parsed:
+def read_yaml(text: str, name: str) -> ParsedYaml:
     lines: dict[KeyPath, int] = {}
     repeats: list[tuple[int, str]] = []
     characters = 0
@@ -104,9 +104,9 @@ def read_yaml(text: str, name: str) -> Parsed:
     try:
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
-            return Parsed(None, lines, repeats)
+            return ParsedYaml(None, lines, repeats)
         visit(root, ())
-        return Parsed(loader.construct_document(root), lines, repeats)
+        return ParsedYaml(loader.construct_document(root), lines, repeats)
     except _TooManyValuesError:
         raise InputError(
             f"{name} expands to more than {MOST_VALUES:,} values or {2 * MOST_BYTES >> 20} MB. "

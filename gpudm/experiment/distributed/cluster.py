@@ -30,7 +30,7 @@ POLL_SECONDS = 0.05
 
 
 @dataclass
-class Cluster:
+class DaskCluster:
     client: Client
     local: LocalWorkers | None = None
 
@@ -87,7 +87,7 @@ def client_config(document: Document, workers: list[WorkerInfo]) -> Config:
 
 
 @contextmanager
-def cluster_for(document: Document, workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
+def cluster_for(document: Document, workers: int | None, scheduler: str | None) -> Iterator[DaskCluster]:
     if workers is not None and scheduler is not None:
         raise InputError("Give either `workers`, to start a cluster here, or `scheduler`, to join one.")
     with ExitStack() as stack:
@@ -96,13 +96,13 @@ def cluster_for(document: Document, workers: int | None, scheduler: str | None) 
             resolve(on_cpu(document))  # a bad config need not wait for the network
             client = _connect(scheduler)
             stack.callback(client.close)
-            yield Cluster(client)
+            yield DaskCluster(client)
         else:
             check_value("workers", workers, Count)
             assert workers is not None
             may_choose_card = ":" not in str(document.values.get("device"))
             settings = worker_settings(workers, resolve(document).place, may_choose_card)
-            yield Cluster(*stack.enter_context(local_cluster(settings)))
+            yield DaskCluster(*stack.enter_context(local_cluster(settings)))
 
 
 def _connect(address: str) -> Client:

@@ -15,7 +15,7 @@ from gpudm.backend import Array
 from gpudm.backend.threads import spans
 from gpudm.errors import InputError
 from gpudm.experiment.distributed import session, tasks
-from gpudm.experiment.distributed.cluster import POLL_SECONDS, Cluster
+from gpudm.experiment.distributed.cluster import POLL_SECONDS, DaskCluster
 from gpudm.experiment.distributed.messages import RunSpec, TrialUpdate, WorkerInfo
 from gpudm.experiment.distributed.spreading import is_read_in_shards, is_worth_distributing
 from gpudm.experiment.execution import METRIC_BATCH
@@ -45,7 +45,7 @@ class ClusterRun:
     """Dask runs a task again if its worker dies. An update that comes twice counts once."""
 
     def __init__(
-        self, cluster: Cluster, workers: list[WorkerInfo], plan: Plan, recorder: TrialRecorder
+        self, cluster: DaskCluster, workers: list[WorkerInfo], plan: Plan, recorder: TrialRecorder
     ) -> None:
         self._cluster, self._client, self._plan, self._recorder = cluster, cluster.client, plan, recorder
         self._spec = RunSpec(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpudm.backend import devices
 from gpudm.backend.memory_guard import pause_counting
 from gpudm.core import Estimator
-from gpudm.core.registry import Metric
+from gpudm.core.registry import RegisteredMetric
 from gpudm.core.workload import GPU_START_SECONDS, cpu_seconds
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config, resolve
@@ -61,7 +61,7 @@ def _planned_seconds(config: Config, table: LoadedData) -> float:
     return float(repeats * (fitting * _fits_per_trial(config, table) + measuring * len(models)))
 
 
-def _metric_seconds(metric: Metric, n_rows: int, n_columns: int) -> float:
+def _metric_seconds(metric: RegisteredMetric, n_rows: int, n_columns: int) -> float:
     if {"features", "fitted_on"}.isdisjoint(metric.inputs):
         return 0.0
     compares_pairs = "metric" in metric.options or not metric.streams

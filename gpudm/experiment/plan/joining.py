@@ -51,16 +51,16 @@ def _further_frame(one: Source, main: Source) -> Any:
 
 
 def _frame(source: Source, dropped: list[str]) -> Any:
-    """Text, with the file's own marks of a gap as gaps, so that they give way and match no key."""
+    """Text, with the file's own missing-value marks as nulls, so that they give way and match no key."""
     table, columns = read_table(source, dropped, as_text=True).drop_columns(dropped), {}
     own = [str(mark).strip().lower() for mark in source.missing or ()]
     for name in table.column_names:
         cells = Cells.of(table[name])
-        is_gap = cells.among([*ALWAYS_NA, *own])
-        if (is_gap != cells.among([*NUMERIC_NA, *own])).any():  # only then is parsing every word of use
+        is_missing = cells.among([*ALWAYS_NA, *own])
+        if (is_missing != cells.among([*NUMERIC_NA, *own])).any():  # only then is parsing every word of use
             parsed = ParsedNumbers(cells, [*NUMERIC_NA, *own])
-            is_gap = ~parsed.filled if parsed.filled.any() and not parsed.odd().any() else is_gap
-        columns[name] = cells.words.take(pa.array(cells.index, mask=is_gap[cells.index]))
+            is_missing = ~parsed.filled if parsed.filled.any() and not parsed.odd().any() else is_missing
+        columns[name] = cells.words.take(pa.array(cells.index, mask=is_missing[cells.index]))
     return pa.table(columns).to_pandas()
 
 
@@ -77,14 +77,14 @@ def _refuse_copied_classes(joined: Any, frames: list[Any], keys: list[str], targ
 
 
 def _absences(names: list[str], frames: list[Any], keys: list[str], joined: Any) -> Iterator[str]:
-    """Gaps that the step itself made."""
+    """Missing values that the step itself made."""
     for name, frame in zip(names, frames, strict=True):
         if keys:
             known = frame[keys].dropna().drop_duplicates()
             if count := len(joined) - len(joined[keys].merge(known)):
                 yield f"{count:,} of the joined rows have no match in {name}."
         elif lacking := [column for column in joined.columns if column not in frame]:
-            yield f"{name} lacks the column(s) {listed(lacking)}, so its rows have gaps there."
+            yield f"{name} lacks the column(s) {listed(lacking)}, so its rows have missing values there."
 
 
 def _losses(result: Integrated, dropped: frozenset[str]) -> Iterator[str]:

@@ -89,7 +89,7 @@ class PreparedStage(Stage):
 
     def prepare(self, raw: Array, labels: Array) -> tuple[Preparation, Prepared]:
         columns = self.table.dataset.columns
-        return fit_preparation(self.steps, columns, raw, labels, self.preparation.gaps_may_stay)
+        return fit_preparation(self.steps, columns, raw, labels, self.preparation.keeps_missing)
 
     def load(self) -> None:
         features = placed(self.training.features, self.config.place)

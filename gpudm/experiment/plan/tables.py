@@ -144,9 +144,9 @@ def fit_preparation(
     columns: list[Column],
     features: Array,
     labels: Array | None = None,
-    gaps_may_stay: bool = False,
+    keeps_missing: bool = False,
 ) -> tuple[Preparation, Prepared]:
-    preparation = Preparation([step.build() for step in steps], columns, gaps_may_stay=gaps_may_stay)
+    preparation = Preparation([step.build() for step in steps], columns, keeps_missing=keeps_missing)
     return preparation, preparation.fit(features, labels)
 
 

@@ -255,7 +255,7 @@ class _TransformerAdapter(_Adapter, Step):
             "allows_missing": bool(tags and tags.input_tags.allow_nan),
         }
 
-    def _learn(self, rows: Rows, y: Any) -> None:
+    def _fit(self, rows: Rows, y: Any) -> None:
         model, table = self._configured(), _own_copy(rows.whole())
         first = table[:1].copy()
         model.fit(table, None if y is None else to_host(y))
@@ -263,10 +263,10 @@ class _TransformerAdapter(_Adapter, Step):
         try:
             names = model.get_feature_names_out([column.name for column in self._chosen_columns])
         except AttributeError:
-            names = [f"{type(self).__name__.lower()}{at}" for at in range(self._change(first).shape[1])]
+            names = [f"{type(self).__name__.lower()}{at}" for at in range(self._transform(first).shape[1])]
         self.names_out_ = list(map(str, names))
 
-    def _change(self, tile: Array) -> Array:
+    def _transform(self, tile: Array) -> Array:
         made = self._fitted.transform(_own_copy(tile))
         return placement_of(tile).put(np.asarray(made.toarray() if sparse.issparse(made) else made))
 

@@ -164,9 +164,9 @@ def prepare_stage(
     dataset, place, warned = table.dataset, config.place, list[str]()
     models = [choice.build() for choice in spec.models]
     with recording_warnings(warned):
-        raw, gaps_may_stay = table.on_device(place), all(model.allows_missing for model in models)
+        raw, keeps_missing = table.on_device(place), all(model.allows_missing for model in models)
         with naming_cells(dataset):
-            preparation, training = fit_preparation(spec.steps, dataset.columns, raw, labels, gaps_may_stay)
+            preparation, training = fit_preparation(spec.steps, dataset.columns, raw, labels, keeps_missing)
         if not all(model.wants_categories() for model in models):
             preparation.require_numbers()
         n_rows = len(dataset.table if labels is not None or training.kept is None else training.kept)
@@ -192,7 +192,7 @@ def prepare_stage(
     names = dict.fromkeys(choice.method.name for choice in spec.models)
     for_whom = "" if all(grid.method.name in names for grid in config.models) else f" for {', '.join(names)}"
     table.note(
-        *dataset.gap_notes(preparation.filled(in_training=True), for_whom), *preparation.notes, *warned
+        *dataset.missing_notes(preparation.filled(in_training=True), for_whom), *preparation.notes, *warned
     )
     return stage
 

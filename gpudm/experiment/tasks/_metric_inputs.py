@@ -36,7 +36,7 @@ def common_inputs(stage: PreparedStage) -> dict[str, Any]:
     usual = config.preparations(stage.trials[0].seed)[0]
     if not config.asks_for_steps and len(usual) != len(stage.steps):
         inputs["features"] = fit_preparation(usual, dataset.columns, raw_features(dataset, place))[1].features
-    elif stage.preparation.gaps_may_stay or any(column.is_nominal for column in stage.preparation.columns):
+    elif stage.preparation.keeps_missing or any(column.is_nominal for column in stage.preparation.columns):
         steps = config.steps_to_numbers()
         inputs["features"] = fit_preparation(steps, stage.preparation.columns, features)[1].features
     return inputs

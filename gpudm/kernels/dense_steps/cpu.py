@@ -28,7 +28,7 @@ from gpudm.kernels.dense_steps.cpu_parts import (
     MSE,
     TASK_WORK,
     aligned_zeros,
-    error_and_slope,
+    error_and_delta,
 )
 
 _CHUNK = 64
@@ -85,18 +85,18 @@ def _row_loss(
     label: int,
     share: float,
     values: Array,
-    slopes: Array,
+    deltas: Array,
     counting: Array,
 ) -> float:
-    """Returns the row's loss, and stores its slopes times `share`."""
+    """Returns the row's loss, and stores its deltas times `share`."""
     width, at = layout[-1, _WIDTH], layout[-1, _VALUES] + row * layout[-1, _STRIDE]
     total, lane = simd.splat(values, 0), load(counting, 0)
     if loss in (MSE, BCE):
         for unit in range(0, width, LANES):
             target = load(values, row * layout[0, _STRIDE] + unit)
-            error, slope = error_and_slope(loss, load(values, at + unit), target)
+            error, delta = error_and_delta(loss, load(values, at + unit), target)
             total += where_less(lane, width - unit, error, 0)
-            store(slopes, at + unit, where_less(lane, width - unit, slope * share, 0))
+            store(deltas, at + unit, where_less(lane, width - unit, delta * share, 0))
         return float(simd.total(total))
     top = values[at]
     for unit in range(width):
@@ -105,24 +105,24 @@ def _row_loss(
         # The floor is far below float32's rounding, and keeps later products from being subnormal.
         odds = simd_math.exp(simd.maximum(load(values, at + unit) - top, -30))
         odds = where_less(lane, width - unit, odds, 0)
-        store(slopes, at + unit, odds)
+        store(deltas, at + unit, odds)
         total += odds
     summed = simd.total(total)
     for unit in range(0, width, LANES):
         is_label = where_less(simd.absolute(lane - (label - unit)), 0.5, share, 0)
-        store(slopes, at + unit, load(slopes, at + unit) * (share / summed) - is_label)
+        store(deltas, at + unit, load(deltas, at + unit) * (share / summed) - is_label)
     return float(math.log(summed) + (top - values[at + label]))
 
 
 @inline
 def _deviation(
-    terms: tuple[float, ...], at: int, label: int, share: float, values: Array, slopes: Array
+    terms: tuple[float, ...], at: int, label: int, share: float, values: Array, deltas: Array
 ) -> float:
     """As `_row_loss`, for the one output at `at`."""
     margin, mean, spread = terms
     excess = (values[at] - mean) / spread - margin * label
     sign = -1.0 if excess < 0 else 1.0 if excess > 0 and label == 0 else 0.0
-    slopes[at] = sign * share / spread
+    deltas[at] = sign * share / spread
     return float(sign * excess)
 
 
@@ -134,16 +134,16 @@ def _backward(
     gain: float,
     transposed: Array,
     values: Array,
-    slopes: Array,
+    deltas: Array,
     gradient: Array,
 ) -> None:
-    """Add the layer's gradient, and pass the slopes down."""
+    """Add the layer's gradient, and pass the deltas down."""
     below, above = layout[level], layout[level + 1]
     across, stride, fan_in, fan_out = below[_STRIDE], above[_STRIDE], below[_FAN_IN], above[_WIDTH]
     source, weights, target, panels = below[_VALUES], below[_WEIGHTS], above[_VALUES], below[_TRANSPOSED]
     for unit in range(0, fan_out, LANES):
         for feature in range(0, fan_in + 1, QUAD):
-            sums = _product(values, source + feature, 1, across, slopes, target + unit, stride, count)
+            sums = _product(values, source + feature, 1, across, deltas, target + unit, stride, count)
             for member in range(QUAD):
                 at = weights + (feature + member) * stride + unit
                 store(gradient, at, load(gradient, at) + sums[member])
@@ -151,11 +151,11 @@ def _backward(
     for unit in range(0, fan_in if level else 0, LANES):
         for row in range(0, count, QUAD):
             sums = _product(
-                slopes, target + row * stride, stride, 1, transposed, panels + unit * stride, LANES, fan_out
+                deltas, target + row * stride, stride, 1, transposed, panels + unit * stride, LANES, fan_out
             )
             for member in range(QUAD):
                 at = source + (row + member) * across + unit
-                store(slopes, at, where_less(floor, load(values, at), sums[member] * factor, 0))
+                store(deltas, at, where_less(floor, load(values, at), sums[member] * factor, 0))
 
 
 @inline
@@ -209,7 +209,7 @@ def _run_steps(
     """
     size, tasks, levels, d = batches.shape[1], len(gradients), len(layout) - 1, inputs.shape[1]
     first, last = size * task // tasks, min(size * (task + 1) // tasks, size)
-    values, slopes, gradient = scratch[task % tasks, 0], scratch[task % tasks, 1], gradients[task % tasks]
+    values, deltas, gradient = scratch[task % tasks, 0], scratch[task % tasks, 1], gradients[task % tasks]
     picks, counting = np.zeros(_CHUNK, np.int64), np.empty(LANES, np.float32)
     shares, kept = np.empty(_CHUNK), np.empty((_CHUNK, normals.shape[1], 3), np.float32)
     middle = len(layout) // 2
@@ -237,20 +237,20 @@ def _run_steps(
                 share, label = shares[at], labels[row] if labels.size else 0
                 if loss == DEVIATION:
                     output = layout[-1, _VALUES] + at * layout[-1, _STRIDE]
-                    summed += share * _deviation(deviation, output, label, share, values, slopes)
+                    summed += share * _deviation(deviation, output, label, share, values, deltas)
                 else:
-                    summed += share * _row_loss(loss, layout, at, label, share, values, slopes, counting)
+                    summed += share * _row_loss(loss, layout, at, label, share, values, deltas, counting)
             for level in range(levels - 1, -1, -1):
-                _backward(layout, level, len(rows), gain, transposed, values, slopes, gradient)
+                _backward(layout, level, len(rows), gain, transposed, values, deltas, gradient)
                 for at in range(
                     len(rows) if level == middle and (normals.size > 0 or code_weight > 0) else 0
                 ):
                     if normals.size:
-                        undraw_code(code + at * stride, width, kept[at], slopes)
+                        undraw_code(code + at * stride, width, kept[at], deltas)
                     else:
                         pull = code_weight * shares[at]
                         summed += pull * pull_code(
-                            code + at * stride, width, pull * gain, counting, values, slopes
+                            code + at * stride, width, pull * gain, counting, values, deltas
                         )
             losses[task, step] += summed
         if update:

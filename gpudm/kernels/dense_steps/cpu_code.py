@@ -12,7 +12,7 @@ from gpudm.kernels.dense_steps.cpu_parts import LANES
 
 @inline
 def draw_code(at: int, width: int, normals: Array, weight: float, values: Array, kept: Array) -> float:
-    """Replace a row's means by a draw, keep the terms of their slopes, and return the weighted divergence."""
+    """Replace a row's means by a draw, keep the terms of their deltas, and return the weighted divergence."""
     half, divergence = width // 2, 0.0
     for unit in range(half):
         mean, unclipped = values[at + unit], values[at + half + unit]
@@ -26,20 +26,20 @@ def draw_code(at: int, width: int, normals: Array, weight: float, values: Array,
 
 
 @inline
-def undraw_code(at: int, width: int, kept: Array, slopes: Array) -> None:
-    """From the slopes at a row's draw to those at its means and log variances."""
+def undraw_code(at: int, width: int, kept: Array, deltas: Array) -> None:
+    """From the deltas at a row's draw to those at its means and log variances."""
     half = width // 2
     for unit in range(half):
-        slopes[at + half + unit] = slopes[at + unit] * kept[unit, 1] + kept[unit, 2]
-        slopes[at + unit] += kept[unit, 0]
+        deltas[at + half + unit] = deltas[at + unit] * kept[unit, 1] + kept[unit, 2]
+        deltas[at + unit] += kept[unit, 0]
 
 
 @inline
-def pull_code(at: int, width: int, pull: float, counting: Array, values: Array, slopes: Array) -> float:
-    """Add `pull` to the slopes of a row's active units, and return the sum of its code."""
+def pull_code(at: int, width: int, pull: float, counting: Array, values: Array, deltas: Array) -> float:
+    """Add `pull` to the deltas of a row's active units, and return the sum of its code."""
     total = simd.splat(values, 0)
     for unit in range(0, width, LANES):
         value = where_less(load(counting, 0), width - unit, load(values, at + unit), 0)
-        store(slopes, at + unit, load(slopes, at + unit) + where_less(0, value, pull, 0))
+        store(deltas, at + unit, load(deltas, at + unit) + where_less(0, value, pull, 0))
         total += value
     return float(simd.total(total))

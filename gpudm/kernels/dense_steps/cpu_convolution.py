@@ -16,7 +16,7 @@ from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import QUAD, read_only
 from gpudm.kernels._numba.simd import Vec, fma, load, load_splat, store, where_less
 from gpudm.kernels.dense_steps import Objective
-from gpudm.kernels.dense_steps.cpu_parts import LANES, LOSSES, TASK_WORK, aligned_zeros, error_and_slope
+from gpudm.kernels.dense_steps.cpu_parts import LANES, LOSSES, TASK_WORK, aligned_zeros, error_and_delta
 from gpudm.kernels.dense_steps.maps import links_of
 from gpudm.kernels.dense_steps.portable import adam
 
@@ -77,38 +77,38 @@ def _backward(
     parameters: Array,
     gain: float,
     values: Array,
-    slopes: Array,
+    deltas: Array,
 ) -> None:
     below, depth = layout[level], layout[level + 1, _CHANNELS]
     width = below[_CHANNELS]
     for cell in range(below[_CELLS]):
         group = links[starts[below[_BY_INPUT] + cell] : starts[below[_BY_INPUT] + cell + 1]]
         for first in range(0, width, QUAD):
-            sums = _channel_sums(group, slopes, depth, parameters, 1, _quad(first, width, depth))
+            sums = _channel_sums(group, deltas, depth, parameters, 1, _quad(first, width, depth))
             for member in range(min(QUAD, width - first)):
                 at = below[_VALUES] + cell * below[_STRIDE] + (first + member) * LANES
-                store(slopes, at, where_less(0, load(values, at), sums[member] * gain, 0))
+                store(deltas, at, where_less(0, load(values, at), sums[member] * gain, 0))
 
 
 @inline
 def _tap_sums(
-    links: Array, values: Array, source: int, slopes: Array, offsets: tuple[int, ...]
+    links: Array, values: Array, source: int, deltas: Array, offsets: tuple[int, ...]
 ) -> tuple[Vec, ...]:
     """Two input channels times four output channels. A link is (its input cell, its output cell)."""
     a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = simd.splat(values, 0)
     for link in range(len(links)):
         below, above = links[link, 0] + source, links[link, 1]
         one, other = load(values, below), load(values, below + LANES)
-        s0, s1 = load(slopes, above + offsets[0]), load(slopes, above + offsets[1])
+        s0, s1 = load(deltas, above + offsets[0]), load(deltas, above + offsets[1])
         a0, b0, a1, b1 = fma(one, s0, a0), fma(other, s0, b0), fma(one, s1, a1), fma(other, s1, b1)
-        s2, s3 = load(slopes, above + offsets[2]), load(slopes, above + offsets[3])
+        s2, s3 = load(deltas, above + offsets[2]), load(deltas, above + offsets[3])
         a2, b2, a3, b3 = fma(one, s2, a2), fma(other, s2, b2), fma(one, s3, a3), fma(other, s3, b3)
     return a0, a1, a2, a3, b0, b1, b2, b3
 
 
 @inline
 def _add_gradient(
-    layout: Array, level: int, links: Array, starts: Array, values: Array, slopes: Array, gradient: Array
+    layout: Array, level: int, links: Array, starts: Array, values: Array, deltas: Array, gradient: Array
 ) -> None:
     below, above = layout[level], layout[level + 1]
     depth, width = below[_CHANNELS], above[_CHANNELS]
@@ -116,15 +116,15 @@ def _add_gradient(
         group = links[starts[below[_BY_TAP] + tap] : starts[below[_BY_TAP] + tap + 1]]
         for first in range(0, width, QUAD):
             for source in range(0, depth, 2):
-                sums = _tap_sums(group, values, source * LANES, slopes, _quad(first, width, LANES))
+                sums = _tap_sums(group, values, source * LANES, deltas, _quad(first, width, LANES))
                 for other in range(min(2, depth - source)):
                     at = below[_WEIGHTS] + (tap * depth + source + other) * width + first
                     for member in range(min(QUAD, width - first)):
                         gradient[at + member] += simd.total(sums[other * QUAD + member])
     for channel in range(width):
-        total = simd.splat(slopes, 0)
+        total = simd.splat(deltas, 0)
         for cell in range(above[_CELLS]):
-            total += load(slopes, above[_VALUES] + cell * above[_STRIDE] + channel * LANES)
+            total += load(deltas, above[_VALUES] + cell * above[_STRIDE] + channel * LANES)
         gradient[below[_BIAS] + channel] += simd.total(total)
 
 
@@ -146,7 +146,7 @@ def _add_task(
     task: int,
 ) -> float:
     """Add up the gradient of a task's rows of the batch, and return their share of its loss."""
-    values, slopes, gradient = scratch[task, 0], scratch[task, 1], gradients[task]
+    values, deltas, gradient = scratch[task, 0], scratch[task, 1], gradients[task]
     shares, kept = np.empty(LANES, np.float32), np.empty(masks.shape[1] * LANES, np.float32)
     cells, channels, stride = layout[0, _CELLS], layout[0, _CHANNELS], layout[0, _STRIDE]
     levels, outputs, summed = len(layout) - 1, layout[-1, _VALUES], 0.0
@@ -167,14 +167,14 @@ def _add_task(
         for cell in range(cells):
             for channel in range(channels):
                 place = cell * stride + channel * LANES
-                error, slope = error_and_slope(loss, load(values, outputs + place), load(values, place))
+                error, delta = error_and_delta(loss, load(values, outputs + place), load(values, place))
                 total = fma(error, share, total)
-                store(slopes, outputs + place, slope * share)
+                store(deltas, outputs + place, delta * share)
         summed += simd.total(total)
         for level in range(levels - 1, -1, -1):
-            _add_gradient(layout, level, links, starts, values, slopes, gradient)
+            _add_gradient(layout, level, links, starts, values, deltas, gradient)
             if level:
-                _backward(layout, level, links, starts, parameters, gain, values, slopes)
+                _backward(layout, level, links, starts, parameters, gain, values, deltas)
     return summed
 
 

@@ -17,7 +17,7 @@ MSE, BCE, SOFTMAX, DEVIATION = range(len(LOSSES))
 
 
 @inline
-def error_and_slope(loss: int, output: Vec, target: Vec) -> tuple[Vec, Vec]:
+def error_and_delta(loss: int, output: Vec, target: Vec) -> tuple[Vec, Vec]:
     """Of a loss against the input itself."""
     if loss == MSE:
         return (output - target) * (output - target), 2 * (output - target)

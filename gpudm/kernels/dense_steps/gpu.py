@@ -76,7 +76,7 @@ def _through_layer(
     UNITS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    """Activations forward, gated by dropout's masks, or slopes backward, gated by the activations."""
+    """Activations forward, gated by dropout's masks, or deltas backward, gated by the activations."""
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     units = tl.program_id(1) * UNITS + tl.arange(0, UNITS)[None, :]
     inside, weights = (rows < size) & (units < width), parameters + start
@@ -118,7 +118,7 @@ def _take_loss(
     weights: tl.tensor,
     batches: tl.tensor,
     cursor: tl.tensor,
-    slopes: tl.tensor,
+    deltas: tl.tensor,
     losses: tl.tensor,
     size: tl.tensor,
     stride: tl.tensor,
@@ -150,28 +150,28 @@ def _take_loss(
         if LOSS == "softmax":
             is_label = first + units == labels
             error = tl.where(is_label, tl.log(total) + (top - output), 0.0)
-            slope = tl.exp(output - top) / total - is_label.to(tl.float32)
+            delta = tl.exp(output - top) / total - is_label.to(tl.float32)
         elif LOSS == "deviation":
             is_anomaly = tl.load(targets + rows).to(tl.float32)
             excess = (output - mean) / spread - margin * is_anomaly
             sign = tl.where(excess < 0, -1.0, tl.where(excess > 0, 1 - is_anomaly, 0.0))
-            error, slope = sign * excess, sign / spread
+            error, delta = sign * excess, sign / spread
         else:
             target = tl.load(targets + at + first, inside, 0.0)
             if LOSS == "mse":
-                error, slope = (output - target) * (output - target), 2 * (output - target)
+                error, delta = (output - target) * (output - target), 2 * (output - target)
             else:
                 softplus = tl.maximum(output, 0.0) + tl.log(1 + tl.exp(-tl.abs(output)))
-                error, slope = softplus - target * output, tl.exp(output - softplus) - target
+                error, delta = softplus - target * output, tl.exp(output - softplus) - target
         errors += tl.where(inside, error * share, 0.0)
-        tl.store(slopes + at + first, slope * share, inside)
+        tl.store(deltas + at + first, delta * share, inside)
     tl.store(losses + step * tl.num_programs(0) + tl.program_id(0), tl.sum(errors))
 
 
 @jit("size", "parameter_count")
 def _update(
     values: tl.tensor,
-    slopes: tl.tensor,
+    deltas: tl.tensor,
     state: tl.tensor,
     tiles: tl.tensor,
     rate: tl.tensor,
@@ -191,7 +191,7 @@ def _update(
     features = tl.load(tile + 3) + tl.arange(0, FEATURES)[:, None]
     units = tl.load(tile + 4) + tl.arange(0, UNITS)[None, :]
     below = values + tl.load(tile + 5) * 16 + tl.arange(0, FEATURES)[:, None]
-    above = slopes + tl.load(tile + 6) * 16 + tl.arange(0, UNITS)[None, :]
+    above = deltas + tl.load(tile + 6) * 16 + tl.arange(0, UNITS)[None, :]
     gradient = tl.zeros((FEATURES, UNITS), tl.float32)
     for first in range(0, size, DEPTH):
         rows = first + tl.arange(0, DEPTH).to(tl.int64)
@@ -236,7 +236,7 @@ def dense_steps(
     blank = torch.zeros(stride, dtype=torch.float32)
     blank[[start + width for start, width in zip(starts, widths, strict=True)]] = 1
     values = blank.to(state.device, non_blocking=True).repeat(size, 1)
-    slopes, cursor = torch.zeros_like(values), torch.zeros_like(batches[0, :1])
+    deltas, cursor = torch.zeros_like(values), torch.zeros_like(batches[0, :1])
     picks, rate = empty(size, torch.int64, state), empty(1, torch.float32, state)
     row_blocks = ceil_div(size, _ROWS)
     losses, code_losses = empty((count, row_blocks), torch.float32, state), None
@@ -258,7 +258,7 @@ def dense_steps(
     ]
     tile_table = torch.tensor(tiles).to(state.device, non_blocking=True)
     mask_count, mask_width = (1, 0) if masks is None else masks.shape
-    levels, level_slopes = ([table[:, start:] for start in starts] for table in (values, slopes))
+    levels, level_deltas = ([table[:, start:] for start in starts] for table in (values, deltas))
     inputs, batches = inputs.contiguous(), batches.contiguous()
 
     def through(level: int, kind: str, source: Array, target: Array, gates: Array | None) -> None:
@@ -279,7 +279,7 @@ def dense_steps(
         launcher.launch(
             through_code,
             (row_blocks,),
-            *(levels[middle], level_slopes[middle], draws, normals, weights, batches, cursor, code_losses),
+            *(levels[middle], level_deltas[middle], draws, normals, weights, batches, cursor, code_losses),
             *(size, stride, layers[middle].fan_in, lines, done % lines),
             *(float(objective.beta or objective.sparsity), float(gain)),
             KIND=kind,
@@ -327,7 +327,7 @@ def dense_steps(
                 weights,
                 batches,
                 cursor,
-                level_slopes[len(layers)],
+                level_deltas[len(layers)],
                 losses,
             ),
             *(size, stride, layers[-1].fan_out, float(objective.margin), *map(float, objective.reference)),
@@ -337,10 +337,10 @@ def dense_steps(
         )
         for level in range(len(layers) - 1, 0, -1):
             if reads[level] != level:
-                through(level, "ungated", level_slopes[level + 1], level_slopes[-1], None)
-                at_code("undraw", level_slopes[-1])
+                through(level, "ungated", level_deltas[level + 1], level_deltas[-1], None)
+                at_code("undraw", level_deltas[-1])
             else:
-                through(level, "backward", level_slopes[level + 1], level_slopes[level], levels[level])
+                through(level, "backward", level_deltas[level + 1], level_deltas[level], levels[level])
             if level == middle and objective.sparsity:
                 at_code("pull", None)
         launcher.launch(
@@ -348,7 +348,7 @@ def dense_steps(
             (len(tiles),),
             *(
                 values,
-                slopes,
+                deltas,
                 state,
                 tile_table,
                 rate,

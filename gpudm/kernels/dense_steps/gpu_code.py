@@ -8,7 +8,7 @@ from gpudm.kernels._triton.launcher import jit
 @jit("size", "width", "normal_count", "done")
 def through_code(
     code: tl.tensor,
-    code_slopes: tl.tensor,
+    code_deltas: tl.tensor,
     draws: tl.tensor,
     normals: tl.tensor,
     weights: tl.tensor,
@@ -27,7 +27,7 @@ def through_code(
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
 ) -> None:
-    """'draw' samples the code. After the loss, 'undraw' and 'pull' add the code's own loss and slopes."""
+    """'draw' samples the code. After the loss, 'undraw' and 'pull' add the code's own loss and deltas."""
     step = tl.load(cursor)
     places = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     rows = tl.load(batches + step * size + places, places < size, 0)
@@ -39,9 +39,9 @@ def through_code(
         value = tl.load(code + at, inside, 0.0)
         if KIND == "pull":
             errors += weight * value
-            slope = tl.load(code_slopes + at, inside, 0.0) + tl.where(value > 0, weight * gain, 0.0)
+            delta = tl.load(code_deltas + at, inside, 0.0) + tl.where(value > 0, weight * gain, 0.0)
             tl.debug_barrier()  # threads that hold copies of a value must all have read it
-            tl.store(code_slopes + at, slope, inside)
+            tl.store(code_deltas + at, delta, inside)
         else:
             unclipped = tl.load(code + at + width, inside, 0.0)
             log_variance = tl.minimum(tl.maximum(unclipped, -LIMIT), LIMIT)
@@ -54,9 +54,9 @@ def through_code(
                 tl.store(draws + at, value + offset, inside)
             else:
                 errors += weight * (value * value + excess - log_variance) / 2
-                slope = tl.load(draws + at, inside, 0.0)
-                tl.store(code_slopes + at, slope + weight * value, inside)
-                by_variance = tl.where(log_variance == unclipped, (slope * offset + weight * excess) / 2, 0.0)
-                tl.store(code_slopes + at + width, by_variance, inside)
+                delta = tl.load(draws + at, inside, 0.0)
+                tl.store(code_deltas + at, delta + weight * value, inside)
+                by_variance = tl.where(log_variance == unclipped, (delta * offset + weight * excess) / 2, 0.0)
+                tl.store(code_deltas + at + width, by_variance, inside)
     if KIND != "draw":
         tl.store(losses + step * tl.num_programs(0) + tl.program_id(0), tl.sum(errors))

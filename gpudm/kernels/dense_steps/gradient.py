@@ -51,7 +51,7 @@ def outputs_of(objective: Objective, maps: list[Dense], inputs: Array) -> Array:
     return forward(maps, inputs)[-1]
 
 
-def errors_and_slopes(loss: Loss, outputs: Array, targets: Array) -> tuple[Array, Array]:
+def errors_and_deltas(loss: Loss, outputs: Array, targets: Array) -> tuple[Array, Array]:
     """Each output's share of its row's loss, and that loss's derivative by the output."""
     xp = namespace(outputs)
     if loss == "mse":
@@ -77,47 +77,47 @@ def loss_and_gradient(objective: Objective, maps: list[Dense], batch: Batch) -> 
         loss, parts = _variational(objective, objective.beta, maps, batch)
     else:
         activations, pulls = forward(maps, batch.inputs, batch.masks), {}
-        loss, slopes = _loss(objective, activations[-1], batch)
+        loss, deltas = _loss(objective, activations[-1], batch)
         if objective.sparsity:
             pulls[objective.code_level] = pull = objective.sparsity * batch.share
             loss = loss + xp.sum(pull * activations[objective.code_level])
-        parts = _backward(maps, activations, slopes, batch.gain, pulls)[0]
+        parts = _backward(maps, activations, deltas, batch.gain, pulls)[0]
     return loss, xp.concat(parts)
 
 
 def _loss(objective: Objective, outputs: Array, batch: Batch) -> tuple[Array, Array]:
-    """The mean weighted loss, and its slopes at the outputs."""
+    """The mean weighted loss, and its deltas at the outputs."""
     xp = namespace(outputs)
     if objective.loss == "deviation":
         (mean, spread), is_anomaly = objective.reference, xp.astype(batch.targets[:, None], outputs.dtype)
         excess = (outputs - mean) / spread - objective.margin * is_anomaly
         signs = xp.sign(excess) - is_anomaly * xp.astype(excess > 0, outputs.dtype)
-        errors, slopes = signs * excess, signs / spread
+        errors, deltas = signs * excess, signs / spread
     else:
-        errors, slopes = errors_and_slopes(objective.loss, outputs, batch.targets)
-    return xp.sum(errors * batch.share), slopes * batch.share
+        errors, deltas = errors_and_deltas(objective.loss, outputs, batch.targets)
+    return xp.sum(errors * batch.share), deltas * batch.share
 
 
 def _backward(
-    maps: list[Dense], activations: list[Array], slopes: Array, gain: float, pulls: dict[int, Array]
+    maps: list[Dense], activations: list[Array], deltas: Array, gain: float, pulls: dict[int, Array]
 ) -> tuple[list[Array], Array]:
-    """The gradient's parts, and the slopes at the first map's outputs.
+    """The gradient's parts, and the deltas at the first map's outputs.
 
-    `gain` is dropout's factor on a kept unit. `pulls` are further slopes of the loss, by level.
+    `gain` is dropout's factor on a kept unit. `pulls` are further deltas of the loss, by level.
     """
     xp = maps[0].xp
     parts: list[Array] = []
     for index in reversed(range(len(maps))):
         below = activations[index]
-        parts = [*maps[index].gradient(below, slopes), *parts]
+        parts = [*maps[index].gradient(below, deltas), *parts]
         if index:
-            slopes = maps[index].backward(slopes)
+            deltas = maps[index].backward(deltas)
             if index in pulls:
-                slopes += pulls[index]
-            slopes *= xp.astype(below > 0, slopes.dtype)
+                deltas += pulls[index]
+            deltas *= xp.astype(below > 0, deltas.dtype)
             if gain != 1:
-                slopes *= gain
-    return parts, slopes
+                deltas *= gain
+    return parts, deltas
 
 
 def _variational(
@@ -132,12 +132,12 @@ def _variational(
     spread, weight = xp.exp(log_variance / 2), beta * batch.share
     offset, excess = spread * batch.normals, spread * spread - 1
     decoded = forward(decoder, mean + offset, batch.masks[level:])
-    loss, slopes = _loss(objective, decoded[-1], batch)
-    late, slopes = _backward(decoder, decoded, slopes, batch.gain, {})
-    slopes = decoder[0].backward(slopes)
-    is_free = xp.astype(log_variance == unclipped, slopes.dtype)
-    slopes = xp.concat([slopes + weight * mean, is_free * (slopes * offset + weight * excess) / 2], axis=1)
-    early = _backward(encoder, encoded, slopes, batch.gain, {})[0]
+    loss, deltas = _loss(objective, decoded[-1], batch)
+    late, deltas = _backward(decoder, decoded, deltas, batch.gain, {})
+    deltas = decoder[0].backward(deltas)
+    is_free = xp.astype(log_variance == unclipped, deltas.dtype)
+    deltas = xp.concat([deltas + weight * mean, is_free * (deltas * offset + weight * excess) / 2], axis=1)
+    early = _backward(encoder, encoded, deltas, batch.gain, {})[0]
     return loss + xp.sum(weight * (mean * mean + excess - log_variance)) / 2, early + late
 
 
@@ -148,12 +148,12 @@ def _one_class(nu: float, maps: list[Dense], batch: Batch) -> tuple[Array, list[
     outputs = hidden @ outer.weights[:, 0]
     radius = xp.sort(outputs, stable=False)[math.ceil(nu * size) - 1]
     below, level = (xp.astype(which, hidden.dtype) for which in (outputs < radius, outputs == radius))
-    # The radius moves with the rows that lie on it, so they take the rest of the slope.
+    # The radius moves with the rows that lie on it, so they take the rest of the delta.
     below /= -nu * size
-    slopes = below - level * ((1 + xp.sum(below)) / xp.sum(level))
-    by_unit = (batch.inputs * slopes[:, None]).T @ (hidden - hidden * hidden)
+    deltas = below - level * ((1 + xp.sum(below)) / xp.sum(level))
+    by_unit = (batch.inputs * deltas[:, None]).T @ (hidden - hidden * hidden)
     by_inner = xp.reshape(by_unit * outer.weights[:, 0], (-1,))
-    return slopes @ outputs, [by_inner, xp.zeros_like(inner.bias), slopes @ hidden, xp.zeros_like(outer.bias)]
+    return deltas @ outputs, [by_inner, xp.zeros_like(inner.bias), deltas @ hidden, xp.zeros_like(outer.bias)]
 
 
 def _sigmoid(values: Array) -> Array:

@@ -26,16 +26,16 @@ class Dense:
         outputs *= masks
         return outputs
 
-    def gradient(self, inputs: Array, slopes: Array) -> list[Array]:
-        """The weights' and the bias's, flat, from the slopes at the outputs."""
-        return [self.xp.reshape(inputs.T @ slopes, (-1,)), self._summed(slopes)]
+    def gradient(self, inputs: Array, deltas: Array) -> list[Array]:
+        """The weights' and the bias's, flat, from the deltas at the outputs."""
+        return [self.xp.reshape(inputs.T @ deltas, (-1,)), self._summed(deltas)]
 
-    def backward(self, slopes: Array) -> Array:
-        """The slopes at the inputs."""
-        return slopes @ self.weights.T
+    def backward(self, deltas: Array) -> Array:
+        """The deltas at the inputs."""
+        return deltas @ self.weights.T
 
-    def _summed(self, slopes: Array) -> Array:
-        return self.xp.ones_like(slopes[:, 0]) @ slopes  # a product sums short rows faster than `sum`
+    def _summed(self, deltas: Array) -> Array:
+        return self.xp.ones_like(deltas[:, 0]) @ deltas  # a product sums short rows faster than `sum`
 
 
 class Links(NamedTuple):
@@ -107,11 +107,11 @@ class Narrowing(_Windowed):
     def forward(self, inputs: Array) -> Array:
         return self._by_row(super().forward(self._unfolded(inputs)))
 
-    def gradient(self, inputs: Array, slopes: Array) -> list[Array]:
-        return super().gradient(self._unfolded(inputs), self._by_cell(slopes))
+    def gradient(self, inputs: Array, deltas: Array) -> list[Array]:
+        return super().gradient(self._unfolded(inputs), self._by_cell(deltas))
 
-    def backward(self, slopes: Array) -> Array:
-        return self._folded(super().backward(self._by_cell(slopes)))
+    def backward(self, deltas: Array) -> Array:
+        return self._folded(super().backward(self._by_cell(deltas)))
 
 
 class Widening(_Windowed):
@@ -122,14 +122,14 @@ class Widening(_Windowed):
         outputs += self.xp.tile(self.bias, (self.n_fine,))
         return outputs
 
-    def gradient(self, inputs: Array, slopes: Array) -> list[Array]:
+    def gradient(self, inputs: Array, deltas: Array) -> list[Array]:
         xp, fan_out = self.xp, self.bias.shape[0]
-        by_channel = xp.reshape(self._by_cell(inputs).T @ self._unfolded(slopes), (-1, self.taps, fan_out))
+        by_channel = xp.reshape(self._by_cell(inputs).T @ self._unfolded(deltas), (-1, self.taps, fan_out))
         by_tap = xp.reshape(xp.permute_dims(by_channel, (1, 0, 2)), (-1,))
-        return [by_tap, self._summed(xp.reshape(slopes, (-1, fan_out)))]
+        return [by_tap, self._summed(xp.reshape(deltas, (-1, fan_out)))]
 
-    def backward(self, slopes: Array) -> Array:
-        return self._by_row(self._unfolded(slopes) @ self._by_channel().T)
+    def backward(self, deltas: Array) -> Array:
+        return self._by_row(self._unfolded(deltas) @ self._by_channel().T)
 
     def _by_channel(self) -> Array:
         """The weights as what each input channel adds to a whole window."""

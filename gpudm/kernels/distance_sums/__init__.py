@@ -27,7 +27,7 @@ _TILE_BYTES = 1 << 28
 _LEAST_DISTANCE = 2.0**-95
 
 
-class Plan(NamedTuple):
+class PassPlan(NamedTuple):
     """What every body is told about a pass."""
 
     edges: list[int]  # where each label's rows start, and the end
@@ -50,7 +50,7 @@ def distance_sums(
     body, place = _body(table, p), placement_of(table)
     frame = Frame.of(table)
     allowed = body != "portable" and current_precision() == "auto" and p in (1, 2, math.inf)
-    plan = Plan([0, *np.cumsum(sizes).tolist()], p, frame, allowed and 1e-20 < frame.spread < 1e38)
+    plan = PassPlan([0, *np.cumsum(sizes).tolist()], p, frame, allowed and 1e-20 < frame.spread < 1e38)
     memo: Memo = {}
     width, extra, membership = len(sizes), [], None
     if unions is not None and body == "cpu":  # it adds them up as it goes
@@ -81,7 +81,7 @@ def _body(table: Array, p: float) -> str:
     return "portable" if body == "cpu" and 16 < p < math.inf else body
 
 
-def label_means(table: Array, weights: Array, plan: Plan) -> Array:
+def label_means(table: Array, weights: Array, plan: PassPlan) -> Array:
     """(labels, d) float64 weighted means."""
     place, frame, sizes = placement_of(table), plan.frame.for_sums(), np.diff(plan.edges)
     labels = repeat(place.put(np.arange(len(sizes), dtype=np.int32)), place.put(sizes))

@@ -30,7 +30,7 @@ from gpudm.kernels._numba.panels import (
 )
 from gpudm.kernels._numba.simd import Vec, fma, lanes, load, load_splat, store
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.distance_sums import Plan, label_means
+from gpudm.kernels.distance_sums import PassPlan, label_means
 from gpudm.kernels.pairwise import direct_distances
 
 # Running sums move to float64 this often, which bounds their rounding.
@@ -245,7 +245,7 @@ def _interleave(table: Array, labels: Array, slots: Array, frames: Array, quads:
 
 
 def _lay_out(
-    table: Array, weights: Array, plan: Plan, scale: float, dtype: type
+    table: Array, weights: Array, plan: PassPlan, scale: float, dtype: type
 ) -> tuple[_References, Array]:
     """The references, and each row's slot among them. Rows that need no centring share one origin."""
     by_products = plan.in_float32 and plan.p == 2 and table.shape[1] >= _PRODUCT_COLUMNS
@@ -283,7 +283,13 @@ def _meetings(references: _References, p: float) -> Array:
 
 
 def distance_sums(
-    table: Array, weights: Array, start: int, stop: int, plan: Plan, memo: Memo, unions: Array | None = None
+    table: Array,
+    weights: Array,
+    start: int,
+    stop: int,
+    plan: PassPlan,
+    memo: Memo,
+    unions: Array | None = None,
 ) -> Array:
     (n, d), n_labels, p = table.shape, len(plan.edges) - 1, plan.p
     table, weights = read_only(table), read_only(weights)

@@ -18,7 +18,7 @@ from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels._triton.screening import accumulate, p_code
 from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.distance_sums import Plan, label_means
+from gpudm.kernels.distance_sums import PassPlan, label_means
 from gpudm.kernels.precision import TOLERANCE
 
 # With fewer columns direct differences are as fast; with more, the bound would refuse most blocks.
@@ -213,7 +213,7 @@ def _split_by_label(
 
 
 def _by_column(
-    table: Array, weights: Array, means: Array, plan: Plan, dtype: torch.dtype
+    table: Array, weights: Array, means: Array, plan: PassPlan, dtype: torch.dtype
 ) -> tuple[Array, ...]:
     scale = plan.frame.scale_to(rounding.SCREEN_RANGES["float32" if plan.in_float32 else "float64"][0])
     own = means.repeat_interleave(_on_device(np.diff(plan.edges), table), 0, output_size=len(table))
@@ -221,7 +221,7 @@ def _by_column(
     return columns, weights.to(dtype), _on_device(plan.edges, table), _on_device(np.array([scale]), table)
 
 
-def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: Plan, memo: Memo) -> Array:
+def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: PassPlan, memo: Memo) -> Array:
     table, weights = table.contiguous(), weights.contiguous()
     (n, d), n_labels, count = table.shape, len(plan.edges) - 1, stop - start
     dtype = torch.float32 if plan.in_float32 else torch.float64

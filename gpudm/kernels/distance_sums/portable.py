@@ -6,12 +6,12 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.ops import as_float64, gather, scatter, segment_sums
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.distance_sums import Plan
+from gpudm.kernels.distance_sums import PassPlan
 from gpudm.kernels.pairwise import DotScreen, direct_distances, norm
 from gpudm.kernels.precision import TOLERANCE
 
 
-def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: Plan, memo: Memo) -> Array:
+def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: PassPlan, memo: Memo) -> Array:
     place, (edges, p, frame, _) = placement_of(table), plan
     xp = place.xp
     (n, d), n_labels = table.shape, len(edges) - 1

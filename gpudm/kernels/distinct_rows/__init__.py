@@ -15,7 +15,7 @@ class Distinct(NamedTuple):
 
     first_rows: Array  # (u,) where each first appears
     of_row: Array  # (n,) which one each row is
-    copies: Array  # (u,) how often each appears
+    multiplicity: Array  # (u,) how often each appears
 
 
 def distinct_rows(table: Array) -> Distinct:

@@ -47,7 +47,7 @@ class Moments(NamedTuple):
     seconds: Array  # shaped as the whiteners; spherical ones are the mean over columns
 
 
-class Settings(NamedTuple):
+class PassSettings(NamedTuple):
     """What every body is told about a pass."""
 
     frame: Frame
@@ -106,7 +106,7 @@ class EStep:
         )
         cutoff = math.log(_NEGLIGIBLE * tolerance * max(lightest, 1e-9))
         shift = shift if in_float32 else np.zeros(d)
-        self.settings = Settings(frame, in_float32, shift, 0.0 if exact else tolerance, cutoff, reach)
+        self.settings = PassSettings(frame, in_float32, shift, 0.0 if exact else tolerance, cutoff, reach)
         self.anchors = means if anchors is None else anchors
         if in_float32:
             self.anchors = points[2, :] + as_float64(xp.astype(self.anchors - points[2, :], xp.float32))

@@ -16,7 +16,7 @@ from gpudm.kernels._numba.panels import QUAD, lane_count, pack, packing, panel_l
 from gpudm.kernels._numba.simd import Vec, fma, lanes, load, load_splat, splat, store, where_less
 from gpudm.kernels._numba.simd_math import exp, log
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.e_step import Settings, rounded
+from gpudm.kernels.e_step import PassSettings, rounded
 
 _PANELS = 32  # in a tile
 _STRIDE = _PANELS + 1  # odd, so that the rows of a buffer do not share cache sets
@@ -260,7 +260,7 @@ def _pass(
     mixture: tuple[Array, ...],
     anchors: Array | None,
     guesses: Array | None,
-    settings: Settings,
+    settings: PassSettings,
     posteriors: Array,
 ) -> tuple[Array, Array, Array]:
     (n, d), k, full = table.shape, len(mixture[0]), mixture[2].ndim == 3
@@ -294,7 +294,7 @@ def expect(
     mixture: tuple[Array, ...],
     anchors: Array | None,
     guesses: Array | None,
-    settings: Settings,
+    settings: PassSettings,
     memo: Memo,
 ) -> tuple[Array, ...]:
     densities, labels, moments = _pass(table, mixture, anchors, guesses, settings, np.empty((0, 0)))
@@ -308,7 +308,7 @@ def expect(
     return densities, labels, moments[:, 0, 0], moments[:, 1 : d + 1, 0], seconds
 
 
-def posteriors(table: Array, mixture: tuple[Array, ...], settings: Settings) -> Array:
+def posteriors(table: Array, mixture: tuple[Array, ...], settings: PassSettings) -> Array:
     shares = np.zeros((len(table), len(mixture[0])))
     _pass(table, mixture, None, None, settings, shares)
     return shares

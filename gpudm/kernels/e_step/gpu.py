@@ -18,7 +18,7 @@ from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.e_step import FLOAT32_RANGE, Settings, portable, rounded
+from gpudm.kernels.e_step import FLOAT32_RANGE, PassSettings, portable, rounded
 from gpudm.kernels.e_step.gpu_products import Products
 
 # Wider rows do not fit a program's registers, and the portable body's matrix products suit them.
@@ -229,7 +229,7 @@ def expect(
     mixture: tuple[Array, ...],
     anchors: Array | None,
     guesses: Array | None,
-    settings: Settings,
+    settings: PassSettings,
     memo: Memo,
 ) -> tuple[Array, ...]:
     (n, d), k, full = table.shape, len(mixture[0]), mixture[2].ndim == 3

@@ -18,7 +18,7 @@ from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.e_step import Settings
+from gpudm.kernels.e_step import PassSettings
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.precision import TOLERANCE
 
@@ -255,7 +255,7 @@ def launch_shape(kernel: str, depth: int, like: Array) -> dict[str, int]:
 class Products:
     """One pass: `settle` first, then `moments` for the settled rows and `screen` for those left."""
 
-    def __init__(self, table: Array, mixture: tuple[Array, ...], settings: Settings, memo: Memo) -> None:
+    def __init__(self, table: Array, mixture: tuple[Array, ...], settings: PassSettings, memo: Memo) -> None:
         log_scales, means, whiteners = mixture
         (self._k, d), self._spherical = means.shape, whiteners.shape[1] == 1
         if "features" not in memo:

@@ -7,7 +7,7 @@ from gpudm.backend.memory import tile_rows
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.e_step import Settings
+from gpudm.kernels.e_step import PassSettings
 from gpudm.kernels.precision import TOLERANCE
 from gpudm.kernels.rounding import FLOAT64, dot_error
 
@@ -61,7 +61,7 @@ class _Products:
         return firsts, shares @ (centred * centred) - shifts * (sums + firsts)
 
 
-def _choose_form(mixture: tuple[Array, ...], settings: Settings) -> _Differences | _Products:
+def _choose_form(mixture: tuple[Array, ...], settings: PassSettings) -> _Differences | _Products:
     _, means, whiteners = mixture
     if whiteners.ndim == 2:
         place, d = placement_of(means), means.shape[1]
@@ -97,7 +97,7 @@ def expect(
     mixture: tuple[Array, ...],
     anchors: Array | None,
     guesses: Array | None,
-    settings: Settings,
+    settings: PassSettings,
     memo: Memo,
 ) -> tuple[Array, ...]:
     xp = namespace(table)
@@ -112,6 +112,6 @@ def expect(
     return xp.concat(densities), xp.concat(labels), *(() if anchors is None else sums)
 
 
-def posteriors(table: Array, mixture: tuple[Array, ...], settings: Settings) -> Array:
+def posteriors(table: Array, mixture: tuple[Array, ...], settings: PassSettings) -> Array:
     tiles = _tiles(table, _choose_form(mixture, settings))
     return namespace(table).concat([shares.T for _, _, shares, _ in tiles])

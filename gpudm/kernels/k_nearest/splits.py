@@ -19,7 +19,7 @@ _TWO_MEANS_ROUNDS = 3
 _CLEAN_CUT = 0.9
 
 
-class Splits(NamedTuple):
+class TreeNodes(NamedTuple):
     """Node i holds order[start[i] : stop[i]]. Its children are child[i] and the next; 0 marks a leaf."""
 
     order: Array
@@ -117,7 +117,7 @@ def _partition(points: Array, rows: Array, moments: Array, direction: Array) -> 
 
 
 @kernel
-def _split(points: Array, leaf_rows: int, splits: Splits, node: int, end: int, count: int) -> int:
+def _split(points: Array, leaf_rows: int, splits: TreeNodes, node: int, end: int, count: int) -> int:
     """Cut the nodes from `node` up to `end`, numbering children from `count`. Returns the next number."""
     order, start, stop, child = splits
     moments, direction = np.empty((2, points.shape[1])), np.empty(points.shape[1], points.dtype)
@@ -137,9 +137,9 @@ def _split(points: Array, leaf_rows: int, splits: Splits, node: int, end: int, c
     return count
 
 
-def split_rows(points: Array, leaf_rows: int) -> Splits:
+def split_rows(points: Array, leaf_rows: int) -> TreeNodes:
     n, task_rows = len(points), min(_TASK_ROWS, 1 + _TASK_CELLS // points.shape[1])
-    splits = Splits(np.arange(n), *np.empty((3, 2 * (n // QUAD) + 1), np.int64))
+    splits = TreeNodes(np.arange(n), *np.empty((3, 2 * (n // QUAD) + 1), np.int64))
     splits.start[0], splits.stop[0] = 0, n
     first, count = 0, 1
     while first < count:  # level by level, for as long as a level is worth sharing out
@@ -154,4 +154,4 @@ def split_rows(points: Array, leaf_rows: int) -> Splits:
         tasks = np.column_stack([first + edges[:-1], first + edges[1:], numbers[:-1]]).tolist()
         parallel_map(lambda task: _split(points, leaf_rows, splits, *task), tasks)
         first, count = count, int(numbers[-1])
-    return Splits(splits.order, splits.start[:count], splits.stop[:count], splits.child[:count])
+    return TreeNodes(splits.order, splits.start[:count], splits.stop[:count], splits.child[:count])

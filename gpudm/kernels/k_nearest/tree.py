@@ -9,7 +9,7 @@ from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels._numba.jit import kernel
 from gpudm.kernels._numba.panels import QUAD
-from gpudm.kernels.k_nearest.splits import Splits
+from gpudm.kernels.k_nearest.splits import TreeNodes
 
 _TASK_CELLS = 1 << 18
 
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
 
 
 @kernel
-def _fill_leaves(points: Array, splits: Splits, leaves: Array, dot_error: float, tree: Tree) -> None:
+def _fill_leaves(points: Array, splits: TreeNodes, leaves: Array, dot_error: float, tree: Tree) -> None:
     """With a `dot_error`, lay the quads out for the dot form; without, for direct differences."""
     d = points.shape[1]
     for node in leaves:
@@ -76,14 +76,14 @@ def _bound_branches(sizes: Array, branches: Array, tree: Tree) -> None:
             ]
 
 
-def build_tree(points: Array, splits: Splits, leaf_rows: int, dot_error: float) -> Tree:
+def build_tree(points: Array, splits: TreeNodes, leaf_rows: int, dot_error: float) -> Tree:
     """Box the top of `splits`, down to the first nodes with at most `leaf_rows` rows."""
     d = points.shape[1]
     is_branch = (splits.child > 0) & (splits.stop - splits.start > leaf_rows)
     kept = np.concatenate([[0], (splits.child[is_branch, None] + [0, 1]).ravel()])
     is_branch = is_branch[kept]
     child = np.where(is_branch, np.searchsorted(kept, splits.child[kept]), 0)
-    top = Splits(splits.order, splits.start[kept], splits.stop[kept], child)
+    top = TreeNodes(splits.order, splits.start[kept], splits.stop[kept], child)
 
     first_quad = np.concatenate([[0], np.cumsum(np.where(is_branch, 0, -((top.start - top.stop) // QUAD)))])
     slots = first_quad[-1] * QUAD

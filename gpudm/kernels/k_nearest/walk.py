@@ -29,7 +29,7 @@ from gpudm.kernels._numba.panels import (
 from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.frame import Frame
-from gpudm.kernels.k_nearest.splits import WIDE, Splits, split_rows
+from gpudm.kernels.k_nearest.splits import WIDE, TreeNodes, split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.rounding import FLOAT32
 
@@ -138,11 +138,11 @@ def limit_of(distance: Vec, slack: Vec, bounds: Bounds, p: float | None) -> Vec:
     return minimum(accumulate(simd.splat(slack, 0), reach, p) + bounds.underflow, bounds.no_limit)
 
 
-class Prepared(NamedTuple):
+class PreparedTree(NamedTuple):
     shift: Array  # the references' `packing`
     dtype: type
     bounds: Bounds
-    splits: Splits
+    splits: TreeNodes
     tree: Tree
     depth: int
 
@@ -157,7 +157,7 @@ def in_frame(table: Array, shift: Array, dtype: type) -> Array:
     return map_tiles(lambda tile: ((tile - shift[:-1]) * shift[-1]).astype(dtype, copy=False), table)
 
 
-def prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32) -> Prepared:
+def prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32) -> PreparedTree:
     d = references.shape[1]
     unit = float(np.finfo(dtype).epsneg)
     bounds = Bounds(unit, rounding.dot_error(d, unit), *rounding.SCREEN_RANGES[dtype.__name__][1:])
@@ -177,14 +177,14 @@ def prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32)
     depth, level = 1, np.zeros(1, np.int64)
     while (level := tree.child[level][tree.child[level] > 0]).size:
         depth, level = depth + 1, np.concatenate([level, level + 1])
-    return Prepared(shift, dtype, bounds, splits, tree, depth)
+    return PreparedTree(shift, dtype, bounds, splits, tree, depth)
 
 
-def prepared_for(queries: Array, references: Array, p: float, frame: Frame, memo: Memo) -> Prepared:
+def prepared_for(queries: Array, references: Array, p: float, frame: Frame, memo: Memo) -> PreparedTree:
     """The references' tree, with the `shift` and `splits` of the queries."""
     if "tree" not in memo:
         memo["tree"] = prepare(references, frame, p)
-    prepared: Prepared = memo["tree"]
+    prepared: PreparedTree = memo["tree"]
     # The shift may widen, but must never round.
     shift, splits = (
         prepared.shift.astype(np.result_type(prepared.shift.dtype, queries.dtype)),
@@ -197,7 +197,7 @@ def prepared_for(queries: Array, references: Array, p: float, frame: Frame, memo
     return prepared._replace(shift=shift, splits=splits)
 
 
-def map_panels(search: Callable[[Array, Walk], None], prepared: Prepared, spare_log: int = 0) -> None:
+def map_panels(search: Callable[[Array, Walk], None], prepared: PreparedTree, spare_log: int = 0) -> None:
     """Call `search(rows, walk)` on all threads, for runs of nearby queries."""
     order, dtype, d = prepared.splits.order, prepared.dtype, len(prepared.shift) - 1
     width, log_length, depth = lane_count(dtype), spare_log + rows_per_leaf(d) + QUAD, prepared.depth + 1

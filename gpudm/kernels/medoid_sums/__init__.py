@@ -21,7 +21,7 @@ _FEW_COLUMNS = 16
 _CACHED_ROWS = 1000
 
 
-class Source(Protocol):
+class DistanceSource(Protocol):
     """Symmetric distances between n rows: from `points` by a `form`, `stored`, or only through `tile`."""
 
     n: int
@@ -53,17 +53,17 @@ class Terms:
         return Terms(np.arange(stop - start), self.groups[start:stop], self.limits[start:stop], self.n_groups)
 
 
-def _is_fused(source: Source) -> bool:
+def _is_fused(source: DistanceSource) -> bool:
     """On a GPU, writing a tile and reading it back costs little beside measuring it in float64."""
     return source.form is not None and source.form.body(source.kernel.body) == "cpu"
 
 
-def is_quicker_than_reading(source: Source) -> bool:
+def is_quicker_than_reading(source: DistanceSource) -> bool:
     """Whether measuring a distance again costs less than fetching it from a matrix beyond the cache."""
     return _is_fused(source) and source.points.shape[1] <= _FEW_COLUMNS and source.n > _CACHED_ROWS
 
 
-def swap_sums(source: Source, terms: Terms, candidates: Array | None = None) -> Array:
+def swap_sums(source: DistanceSource, terms: Terms, candidates: Array | None = None) -> Array:
     """(groups + 1, candidates) sums over the terms' rows, new less old. None means all rows.
 
     With v a row's distance to a candidate, the last sum is of min(v, near), and a group's is of
@@ -91,7 +91,9 @@ def swap_sums(source: Source, terms: Terms, candidates: Array | None = None) -> 
     return reduce(add, map_on(place, partial(add_up, (0, count)), parts))
 
 
-def nearest_two(source: Source, medoids: Array, rows: Array | None = None) -> tuple[Array, Array, Array]:
+def nearest_two(
+    source: DistanceSource, medoids: Array, rows: Array | None = None
+) -> tuple[Array, Array, Array]:
     """On the host, for `rows` or all: the first nearest medoid's place, its distance, and the next."""
     if _is_fused(source):
         labels, near, far = run(

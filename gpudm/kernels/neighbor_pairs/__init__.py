@@ -25,15 +25,15 @@ def chaining_distances(
 
 
 def angle_variances(
-    queries: Array, references: Array, indices: Array, copies: Array | None, weighted: bool
+    queries: Array, references: Array, indices: Array, multiplicity: Array | None, weighted: bool
 ) -> Array:
     """(m,) variances of a·b / (|a|² |b|²) over pairs of vectors from a query to its members, or NO_PAIR.
 
-    Lists are nearest first. A reference stands for `copies` (float64) equal rows, which also pair
+    Lists are nearest first. A reference stands for `multiplicity` (float64) equal rows, which also pair
     with each other. Zero vectors are skipped, and a `weighted` pair counts 1 / (|a| |b|).
     """
     body = _body(queries, references, indices)
-    return run(__name__, body, "angle_variances", queries, references, indices, copies, weighted)
+    return run(__name__, body, "angle_variances", queries, references, indices, multiplicity, weighted)
 
 
 def _body(queries: Array, references: Array, indices: Array) -> str:

@@ -124,12 +124,12 @@ def _invert(scratch: _Scratch, k: int, d: int, weighted: bool) -> None:
 @inline
 def _variance(scratch: _Scratch, k: int, d: int) -> Vec:
     """Sums are taken about the first pair that counts, which is near the mean or else weighs little."""
-    members, weights, copies = scratch.members, scratch.first, scratch.second
+    members, weights, multiplicity = scratch.members, scratch.first, scratch.second
     width = lanes(members)
     shift = total = linear = quadratic = splat(members, 0)
     for right in range(k):
-        one, count = load(weights, right * width), load(copies, right * width)
-        store(weights, right * width, one * (count - 1) * 0.5)  # as the partner of its own copies
+        one, count = load(weights, right * width), load(multiplicity, right * width)
+        store(weights, right * width, one * (count - 1) * 0.5)  # as the partner of its own duplicates
         for left in range(right + 1):
             value = splat(members, 0)
             for feature in range(d):
@@ -155,16 +155,16 @@ def _vary_lists(
     frame: Array,
     scratch: _Scratch,
     found: Array,
-    copies: Array,
+    multiplicity: Array,
     weighted: bool,
 ) -> None:
     (m, k), d, width = lists.shape, tables[0].shape[1], lanes(found)
     scratch.second[:] = 1
     for start in range(0, m, width):
         _pack_lists(tables, lists, start, frame, scratch)
-        for lane in range(width if copies.size else 0):
+        for lane in range(width if multiplicity.size else 0):
             for member in range(k):
-                scratch.second[member * width + lane] = copies[lists[min(start + lane, m - 1), member]]
+                scratch.second[member * width + lane] = multiplicity[lists[min(start + lane, m - 1), member]]
         _invert(scratch, k, d, weighted)
         store(found, start, _variance(scratch, k, d))
 
@@ -192,7 +192,7 @@ def chaining_distances(queries: Array, references: Array, indices: Array, p: flo
 
 
 def angle_variances(
-    queries: Array, references: Array, indices: Array, copies: Array | None, weighted: bool
+    queries: Array, references: Array, indices: Array, multiplicity: Array | None, weighted: bool
 ) -> Array:
-    copies = read_only(np.empty(0) if copies is None else copies)
-    return _reduce(_vary_lists, queries, references, indices, copies, bool(weighted))
+    multiplicity = read_only(np.empty(0) if multiplicity is None else multiplicity)
+    return _reduce(_vary_lists, queries, references, indices, multiplicity, bool(weighted))

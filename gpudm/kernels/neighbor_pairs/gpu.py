@@ -87,7 +87,7 @@ def _vary_lists(
     stride: tl.tensor,
     k: tl.tensor,
     d: tl.tensor,
-    copies: tl.tensor,
+    multiplicity: tl.tensor,
     weighted: tl.tensor,
     SLOTS: tl.constexpr,
     COLUMNS: tl.constexpr,
@@ -99,7 +99,7 @@ def _vary_lists(
     squares = tl.where(listed, _lengths(references, members, listed, row, d, 2, COLUMNS), 0.0)
     inverse = tl.where(squares > 0, 1 / squares, 0.0)
     one = tl.where(weighted != 0, tl.sqrt(inverse * tl.max(squares)), (squares > 0).to(tl.float64))
-    weights = one if copies is None else one * tl.load(copies + members)
+    weights = one if multiplicity is None else one * tl.load(multiplicity + members)
     shift = tl.zeros((SLOTS,), tl.float64)
     total, linear, quadratic = shift, shift, shift
     for left in range(k):
@@ -153,6 +153,6 @@ def chaining_distances(queries: Array, references: Array, indices: Array, p: flo
 
 
 def angle_variances(
-    queries: Array, references: Array, indices: Array, copies: Array | None, weighted: bool
+    queries: Array, references: Array, indices: Array, multiplicity: Array | None, weighted: bool
 ) -> Array:
-    return _reduce(_vary_lists, queries, references, indices, copies, int(weighted))
+    return _reduce(_vary_lists, queries, references, indices, multiplicity, int(weighted))

@@ -42,7 +42,7 @@ def inverted(vectors: Array, weighted: bool) -> tuple[Array, Array]:
 
 
 def angle_variances(
-    queries: Array, references: Array, indices: Array, copies: Array | None, weighted: bool
+    queries: Array, references: Array, indices: Array, multiplicity: Array | None, weighted: bool
 ) -> Array:
     xp, k = namespace(queries), indices.shape[1]
     same = xp.eye(k, dtype=xp.float64, device=indices.device)
@@ -50,7 +50,7 @@ def angle_variances(
     def variances(tile: Array, lists: Array) -> Array:
         vectors = as_float64(gather(references, lists)) - as_float64(tile)[:, None, :]
         vectors, weights = inverted(vectors, weighted)
-        counts = xp.ones_like(weights) if copies is None else gather(copies, lists)
+        counts = xp.ones_like(weights) if multiplicity is None else gather(multiplicity, lists)
         pairs = (weights * counts)[:, :, None] * (weights[:, None, :] * (counts[:, None, :] - same))
         values = vectors @ xp.matrix_transpose(vectors)
         pairs, values = xp.reshape(pairs, (-1, k * k)), xp.reshape(values, (-1, k * k))

@@ -25,7 +25,7 @@ from gpudm.kernels.k_nearest.coded import coded_pair, scan_pays
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
     Bounds,
-    Prepared,
+    PreparedTree,
     Walk,
     begin,
     limit_of,
@@ -336,7 +336,9 @@ def _by_node(tree: Tree, by_slot: Array) -> Array:
     return sums
 
 
-def _set_up(queries: Array, references: Array, p: float, frame: Frame, memo: Memo) -> tuple[Prepared, Any]:
+def _set_up(
+    queries: Array, references: Array, p: float, frame: Frame, memo: Memo
+) -> tuple[PreparedTree, Any]:
     """What `map_panels` takes, and the first arguments of each kernel."""
     prepared = prepared_for(queries, references, p, frame, memo)
     search = _Search(
@@ -345,7 +347,7 @@ def _set_up(queries: Array, references: Array, p: float, frame: Frame, memo: Mem
     return prepared, (search, None if p == 2 else float(p))
 
 
-def _is_small(prepared: Prepared, radius: float, p: float, memo: Memo) -> Array:
+def _is_small(prepared: PreparedTree, radius: float, p: float, memo: Memo) -> Array:
     """By node, whether all of its rows are within the radius of each other."""
     if "diameters" not in memo:
         low, high = prepared.tree.low.astype(np.float64), prepared.tree.high.astype(np.float64)
@@ -372,7 +374,7 @@ def _outside(tree: Tree, is_chosen: Array, order: Array) -> Array:
     return kept[:length]
 
 
-def _only(prepared: Prepared, order: Array) -> Prepared:
+def _only(prepared: PreparedTree, order: Array) -> PreparedTree:
     return prepared._replace(splits=prepared.splits._replace(order=order))
 
 

@@ -19,7 +19,7 @@ class _Sweep(NamedTuple):
 
     keys: Array  # (pivots, n) ascending: the direction at which it meets each point; that side, in bit 0
     left: Array  # (pivots, n) the points on its left just after each
-    copies: Array  # (pivots, 1) the points on the pivot itself
+    duplicates: Array  # (pivots, 1) the points on the pivot itself
     others: Array
 
 
@@ -38,12 +38,12 @@ def _sweep(pivots: Array, xs: Array, ys: Array) -> _Sweep:
     with np.errstate(all="ignore"):
         turns = xp.where(is_level, -math.inf, across / up + 0.0)
     keys = xp.sort((_in_order(float_bits(turns)) & -2) | xp.astype(is_ahead, xp.int64), axis=1, stable=False)
-    copies = xp.count_nonzero(is_pivot, axis=1, keepdims=True)
-    # The pivot's copies sort first, as if they were behind it on the level line.
-    start = xp.count_nonzero(is_ahead, axis=1, keepdims=True) - copies
+    duplicates = xp.count_nonzero(is_pivot, axis=1, keepdims=True)
+    # The pivot's duplicates sort first, as if they were behind it on the level line.
+    start = xp.count_nonzero(is_ahead, axis=1, keepdims=True) - duplicates
     left = xp.cumulative_sum(1 - 2 * (keys & 1), axis=1)
     left += start
-    return _Sweep(keys, left, copies, xs.shape[0] - copies)
+    return _Sweep(keys, left, duplicates, xs.shape[0] - duplicates)
 
 
 def tukey_depths(pivots: Array, points: Array) -> Array:
@@ -51,14 +51,14 @@ def tukey_depths(pivots: Array, points: Array) -> Array:
     xp, xs, ys = namespace(points), contiguous(points[:, 0]), contiguous(points[:, 1])
 
     def of_tile(tile: Array) -> Array:
-        keys, left, copies, others = _sweep(tile, xs, ys)
+        keys, left, duplicates, others = _sweep(tile, xs, ys)
         directions = keys >> 1
         # The line may rest only between directions. Elsewhere, repeat its last position.
         left = xp.concat(
             [xp.where(directions[:, 1:] != directions[:, :-1], left[:, :-1], left[:, -1:]), left[:, -1:]],
             axis=1,
         )
-        return copies[:, 0] + xp.minimum(xp.min(left, axis=1), others[:, 0] - xp.max(left, axis=1))
+        return duplicates[:, 0] + xp.minimum(xp.min(left, axis=1), others[:, 0] - xp.max(left, axis=1))
 
     return map_tiles(of_tile, pivots, bytes_per_row=_BYTES_PER_PAIR * points.shape[0])
 
@@ -74,15 +74,15 @@ def contours(pivots: Array, points: Array, depths: Array) -> list[Array]:
 
     def dividers(tile: Array) -> Array:
         """Lines through two points, as an outward normal, an offset and the depths that they bound."""
-        keys, left, copies, others = _sweep(tile, xs, ys)
-        is_real, found = np.arange(n) >= copies, []
+        keys, left, duplicates, others = _sweep(tile, xs, ys)
+        is_real, found = np.arange(n) >= duplicates, []
         for sign, outside in ((1, left), (-1, others - left)):
-            pivot, at = np.nonzero(is_real & (to_next_depth.take(outside, mode="clip") <= copies))
+            pivot, at = np.nonzero(is_real & (to_next_depth.take(outside, mode="clip") <= duplicates))
             turns = _in_order(keys[pivot, at] & -2).view(np.float64)
             turns = np.clip(np.nan_to_num(turns, nan=-np.inf), -1e100, 1e100)
             normals = sign * np.c_[-np.ones(len(at)), -turns] / np.hypot(1, turns)[:, None]
             offsets, beyond = np.sum(normals * tile[pivot], axis=1), outside[pivot, at]
-            found.append(np.c_[normals, offsets, beyond + 1, beyond + copies[pivot, 0]])
+            found.append(np.c_[normals, offsets, beyond + 1, beyond + duplicates[pivot, 0]])
         return np.vstack(found)
 
     lines = map_tiles(dividers, pivots, bytes_per_row=_BYTES_PER_PAIR * n)

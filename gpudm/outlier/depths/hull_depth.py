@@ -22,7 +22,7 @@ _ON_A_WALL = 1e-12
 class HullDepth(DepthDetector):
     """The layer in which a row goes when convex hulls are peeled away, in up to three columns.
 
-    A layer is a hull's corners, with all their copies.
+    A layer is a hull's corners, with all their duplicates.
 
     Attributes
     ----------

@@ -22,7 +22,7 @@ _MOST_SHOWN = 1500
 _CONTOUR_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4)
 
 
-@saved(copies="_copies", depths="_depths", distinct="_distinct")
+@saved(copies="_multiplicity", depths="_depths", distinct="_distinct")
 @dataclass(eq=False, repr=False, kw_only=True)
 class TukeyDetector(DepthDetector, ABC):
     @abstractmethod
@@ -37,13 +37,13 @@ class TukeyDetector(DepthDetector, ABC):
             )
             raise InputError(f"Tukey depth takes two columns, and there are {width} feature(s). {remedy}.")
 
-    def _keep(self, distinct: Array, copies: Array, place: Placement) -> None:
-        self._distinct, self._copies = distinct, copies
+    def _keep(self, distinct: Array, multiplicity: Array, place: Placement) -> None:
+        self._distinct, self._multiplicity = distinct, multiplicity
         self._depths = self._depths_of(distinct, place)
 
     @property
     def _points(self) -> Array:
-        return np.repeat(self._distinct, self._copies, axis=0)
+        return np.repeat(self._distinct, self._multiplicity, axis=0)
 
     def _depths_of(self, pivots: Array, place: Placement) -> Array:
         return to_host(tukey_depths(place.put(pivots), place.put(self._points)))
@@ -105,12 +105,16 @@ class IsoDepth(TukeyDetector):
             )
 
     def _fit_depths(self, points: Array, place: Placement) -> Array:
-        first_rows, of_row, copies = distinct_rows(points)
-        self._keep(points[first_rows], copies, place)
+        first_rows, of_row, multiplicity = distinct_rows(points)
+        self._keep(points[first_rows], multiplicity, place)
         return self._depths[of_row]
 
     def _usual_depths(self) -> list[int]:
-        return [1, self.max_depth + 1, *(1 + int(share * self._copies.sum()) for share in _CONTOUR_SHARES)]
+        return [
+            1,
+            self.max_depth + 1,
+            *(1 + int(share * self._multiplicity.sum()) for share in _CONTOUR_SHARES),
+        ]
 
 
 @register("fdc")
@@ -140,10 +144,10 @@ class FDC(TukeyDetector):
 
     def _fit_depths(self, points: Array, place: Placement) -> Array:
         """A half-plane that holds an inner point holds a corner of every hull around it."""
-        first_rows, of_row, copies = distinct_rows(points)
+        first_rows, of_row, multiplicity = distinct_rows(points)
         distinct, deep = points[first_rows], self.n_contours + 1
         outer = np.concatenate([hull.corners for hull in islice(peel(distinct), deep)])
-        self._keep(distinct[outer], np.minimum(copies[outer], deep), place)
+        self._keep(distinct[outer], np.minimum(multiplicity[outer], deep), place)
         depths = np.full(len(distinct), deep)
         depths[outer] = self._depths = np.minimum(self._depths, deep)
         return depths[of_row]

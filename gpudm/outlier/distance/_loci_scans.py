@@ -26,7 +26,7 @@ _Pairs: TypeAlias = tuple[Array, Array, Array]  # ascending distances, and their
 
 
 @saved("loci_settings")
-class Settings(NamedTuple):
+class LociSettings(NamedTuple):
     alpha: float
     n_min: int
     r_max: float
@@ -46,7 +46,7 @@ def highest_ratio(readings: Array) -> Array:
 class _Scan:
     """It keeps plain arrays, so that a model can be saved with it."""
 
-    def __init__(self, space: Space, settings: Settings) -> None:
+    def __init__(self, space: Space, settings: LociSettings) -> None:
         self.settings = settings
         self._metric: Metric = space.metric
         self._points = to_host(space.points).copy()
@@ -126,7 +126,7 @@ def _ascending(matrix: Array, places: Array) -> _Pairs:
 class GridScan(_Scan):
     """The same radii for every row, in three passes of the radius search."""
 
-    def __init__(self, space: Space, settings: Settings, n_radii: int) -> None:
+    def __init__(self, space: Space, settings: LociSettings, n_radii: int) -> None:
         super().__init__(space, settings)
         self.radii = _grid(space, settings, n_radii)
 
@@ -180,7 +180,7 @@ class GridScan(_Scan):
         return np.stack([radii, own, sizes, excess, spread], axis=-1)
 
 
-def _grid(space: Space, settings: Settings, n_radii: int) -> Array:
+def _grid(space: Space, settings: LociSettings, n_radii: int) -> Array:
     """Geometric, from where a sample's densest rows have `n_min` neighbours to where every row has all."""
     sample = np.random.default_rng(0).choice(space.n, min(space.n, _SAMPLE_ROWS), replace=False)
     rank, ends = settings.n_min - 1, []

@@ -30,7 +30,7 @@ _SAMPLED_PER_CENTRE = 16
 _LLOYD_ROUNDS = 2
 
 
-class Hunt:
+class TopNSearch:
     """The scores found so far, and the cutoff that they prove. Nodes are named by host arrays.
 
     A node with k other rows within `radius`, a norm between `points`, cannot reach the top.
@@ -39,7 +39,7 @@ class Hunt:
     def __init__(
         self, index: NeighborIndex, search: RadiusIndex, k: int, wanted: int, summarise: Callable[..., Array]
     ) -> None:
-        self.points, self.copies, self.k, self.p = index.nodes, to_host(index.copies), k, search.p
+        self.points, self.multiplicity, self.k, self.p = index.nodes, to_host(index.multiplicity), k, search.p
         self.place, self.wanted = index.place, wanted
         self.first_batch = wanted + math.isqrt(index.n_nodes)
         self.cutoff = self.radius = 0.0
@@ -68,11 +68,11 @@ class Hunt:
         own, points = self.place.put(nodes), self.take(nodes)
         norms, indices = self._search.search(points, min(self.k, len(self.scores) - 1), own)
         distances = self._index.distance.restore(norms, points)
-        found = self._summarise(distances, indices, gather(self._index.copies, own) - 1)
+        found = self._summarise(distances, indices, gather(self._index.multiplicity, own) - 1)
         self.scores[nodes], self._is_scored[nodes] = to_host(found), True
         known = np.flatnonzero(self._is_scored)
         known = known[np.argsort(-self.scores[known])]
-        if (last := np.searchsorted(np.cumsum(self.copies[known]), self.wanted)) < len(known):
+        if (last := np.searchsorted(np.cumsum(self.multiplicity[known]), self.wanted)) < len(known):
             self._raise_cutoff(float(self.scores[known[last]]))
 
     def score_likeliest(self, suspicion: Array) -> None:
@@ -83,7 +83,7 @@ class Hunt:
     def among(self, references: Array) -> Callable[[Array], Array]:
         """A filter of nodes: those that the nodes `references` alone cannot rule out."""
         search = RadiusIndex(self.take(references), self.p)
-        return lambda nodes: nodes[self._is_lonely(search, self.take(nodes), self.copies[references])]
+        return lambda nodes: nodes[self._is_lonely(search, self.take(nodes), self.multiplicity[references])]
 
     def finish(self, nodes: Array) -> None:
         """Rule out or score each of the nodes. A search stops at a node's k-th row within the radius."""
@@ -92,17 +92,17 @@ class Hunt:
             if self.radius > tried:
                 tried = self.radius
                 if 3 * len(nodes) > len(self.scores):  # the whole table is already in order for the search
-                    nodes = nodes[self._is_lonely(self._search, self.points, self.copies)[nodes]]
+                    nodes = nodes[self._is_lonely(self._search, self.points, self.multiplicity)[nodes]]
                 else:
-                    nodes = nodes[self._is_lonely(self._search, self.take(nodes), self.copies)]
+                    nodes = nodes[self._is_lonely(self._search, self.take(nodes), self.multiplicity)]
             # Evenly spread, since a table may be sorted by anything.
             batch = slice(None, None, 1 + len(nodes) // (2 * size))
             if len(nodes):
                 self.score(nodes[batch])
             nodes, size = np.delete(nodes, batch), 4 * size
 
-    def _is_lonely(self, search: RadiusIndex, points: Array, copies: Array) -> Array:
-        weights = self.place.put(copies) if self._index.has_copies else None
+    def _is_lonely(self, search: RadiusIndex, points: Array, multiplicity: Array) -> Array:
+        weights = self.place.put(multiplicity) if self._index.has_duplicates else None
         return to_host(search.counts(points, [self.radius], weights, self.k + 1)[:, 0] <= self.k)
 
 
@@ -126,7 +126,7 @@ def members_of(labels: Array) -> list[Array]:
 
 @saved(cutoff="_cutoff", index="_index", k="_k", cache="_memo")
 @dataclass(eq=False, repr=False, kw_only=True)
-class TopSearch(KNNDistance):
+class TopNDetector(KNNDistance):
     """Flags the very rows that KNNDistance flags, without scoring the others. A subclass rules rows out.
 
     Parameters
@@ -154,7 +154,7 @@ class TopSearch(KNNDistance):
     random_state: Seed = None
 
     @abstractmethod
-    def _hunt(self, hunt: Hunt, generator: np.random.Generator) -> None:
+    def _search_top(self, top: TopNSearch, generator: np.random.Generator) -> None:
         """Score every node that it cannot rule out."""
 
     def needs(self) -> list[Need]:
@@ -170,13 +170,13 @@ class TopSearch(KNNDistance):
 
         index, search = shared(self.needs()[0], rows, prepare)
         self._index, self._k, self._memo = index, self.n_neighbors, {}
-        hunt = Hunt(index, search, self._k, self._rows_wanted(index.n_rows), self._summarise)
+        top = TopNSearch(index, search, self._k, self._rows_wanted(index.n_rows), self._summarise)
         if self.threshold is not None:
-            hunt.hold_cutoff(float(self.threshold))
+            top.hold_cutoff(float(self.threshold))
         if index.n_nodes > 1:
-            self._hunt(hunt, host_generator(self.random_state))
-        self._cutoff = hunt.cutoff
-        return index.per_row(index.place.put(np.where(hunt.scores >= hunt.cutoff, hunt.scores, 0.0)))
+            self._search_top(top, host_generator(self.random_state))
+        self._cutoff = top.cutoff
+        return index.per_row(index.place.put(np.where(top.scores >= top.cutoff, top.scores, 0.0)))
 
     def _rows_wanted(self, n_rows: int) -> int:
         """As many as the threshold is read from."""

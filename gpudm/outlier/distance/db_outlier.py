@@ -24,13 +24,13 @@ _SHARE_UNFLAGGED = 0.9
 
 class _Survey(NamedTuple):
     nodes: Space  # the distinct rows
-    copies: Array | None
+    multiplicity: Array | None
     radii: dict[Any, float]  # by the need's value
     counts: Array  # (rows, radii)
 
 
 @register("db_outlier")
-@saved(copies="_copies", n_rows="_n_rows", nodes="_nodes")
+@saved(copies="_multiplicity", n_rows="_n_rows", nodes="_nodes")
 @dataclass(eq=False, repr=False)
 class DBOutlier(ProximityDetector):
     """The share of the training rows that lie beyond `eps`. A training row counts itself as within.
@@ -75,18 +75,20 @@ class DBOutlier(ProximityDetector):
             survey = self._survey(rows, {need.value})
         self.eps_, self._n_rows = survey.radii[need.value], rows.shape[0]
         self._nodes = survey.nodes.anchors()
-        self._copies = None if survey.copies is None else to_host(survey.copies)
+        self._multiplicity = None if survey.multiplicity is None else to_host(survey.multiplicity)
         return self._score(survey.counts[:, list(survey.radii).index(need.value)])
 
     def _survey(self, rows: Rows, wanted: set[Any]) -> _Survey:
         """One pass counts for every trial of a sweep."""
         space = nodes = self._space(rows)
         radii = {key: float(key[1]) if key[0] == "eps" else _usual_radius(space, key[1]) for key in wanted}
-        copies = None
+        multiplicity = None
         if space.distance and (distinct := distinct_rows(space.points)).first_rows.shape[0] < space.n:
-            nodes, copies = space.subset(distinct.first_rows), distinct.copies
-        counts = RadiusSearch.of(nodes).counts(nodes.points, list(radii.values()), copies)
-        return _Survey(nodes, copies, radii, counts if copies is None else gather(counts, distinct.of_row))
+            nodes, multiplicity = space.subset(distinct.first_rows), distinct.multiplicity
+        counts = RadiusSearch.of(nodes).counts(nodes.points, list(radii.values()), multiplicity)
+        return _Survey(
+            nodes, multiplicity, radii, counts if multiplicity is None else gather(counts, distinct.of_row)
+        )
 
     def _score(self, counts: Array) -> Array:
         return 1 - as_float64(counts) / self._n_rows
@@ -96,9 +98,12 @@ class DBOutlier(ProximityDetector):
         return 1 - (math.floor(Fraction(str(self.pi)) * self._n_rows) + 0.5) / self._n_rows
 
     def _new_scores(self, rows: Rows) -> Array:
-        metric, copies = self._nodes.metric, None if self._copies is None else rows.place.put(self._copies)
+        metric, multiplicity = (
+            self._nodes.metric,
+            None if self._multiplicity is None else rows.place.put(self._multiplicity),
+        )
         search = RadiusSearch(metric, rows.place.put(self._nodes.points))
-        counts = rows.collect(lambda _, block: search.counts(metric.embed(block), [self.eps_], copies))
+        counts = rows.collect(lambda _, block: search.counts(metric.embed(block), [self.eps_], multiplicity))
         return self._score(counts[:, 0])
 
 

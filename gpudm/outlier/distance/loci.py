@@ -16,7 +16,7 @@ from gpudm.core.parameters import Count, Positive, check_value
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.outlier.distance._base import ProximityDetector
-from gpudm.outlier.distance._loci_scans import ExactScan, GridScan, Settings, highest_ratio, ratios
+from gpudm.outlier.distance._loci_scans import ExactScan, GridScan, LociSettings, highest_ratio, ratios
 
 MOST_EXACT_ROWS = 4000
 # Beyond this, sums of squared counts could overflow.
@@ -103,7 +103,7 @@ class LOCI(ProximityDetector):
 
     def _scan_rows(self, rows: Rows) -> tuple[ExactScan | GridScan, Array]:
         space, count = self._space(rows), self._radius_count(rows.shape[0])
-        settings = Settings(float(self.alpha), int(self.n_min), float(self.r_max or math.inf))
+        settings = LociSettings(float(self.alpha), int(self.n_min), float(self.r_max or math.inf))
         scan = ExactScan(space, settings) if count is None else GridScan(space, settings, count)
         return scan, scan.peaks(space)
 

@@ -12,12 +12,12 @@ from gpudm.core import register
 from gpudm.kernels.column_range import column_range
 from gpudm.kernels.dispatch import in_tiles_of
 from gpudm.kernels.pairwise import norm
-from gpudm.outlier.distance._top_search import Hunt, TopSearch, members_of, rough_clusters
+from gpudm.outlier.distance._top_search import TopNDetector, TopNSearch, members_of, rough_clusters
 
 
 @register("partition_outlier")
 @dataclass(eq=False, repr=False)
-class PartitionOutlier(TopSearch):
+class PartitionOutlier(TopNDetector):
     """KNNDistance's top rows, skipping every partition whose bounding box shows that it holds none.
 
     Parameters
@@ -38,20 +38,20 @@ class PartitionOutlier(TopSearch):
 
     n_partitions: Annotated[int, Ge(1), Le(10_000)] = field(default=100, kw_only=True)
 
-    def _hunt(self, hunt: Hunt, generator: np.random.Generator) -> None:
-        labels, squares = rough_clusters(hunt.points, self.n_partitions, generator)
+    def _search_top(self, top: TopNSearch, generator: np.random.Generator) -> None:
+        labels, squares = rough_clusters(top.points, self.n_partitions, generator)
         partitions = members_of(labels)
-        sizes = np.array([hunt.copies[nodes].sum() for nodes in partitions])
-        xp = hunt.place.xp
-        with in_tiles_of(hunt.points):
-            boxes = xp.stack([xp.stack(column_range(hunt.take(nodes))) for nodes in partitions])
-        lower, upper = _bounds(to_host(boxes).astype(np.float64), sizes, hunt.k, hunt.p).T
-        if hunt.wanted <= sizes.sum():
-            hunt.raise_radius(-float(_at_count(-lower[None, :], sizes, hunt.wanted)[0]))
-        hunt.score_likeliest(squares)
+        sizes = np.array([top.multiplicity[nodes].sum() for nodes in partitions])
+        xp = top.place.xp
+        with in_tiles_of(top.points):
+            boxes = xp.stack([xp.stack(column_range(top.take(nodes))) for nodes in partitions])
+        lower, upper = _bounds(to_host(boxes).astype(np.float64), sizes, top.k, top.p).T
+        if top.wanted <= sizes.sum():
+            top.raise_radius(-float(_at_count(-lower[None, :], sizes, top.wanted)[0]))
+        top.score_likeliest(squares)
         is_candidate = np.zeros(self.n_partitions, bool)
-        is_candidate[[labels[nodes[0]] for nodes in partitions]] = upper > hunt.radius
-        hunt.finish(np.flatnonzero(is_candidate[labels]))
+        is_candidate[[labels[nodes[0]] for nodes in partitions]] = upper > top.radius
+        top.finish(np.flatnonzero(is_candidate[labels]))
 
 
 def _bounds(boxes: Array, sizes: Array, k: int, p: float) -> Array:

@@ -12,7 +12,7 @@ from gpudm.backend.threads import spans
 from gpudm.core import register
 from gpudm.core.parameters import Count
 from gpudm.kernels.pairwise import norm
-from gpudm.outlier.distance._top_search import Hunt, TopSearch, members_of, rough_clusters
+from gpudm.outlier.distance._top_search import TopNDetector, TopNSearch, members_of, rough_clusters
 
 _MOST_BRANCHES = 48
 _AXIS_SAMPLE = 32
@@ -21,7 +21,7 @@ _POWER_STEPS = 4
 
 @register("rbrp")
 @dataclass(eq=False, repr=False)
-class RBRP(TopSearch):
+class RBRP(TopNDetector):
     """KNNDistance's top rows, by ORCA's rule on rows that are put in an order which finds neighbours early.
 
     k-means cuts the table again and again into bins, and each bin is sorted along its principal component.
@@ -40,40 +40,40 @@ class RBRP(TopSearch):
 
     bin_size: Count = field(default=1024, kw_only=True)
 
-    def _hunt(self, hunt: Hunt, generator: np.random.Generator) -> None:
-        order = _along_components(hunt, self._bins(hunt, generator), generator)
+    def _search_top(self, top: TopNSearch, generator: np.random.Generator) -> None:
+        order = _along_components(top, self._bins(top, generator), generator)
         bounds = np.empty(len(order))
-        bounds[order] = _reach_in_order(hunt.take(order), hunt.k, hunt.p)
-        hunt.score_likeliest(bounds)
-        hunt.finish(np.flatnonzero(bounds > hunt.radius))
+        bounds[order] = _reach_in_order(top.take(order), top.k, top.p)
+        top.score_likeliest(bounds)
+        top.finish(np.flatnonzero(bounds > top.radius))
 
-    def _bins(self, hunt: Hunt, generator: np.random.Generator) -> list[Array]:
-        bins, pending = [], [np.arange(len(hunt.scores))]
+    def _bins(self, top: TopNSearch, generator: np.random.Generator) -> list[Array]:
+        bins, pending = [], [np.arange(len(top.scores))]
         while pending:
             nodes = pending.pop()
             if len(nodes) <= self.bin_size:
                 bins.append(nodes)
                 continue
             count = min(_MOST_BRANCHES, math.ceil(4 * len(nodes) / self.bin_size))
-            groups = members_of(rough_clusters(hunt.take(nodes), count, generator)[0])
+            groups = members_of(rough_clusters(top.take(nodes), count, generator)[0])
             pending += [nodes[group] for group in groups] if len(groups) > 1 else np.array_split(nodes, 2)
         return bins
 
 
-def _along_components(hunt: Hunt, bins: list[Array], generator: np.random.Generator) -> Array:
+def _along_components(top: TopNSearch, bins: list[Array], generator: np.random.Generator) -> Array:
     """The nodes bin by bin. Each bin's component comes from a sample, by power iteration."""
-    xp, nodes, sizes = hunt.place.xp, np.concatenate(bins), np.array([len(one) for one in bins])
+    xp, nodes, sizes = top.place.xp, np.concatenate(bins), np.array([len(one) for one in bins])
     draws = generator.random((len(bins), min(_AXIS_SAMPLE, sizes.max())))
     drawn = nodes[(np.cumsum(sizes) - sizes)[:, None] + (draws * sizes[:, None]).astype(np.int64)]
-    samples = as_float64(hunt.take(drawn))  # (bins, sample, d)
+    samples = as_float64(top.take(drawn))  # (bins, sample, d)
     samples = _at_most_one(samples - xp.mean(samples, axis=1, keepdims=True))
     axes = samples[:, :1, :]
     for _ in range(_POWER_STEPS):
         axes = _at_most_one(axes @ samples.mT @ samples)
-    owners = hunt.place.put(np.repeat(np.arange(len(bins)), sizes))
+    owners = top.place.put(np.repeat(np.arange(len(bins)), sizes))
     along = map_tiles(
         lambda points, own: xp.vecdot(as_float64(points), gather(axes[:, 0, :], own)),
-        hunt.take(nodes),
+        top.take(nodes),
         owners,
     )
     parts = np.split(to_host(along), np.cumsum(sizes)[:-1])

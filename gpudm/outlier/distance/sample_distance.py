@@ -121,10 +121,10 @@ class SampleDistance(Detector):
         sample = as_float64(to_host(rows.take(drawn)))
         with np.errstate(over="ignore"):
             self._scale = CommonScale.of(sample, self.columns_)
-            scores = place.put(self._learn(self._scale.scaled(sample), rng))
+            scores = place.put(self._fit_samples(self._scale.scaled(sample), rng))
         return scores if count == n else scatter(self._new_scores(rows), drawn, scores)
 
-    def _learn(self, scaled: Scaled, rng: np.random.Generator) -> Array:
+    def _fit_samples(self, scaled: Scaled, rng: np.random.Generator) -> Array:
         """Returns the scores of these rows, each as if it were new."""
         values, body, count = scaled.values, choose_body(scaled.values), self.n_samples
         everyone = np.arange(len(values))

@@ -11,7 +11,7 @@ from gpudm.kernels.neighbor_pairs import NO_PAIR
 from gpudm.kernels.neighbor_pairs.portable import inverted
 
 
-def variances_over_all(queries: Array, nodes: Array, copies: Array, weighted: bool) -> Array:
+def variances_over_all(queries: Array, nodes: Array, multiplicity: Array, weighted: bool) -> Array:
     """What `angle_variances` gives if every list holds every node."""
     xp, (n, d) = namespace(nodes), nodes.shape
     nodes, positions, turned = as_float64(nodes), arange(n, nodes), xp.matrix_transpose
@@ -24,7 +24,7 @@ def variances_over_all(queries: Array, nodes: Array, copies: Array, weighted: bo
         left, right = _centred(vectors, _entry(vectors, furthest))
         # Each row's pair with itself is taken off again. The nearest row's could drown all other
         # pairs, so that row stays out of the moments and is paired directly.
-        others = weights * (copies - as_float64(positions == nearest))
+        others = weights * (multiplicity - as_float64(positions == nearest))
         with_nearest = 2 * others * xp.take_along_axis(weights, nearest, axis=1)
         values, own = (left @ turned(_entry(right, nearest)))[:, :, 0], xp.vecdot(left, right)
         own_weights, left = others * weights, left * others[:, :, None]

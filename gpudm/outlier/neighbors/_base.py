@@ -122,29 +122,29 @@ class DistinctNeighborDetector(NeighborDetector):
             )
 
     @property
-    def _weighs_copies(self) -> bool:
-        return self.duplicates == "weigh" and self._index.has_copies
+    def _weighs_duplicates(self) -> bool:
+        return self.duplicates == "weigh" and self._index.has_duplicates
 
     def _counts(self) -> Array:
         """How many rows each node counts as, in float64."""
-        copies = as_float64(self._index.copies)
-        return copies if self._weighs_copies else namespace(copies).ones_like(copies)
+        multiplicity = as_float64(self._index.multiplicity)
+        return multiplicity if self._weighs_duplicates else namespace(multiplicity).ones_like(multiplicity)
 
     def _neighborhood_mean(
         self, values: Callable[[Array, Array], Array], neighbors: Neighbors, own: Array | None = None
     ) -> Array:
-        """Each list's mean of `values(distances, indices)`, weighing nodes by their copies.
+        """Each list's mean of `values(distances, indices)`, weighing nodes by multiplicity.
 
-        For the graph's own lists, `own` gives each node's value for the other copies of itself.
+        For the graph's own lists, `own` gives each node's value for the other duplicates of itself.
         """
         xp = namespace(neighbors.distances)
         ones = xp.ones_like(neighbors.distances[0, :])
-        if not self._weighs_copies:
+        if not self._weighs_duplicates:
             return map_tiles(lambda *lists: xp.vecdot(values(*lists), ones), *neighbors) / ones.shape[0]
-        copies = self._counts()
+        multiplicity = self._counts()
 
         def weighted_sums(distances: Array, indices: Array) -> Array:
-            weights = gather(copies, indices)
+            weights = gather(multiplicity, indices)
             return xp.stack(
                 [xp.vecdot(values(distances, indices), weights), xp.vecdot(weights, ones)], axis=1
             )
@@ -152,4 +152,4 @@ class DistinctNeighborDetector(NeighborDetector):
         sums = map_tiles(weighted_sums, *neighbors)
         if own is None:
             return sums[:, 0] / sums[:, 1]
-        return (sums[:, 0] + (copies - 1) * own) / (sums[:, 1] + copies - 1)
+        return (sums[:, 0] + (multiplicity - 1) * own) / (sums[:, 1] + multiplicity - 1)

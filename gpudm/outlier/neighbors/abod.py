@@ -43,7 +43,7 @@ class ABOD(DistinctNeighborDetector):
     Notes
     -----
     Zero vectors are skipped, and a row left without a pair takes the lowest training score. With
-    `duplicates='weigh'` two copies of one neighbour are a pair too. `metric` picks the neighbours;
+    `duplicates='weigh'` two duplicates of one neighbour are a pair too. `metric` picks the neighbours;
     the vectors are Euclidean, between rows of length 1 if it is 'cosine', and chords if a haversine.
 
     References
@@ -92,15 +92,15 @@ class ABOD(DistinctNeighborDetector):
 
     def _score_new(self, neighbors: Neighbors | None, block: Array) -> Array:
         indices = None if neighbors is None else neighbors.indices
-        return self._scores(self._variances(*self._index.beside_nodes(block), indices))
+        return self._scores(self._variances(*self._index.embed_with_nodes(block), indices))
 
     def _variances(self, queries: Array, nodes: Array, indices: Array | None) -> Array:
         with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
             if indices is None:
                 variances = variances_over_all(queries, nodes, self._counts(), self.weighted)
             else:
-                copies = self._counts() if self._weighs_copies else None
-                variances = angle_variances(queries, nodes, indices, copies, self.weighted)
+                multiplicity = self._counts() if self._weighs_duplicates else None
+                variances = angle_variances(queries, nodes, indices, multiplicity, self.weighted)
         xp = namespace(variances)
         if not bool(xp.all(xp.isfinite(variances))):
             raise _out_of_range("Some rows lie extremely close together or far apart")

@@ -40,7 +40,7 @@ class COF(DistinctNeighborDetector):
         return self._chains / self._neighborhood_mean(self._chain_of, neighbors, own=self._chains)
 
     def _score_new(self, neighbors: Neighbors, block: Array) -> Array:
-        chains = self._chain(*self._index.beside_nodes(block), neighbors.indices)
+        chains = self._chain(*self._index.embed_with_nodes(block), neighbors.indices)
         return chains / self._neighborhood_mean(self._chain_of, neighbors)
 
     def _chain(self, queries: Array, nodes: Array, indices: Array) -> Array:

@@ -41,22 +41,24 @@ class KNNDistance(NeighborDetector):
 
     def _score_nodes(self, graph: NeighborGraph) -> Array:
         if graph.n_nodes == 1:
-            return as_float64(graph.copies * 0)
-        return map_tiles(self._summarise, graph.distances, graph.indices, graph.copies - 1)
+            return as_float64(graph.multiplicity * 0)
+        return map_tiles(self._summarise, graph.distances, graph.indices, graph.multiplicity - 1)
 
     def _score_new(self, neighbors: Neighbors, block: Array) -> Array:
         return map_tiles(self._summarise, *neighbors, neighbors.indices[:, 0] * 0)
 
-    def _summarise(self, distances: Array, indices: Array, own_copies: Array) -> Array:
+    def _summarise(self, distances: Array, indices: Array, own_duplicates: Array) -> Array:
         xp, k = namespace(distances), self._k
-        copies = gather(self._index.copies, indices)
-        nearer = own_copies[:, None] + xp.cumulative_sum(copies, axis=1) - copies  # rows ahead of each node
+        multiplicity = gather(self._index.multiplicity, indices)
+        nearer = (
+            own_duplicates[:, None] + xp.cumulative_sum(multiplicity, axis=1) - multiplicity
+        )  # rows ahead of each node
 
         def at_rank(rank: int) -> Array:
-            if not self._index.has_copies:
+            if not self._index.has_duplicates:
                 return contiguous(distances[:, rank])
             return xp.max(xp.where(nearer <= rank, distances, 0.0), axis=1)
 
         if self.method == "mean":
-            return xp.vecdot(distances, as_float64(xp.minimum(xp.clip(k - nearer, min=0), copies))) / k
+            return xp.vecdot(distances, as_float64(xp.minimum(xp.clip(k - nearer, min=0), multiplicity))) / k
         return at_rank(k - 1) if self.method == "largest" else (at_rank((k - 1) // 2) + at_rank(k // 2)) / 2

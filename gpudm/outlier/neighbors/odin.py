@@ -34,7 +34,7 @@ class ODIN(DistinctNeighborDetector):
 
     def _score_nodes(self, graph: NeighborGraph) -> Array:
         self.k_distances_ = contiguous(graph.distances[:, -1])  # (nodes,)
-        lists = graph.per_row(graph.indices) if self._weighs_copies else graph.indices
+        lists = graph.per_row(graph.indices) if self._weighs_duplicates else graph.indices
         (n, k), xp = lists.shape, graph.place.xp
         tiles = spans(n, tile_rows(graph.place, 8 * k, at_least=n // k))
         in_degree = sum(

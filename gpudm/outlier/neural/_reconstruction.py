@@ -15,7 +15,7 @@ from gpudm.core import ArrayRows, Rows, Seed, host_generator
 from gpudm.core.moments import column_sums
 from gpudm.core.parameters import Count, Positive
 from gpudm.kernels.dense_steps import Examples, Objective
-from gpudm.kernels.dense_steps.gradient import errors_and_slopes
+from gpudm.kernels.dense_steps.gradient import errors_and_deltas
 from gpudm.network import DenseNetwork, Scaling, Schedule, train
 from gpudm.network.training import memory_needed
 from gpudm.outlier.base import Detector
@@ -95,7 +95,7 @@ class Reconstructor(Detector):
             if loss == "mse":
                 return reduce((outputs_of(inputs) - inputs) ** 2)
             inside = xp.clip(inputs, 0.0, 1.0)
-            cross_entropy = errors_and_slopes(loss, outputs_of(inside), inside)[0]
+            cross_entropy = errors_and_deltas(loss, outputs_of(inside), inside)[0]
             return reduce(cross_entropy - _entropy(inside) + xp.abs(inputs - inside))
 
         return self.network_.apply(rows, of_tile)

@@ -55,7 +55,7 @@ def embedded_size(embedder: Any, n_rows: int, n_features: int) -> int | None:
 
 
 def embedded(embedder: Any, rows: Rows) -> Rows:
-    """Each distinct row is embedded once: rounding could part its copies, which neighbour scores magnify."""
+    """Each distinct row is embedded once: rounding could part duplicates, which neighbour scores magnify."""
     distinct = distinct_rows(rows.whole())
     repeats = distinct.first_rows.shape[0] < rows.shape[0]
     embed = embedder.embed if isinstance(embedder, Reconstructor) else embedder.transform

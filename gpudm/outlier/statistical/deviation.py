@@ -82,14 +82,14 @@ class DeviationOutlier(SetDetector):
         flags = np.zeros(rows.shape[0], bool)
         if is_constant(rows).all():
             return flags
-        first_rows, of_row, copies = distinct_rows(rows.whole())
+        first_rows, of_row, multiplicity = distinct_rows(rows.whole())
         points = to_host((as_float64(rows.take(first_rows)) - self.mean_) / self._unit)
         room = self.max_size or math.ceil(len(flags) / 10)
-        search = _Removal(points, to_host(copies), self._variance, room)
+        search = _Removal(points, to_host(multiplicity), self._variance, room)
         search.among(np.arange(len(points)), -math.inf, search.mean)
         of_row = to_host(of_row)
         flags = search.removed[of_row] > 0
-        for point in np.flatnonzero((search.removed > 0) & (search.removed < search.copies)):
+        for point in np.flatnonzero((search.removed > 0) & (search.removed < search.multiplicity)):
             flags[np.flatnonzero(of_row == point)[search.removed[point] :]] = False
         return flags
 
@@ -100,9 +100,13 @@ class _Removal:
     One removal moves the mean little, so most steps need measure only a shortlist of a shortlist.
     """
 
-    def __init__(self, points: Array, copies: Array, variance: float, room: int) -> None:
-        self.points, self.copies, self.variance = points, copies, variance
-        self.removed, self.mean, self.n_left = np.zeros_like(copies), np.zeros(points.shape[1]), copies.sum()
+    def __init__(self, points: Array, multiplicity: Array, variance: float, room: int) -> None:
+        self.points, self.multiplicity, self.variance = points, multiplicity, variance
+        self.removed, self.mean, self.n_left = (
+            np.zeros_like(multiplicity),
+            np.zeros(points.shape[1]),
+            multiplicity.sum(),
+        )
         self.room = min(room, self.n_left - 1)
 
     def among(self, listed: Array, bound: float, anchor: Array) -> None:
@@ -119,8 +123,8 @@ class _Removal:
             if squares[at] * self.n_left / (self.n_left - 1) <= self.variance * (1 + _TIE):
                 self.room = 0
                 return
-            # Once one copy has gone, the next is further still.
-            self.removed[listed[at]] = count = min(self.copies[listed[at]], self.room)
+            # Once one duplicate has gone, the next is further still.
+            self.removed[listed[at]] = count = min(self.multiplicity[listed[at]], self.room)
             self.room, self.n_left = self.room - count, self.n_left - count
             self.mean = mean - gaps[at] * (count / self.n_left)
             if gaps.size > _FEW_CELLS and len(listed) > 4 * _SHORTLIST:

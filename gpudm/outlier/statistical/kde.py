@@ -97,7 +97,7 @@ class KDE(Detector):
         kernel = KernelRows(KernelFunction("rbf", 0.5 / self._width**2), as_float64(points), nodes)
         targets, sources = (arange(table.shape[0], table)[None, :] for table in (points, nodes))
         with np.errstate(over="ignore"):
-            return kernel.sums(targets, sources, as_float64(self._index.copies)[None, :])[0, :]
+            return kernel.sums(targets, sources, as_float64(self._index.multiplicity)[None, :])[0, :]
 
     def _score_block(self, points: Array) -> Array:
         xp = namespace(points)
@@ -112,21 +112,21 @@ class KDE(Detector):
         return self._log_volume - logs
 
     def _far_logs(self, points: Array) -> Array:
-        nodes, copies = self._index.nodes, as_float64(self._index.copies)
+        nodes, multiplicity = self._index.nodes, as_float64(self._index.multiplicity)
         memo: Memo = {}
 
         def logs(tile: Array) -> Array:
             distances = distance_tile(tile, nodes, Form(), memo=memo)
-            return _log_sums(distances / self._width, copies)
+            return _log_sums(distances / self._width, multiplicity)
 
         tiles = spans(points.shape[0], tile_rows(self._index.place, 8 * nodes.shape[0], at_least=16))
         with np.errstate(over="ignore"):
             return join([logs(points[first:last, :]) for first, last in tiles])
 
 
-def _log_sums(widths: Array, copies: Array) -> Array:
+def _log_sums(widths: Array, multiplicity: Array) -> Array:
     """Logarithms of sums of kernels so many bandwidths away, taken relative to each row's largest term."""
     xp = namespace(widths)
     exponents = xp.clip(widths * widths / 2, max=sys.float_info.max / 4)
     least = xp.min(exponents, axis=1)
-    return xp.log(xp.vecdot(xp.exp(least[:, None] - exponents), copies)) - least
+    return xp.log(xp.vecdot(xp.exp(least[:, None] - exponents), multiplicity)) - least

@@ -112,7 +112,7 @@ def landscape_plot(
     variables, note = numeric(data, columns, 100, most=500, least=2)
     complete = ~np.logical_or.reduce([np.isnan(one.values) for one in variables])
     if (n := int(complete.sum())) < 2:
-        raise InputError(f"{n} row(s) have a value in every column. Name columns with fewer gaps.")
+        raise InputError(f"{n} row(s) have a value in every column. Name columns with fewer missing values.")
     if n < data.n_rows:
         note = notes(note, f"{data.n_rows - n:,} row(s) with missing values are left out.")
         variables = [Variable(one.name, one.values[complete]) for one in variables]

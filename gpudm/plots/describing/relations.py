@@ -34,7 +34,7 @@ def _draw_scatter(chart: Chart) -> Any:
         axes.scatter(*points.T, c=marks.colours[order], s=size, alpha=alpha, linewidths=0, **flat)
         for letter, column in zip("xyz", columns, strict=False):
             name_axis(getattr(axes, f"{letter}axis"), marks.names[column], chart, 40 if count == 2 else 20)
-            # Panels in one line show only one scale, so gaps must not make theirs differ.
+            # Panels in one line show only one scale, so missing values must not make theirs differ.
             low, high = chart.extra["low"][column], chart.extra["high"][column]
             margin = (high - low) / 20 or max(1, abs(low) / 20)
             axes.set(**{f"{letter}lim": (low - margin, high + margin)})

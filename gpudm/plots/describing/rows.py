@@ -39,7 +39,9 @@ def chart_of_rows(
     usable = np.flatnonzero(present >= least_present)
     if not len(usable):
         names = ", ".join(f"'{variable.name}'" for variable in variables)
-        raise InputError(f"No row has {least_present} value(s) in {names}. Name columns with fewer gaps.")
+        raise InputError(
+            f"No row has {least_present} value(s) in {names}. Name columns with fewer missing values."
+        )
     if len(usable) < data.n_rows:
         note = notes(note, f"{data.n_rows - len(usable):,} row(s) with missing values are left out.")
     rows = _sample(usable, variables, max_rows, seed)

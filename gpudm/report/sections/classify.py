@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cards, Cell, Grid, Picture, Section, Text, percent
+from gpudm.report.blocks import Block, Cards, Cell, Picture, Section, TableBlock, Text, percent
 from gpudm.report.common import curves, method_name, why_shown
 from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Record, Run
@@ -129,7 +129,9 @@ def details(run: Run) -> Iterator[Section]:
             "How far ROC-AUC falls on held-out rows when a column is shuffled. Columns that repeat each "
             "other share their part, and a model's reliance is not a cause."
         )
-        yield Section("What it relies on", [Grid({"column": table["column"], "ROC-AUC lost": lost}, caption)])
+        yield Section(
+            "What it relies on", [TableBlock({"column": table["column"], "ROC-AUC lost": lost}, caption)]
+        )
     if (lift := run.facts.get("lift")) and len(lift["rows"]) > 1:
         yield Section("Lift", [_lift(lift, run.facts["positive"])])
     if groups := run.facts.get("calibration"):
@@ -144,14 +146,14 @@ def details(run: Run) -> Iterator[Section]:
         )
 
 
-def _lift(groups: dict[str, list[Any]], positive: Any) -> Grid:
+def _lift(groups: dict[str, list[Any]], positive: Any) -> TableBlock:
     table = {
         "top rows": [Cell(share, percent(share)) for share in groups["share_of_rows"]],
         "found": [Cell(share, percent(share), bar=share) for share in groups["share_found"]],
         "lift": [Cell(lift, f"{lift:.2f}") for lift in groups["lift"]],
         "score from": groups["score_from"],
     }
-    return Grid(
+    return TableBlock(
         table,
         f"Acting on the highest-scoring rows finds this share of the class '{positive}'. Lift is how many "
         "times more that is than rows picked at random would find.",
@@ -175,7 +177,7 @@ def _calibration(groups: dict[str, list[Any]], positive: Any) -> Iterator[Block]
 def _matrices(run: Run) -> Iterator[Block]:
     for key, where in (("confusion_matrix", "held-out rows"), ("test_confusion_matrix", "the test file")):
         if counts := (run.shown or {}).get(key):
-            yield Grid(_matrix(run.data["classes"], counts), f"The confusion matrix, on {where}.")
+            yield TableBlock(_matrix(run.data["classes"], counts), f"The confusion matrix, on {where}.")
 
 
 def _matrix(classes: list[Any], counts: list[list[int]]) -> dict[str, list[Any]]:

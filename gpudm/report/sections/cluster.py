@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent, told_apart
+from gpudm.report.blocks import Block, Cell, Picture, Section, TableBlock, Text, counted, percent, told_apart
 from gpudm.report.common import headline_figures, method_name, why_shown
 from gpudm.report.run import Run
 
@@ -90,7 +90,7 @@ def answer(run: Run) -> Iterator[Block]:
         if evidence:
             table["stability"] = [Cell(one, one and percent(one)) for one in clusters["stability"]]
             notes.append("Stability is how much of a cluster comes back when the rows are drawn again.")
-        yield Grid(table, " ".join(notes), bars=["rows"])
+        yield TableBlock(table, " ".join(notes), bars=["rows"])
     if view := run.facts.get("view"):
         sampled = len(view["labels"]) < run.data["rows"]
         caption = f"A sample of {len(view['labels']):,} rows." if sampled else "Each point is a row."
@@ -127,4 +127,4 @@ def details(run: Run) -> Iterator[Section]:
         f"Each cluster's {_figure(run)} or commonest value, for the columns that differ most. "
         "Orange is above that of all rows, and blue below."
     )
-    yield Section("Cluster profiles", [Grid(table, caption)])
+    yield Section("Cluster profiles", [TableBlock(table, caption)])

@@ -6,10 +6,10 @@ from typing import Any
 
 from gpudm import plots
 from gpudm.plots.describing.chart import Chart
-from gpudm.report.blocks import Block, Grid, Picture, Section, counted, percent
+from gpudm.report.blocks import Block, Picture, Section, TableBlock, counted, percent
 from gpudm.report.run import Record, Run
 
-_MANY_GAPS, _MOST_NAMED = 0.2, 5
+_MANY_MISSING, _MOST_NAMED = 0.2, 5
 _IN_CSV_ALONE = ("iqr", "variance")  # they follow from other columns, and would push those out of view
 _CAPTIONS = {
     "_numbers": "Numbers. Outliers lie over 1.5 interquartile ranges beyond the quartiles.",
@@ -18,7 +18,7 @@ _CAPTIONS = {
 }
 
 
-def _gaps(run: Run) -> dict[str, float]:
+def _missing_shares(run: Run) -> dict[str, float]:
     """The share of each column's cells that are missing, where some are. The largest comes first."""
     audit = run.facts.get("audit") or {"name": [], "missing": []}
     pairs = [(name, count) for name, count in zip(audit["name"], audit["missing"], strict=True) if count]
@@ -27,13 +27,15 @@ def _gaps(run: Run) -> dict[str, float]:
 
 def headline(run: Run) -> str:
     size = f"{counted(run.data['rows'], 'row')} of {counted(run.data['features'], 'column')}"
-    if gaps := _gaps(run):
-        return f"{size}; values are missing in {counted(len(gaps), 'column')}."
+    if missing := _missing_shares(run):
+        return f"{size}; values are missing in {counted(len(missing), 'column')}."
     return f"{size}, with no value missing." if run.facts.get("audit") else f"{size}."
 
 
 def doubts(run: Run) -> Iterator[str]:
-    if many := [f"{name} ({percent(share)})" for name, share in _gaps(run).items() if share >= _MANY_GAPS]:
+    if many := [
+        f"{name} ({percent(share)})" for name, share in _missing_shares(run).items() if share >= _MANY_MISSING
+    ]:
         more = f", and {len(many) - _MOST_NAMED:,} more" * (len(many) > _MOST_NAMED)
         yield (
             f"Many values are missing in {', '.join(many[:_MOST_NAMED])}{more}. The statistics describe "
@@ -47,7 +49,7 @@ def answer(run: Run) -> Iterator[Block]:
             by = trial["params"]["by"]
             for name, table in run.findings(trial).items():
                 columns = {key: values for key, values in table.items() if key not in _IN_CSV_ALONE}
-                yield Grid(columns, _CAPTIONS[name] + ("" if by is None else f" By {by}."))
+                yield TableBlock(columns, _CAPTIONS[name] + ("" if by is None else f" By {by}."))
 
 
 def details(run: Run) -> Iterator[Section]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cell, Grid, Picture, Section, Text, counted, percent
+from gpudm.report.blocks import Block, Cell, Picture, Section, TableBlock, Text, counted, percent
 from gpudm.report.common import curves, headline_figures, method_name, why_shown
 from gpudm.report.run import Record, Run
 
@@ -19,7 +19,7 @@ def answer(run: Run) -> Iterator[Block]:
     if top := run.facts.get("top"):
         caption = "The strangest rows."
         caption += " 'Similar rows' are the ordinary rows nearest to each." * ("unusual_in" in top)
-        yield Grid({name: _in_full(name, values) for name, values in top.items()}, caption)
+        yield TableBlock({name: _in_full(name, values) for name, values in top.items()}, caption)
 
 
 def _flagged(run: Run) -> tuple[Record, int]:
@@ -105,7 +105,7 @@ def details(run: Run) -> Iterator[Section]:
     if (pairs := run.facts.get("near_duplicates")) and pairs["count"]:
         table = {name: _in_full(name, values) for name, values in pairs["first"].items()}
         caption = f"The closest of {counted(pairs['count'], 'pair')} whose vectors nearly agree."
-        yield Section("Near-duplicates", [Grid(table, caption)])
+        yield Section("Near-duplicates", [TableBlock(table, caption)])
     if histograms := run.facts.get("histograms"):
         caption = (
             "Higher is stranger, and flagged rows are orange. The last bar also holds any rows beyond it."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpudm.association.rules import USUAL_P_VALUE
-from gpudm.report.blocks import Block, Cell, Grid, Items, Section, Text, counted, percent, shown
+from gpudm.report.blocks import Block, Cell, Items, Section, TableBlock, Text, counted, percent, shown
 from gpudm.report.run import Run
 
 _MOST_RULES = 1000
@@ -107,7 +107,7 @@ def answer(run: Run) -> Iterator[Block]:
         )
         if "p_value" in rules:
             caption += f" A p_value over {USUAL_P_VALUE} could be chance; it allows for all the rules tried."
-        yield Grid(_rule_columns(rules), caption, bars=["confidence", "lift"], most_rows=_MOST_RULES)
+        yield TableBlock(_rule_columns(rules), caption, bars=["confidence", "lift"], most_rows=_MOST_RULES)
 
 
 def _is_by_chance(run: Run) -> bool:
@@ -170,7 +170,7 @@ def _itemsets(run: Run) -> Iterator[Block]:
         )
         caption = f"The commonest first. There are {sizes}. "
         caption += _where_all_are("itemsets", total, len(found["count"]))
-        yield Grid(table, caption, bars=["support"])
+        yield TableBlock(table, caption, bars=["support"])
 
 
 def _filters(run: Run) -> Iterator[Block]:
@@ -184,7 +184,7 @@ def _filters(run: Run) -> Iterator[Block]:
         f"Of {counted(run.data['features'], 'item')}, the sets that {trial['min_count']:,} or more baskets "
         f"hold allow {possible}. These filters then applied in turn.{among * (len(run.trials) > 1)}"
     )
-    yield Grid(
+    yield TableBlock(
         {
             "filter": names,
             "setting": [trial["params"][name] for name in names],

@@ -67,8 +67,8 @@ def test_the_tree_is_the_shortest_among_ties_and_duplicates(body, metric, p):
         model = HDBSCAN(4, metric=metric, p=p)
         with model._fitting(distances if metric == "precomputed" else table) as job:
             tree = model._spanning_tree(job.rows)
-    assert len(tree.copies) < len(table)
-    lengths = np.concatenate([tree.edges.length, np.repeat(tree.cores, tree.copies - 1)])
+    assert len(tree.multiplicity) < len(table)
+    lengths = np.concatenate([tree.edges.length, np.repeat(tree.cores, tree.multiplicity - 1)])
     assert_allclose(np.sort(lengths), np.sort(minimum_spanning_tree(reach + 1).data) - 1, atol=1e-12)
 
 

@@ -20,21 +20,21 @@ from tests.support import distance_oracles as oracles
 from tests.support.reference import expected, read_outliers
 
 
-def with_copies(n=200, d=3, seed=0):
+def with_duplicates(n=200, d=3, seed=0):
     rng = np.random.default_rng(seed)
     table = rng.normal(size=(n, d)) * rng.choice([0.3, 1, 3], size=(n, 1))
     return table[rng.integers(n, size=n + 50)]
 
 
 def test_kde_is_scikit_learns():
-    table = with_copies()
+    table = with_duplicates()
     theirs = -KernelDensity(bandwidth=0.7).fit(table).score_samples(table)
     assert_allclose(KDE(0.7).fit(table).decision_scores_, theirs, rtol=1e-9)
 
 
 @pytest.mark.parametrize("d", [2, 12])
 def test_kde_far_from_the_origin_and_from_all_rows(engine, d):
-    table = with_copies(d=d)
+    table = with_duplicates(d=d)
     table[:100] += 1e3
     table[:, 0] += 1.7e9
     new = table[:7] + np.array([0, 1, 3, 6, 50, 1e7, 1e100])[:, None]
@@ -58,14 +58,14 @@ def test_kde_keeps_the_true_order_where_rounding_would_hide_it(engine):
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_kde_only_shifts_with_the_units(unit):
-    table = with_copies()
+    table = with_duplicates()
     scores = KDE(unit).fit(table * unit).decision_scores_
     assert_allclose(scores - 3 * np.log(unit), KDE().fit(table).decision_scores_, rtol=1e-9)
 
 
 @pytest.mark.parametrize("bandwidth", [1e-300, 1, 1e300])
 def test_kde_stays_finite(bandwidth):
-    for table in (with_copies(), np.ones((5, 3))):
+    for table in (with_duplicates(), np.ones((5, 3))):
         model = KDE(bandwidth).fit(table)
         new = model.decision_function(np.array([[1.0] * 3, [1e299] * 3]))
         assert np.isfinite(model.decision_scores_).all()
@@ -75,7 +75,7 @@ def test_kde_stays_finite(bandwidth):
 
 @pytest.mark.parametrize(("metric", "name"), [("euclidean", "euclidean"), ("manhattan", "cityblock")])
 def test_db_counts_within_an_inclusive_radius(engine, metric, name):
-    table = np.round(2 * with_copies()) + 1e9
+    table = np.round(2 * with_duplicates()) + 1e9
     model = DBOutlier(3, metric=metric).fit(engine.put(table[:200]))
     shares = np.mean(cdist(table, table[:200], name) <= 3, axis=1)
     assert_allclose(to_host(model.decision_scores_), 1 - shares[:200])
@@ -99,7 +99,7 @@ def test_dbs_own_radius_flags_about_a_tenth_in_any_units():
 
 
 def test_a_sweep_over_eps_counts_once(monkeypatch):
-    table, calls, counts = with_copies(), [], RadiusSearch.counts
+    table, calls, counts = with_duplicates(), [], RadiusSearch.counts
     models = [DBOutlier(0.5), DBOutlier(2, pi=0.2), DBOutlier()]
     alone = [model.fit(table).decision_scores_ for model in models]
     monkeypatch.setattr(RadiusSearch, "counts", lambda *given: calls.append(1) or counts(*given))
@@ -117,7 +117,7 @@ def test_dbs_reference_value(reference_data):
 
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
 def test_rof_follows_its_definition(metric):
-    table = np.round(8 * with_copies()) + 1e9
+    table = np.round(8 * with_duplicates()) + 1e9
     distances = cdist(table, table)
     given = distances if metric == "precomputed" else table
     model = ROF(metric=metric).fit(given)
@@ -137,6 +137,6 @@ def test_rof_on_a_chain_and_on_equal_rows():
 
 def test_what_rof_refuses():
     with pytest.raises(InputError, match="use db_outlier"):
-        ROF([1.0]).fit(with_copies())
+        ROF([1.0]).fit(with_duplicates())
     with pytest.raises(AttributeError, match="cannot score new rows"):
-        ROF().fit(with_copies()).predict(with_copies())
+        ROF().fit(with_duplicates()).predict(with_duplicates())

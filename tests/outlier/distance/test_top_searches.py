@@ -81,9 +81,9 @@ def test_every_rule_and_metric(search):
 
 @every_search
 def test_most_rows_are_never_scored(search, monkeypatch):
-    scored, score = [], _top_search.Hunt.score
+    scored, score = [], _top_search.TopNSearch.score
     monkeypatch.setattr(
-        _top_search.Hunt, "score", lambda hunt, nodes: scored.extend(nodes) or score(hunt, nodes)
+        _top_search.TopNSearch, "score", lambda top, nodes: scored.extend(nodes) or score(top, nodes)
     )
     check(search, draw("plain", 2000), top_n=5)
     assert 6 <= len(scored) < 200

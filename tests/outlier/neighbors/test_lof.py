@@ -7,7 +7,7 @@ from gpudm.backend import to_host
 from gpudm.errors import InputError
 from gpudm.outlier import LOF
 from tests.support import oracles
-from tests.support.tables import make_table, with_copies
+from tests.support.tables import make_table, with_duplicates
 
 
 def scores_of(engine, table, **parameters):
@@ -25,7 +25,7 @@ def test_distinct_rows_score_as_in_scikit_learn(engine, metric):
 
 @pytest.mark.parametrize(("duplicates", "repeated"), [("weigh", 1.0171), ("collapse", 1.0436)])
 def test_copies_do_not_hide_the_outlier(engine, duplicates, repeated):
-    scores = scores_of(engine, with_copies(), duplicates=duplicates)
+    scores = scores_of(engine, with_duplicates(), duplicates=duplicates)
     assert scores.argmax() == 330
     assert scores[330] == pytest.approx(12.119, abs=1e-3)
     assert scores[300:330] == pytest.approx([repeated] * 30, abs=1e-4)
@@ -53,7 +53,7 @@ def test_weighing_follows_its_definition(engine):
 
 @pytest.mark.parametrize("unit", [1e-200, 1e-12, 1e12, 1e200])
 def test_units_change_nothing(engine, unit):
-    table = np.delete(with_copies(), slice(300, 330), axis=0)
+    table = np.delete(with_duplicates(), slice(300, 330), axis=0)
     assert scores_of(engine, table * unit)[-1] == pytest.approx(12.119, abs=1e-3)
 
 

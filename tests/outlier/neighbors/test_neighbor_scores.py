@@ -18,7 +18,7 @@ from gpudm.outlier.neighbors.cof import COF
 from gpudm.outlier.neighbors.inflo import INFLO
 from gpudm.outlier.neighbors.odin import ODIN
 from tests.support.neighbor_oracles import BruteScores, angle_variance
-from tests.support.tables import make_table, with_copies
+from tests.support.tables import make_table, with_duplicates
 
 every_score = pytest.mark.parametrize("detector", [COF, INFLO, ODIN, ABOD])
 
@@ -108,7 +108,7 @@ def test_unweighted_abod_over_all_rows_is_pyods():
 
 
 def test_abod_with_copies_is_finite_and_finds_the_outlier(engine):
-    model = ABOD(10, weighted=False).fit(engine.put(with_copies()))
+    model = ABOD(10, weighted=False).fit(engine.put(with_duplicates()))
     scores = to_host(model.decision_scores_)
     assert np.isfinite(scores).all()
     assert scores.argmax() == 330

@@ -27,7 +27,7 @@ _GROUPS = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class TreeSettings:
     is_entropy: bool
     max_depth: int | None = None
     max_features: int | None = None
@@ -43,7 +43,7 @@ def _logs() -> Array:
     return np.log2(np.maximum(np.arange(_LOGS), 1))
 
 
-class Nursery:
+class TreeBuilder:
     """Given `n_draws`, each tree grows on a bootstrap sample, drawn by the weights. Threads may share it."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Nursery:
         labels: Array,
         n_classes: int,
         weights: Array | None,
-        settings: Settings,
+        settings: TreeSettings,
         n_draws: int | None = None,
     ) -> None:
         d, n = table.ranks.shape

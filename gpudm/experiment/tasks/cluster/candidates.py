@@ -41,7 +41,7 @@ Candidate = tuple[Family, Any]
 
 
 @dataclass
-class Candidates:
+class CandidateModels:
     values: dict[Family, list[Any]]
     n_rows: int
     width: int
@@ -56,10 +56,10 @@ class Candidates:
         return {"min_samples": 5, "noise": "nearest"}
 
 
-def candidates(sample: Array, n_rows: int, has_shapes: bool) -> Candidates:
+def candidates(sample: Array, n_rows: int, has_shapes: bool) -> CandidateModels:
     """Without `has_shapes`, some columns have few values: Gaussians collapse, and each value is dense."""
     n, width = sample.shape
-    found = Candidates({KMEANS: list(range(2, min(_FEW, max(2, n // 4)) + 1))}, n_rows, width)
+    found = CandidateModels({KMEANS: list(range(2, min(_FEW, max(2, n // 4)) + 1))}, n_rows, width)
     if has_shapes:
         if n_rows * width**2 <= _MOST_MIXTURE_WORK:
             found.values[GMM] = [k for k in (2, 3, 4, 5, 6, 8, 10) if _FEWEST_ROWS * k * width <= n]
@@ -107,7 +107,9 @@ def _many_clusters(table: Array) -> list[int]:
     return [k for k in range(best - 2 * step, best + 3 * step, step) if k > _FEW]
 
 
-def _scores(table: Array, tried: list[Candidate], plan: Candidates | None = None) -> dict[Candidate, float]:
+def _scores(
+    table: Array, tried: list[Candidate], plan: CandidateModels | None = None
+) -> dict[Candidate, float]:
     """Each one's distinctness, or minus infinity where it has none."""
     labels = {}
     for family, value in tried:

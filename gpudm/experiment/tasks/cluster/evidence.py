@@ -10,7 +10,7 @@ from sklearn.base import clone
 from gpudm.backend import Array
 from gpudm.errors import GpudmWarning
 from gpudm.metrics import silhouette, stability
-from gpudm.metrics.borders import Links
+from gpudm.metrics.borders import MutualPairs
 
 _REFERENCES = 4
 _BOOTSTRAPS = 8
@@ -68,5 +68,5 @@ def evidence(model: Any, table: Array, labels: Array, sources: Sequence[str]) ->
 def _clear_share_and_silhouette(table: Array, labels: Array) -> tuple[float, float]:
     if len(np.unique(labels[labels >= 0])) < 2:
         return 0.0, 0.0
-    clear, entropy = Links(table).information(labels)
+    clear, entropy = MutualPairs(table).information(labels)
     return clear / entropy, silhouette(table, labels)

@@ -86,7 +86,7 @@ def _shown(done: FinishedRun[PreparedStage]) -> tuple[PreparedStage, Trial]:
 def _is_judged(done: FinishedRun[PreparedStage]) -> bool:
     """Whether the config asks for distinctness, and the model saw plain numbers."""
     preparation = _shown(done)[0].preparation
-    is_plain = not (preparation.gaps_may_stay or any(column.is_nominal for column in preparation.columns))
+    is_plain = not (preparation.keeps_missing or any(column.is_nominal for column in preparation.columns))
     return is_plain and "distinctness" in done.shown["metrics"]
 
 

@@ -9,7 +9,7 @@ from gpudm.report.blocks import counted
 from gpudm.report.run import Run
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     headline: str
     doubts: list[str]
 
@@ -21,7 +21,7 @@ def of_task(run: Run, hook: str, default: Any = ()) -> Any:
     return function(run) if function else default
 
 
-def verdict_of(run: Run) -> Verdict:
+def conclusion_of(run: Run) -> Conclusion:
     headline = f"Results for {run.data['name']}." if run.shown else "No trial succeeded."
     doubts = []
     try:
@@ -29,7 +29,7 @@ def verdict_of(run: Run) -> Verdict:
         doubts += of_task(run, "doubts")
     except Exception as error:  # silence would read as a clean result
         doubts.append(f"The result could not be checked ({type(error).__name__}: {error!s:.300}).")
-    return Verdict(headline, list(dict.fromkeys([*doubts, *_general_doubts(run)])))
+    return Conclusion(headline, list(dict.fromkeys([*doubts, *_general_doubts(run)])))
 
 
 def _general_doubts(run: Run) -> Iterator[str]:
