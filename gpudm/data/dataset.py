@@ -150,10 +150,7 @@ class Dataset:
                 known = encode(self.target, "The target")
                 missing, distinct = len(self.features) - len(known.codes), len(known.names)
             elif self.is_mapped:  # it would take a sort of each column
-                missing, distinct = (
-                    int(self._missing_counts[position[name]]) if role == "feature" else None,
-                    None,
-                )
+                missing, distinct = int(self._n_missing[position[name]]) if role == "feature" else None, None
             elif role == "feature" and name not in self.categories:
                 missing, distinct = _count_numbers(self.features[:, position[name]])
             else:
@@ -198,7 +195,7 @@ class Dataset:
         return InputError(f"{place}: the value {found}. {remedy}")
 
     @cached_property
-    def _missing_counts(self) -> Array:
+    def _n_missing(self) -> Array:
         return np.zeros(len(self.columns), int) if self.is_sparse else missing_counts(self.features)
 
     def missing_notes(self, filled: set[str], for_whom: str = "") -> list[str]:
@@ -207,7 +204,7 @@ class Dataset:
             f"Column '{column.name}': {count} missing value(s) "
             + ("count as a category of their own" if column.is_nominal else "were filled in")
             + f"{for_whom}."
-            for column, count in zip(self.columns, self._missing_counts, strict=True)
+            for column, count in zip(self.columns, self._n_missing, strict=True)
             if count and column.name in filled
         ]
 
@@ -248,7 +245,5 @@ def _count_cells(table: Table, column: str) -> tuple[int, int]:
         cells = table.cells(column)
     except InputError:  # lists or bytes
         return values.null_count, 0
-    is_missing = cells.among(table.marks(TEXT_NA))
-    return int(cells.counts[is_missing].sum()), compute.count_distinct(
-        cells.words.filter(~is_missing)
-    ).as_py()
+    missing = cells.among(table.marks(TEXT_NA))
+    return int(cells.counts[missing].sum()), compute.count_distinct(cells.words.filter(~missing)).as_py()

@@ -98,12 +98,9 @@ class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if (filled := np.count_nonzero(self._sizes)) < self.n_clusters:
             message = f"Only {filled} of {self.n_clusters} clusters have rows; there may be too few distinct"
             warnings.warn(f"{message} ones. Lower n_clusters.", GpudmWarning, stacklevel=2)
-        if (
-            self.metric == "gower"
-            and (missing := np.isnan(to_host(self.cluster_centers_)).mean(1)).max() > 0.5
-        ):
+        if self.metric == "gower" and (blank := np.isnan(to_host(self.cluster_centers_)).mean(1)).max() > 0.5:
             warnings.warn(
-                f"The medoid at row {medoids[missing.argmax()]} is mostly missing, and under 'gower' such "
+                f"The medoid at row {medoids[blank.argmax()]} is mostly missing, and under 'gower' such "
                 "a row is near many others. Drop such rows, or use the metric 'matching'.",
                 GpudmWarning,
                 stacklevel=2,
