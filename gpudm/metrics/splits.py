@@ -169,16 +169,20 @@ def bootstrap(
 def keeping_together(units: Array, protocol: Callable[..., Splits], truth: Any, **params: Any) -> Splits:
     """Divide whole units of rows as `protocol` divides single rows. A unit counts as its rarest class.
 
-    Unlike `group`, this stays stratified under every protocol, and is quick for millions of small units.
+    `units` numbers them from 0. Unlike `group`, this stays stratified under every protocol, and is quick for
+    millions of small units.
     """
-    classes, (names, unit_of_row, _) = encode(to_host(truth), "truth"), encode(units, "units")
-    by_size = np.argsort(classes.sizes, stable=True)
-    rarest = np.full(len(names), len(by_size))
-    np.minimum.at(rarest, unit_of_row, np.argsort(by_size)[classes.codes])
-    of_units = protocol(classes.names[by_size[rarest]], **params)
+    classes = encode(to_host(truth), "truth")
+    by_size, narrow = np.argsort(classes.sizes, stable=True), np.min_scalar_type(len(classes.sizes))
+    rarest = np.full(int(units.max()) + 1, len(by_size), narrow)
+    np.minimum.at(rarest, units, np.argsort(by_size).astype(narrow)[classes.codes])
+    is_used = rarest < len(by_size)
+    of_units = protocol(classes.names[by_size][rarest[is_used]], **params)
 
     def rows_of(chosen: Array) -> Array:
-        return np.arange(len(unit_of_row)).repeat(np.bincount(chosen, minlength=len(names))[unit_of_row])
+        draws = np.zeros(len(is_used), np.int32)
+        draws[is_used] = np.bincount(chosen, minlength=int(is_used.sum()))
+        return np.arange(len(units)).repeat(draws[units])
 
     def make(number: int) -> Split:
         train, test = of_units[number]

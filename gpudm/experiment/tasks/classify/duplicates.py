@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from scipy import sparse
 from scipy.special import gammainc
 
@@ -24,6 +25,7 @@ _MOST_CHANCE_TWINS = 0.5  # a row that chance would give more equals is an ordin
 _DEPENDENCE = 3  # how many times more twins than estimated the columns' dependence may explain
 _SIGNIFICANCE = 1e-3
 _JOINT_VALUES = 64
+_MOSTLY = 0.5
 _JUDGED_ROWS, _JUDGED_CELLS = 20_000, 500_000
 
 
@@ -39,13 +41,12 @@ def note_copies(table: LoadedTable) -> Array | None:
     if (copies := find_copies(dataset.features)) is None:
         return None
     role, values = ("time", dataset.times) if dataset.groups is None else ("group", dataset.groups)
-    first_rows = np.unique(copies, return_index=True)[1]
     if values is None:
         table.note(
-            f"{n_rows - len(first_rows):,} row(s) are duplicates of an earlier row, more than chance "
+            f"{n_rows - 1 - copies.max():,} row(s) are duplicates of an earlier row, more than chance "
             "explains. Validation keeps each with its original, in one fold."
         )
-    elif apart := int((values != values[first_rows[copies]]).sum()):
+    elif apart := int((values != values[np.unique(copies, return_index=True)[1][copies]]).sum()):
         table.note(
             f"Warning: {apart:,} row(s) are duplicates of a row of another {role}, so the metrics may lean "
             "high. Remove them."
@@ -86,8 +87,20 @@ def _hashes(tables: tuple[Array, ...], columns: slice) -> Array:
 
 
 def _codes(values: Array) -> Array:
-    """In order of first appearance."""
-    return pa.array(values).dictionary_encode().indices.to_numpy()
+    """In order of first appearance. Arrow's hash table would take some 60 bytes for each of many values."""
+    ordered = np.sort(values)
+    if (is_repeat := ordered[1:] == ordered[:-1]).mean() > _MOSTLY:
+        del ordered
+        return pa.array(values).dictionary_encode().indices.to_numpy()
+    repeated = pa.array(ordered[1:][is_repeat])
+    del ordered
+    rows = np.flatnonzero(compute.is_in(values, repeated))
+    _, firsts, of_row = np.unique(values[rows], return_index=True, return_inverse=True)
+    is_first = np.ones(len(values), bool)
+    is_first[np.delete(rows, firsts)] = False
+    codes = np.cumsum(is_first, dtype=np.int32)
+    codes[rows] = codes[rows[firsts]][of_row]
+    return np.subtract(codes, 1, out=codes)
 
 
 def _informative_columns(table: Array, equal: Array) -> list[int]:
@@ -108,7 +121,7 @@ def _twins_by_chance(tables: tuple[Array, ...], columns: list[int], n_rows: int)
     """How many other rows would equal each row, were the blocks of columns independent."""
     expected = np.full(n_rows, n_rows - 1, np.float32)
     for block in _blocks(tables, columns, min(n_rows / 10, max(_JOINT_VALUES, math.sqrt(n_rows)))):
-        expected *= ((np.bincount(block) - 1) / (n_rows - 1)).astype(np.float32)[block]
+        expected *= ((np.bincount(block).astype(np.float32) - 1) / (n_rows - 1))[block]
         if expected.sum() < _SIGNIFICANCE / _DEPENDENCE:  # further columns cannot change the verdict
             break
     return expected
