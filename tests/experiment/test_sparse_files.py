@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import gpudm
-from gpudm.data import dataset_of
+from gpudm.data import Source, dataset_of, load
+from gpudm.data.describing.dataset import load_to_describe
 from gpudm.errors import InputError
 from gpudm.experiment.apply.answering import apply
 
@@ -93,3 +94,9 @@ def test_damage_is_refused(table):
     sparse.save_npz("beyond.npz", table)
     with pytest.raises(InputError, match="beyond"):
         dataset_of("beyond.npz")
+
+
+def test_describe_reads_the_columns_one_by_one(table):
+    sparse.save_npz("few.npz", table[:20])
+    dataset = load_to_describe(Source(path="few.npz"), load)
+    assert np.array_equal(dataset.features, table[:20].toarray())

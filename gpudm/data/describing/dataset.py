@@ -25,9 +25,11 @@ EVERY_CATEGORY = 2**24  # float32 holds every code up to here
 def load_to_describe(source: Source, load: Callable[[Source], Dataset]) -> Dataset:
     """A table with nothing for a model, such as one of comments, can still be described."""
     try:
-        return load(source)
+        dataset = load(source)
     except NoFeaturesError as error:
         return load(replace(source, keep=[*(source.keep or []), *error.left_out]))
+    # A sparse file is described column by column, which naming one of them asks for.
+    return load(replace(source, keep=[*(source.keep or []), 1])) if dataset.is_sparse else dataset
 
 
 @dataclass(eq=False)
@@ -81,7 +83,7 @@ class Described(Dataset):
             name: partial(self._feature, at) for at, name in enumerate(self.feature_names)
         }
         readers |= {name: partial(self.others.__getitem__, name) for name in self.others}
-        usual = [name for name in self.table.columns if name in readers]
+        usual = [name for name in self.table.columns if name in readers] or self.feature_names
         readers = {name: partial(self._refuse, name) for name in self.table.columns} | readers
         names = self.row_numbers if self.ids is None else self.ids
         return Variables(readers, len(self.features), usual, self.colour, names.__getitem__)
