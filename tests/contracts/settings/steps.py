@@ -7,7 +7,7 @@ TERMS = {
     "concept_hierarchy": Terms({"mapping": {"low": [None, 0.5], "high": [0.5, None]}}),
     "regression_smoothing": Terms({"target": 0}),
     "regression_reduction": Terms({"target": 0}),
-    "recency": Terms({"columns": [0]}),
+    "recency": Terms({"columns": [0]}, table=lambda table: table[:, :1].copy()),
     "umap": Terms({"n_epochs": 3}),
     "svd": Terms({"n_components": 1}),
 }

@@ -14,6 +14,7 @@ from gpudm.core.registry import METHODS
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.experiment.tasks._drafting import MOST_PAIR_WORK
 from gpudm.experiment.tasks.cluster.evidence import beats, structureless
+from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.metrics.borders import distinctness_of_each
 
 SAMPLE_ROWS = 10_000
@@ -58,8 +59,10 @@ class CandidateModels:
 
 def candidates(sample: Array, n_rows: int, has_shapes: bool) -> CandidateModels:
     """Without `has_shapes`, some columns have few values: Gaussians collapse, and each value is dense."""
-    n, width = sample.shape
-    found = CandidateModels({KMEANS: list(range(2, min(_FEW, max(2, n // 4)) + 1))}, n_rows, width)
+    (n, width), n_distinct = sample.shape, distinct_rows(sample).of_row.max() + 1
+    found = CandidateModels(
+        {KMEANS: list(range(2, max(2, min(_FEW, n // 4, n_distinct)) + 1))}, n_rows, width
+    )
     if has_shapes:
         if n_rows * width**2 <= _MOST_MIXTURE_WORK:
             found.values[GMM] = [k for k in (2, 3, 4, 5, 6, 8, 10) if _FEWEST_ROWS * k * width <= n]

@@ -25,15 +25,13 @@ def structureless(table: Array, count: int, sources: Sequence[str] | None = None
     """
     generator, (n, d) = np.random.default_rng(0), table.shape
     is_flag = np.array([len(np.unique(column)) <= 2 for column in table.T])
-    variances, axes = (
-        np.linalg.eigh(np.atleast_2d(np.cov(table[:, ~is_flag].T))) if not is_flag.all() else ([], [])
-    )
-    names = np.array(range(d) if sources is None else sources)
+    centred = table[:, ~is_flag] - table[:, ~is_flag].mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / n)
+    names, shape = np.array(range(d) if sources is None else sources), centred.shape
     for draw in range(count):
-        other, shape = np.empty_like(table), (n, len(variances))
-        if len(variances):
-            unit = generator.uniform(-(3**0.5), 3**0.5, shape) if draw % 2 else generator.normal(size=shape)
-            other[:, ~is_flag] = unit * np.sqrt(np.maximum(variances, 0)) @ np.transpose(axes)
+        other = np.empty_like(table)
+        unit = generator.uniform(-(3**0.5), 3**0.5, shape) if draw % 2 else generator.normal(size=shape)
+        other[:, ~is_flag] = unit * np.sqrt(np.maximum(variances, 0)) @ axes.T
         for name in np.unique(names[is_flag]):
             together = is_flag & (names == name)
             other[:, together] = generator.permutation(table[:, together])
