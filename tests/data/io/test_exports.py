@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from gpudm.data import Source, attribute_types, dataset_of, load_like
 from gpudm.errors import InputError
-from tests.data.test_readers import cases, read
+from tests.data.io.test_readers import cases, read
 
 RNG = np.random.default_rng(0)
 AGE, SPEND = RNG.integers(18, 80, 120), RNG.gamma(2, 900, 120).round(2)

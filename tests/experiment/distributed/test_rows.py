@@ -17,7 +17,7 @@ from gpudm.experiment.config.resolve import resolve
 from gpudm.experiment.distributed import session, shipping, spreading
 from gpudm.experiment.distributed.shards import Lineage
 from gpudm.experiment.plan.stages import make_plan
-from tests.distributed import preload
+from tests.experiment.distributed import preload
 
 N_ROWS = 2400
 

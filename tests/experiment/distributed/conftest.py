@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 
 from gpudm.core.registry import METHODS
-from tests.distributed.preload import OFFERED
-from tests.experiment.conftest import cli, in_own_folder, run_text, written  # noqa: F401
+from tests.experiment.distributed import preload
 
 pytest.importorskip("distributed")
 
@@ -15,7 +14,10 @@ def running():
     from gpudm.experiment.distributed.cluster import DaskCluster
     from gpudm.experiment.distributed.local import local_cluster
 
-    own = {"GPUDM_THREADS": "1", "DASK_DISTRIBUTED__WORKER__PRELOAD": "['tests.distributed.preload']"}
+    own = {
+        "GPUDM_THREADS": "1",
+        "DASK_DISTRIBUTED__WORKER__PRELOAD": "['tests.experiment.distributed.preload']",
+    }
     with local_cluster([own, own]) as started:
         yield DaskCluster(*started)
 
@@ -29,7 +31,7 @@ def cluster(running, monkeypatch):
     running.client.wait_for_workers(2, timeout=120)
     started = running.client, running.local
     monkeypatch.setattr("gpudm.experiment.distributed.cluster.local_cluster", lambda _: nullcontext(started))
-    for name, method in OFFERED.items():
+    for name, method in preload.OFFERED.items():
         monkeypatch.setitem(METHODS, name, method)
     return running
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpudm.data import Source, attribute_types, dataset_of, load_like
 from gpudm.errors import InputError
-from tests.data.test_readers import cases, read
+from tests.data.io.test_readers import cases, read
 
 RNG = np.random.default_rng(0)
 VALUES = (RNG.random((60, 3)) * 900).round(2)
