@@ -2,11 +2,14 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from gpudm.backend import progress
 from gpudm.backend.progress import Progress, current_work, tracked
 from gpudm.backend.threads import parallel_map, spans, use_threads
+from gpudm.classify import SVC
+from gpudm.cluster import PAM, KMeans
 
 
 @pytest.fixture
@@ -44,3 +47,19 @@ def test_a_loop_that_may_converge_gives_a_bound_and_leaves_nothing_behind(clock,
             break
     assert caplog.messages == ["After 10 s: iteration 3 of 300 (at most about 25 min left)"]
     assert current_work() == ""
+
+
+@pytest.mark.parametrize(
+    ("model", "n_rows", "step"),
+    [
+        (KMeans(7, n_init=1), 200, (6, "")),
+        (PAM(7), 200, (7, "medoid")),
+        (PAM(7, init="random", random_state=0), 200, (14, "")),
+        (SVC(C=100), 6000, (100, "")),
+    ],
+)
+def test_seeding_swaps_and_the_svm_solver_count_their_steps(model, n_rows, step, monkeypatch):
+    counted, rows = set(), np.random.default_rng(0).normal(size=(n_rows, 6))
+    monkeypatch.setattr(Progress, "advance", lambda self, steps=1: counted.add((self.total, self.name)))
+    model.fit(rows[:, 1:], rows[:, 0] + rows[:, 1] > 0)
+    assert step in counted
