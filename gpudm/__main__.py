@@ -1,5 +1,5 @@
 """`python -m gpudm`."""
 
-from gpudm.cli.commands import main
+from gpudm.cli import main
 
 main()
