@@ -11,7 +11,7 @@ from gpudm.backend.blas import single_threaded_blas
 from gpudm.core.inputs import as_table
 from gpudm.kernels.linear_loss import LOGISTIC, Planes, linear_loss
 
-_USUAL_EVALUATIONS = 30
+_USUAL_EVALUATIONS = 60
 
 
 @adapts("sklearn.linear_model:LogisticRegression", "fit", "LogisticRegression.fit")
