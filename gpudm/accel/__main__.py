@@ -1,6 +1,7 @@
 """Run a script or a module as Python would, with scikit-learn on gpudm's kernels."""
 
 import argparse
+import gc
 import runpy
 import sys
 from pathlib import Path
@@ -20,10 +21,14 @@ def main() -> None:
     target = options.command[0]
     if not (options.is_module or Path(target).exists()):
         parser.error(f"There is no file {target!r}. To run a module, put -m before its name.")
+    # Searching the libraries' objects for garbage, now and at exit, would double the cost of loading them.
+    gc.disable()
     try:
         accel.install(device=options.device, force=options.force)
     except InputError as error:
         parser.error(str(error))
+    gc.freeze()
+    gc.enable()
     sys.argv = sys.argv[-len(options.command) :]
     try:
         if options.is_module:
@@ -31,7 +36,7 @@ def main() -> None:
         else:
             if not sys.flags.safe_path:
                 sys.path[0] = str(Path(target).resolve().parent)
-            runpy.run_path(target, run_name="__main__")
+            runpy.run_path(str(Path(target).absolute()), run_name="__main__")
     finally:
         if not options.quiet:
             print(accel.summary(), file=sys.stderr)

@@ -16,8 +16,10 @@ from gpudm.core.sharing import share_work
 from gpudm.neighbors import NeighborGraph, Neighbors
 from gpudm.neighbors.index import NeighborIndex
 
-# A distance this close to `eps`, relative to it, falls inside or outside by rounding.
+# Distances this close, relative to their size, are ordered by rounding.
 _ROUNDING = 1e-12
+# The share of distinct rows whose core distance may be a tie. On a grid, ties move whole clusters.
+_MOST_TIED = 0.01
 
 
 @adapts("sklearn.cluster:DBSCAN", "fit", "DBSCAN.fit")
@@ -80,6 +82,9 @@ def link_hdbscan(
     (n, d), (metric, p) = X.shape, metric_of(metric, None, metric_params)
     rows = as_rows(X, call.accept(X, 1e-9 * n * n * (2 + d / 2)))
     graph = NeighborGraph(rows, min(min_samples + (5 if d <= 16 else 24), n - 1), metric=metric, p=p)
+    around_core = to_host(graph.distances)[:, max(min_samples - 2, 0) :][:, :2]
+    is_tied = around_core[:, :-1] >= around_core[:, 1:] * (1 - _ROUNDING)
+    decline_if(is_tied.sum() > _MOST_TIED * graph.n_nodes, "many tied distances, which its own walk settles")
     edges = np.empty(n - 1, MST_edge_dtype)
     edges["current_node"], edges["next_node"], edges["distance"] = _prims_edges(graph, min_samples)
     return _process_mst(edges)

@@ -20,7 +20,6 @@ from sklearn.svm import SVC
 
 from gpudm import accel
 from gpudm.accel import _calls
-from gpudm.backend import Placement
 from gpudm.kernels.dispatch import use_body
 
 X, Y = make_blobs(600, n_features=4, centers=3, cluster_std=2.5, random_state=0)
@@ -115,8 +114,8 @@ def test_on_the_compiled_kernels(model):
 
 
 @pytest.mark.parametrize("model", [*MODELS[::3], HDBSCAN(copy=True), SVC(tol=1e-8)], ids=repr)
-def test_on_another_device(model, monkeypatch):
-    monkeypatch.setattr(_calls, "HOST", Placement("strict", "device1"))
+def test_on_a_card(model, card, monkeypatch):
+    monkeypatch.setattr(_calls, "HOST", card)
     (_, ours), (_, theirs) = both_ways(lambda: outcomes(model, X))
     assert_accelerated()
     assert_allclose(*(found.get("predict", found.get("labels_", 0)) for found in (ours, theirs)))
@@ -180,6 +179,7 @@ def test_silhouette_counts_minus_one_as_a_cluster(metric):
     ("model", "table", "reason"),
     [
         (DBSCAN(0.3, min_samples=3), np.round(X[:, :2], 1), "rounding decides rows at exactly eps"),
+        (HDBSCAN(copy=True), TABLES["grid"], "many tied distances, which its own walk settles"),
         (KMeans(3, random_state=0), sparse.csr_array(X), "sparse input"),
         (LogisticRegression(solver="newton-cholesky"), X, "solver 'newton-cholesky'"),
         (NearestNeighbors(metric="canberra"), X, "metric 'canberra'"),
