@@ -39,6 +39,11 @@ class KNNDistance(NeighborDetector):
     n_neighbors: Count = 5
     method: Literal["largest", "mean", "median"] = field(default="largest", kw_only=True)
 
+    @property
+    def highest_score(self) -> float | None:  # type: ignore[override]
+        """By cosine, unrelated rows lie at 1, and hardly any row's neighbours beyond."""
+        return 1.0 if self.metric == "cosine" else None
+
     def _score_nodes(self, graph: NeighborGraph) -> Array:
         if graph.n_nodes == 1:
             return as_float64(graph.multiplicity * 0)
