@@ -100,3 +100,11 @@ def test_describe_reads_the_columns_one_by_one(table):
     sparse.save_npz("few.npz", table[:20])
     dataset = load_to_describe(Source(path="few.npz"), load)
     assert np.array_equal(dataset.features, table[:20].toarray())
+
+
+def test_the_default_silhouette_of_many_rows_is_of_a_small_sample(table, monkeypatch):
+    monkeypatch.setattr("gpudm.experiment.tasks.cluster.task._SPARSE_SAMPLE", 200)
+    metrics = run("cluster", [{"kmeans": {"n_clusters": 3}}])[0]["metrics"]
+    expected = gpudm.metrics.silhouette(table, TOPICS, sample_size=200, random_state=0)
+    assert metrics["sampled_silhouette"] == pytest.approx(expected)
+    assert "silhouette" not in metrics

@@ -1,6 +1,7 @@
 """`task: cluster`."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from gpudm.backend import Array
@@ -27,6 +28,7 @@ _MOST_NOISE = 0.9
 _MOST_IN_ONE = 0.99
 # The exact silhouette is the default up to about five seconds on two cores. A pair costs some columns more.
 _MOST_PAIR_CELLS, _COLUMNS_PER_PAIR = 4e11, 10
+_SPARSE_SAMPLE = 5000  # a pair of sparse rows costs as much as thousands of dense columns
 
 
 class Cluster(UnsupervisedTask):
@@ -41,10 +43,12 @@ class Cluster(UnsupervisedTask):
         """Where the default silhouette would be slow, it is an estimate, under a name of its own."""
         sampled = MetricSpec(METRICS["sampled_silhouette"], {}, asked=False)
         size = sampled.metric.parameters["sample_size"].default
-        shapes = (
-            (one.shape[0], encoded_width(one.dataset)) for one in tables if isinstance(one, LoadedTable)
-        )
+        loaded = [one for one in tables if isinstance(one, LoadedTable)]
+        shapes = ((one.shape[0], encoded_width(one.dataset)) for one in loaded)
         is_slow = any(n > size and n * n * (d + _COLUMNS_PER_PAIR) > _MOST_PAIR_CELLS for n, d in shapes)
+        if any(one.dataset.is_sparse and one.shape[0] > 2 * _SPARSE_SAMPLE for one in loaded):
+            is_slow, size = True, _SPARSE_SAMPLE
+            sampled = replace(sampled, params={"sample_size": size})
         measures = [
             sampled if is_slow and one.name == "silhouette" and not one.asked else one
             for one in config.measures
