@@ -8,6 +8,8 @@ import pytest
 
 import gpudm
 from gpudm.experiment.apply.answering import apply
+from gpudm.outlier import KNNDistance
+from gpudm.outlier._tail_fence import tail_fence
 
 TOPICS = ["refund", "delivery", "password"]
 
@@ -25,8 +27,8 @@ def texts():
     return frame
 
 
-def run(task, model):
-    gpudm.run({"task": task, "data": {"path": "t.parquet"}, "models": [model]}, out="run")
+def run(task, model, **data):
+    gpudm.run({"task": task, "data": {"path": "t.parquet"} | data, "models": [model]}, out="run")
     written = "".join(
         path.read_text() for path in [*Path("run").glob("tables/*.csv"), Path("run/report.html")]
     )
@@ -59,3 +61,22 @@ def test_clusters_are_described_by_their_texts(texts):
     assert sorted(profiles["distinctive_words"]) == sorted(TOPICS)
     for word, typical in zip(profiles["distinctive_words"], profiles["typical_rows"], strict=True):
         assert typical.count(word) == 3
+
+
+def test_a_vector_is_one_column_among_the_importances(texts):
+    noise = np.random.default_rng(1).normal(size=90)
+    texts[:90].assign(topic=TOPICS * 30, noise=noise).to_parquet("t.parquet")
+    run("classify", "logistic_regression", target="topic")
+    lost = pd.read_csv("run/tables/column_importance.csv").set_index("column").roc_auc_lost
+    assert lost.to_dict() == pytest.approx({"embedding": 0.5, "noise": 0}, abs=0.1)
+
+
+def test_unrelated_rows_are_flagged_although_cosine_distances_crowd_below_1():
+    rng = np.random.default_rng(0)
+    vectors = np.eye(256)[np.arange(1000) % 5] + rng.normal(size=(1000, 256)) * rng.uniform(
+        0, 0.15, (1000, 1)
+    )
+    vectors[:3] = np.eye(256)[5:8]
+    model = KNNDistance(10, metric="cosine", contamination="auto").fit(vectors)
+    assert np.flatnonzero(model.labels_).tolist() == [0, 1, 2]
+    assert tail_fence(model.decision_scores_) > model.decision_scores_.max()

@@ -29,16 +29,18 @@ def permutation_importance(stage: ClassifyStage, trial: Trial) -> Array | None:
     """Each column's fall in ROC-AUC. None for too wide a table, too many classes or a model without scores.
 
     The saved model has seen every row, so the trial is fitted again on as many folds as give enough held-out
-    rows. A column is shuffled before preparation, so all that is made from it moves with it.
+    rows. A column is shuffled before preparation, so all that is made from it moves with it. A vector
+    is one column, and alone has none to be compared with.
     """
-    n_columns = len(stage.table.dataset.columns)
-    if stage.table.dataset.vectors:  # a single coordinate tells a reader nothing
+    dataset = stage.table.dataset
+    n_columns = len(dataset.layout.feature_names)
+    if dataset.vectors and n_columns == 1:
         return None
     if n_columns > _MOST_COLUMNS or len(stage.classes.names) > MOST_IN_MATRIX:
         return None
     if not has_scores(model := trial.choice.build()) or model.__sklearn_tags__().input_tags.pairwise:
         return None
-    affordable = budget(HOST) // (_BYTES_PER_CELL * max(n_columns, stage.shape[1]))
+    affordable = budget(HOST) // (_BYTES_PER_CELL * max(len(dataset.columns), stage.shape[1]))
     wanted, falls, sizes = min(_MOST_ROWS, _MOST_PREDICTIONS // n_columns, affordable), [], list[int]()
     trial = replace(trial, record={})  # its times stay those of the run
     with recording_warnings([]), spilling(False):  # the trial has given these warnings already
@@ -86,7 +88,9 @@ def _falls(
     stage: ClassifyStage, trial: Trial, train: Array, held: Array, truth: Array, donors: Array
 ) -> Array:
     """`donors` are held-out rows in the classes' true shares, which lend their values."""
-    place, classes, (n_rows, n_columns) = stage.config.place, stage.classes, held.shape
+    place, classes, (n_rows, width) = stage.config.place, stage.classes, held.shape
+    widths = [span.stop - span.start for span in stage.table.dataset.layout.spans.values()]
+    n_columns, owners = len(widths), np.repeat(np.arange(len(widths)), widths)
     preparation, training = stage.prepare(
         place.put(stage.table.dataset.features[train]), classes.labels[train]
     )
@@ -96,13 +100,11 @@ def _falls(
 
     def auc_with_shuffled(columns: range) -> list[float]:
         """Column -1 is none."""
-        tables = np.concatenate([np.where(np.arange(n_columns) == at, lent, held) for at in columns])
+        tables = np.concatenate([np.where(owners == at, lent, held) for at in columns])
         scores = class_scores(model, preparation.transform(place.put(tables)), classes.names)
         return [roc_auc(is_member, part) for part in np.split(scores, len(columns))]
 
-    step = max(
-        1, min(_BATCH_CELLS, budget(HOST) // _BYTES_PER_CELL) // (n_rows * max(n_columns, stage.shape[1]))
-    )
+    step = max(1, min(_BATCH_CELLS, budget(HOST) // _BYTES_PER_CELL) // (n_rows * max(width, stage.shape[1])))
     batches = [range(start, min(start + step, n_columns)) for start in range(-1, n_columns, step)]
     whole, *shuffled = (auc for batch in tracked(batches, "column") for auc in auc_with_shuffled(batch))
     return whole - np.array(shuffled)

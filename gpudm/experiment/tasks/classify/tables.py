@@ -68,7 +68,8 @@ def _importances(done: FinishedRun[ClassifyStage]) -> Any:
     if falls is None:
         return None
     order = np.argsort(-falls, stable=True)
-    return pa.table({"column": [done.dataset.columns[at].name for at in order], "roc_auc_lost": falls[order]})
+    names = done.dataset.layout.feature_names
+    return pa.table({"column": [names[at] for at in order], "roc_auc_lost": falls[order]})
 
 
 def _truth(done: FinishedRun[ClassifyStage], trial: Record, side: str) -> Array:
