@@ -146,9 +146,8 @@ def init(
     given = {
         key: value for key, value in (("target", target), ("id", row_id), ("encoding", encoding)) if value
     }
-    typer.echo(
-        printable(draft_config(data, task, **keys.values | given)).encode(), nl=False
-    )  # a config is UTF-8
+    text = printable(draft_config(data, task, **keys.values | given))
+    typer.echo(text.encode() if hasattr(sys.stdout, "buffer") else text, nl=False)  # a config is UTF-8
 
 
 @app.command()

@@ -273,7 +273,7 @@ def load_like(source: Source, layout: Layout) -> Dataset:
                 f"{table.name} has {len(unknown)} more column(s) than the training data, and no names to "
                 "match them by. Give it the same columns in the same order."
             )
-        table.notes.append(f"Left out, since the training data lacks them: {listed(unknown)}.")
+        table.notes.append(f"Not used by the model, since the training data lacks them: {listed(unknown)}.")
     _keep_usable_rows(table, roles)
     table.is_new = True
     departures = constants.departures(table, layout.constants)

@@ -1,6 +1,7 @@
 """Dates as the time that has passed since."""
 
 import copy
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,8 +9,11 @@ import numpy as np
 
 from gpudm.backend import Array, to_host
 from gpudm.core import Rows, register
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError
 from gpudm.preprocessing.base import Step, map_columns, to_device_of
+
+_MOST_STRAYS, _STRAY_GAP = 0.05, 90  # a share of the dates; days
+_FEW_ROWS = 30
 
 
 @register("recency")
@@ -19,6 +23,7 @@ class Recency(Step):
 
     That is the latest in any of `columns`, which must be given. A new table whose dates all lie before the
     training table's latest, such as a list of idle customers, counts back from the training table's.
+    A few dates that lie over 90 days after all others, as a mistyped year does, are not taken as the latest.
 
     Attributes
     ----------
@@ -48,8 +53,15 @@ class Recency(Step):
     def _for_table(self, X: Any) -> Self:
         """Blocks are transformed one by one, so the date is settled first."""
         with self._applying(X) as job:
-            step = copy.copy(self)
-            step.latest_ = float(np.fmax(self.latest_, _latest(self._checked(job.rows))))
+            step, rows = copy.copy(self), self._checked(job.rows)
+            step.latest_ = float(np.fmax(self.latest_, _latest(rows)))
+        if step.latest_ > self.latest_ and rows.shape[0] < _FEW_ROWS:
+            warnings.warn(
+                f"Recency counts back from {np.datetime64(int(step.latest_), 'D')}, the latest date in only "
+                f"{rows.shape[0]} row(s), so they may seem more recent than they are. Give the whole table.",
+                GpudmWarning,
+                stacklevel=3,
+            )
         return step
 
     def transform(self, X: Any) -> Array:
@@ -60,4 +72,13 @@ class Recency(Step):
 
 
 def _latest(rows: Rows) -> float:
-    return float(np.fmax.reduce(map_columns(lambda dates: np.fmax.reduce(to_host(dates)), rows)))
+    return float(np.fmax.reduce(map_columns(_latest_without_strays, rows)))
+
+
+def _latest_without_strays(column: Array) -> float:
+    """Or one wrong date would make every other row idle."""
+    dates = np.sort(to_host(column))
+    dates = dates[np.isfinite(dates)]
+    if not len(last := dates[-1 - int(_MOST_STRAYS * len(dates)) :]):
+        return np.nan
+    return float(last[np.append(np.diff(last) > _STRAY_GAP, True).argmax()])

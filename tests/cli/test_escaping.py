@@ -1,9 +1,11 @@
 """Users' text steers no terminal, and a run folder names no place on this machine."""
 
+import io
 import logging
 import re
 import sys
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +63,13 @@ def test_whatever_is_printed_beside_the_progress_bar_is_escaped(capsys, monkeypa
     text = "".join(capsys.readouterr())
     assert text.count("\\x1b[31;8m") == 2
     assert not RAW.search(text)
+
+
+def test_a_draft_can_be_captured_as_text(table):
+    with redirect_stdout(io.StringIO()) as captured, pytest.raises(SystemExit, match="0"):
+        main(["init", table, "--task", "outliers"])
+    assert yaml.safe_load(captured.getvalue())["task"] == "outliers"
+    assert not RAW.search(captured.getvalue())
 
 
 def test_errors_and_warnings_are_escaped_in_python_too():

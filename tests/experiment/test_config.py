@@ -49,7 +49,7 @@ def test_set_overrides_one_place_and_paths_start_at_the_config(cli, written):
     assert cli("run", "sub/job.yaml", *settings).code == 0
     params = [trial["params"] for trial in written()["trials"]]
     assert [(one["n_neighbors"], one["contamination"]) for one in params] == [(4, None), (3, None), (20, 0.2)]
-    assert written()["best"] is None
+    assert written()["best"] == written()["trials"][0]["id"]
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)

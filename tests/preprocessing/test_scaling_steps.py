@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import preprocessing as oracle
 
-from gpudm.errors import InputError
+from gpudm.errors import GpudmWarning, InputError
 from gpudm.preprocessing import PowerTransformer, Recency, RobustScaler
 
 
@@ -45,9 +45,18 @@ def test_recency_counts_from_each_tables_latest_date():
     october = np.array([[10, 40, 7], [20, np.nan, 8], [30, 35, 9]])
     step = Recency(columns=[0, 1]).fit(october)
     expected = [[30, 0, 7], [20, np.nan, 8], [10, 5, 9]]
-    np.testing.assert_array_equal(step.transform(october + [30, 30, 0]), expected)  # noqa: RUF005
+    with pytest.warns(GpudmWarning, match="from 1970-03-12, the latest date in only 3 row"):
+        np.testing.assert_array_equal(step.transform(october + [30, 30, 0]), expected)  # noqa: RUF005
     np.testing.assert_array_equal(step.transform(october), expected)
     np.testing.assert_array_equal(step.transform(october[1:]), expected[1:])  # idle rows stay idle
+
+
+def test_a_mistyped_year_makes_no_other_row_idle():
+    dates = np.arange(100.0)[:, None]
+    step, later = Recency(columns=[0]).fit(dates), dates + 30
+    later[0] += 36_500
+    np.testing.assert_array_equal(step.transform(later)[1:], 99 - dates[1:])
+    assert Recency(columns=[0]).fit(later).latest_ == 129
 
 
 def test_recency_must_be_told_the_dates():

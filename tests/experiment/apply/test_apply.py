@@ -62,7 +62,7 @@ def test_scores_are_those_of_the_whole_pipeline_and_columns_match_by_name(folder
     assert answers.customer.tolist() == NEW.customer.tolist()
     assert_allclose(answers.score, -oracle.score_samples(NEW.iloc[:, 1:].to_numpy()), rtol=1e-8)
     assert_array_equal(answers.label, oracle.predict(NEW.iloc[:, 1:].to_numpy()) == -1)
-    assert notes == "Left out, since the training data lacks them: 'note'."
+    assert notes == "Not used by the model, since the training data lacks them: 'note'."
 
 
 def test_rows_go_by_number_without_the_id_column(tmp_path):
