@@ -15,14 +15,14 @@ import gpudm
 from gpudm.experiment.apply.answering import apply
 from gpudm.experiment.store.models import load_model
 from gpudm.report import write_report
+from gpudm.report.run import FORMAT
+from tests.contracts.test_contract import NAMES
 
 
-@pytest.fixture(
-    scope="module", params=sorted(Path(__file__).parent.glob("format_*.tar.xz")), ids=lambda path: path.name
-)
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
 def fixture(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    with tarfile.open(request.param) as archive:
+    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     return folder
 
@@ -53,6 +53,12 @@ def test_a_new_process_knows_every_saved_class():
     }
     command = [sys.executable, "-c", "import sys, gpudm.experiment.apply.answering; print(*sys.modules)"]
     assert declaring and declaring <= set(subprocess.check_output(command, text=True).split())
+
+
+def test_every_method_is_in_the_current_formats_runs():
+    with tarfile.open(Path(__file__).with_name(f"format_{FORMAT}.tar.xz")) as archive:
+        text = b"".join(archive.extractfile(one).read() for one in archive if one.name.endswith("model.json"))
+    assert [name for name in NAMES if f'"class":"{name}"'.encode() not in text] == []
 
 
 def test_format_1_is_as_it_was_released():
