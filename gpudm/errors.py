@@ -53,13 +53,18 @@ def _is_misspelt(given: str, name: str) -> bool:
     return is_near or one in other or other in one
 
 
+def intended(word: object, choices: Iterable[str]) -> str | None:
+    """The choice of which `word` is a misspelling."""
+    given, by_lower = str(word).lower(), {name.lower(): name for name in sorted(choices)}
+    return next(
+        (by_lower[one] for one in get_close_matches(given, by_lower) if _is_misspelt(given, one)), None
+    )
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The closing sentence of a message about an unknown name."""
-    names = sorted(choices)
-    by_lower = {name.lower(): name for name in names}
-    for close in get_close_matches(given := str(word).lower(), by_lower):
-        if _is_misspelt(given, close):
-            return f"Did you mean '{by_lower[close]}'?"
+    if (name := intended(word, names := sorted(choices))) is not None:
+        return f"Did you mean '{name}'?"
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
 
 

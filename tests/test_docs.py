@@ -16,6 +16,17 @@ def test_the_reference_is_current():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_paths_that_a_page_names_exist(page):
+    """A page may leave out a path's first folders. Capitals, as in TASK, stand for any name."""
+    folders = ("gpudm", "tests", "scripts", "configs", "docs", ".ci")
+    starts = {*folders, *(path.name for path in (ROOT / "gpudm").iterdir() if path.is_dir())}
+    for path in re.findall(r"`([\w.]+/[\w./*]*)[`:]", page.read_text(encoding="utf-8")):
+        if path.split("/")[0] in starts or path.endswith(".py"):
+            pattern = re.sub(r"[A-Z]+(?![\w]*\.md)", "*", path.rstrip("/"))
+            assert any(ROOT.glob(pattern)) or any((ROOT / "gpudm").rglob(pattern)), path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_page_and_its_heading(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page

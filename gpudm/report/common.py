@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from gpudm import plots
 from gpudm.report.blocks import Block, Cards, Cell, Items, Picture, Section, TableBlock, Text, counted
+from gpudm.report.conclusion import section_of
 from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Record, Run
 
@@ -112,7 +113,7 @@ def audit(run: Run) -> Iterator[Block]:
         if run.facts.get("is_prepared")
         else ""
     )
-    unit = "basket" if run.result["task"] == "rules" else "row"
+    unit = getattr(section_of(run), "ROW_NAME", "row")
     yield Text(f"{data['name']} has {counted(data['rows'], unit)}{prepared}.")
     listed = columns["action"] if columns and len(columns["action"]) <= _MOST_REMARKS else []
     in_table = "\n".join(listed).lower()  # a note about a column need not be given twice

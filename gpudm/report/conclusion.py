@@ -14,10 +14,15 @@ class Conclusion(NamedTuple):
     doubts: list[str]
 
 
-def of_task(run: Run, hook: str, default: Any = ()) -> Any:
-    """What the task's module in `sections` says. It is asked only if a trial succeeded."""
+def section_of(run: Run) -> object:
+    """The task's module in `sections`, or None."""
     module = f"gpudm.report.sections.{run.result['task']}"
-    function = getattr(import_module(module), hook, None) if run.shown and find_spec(module) else None
+    return import_module(module) if find_spec(module) else None
+
+
+def of_task(run: Run, hook: str, default: Any = ()) -> Any:
+    """What the task's section says. It is asked only if a trial succeeded."""
+    function = getattr(section_of(run), hook, None) if run.shown else None
     return function(run) if function else default
 
 

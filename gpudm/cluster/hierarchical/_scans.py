@@ -20,9 +20,9 @@ def room_for(count: int) -> int:
     return -(-count // _WIDEST) * _WIDEST
 
 
-def padded(values: Array, fill: float = math.inf, room: int = 0) -> Array:
+def padded(values: Array, room: int = 0) -> Array:
     """A float64 copy whose last axis whole vectors fill. An infinite point is nobody's nearest."""
-    result = np.full((*values.shape[:-1], room_for(max(room, values.shape[-1]))), fill)
+    result = np.full((*values.shape[:-1], room_for(max(room, values.shape[-1]))), math.inf)
     result[..., : values.shape[-1]] = values
     return result
 

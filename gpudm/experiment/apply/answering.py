@@ -25,7 +25,7 @@ from gpudm.experiment.apply.output import check_destination, write_table
 from gpudm.experiment.config.resolve import bytes_in
 from gpudm.experiment.plan.streaming import must_stream, stream_if_too_large, streaming_note
 from gpudm.experiment.plan.tables import raw_features, streaming_within
-from gpudm.experiment.store.models import SavedModel
+from gpudm.experiment.store.models import SavedModel, array_sizes
 from gpudm.experiment.store.saved_trials import choose_trial, load_applicable, memory_limit_of
 from gpudm.experiment.task import TASKS
 from gpudm.experiment.tasks._columns import in_words
@@ -86,7 +86,7 @@ def answering(
     limit = memory_limit or memory_limit_of(run)
     n_bytes = bytes_in(limit) if limit else min(budget(place), budget(HOST))
     is_streamed = must_stream(Source().of(data), n_bytes)
-    is_model_large = any(4 * path.stat().st_size > n_bytes for path in run.glob("arrays/*.npy"))
+    is_model_large = any(4 * size > n_bytes for size in array_sizes(run))
     with (
         place.activate(),
         guarding(n_bytes if limit and not place.is_gpu else None),

@@ -8,7 +8,7 @@ from gpudm.core.workload import GPU_START_SECONDS
 from gpudm.data.io.files import streamable_bytes
 from gpudm.data.source import MemoryTable
 from gpudm.experiment.plan.device import is_open_choice
-from gpudm.experiment.store.models import load_model
+from gpudm.experiment.store.models import array_sizes, load_model
 
 # A larger model is not loaded just to be weighed.
 _LARGEST_WEIGHED_BYTES = 1 << 28
@@ -24,7 +24,7 @@ def placement_for(run: Path, trial: str, data: Path | MemoryTable, device: str, 
 def _is_small(run: Path, trial: str, data: Path | MemoryTable) -> bool:
     if isinstance(data, Path) and not data.exists():  # reading it words the refusal
         return True
-    if sum(path.stat().st_size for path in run.glob("arrays/*.npy")) > _LARGEST_WEIGHED_BYTES:
+    if sum(array_sizes(run)) > _LARGEST_WEIGHED_BYTES:
         return False
     saved = load_model(run, trial, HOST)
     n_columns = max(1, len(saved.profile.marks))

@@ -19,7 +19,7 @@ from gpudm.core.parameters import Parameter, check_value, parameters_of
 from gpudm.core.registry import RegisteredMetric
 from gpudm.data import ColumnName, Source, load
 from gpudm.data.infer.categories import MOST_CATEGORIES
-from gpudm.errors import InputError, suggest
+from gpudm.errors import InputError, intended, suggest
 from gpudm.experiment.config import catalogue, sweeps
 from gpudm.experiment.config.choices import Choice, ParameterGrid, read_grids
 from gpudm.experiment.config.document import Document, listed, named
@@ -266,7 +266,7 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
 
 def _is_misspelt(key: str, document: Document) -> bool:
     """One slip makes one message."""
-    return any(suggest(other, _KEYS).endswith(f"'{key}'?") for other in document.values if other not in _KEYS)
+    return any(intended(other, _KEYS) == key for other in document.values if other not in _KEYS)
 
 
 def _task(document: Document, name: Any) -> Task[Any] | None:

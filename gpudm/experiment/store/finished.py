@@ -63,8 +63,8 @@ class FinishedRun(Generic[AnyStage]):
     def is_too_large_to_copy(self) -> bool:
         return len(self.dataset.table) * len(self.dataset.layout.feature_names) > MOST_CELLS
 
-    def with_ids(self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None) -> Any:
-        return self._joined(dataset or self.dataset, answers, rows, {})
+    def with_ids(self, answers: dict[str, Any], rows: Array | None) -> Any:
+        return self._joined(self.dataset, answers, rows, {})
 
     def with_source_columns(
         self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None

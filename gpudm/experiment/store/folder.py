@@ -213,7 +213,8 @@ class RunFolder:
             try:
                 self._store(stage.table).save(trial.id, stage.preparation, model)
             except TypeError as error:
-                trial.record["warnings"].append(f"The model was not saved, so it cannot be applied. {error}")
+                trial.record["unsaved"] = f"The model was not saved, so it cannot be applied. {error}"
+                trial.record["warnings"].append(trial.record["unsaved"])
 
     def write_results(self, result: dict[str, Any]) -> None:
         """Both files have found room before anything of an earlier run is replaced or removed."""

@@ -45,6 +45,11 @@ def array_paths(run: Path, model_text: str) -> list[Path]:
     return [run / _ARRAYS / name for name in re.findall(r'"file":"([^"]+)"', model_text)]
 
 
+def array_sizes(run: Path) -> list[int]:
+    """The bytes of each array, of all the run's models."""
+    return [path.stat().st_size for path in (run / _ARRAYS).glob("*.npy")]
+
+
 def is_saved(run: Path, trial_id: str) -> bool:
     """Whether the model's files are there, and whole."""
     try:

@@ -9,6 +9,7 @@ from gpudm.backend import HOST, Placement
 from gpudm.errors import InputError, suggest
 from gpudm.experiment.store.models import UNFINISHED, SavedModel, load_model, model_path
 from gpudm.experiment.task import TASKS
+from gpudm.report.run import METRICS
 
 
 def load_applicable(run: Path, trial: str, place: Placement = HOST) -> SavedModel:
@@ -45,15 +46,14 @@ def choose_trial(run: Path, asked: str | None) -> str:
 
 def _explain_unsaved(trial_id: Any, results: dict[str, Any], saved: list[str]) -> None:
     with suppress(LookupError, TypeError, AttributeError):  # of a damaged file
-        for trial in (one for one in results["trials"] if one["id"] == trial_id):
-            for warning in (one for one in trial["warnings"] if one.startswith("The model was not saved")):
-                others = f" Name another with --trial. {suggest('', saved)}" if saved else ""
-                raise InputError(f"Trial {trial_id}: {warning}{others}")
+        for trial in (one for one in results["trials"] if one["id"] == trial_id and "unsaved" in one):
+            others = f" Name another with --trial. {suggest('', saved)}" if saved else ""
+            raise InputError(f"Trial {trial_id}: {trial['unsaved']}{others}")
 
 
 def _results(run: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((run / "metrics.json").read_bytes()))
+        return dict(json.loads((run / METRICS).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 

@@ -66,7 +66,7 @@ def as_dense_points(table: Array) -> Array:
     return TruncatedSVD(n_components=min(_SPARSE_COMPONENTS, *table.shape)).fit_transform(table)
 
 
-def as_points(dataset: Dataset, rows: Array, scaled: bool, category_spread: float = 1) -> Points:
+def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
     """Much as the default preparation, whose fitted steps a cached trial no longer has at hand.
 
     Categories share one spread, since by its own a rare one would outweigh all else.
@@ -85,7 +85,7 @@ def as_points(dataset: Dataset, rows: Array, scaled: bool, category_spread: floa
             counts = np.bincount(codes)
             common = np.argsort(-counts, stable=True)[: min(_MOST_LEVELS, np.count_nonzero(counts))]
             part = np.column_stack([codes[:, None] == common, ~np.isin(codes, common)])
-            mean, spread = part.mean(axis=0), np.array(category_spread)
+            mean, spread = part.mean(axis=0), np.array(1)
         else:
             mean, spread = mean_and_spread(part)
         scale = np.where(spread > 0, spread, 1) if scaled else 1

@@ -6,4 +6,5 @@
 - `details` gives further sections of findings, which come before the trials and the data audit.
 
 Each is optional, and is called only if a trial succeeded. The terminal also shows the first two.
+`ROW_NAME` is what the page calls a row of the data, if not "row".
 """

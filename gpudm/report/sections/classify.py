@@ -17,7 +17,6 @@ _MOST_CARDS = 5
 _RARE_SHARE = 1 / 3  # below it, the share of right answers says little
 _LEAST_NAMED = 0.1  # of the first column's importance
 _CALIBRATION_ERROR = 0.05
-_WARNING = "Warning: "
 _METRIC_WORDS = {
     "roc_auc": "ranking (ROC-AUC)",
     "f1": "F1",
@@ -50,9 +49,6 @@ def headline(run: Run) -> str:
 
 def doubts(run: Run) -> Iterator[str]:
     yield from run.data.get("doubts", [])
-    yield from (
-        note.removeprefix(_WARNING) for note in run.data.get("notes", []) if note.startswith(_WARNING)
-    )
 
 
 def answer(run: Run) -> Iterator[Block]:

@@ -7,6 +7,7 @@ from gpudm.association.rules import USUAL_P_VALUE
 from gpudm.report.blocks import Block, Cell, Items, Section, TableBlock, Text, counted, percent, shown
 from gpudm.report.run import Run
 
+ROW_NAME = "basket"
 _MOST_RULES = 1000
 _MOST_IN_WORDS = 5
 _FEW_BASKETS = 5

@@ -29,17 +29,18 @@ _MOSTLY = 0.5
 _JUDGED_ROWS, _JUDGED_CELLS = 20_000, 500_000
 
 
-def note_copies(table: LoadedTable) -> Array | None:
-    """`find_copies` of the training rows. Copies that validation cannot keep together get a warning."""
+def note_copies(table: LoadedTable) -> tuple[Array | None, list[str]]:
+    """`find_copies` of the training rows, and doubts about those that validation cannot keep together."""
+    doubts = []
     dataset, test, n_rows = table.dataset, table.dataset.test, len(table.dataset.table)
     both = None if test is None else find_copies(dataset.features, test.features)
     if both is not None and (seen := int(np.isin(both[n_rows:], both[:n_rows]).sum())):
-        table.note(
-            f"Warning: {seen:,} of the {len(both) - n_rows:,} rows of the test file are duplicates of "
+        doubts.append(
+            f"{seen:,} of the {len(both) - n_rows:,} rows of the test file are duplicates of "
             "training rows, so its metrics lean high. Remove them from one of the files."
         )
     if (copies := find_copies(dataset.features)) is None:
-        return None
+        return None, doubts
     role, values = ("time", dataset.times) if dataset.groups is None else ("group", dataset.groups)
     if values is None:
         table.note(
@@ -47,11 +48,11 @@ def note_copies(table: LoadedTable) -> Array | None:
             "explains. Validation keeps each with its original, in one fold."
         )
     elif apart := int((values != values[np.unique(copies, return_index=True)[1][copies]]).sum()):
-        table.note(
-            f"Warning: {apart:,} row(s) are duplicates of a row of another {role}, so the metrics may lean "
+        doubts.append(
+            f"{apart:,} row(s) are duplicates of a row of another {role}, so the metrics may lean "
             "high. Remove them."
         )
-    return copies
+    return copies, doubts
 
 
 def find_copies(*tables: Array) -> Array | None:

@@ -78,13 +78,14 @@ class Classify(FeatureTask[ClassifyStage]):
         return sorted(config.measures, key=lambda measure: measure.name != "balanced_accuracy")
 
     def make_stages(self, config: Config, data: LoadedTable, specs: list[StageSpec]) -> list[ClassifyStage]:
-        classes, copies, stages = Classes(data, config.measures), note_copies(data), []
+        classes, (copies, leaks), stages = Classes(data, config.measures), note_copies(data), []
+        data.note(*(f"Warning: {leak}" for leak in leaks))
         if config.threshold is not None and len(classes.names) > 2:
             with config.document.at("threshold"):
                 raise InputError(
                     f"A threshold is for two classes, and there are {len(classes.names)}. Remove it."
                 )
-        doubts = list(about_data(data.dataset, str(data.source.target), classes.names, classes.codes))
+        doubts = [*about_data(data.dataset, str(data.source.target), classes.names, classes.codes), *leaks]
         for spec in specs:
             stage = ClassifyStage(
                 **vars(prepare_stage(config, data, spec, classes.labels)), classes=classes, doubts=doubts
