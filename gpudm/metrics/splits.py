@@ -160,8 +160,8 @@ def bootstrap(
         generator, draws = host_generator(seeds[repeat]), np.ones(units, np.int64)
         while draws.all():  # nothing to test on
             draws = np.bincount(generator.integers(units, size=units), minlength=units)
-        copies = draws[unit_of_row]
-        return np.repeat(np.arange(len(copies)), copies), np.flatnonzero(copies == 0)
+        multiplicity = draws[unit_of_row]
+        return np.repeat(np.arange(len(multiplicity)), multiplicity), np.flatnonzero(multiplicity == 0)
 
     return Splits(n_repeats, make)
 

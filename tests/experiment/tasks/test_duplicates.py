@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gpudm
-from gpudm.experiment.tasks.classify.duplicates import find_copies
+from gpudm.experiment.tasks.classify.duplicates import find_duplicates
 from gpudm.metrics.splits import PROTOCOLS, keeping_together
 
 
@@ -24,8 +24,8 @@ def varied(kind, rng):
 def test_copies_are_found(kind, n_copies):
     table = varied(kind, rng := np.random.default_rng(0))
     origins = np.r_[np.arange(400), rng.integers(400, size=n_copies)]
-    assert find_copies(table) is None
-    np.testing.assert_array_equal(find_copies(table[origins]), origins)
+    assert find_duplicates(table) is None
+    np.testing.assert_array_equal(find_duplicates(table[origins]), origins)
 
 
 @pytest.mark.parametrize("n_rows", [60, 1000, 20_000])
@@ -40,7 +40,7 @@ def test_equal_rows_among_few_categories_are_ordinary(n_rows, seed):
         np.c_[city, city * 2, city // 2, few[:, 0]],
         np.eye(4)[few].reshape(n_rows, -1),
     ):
-        assert find_copies(table.astype(float)) is None
+        assert find_duplicates(table.astype(float)) is None
 
 
 @pytest.mark.parametrize("n_rows", [500, 20_000])
@@ -48,9 +48,9 @@ def test_a_column_that_another_determines_makes_no_copies_and_hides_none(n_rows)
     rng = np.random.default_rng(0)
     town, product, day = (rng.integers(size, size=n_rows) for size in (30, 20, 4))
     table = np.c_[town // 3, product, day, town, product // 2, rng.normal(size=30)[town], product % 3]
-    assert find_copies(table) is None
+    assert find_duplicates(table) is None
     priced, origins = np.c_[table, rng.normal(size=n_rows)], np.r_[np.arange(n_rows), np.arange(100)]
-    np.testing.assert_array_equal(find_copies(priced[origins]), origins)
+    np.testing.assert_array_equal(find_duplicates(priced[origins]), origins)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS.values())

@@ -1,4 +1,4 @@
-"""Equal rows that are copies of one observation, and would reveal each other's class.
+"""Equal rows that repeat one observation, and would reveal each other's class.
 
 Rows are also equal by chance, as in a table of few categories. New rows will then repeat old ones too, so
 dividing those between training and test is honest.
@@ -29,34 +29,36 @@ _MOSTLY = 0.5
 _JUDGED_ROWS, _JUDGED_CELLS = 20_000, 500_000
 
 
-def note_copies(table: LoadedTable) -> tuple[Array | None, list[str]]:
-    """`find_copies` of the training rows, and doubts about those that validation cannot keep together."""
+def note_duplicates(table: LoadedTable) -> tuple[Array | None, list[str]]:
+    """`find_duplicates` of the training rows, and doubts about those that validation cannot keep together."""
     doubts = []
     dataset, test, n_rows = table.dataset, table.dataset.test, len(table.dataset.table)
-    both = None if test is None else find_copies(dataset.features, test.features)
+    both = None if test is None else find_duplicates(dataset.features, test.features)
     if both is not None and (seen := int(np.isin(both[n_rows:], both[:n_rows]).sum())):
         doubts.append(
             f"{seen:,} of the {len(both) - n_rows:,} rows of the test file are duplicates of "
             "training rows, so its metrics lean high. Remove them from one of the files."
         )
-    if (copies := find_copies(dataset.features)) is None:
+    if (duplicate_ids := find_duplicates(dataset.features)) is None:
         return None, doubts
     role, values = ("time", dataset.times) if dataset.groups is None else ("group", dataset.groups)
     if values is None:
         table.note(
-            f"{n_rows - 1 - copies.max():,} row(s) are duplicates of an earlier row, more than chance "
+            f"{n_rows - 1 - duplicate_ids.max():,} row(s) are duplicates of an earlier row, more than chance "
             "explains. Validation keeps each with its original, in one fold."
         )
-    elif apart := int((values != values[np.unique(copies, return_index=True)[1][copies]]).sum()):
+    elif apart := int(
+        (values != values[np.unique(duplicate_ids, return_index=True)[1][duplicate_ids]]).sum()
+    ):
         doubts.append(
             f"{apart:,} row(s) are duplicates of a row of another {role}, so the metrics may lean "
             "high. Remove them."
         )
-    return copies, doubts
+    return duplicate_ids, doubts
 
 
-def find_copies(*tables: Array) -> Array | None:
-    """For the rows of all tables in turn, a number that only copies share. None if there are no copies."""
+def find_duplicates(*tables: Array) -> Array | None:
+    """For the rows of all tables in turn, a number that only duplicates share. None if there are none."""
     if sparse.issparse(tables[0]):  # among so many columns, only empty rows agree by chance
         rows = sparse.vstack(tables, format="csr")
         own = np.where(np.diff(rows.indptr), distinct_rows(rows).of_row, ~np.arange(rows.shape[0]))

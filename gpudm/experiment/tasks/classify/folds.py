@@ -51,14 +51,16 @@ def _splits(
     classes: Classes,
     validation: Validation,
     seed: int,
-    copies: Array | None,
+    duplicate_ids: Array | None,
     within: Array | None,
 ) -> Splits:
-    vectors = classes.labels, table.dataset.groups, table.dataset.times, copies
-    labels, group, time, copies = (one if one is None or within is None else one[within] for one in vectors)
+    vectors = classes.labels, table.dataset.groups, table.dataset.times, duplicate_ids
+    labels, group, time, duplicate_ids = (
+        one if one is None or within is None else one[within] for one in vectors
+    )
     protocol = partial(PROTOCOLS[validation.method], random_state=seed, **validation.params)
-    if copies is not None and group is None and time is None:
-        splits = keeping_together(copies, protocol, labels)
+    if duplicate_ids is not None and group is None and time is None:
+        splits = keeping_together(duplicate_ids, protocol, labels)
     else:
         splits = protocol(labels, group=group, time=time)
     if within is None:
@@ -75,16 +77,18 @@ class ClassFolds(Folds):
         classes: Classes,
         validation: Validation,
         seed: int,
-        copies: Array | None,
+        duplicate_ids: Array | None,
         within: Array | None = None,
     ) -> None:
-        """Rows with the same number in `copies` stay together. `within` limits it to these rows."""
+        """Rows with the same number in `duplicate_ids` stay together. `within` limits it to these rows."""
         super().__init__(
-            _splits(table, classes, validation, seed, copies, within), classes.labels, within is not None
+            _splits(table, classes, validation, seed, duplicate_ids, within),
+            classes.labels,
+            within is not None,
         )
         self.classes = classes
         self._is_partition = validation.method == "cross_validation"
-        self._units = copies if table.dataset.groups is None else table.dataset.groups
+        self._units = duplicate_ids if table.dataset.groups is None else table.dataset.groups
         present = (overall := classes.counts()) > 0
         lacking = {side: np.zeros((len(self), len(present)), bool) for side in ("train", "test")}
         self.baseline: list[Values | Predictions] = []
@@ -105,7 +109,7 @@ class ClassFolds(Folds):
             self.baseline.append(self.outcome(classes.predict_majority(known, classes.at(test))))
         plain = validation._replace(nested=False)
         self.inner = (
-            [ClassFolds(table, classes, plain, seed, copies, train) for train, _ in self.splits]
+            [ClassFolds(table, classes, plain, seed, duplicate_ids, train) for train, _ in self.splits]
             if validation.nested
             else []
         )

@@ -30,7 +30,7 @@ from gpudm.experiment.tasks.classify.classes import (
 )
 from gpudm.experiment.tasks.classify.doubts import about_data, about_result
 from gpudm.experiment.tasks.classify.draft import draft
-from gpudm.experiment.tasks.classify.duplicates import note_copies
+from gpudm.experiment.tasks.classify.duplicates import note_duplicates
 from gpudm.experiment.tasks.classify.folds import ClassFolds
 from gpudm.experiment.tasks.classify.nested import nested_score
 from gpudm.experiment.tasks.classify.tables import answers
@@ -78,7 +78,7 @@ class Classify(FeatureTask[ClassifyStage]):
         return sorted(config.measures, key=lambda measure: measure.name != "balanced_accuracy")
 
     def make_stages(self, config: Config, data: LoadedTable, specs: list[StageSpec]) -> list[ClassifyStage]:
-        classes, (copies, leaks), stages = Classes(data, config.measures), note_copies(data), []
+        classes, (duplicate_ids, leaks), stages = Classes(data, config.measures), note_duplicates(data), []
         data.note(*(f"Warning: {leak}" for leak in leaks))
         if config.threshold is not None and len(classes.names) > 2:
             with config.document.at("threshold"):
@@ -93,7 +93,8 @@ class Classify(FeatureTask[ClassifyStage]):
             if validation := config.validation_for(data.source):
                 with config.document.at("validate"), recording_warnings([]):  # the folds name the same faults
                     stage.folds = {
-                        seed: ClassFolds(data, classes, validation, seed, copies) for seed in spec.seeds
+                        seed: ClassFolds(data, classes, validation, seed, duplicate_ids)
+                        for seed in spec.seeds
                     }
             stages.append(stage)
         return stages
