@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -96,7 +96,10 @@ class Run:
         return str(self.facts.get("labels", {}).get(trial["id"], trial["id"]))
 
     def findings(self, trial: Record, wanted: Container[str] | None = None) -> dict[str, dict[str, Any]]:
-        """The tables of its model and of its metrics, each as arrays by column."""
+        """The tables of its model and of its metrics, each as arrays by column.
+
+        None names a vector's coordinates, which tell a reader nothing.
+        """
         tables = {
             name: {column: np.array(values) for column, values in table.items()}
             for name, table in trial.get("metric_details", {}).items()
@@ -107,7 +110,13 @@ class Run:
                 for name, _, column in (key.partition("/") for key in archive.files):
                     if wanted is None or name in wanted:
                         tables.setdefault(name, {})[column] = archive[f"{name}/{column}"]
-        return tables
+        vectors = self.facts.get("vectors", ())
+        return {name: table for name, table in tables.items() if not _names_coordinates(table, vectors)}
+
+
+def _names_coordinates(table: dict[str, Any], vectors: Iterable[str]) -> bool:
+    texts = [np.array(list(table)), *(cells for cells in table.values() if cells.dtype.kind == "U")]
+    return any((np.char.find(cells, f"{name}[") >= 0).any() for name in vectors for cells in texts)
 
 
 def runs_of(folder: Path, result: Record, facts: Record) -> list[Run]:

@@ -80,3 +80,10 @@ def test_unrelated_rows_are_flagged_although_cosine_distances_crowd_below_1():
     model = KNNDistance(10, metric="cosine", contamination="auto").fit(vectors)
     assert np.flatnonzero(model.labels_).tolist() == [0, 1, 2]
     assert tail_fence(model.decision_scores_) > model.decision_scores_.max()
+
+
+@pytest.mark.parametrize("model", ["cart", "random_forest"])
+def test_trees_do_not_speak_of_coordinates(texts, model):
+    texts[:90].assign(topic=TOPICS * 30).to_parquet("t.parquet")
+    run("classify", model, target="topic")
+    assert pd.read_csv("run/tables/predictions.csv")["correct"].mean() > 0.9

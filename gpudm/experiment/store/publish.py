@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.experiment.plan.stages import Plan, Stage
+from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.finished import MOST_CELLS, FinishedRun
 from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.store.results import label_of
@@ -86,7 +87,10 @@ def _write_tables(done: FinishedRun[Stage], place: str) -> dict[str, Any]:
             facts |= answers.facts
             facts["most_cells"] = MOST_CELLS if answers.tables and done.is_too_large_to_copy else None
     with _noting_failure("The tables of findings", failures):
-        if writers := dict(_findings(done)):
+        # A sparse file's columns are words of the user's vocabulary, and may be named.
+        if isinstance(table := done.stage.table, LoadedTable) and not table.dataset.is_sparse:
+            facts["vectors"] = list(table.dataset.vectors)
+        if writers := dict(_findings(replace(done, run=replace(run, facts=run.facts | facts)))):
             write(writers)
         facts["row_numbers"] = _leaf_numbers(done)
     folder.files.notes += failures
