@@ -1,4 +1,4 @@
-"""Write out the items of a tree's nodes."""
+"""Decode the nodes of an itemset tree into lists of items."""
 
 import numpy as np
 

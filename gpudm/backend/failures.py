@@ -1,4 +1,4 @@
-"""Tell a card's failures apart, and recover from the one that allows it."""
+"""Classify a GPU's errors, and recover from running out of memory."""
 
 import gc
 import sys

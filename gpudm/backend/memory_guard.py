@@ -1,4 +1,4 @@
-"""What the process may hold and what it does hold. The last line of defence, behind every estimate.
+"""A watchdog on the process's real memory use, for when an estimate was too low.
 
 Only anonymous memory counts, since the system takes back the pages of mapped files when it needs them.
 """

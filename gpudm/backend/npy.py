@@ -1,4 +1,4 @@
-"""Our own npy files, within the memory budget."""
+"""Read and write a run's npy files, within the memory budget."""
 
 import io
 import mmap

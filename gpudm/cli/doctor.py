@@ -1,4 +1,4 @@
-"""What this machine offers, found by trying it."""
+"""`gpudm doctor`: the libraries and devices that work on this machine."""
 
 import platform
 from collections.abc import Iterator

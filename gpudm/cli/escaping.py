@@ -1,4 +1,4 @@
-"""Users' text reaches the terminal as text, whichever code prints it."""
+"""Escape control characters in users' text before it reaches the terminal."""
 
 import sys
 from collections.abc import Iterator

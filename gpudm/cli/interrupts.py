@@ -1,4 +1,4 @@
-"""Ctrl-C that works on time."""
+"""Make Ctrl-C stop a run promptly."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""A method as another's parameter: an estimator from Python, or `name` or `{name: {...}}` from YAML."""
+"""Nested estimators: a parameter that is an estimator in Python, or `name` or `{name: {...}}` in YAML."""
 
 from typing import Any, TypeAlias
 

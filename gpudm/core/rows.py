@@ -1,4 +1,4 @@
-"""Rows come in blocks, so that a table in memory, a large file and a cluster differ only in the source."""
+"""`Rows`: a table as blocks, whether it lies in memory, in a large file or on a cluster."""
 
 import operator
 from abc import ABC, abstractmethod

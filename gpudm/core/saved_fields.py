@@ -1,4 +1,4 @@
-"""What a class is called in a saved model, and which of its attributes are stored under which names."""
+"""`@saved`: declare a class's name and fields in the saved format."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

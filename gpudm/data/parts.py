@@ -1,4 +1,4 @@
-"""Some rows of a streamed npy or Parquet file, read by the decisions that were taken on all of it."""
+"""Read a range of rows of a streamed npy or Parquet file, by the whole file's `Layout`."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The columns that are no features: target, id, group and time."""
+"""The columns that are not features: target, id, group and time."""
 
 from typing import Any
 

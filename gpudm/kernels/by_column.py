@@ -1,4 +1,4 @@
-"""Rows turned on their side, as (columns, rows). Array code along long rows is several times quicker."""
+"""Transposed tiles, as (columns, rows). Array code along long rows is several times quicker."""
 
 import numpy as np
 

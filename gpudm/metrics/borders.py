@@ -1,4 +1,4 @@
-"""Whether clusters end where the rows thin out, whatever their shape."""
+"""Distinctness: whether clusters end where the rows thin out, whatever their shape."""
 
 import math
 from collections.abc import Iterable

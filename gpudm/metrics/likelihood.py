@@ -1,4 +1,4 @@
-"""Figures that a probability model gives of its own fit. A run takes them of every model that has them."""
+"""Likelihood-based measures, such as BIC and AIC, of every model that offers them."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Several labellings as one: a cell holds the rows that every labelling puts together."""
+"""The common refinement of several labellings: cells of rows that every labelling puts together."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Whether clusters come back when the rows are drawn again."""
+"""Cluster stability under resampling."""
 
 import warnings
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The nodes whose lists a new row would enter."""
+"""Reverse nearest neighbours: the nodes whose lists a new row would enter."""
 
 import math
 

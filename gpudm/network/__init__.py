@@ -1,4 +1,4 @@
-"""The one small neural network."""
+"""The small neural network under the MLP and the neural detectors."""
 
 from gpudm.network.dense import DenseNetwork, Scaling
 from gpudm.network.training import Schedule, Training, train

@@ -1,4 +1,4 @@
-"""For detectors that run another one."""
+"""Helpers for detectors that wrap another detector."""
 
 from typing import Any
 

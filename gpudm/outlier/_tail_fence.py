@@ -1,4 +1,4 @@
-"""Where scores stop being the tail of the bulk, and stand out from it."""
+"""Choose a threshold where scores stand out from the tail of the bulk."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The values that are there: of a column, and their means within groups of rows."""
+"""Column values and group means that skip missing values."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Numbers as ordered bins."""
+"""Discretisation of numbers into ordered bins."""
 
 from dataclasses import dataclass, field
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""Several tables as one."""
+"""Data integration: join or stack several tables."""
 
 import re
 from collections.abc import Mapping, Sequence

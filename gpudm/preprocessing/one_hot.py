@@ -1,4 +1,4 @@
-"""Categories as columns of 0 and 1."""
+"""One-hot encoding of categories."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Powers that pull in a long tail."""
+"""Power transforms, which pull in a long tail."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""Dates as the time that has passed since."""
+"""Replace dates by the time that has passed since them."""
 
 import copy
 import warnings

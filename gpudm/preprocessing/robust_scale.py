@@ -1,4 +1,4 @@
-"""Scaling that extreme values do not move."""
+"""Robust scaling, by the median and a quantile range."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any

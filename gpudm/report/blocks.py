@@ -1,4 +1,4 @@
-"""What a page is made of. Blocks hold plain values, and the template escapes all of them."""
+"""The building blocks of a page. They hold plain values, and the template escapes all of them."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

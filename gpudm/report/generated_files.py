@@ -1,4 +1,4 @@
-"""The files that present a run. People annotate them, so only untouched ones are replaced."""
+"""Write a run's tables and page. People annotate them, so only untouched ones are replaced."""
 
 import hashlib
 import itertools

@@ -1,4 +1,4 @@
-"""What naive Bayes learns, from tiles of rows on the Array API."""
+"""Per-class counts and moments for naive Bayes, from tiles of rows on the Array API."""
 
 from collections.abc import Callable
 from functools import partial, reduce

@@ -1,4 +1,4 @@
-"""A fitted SVM apart from its support vectors, and the coordinates in which its kernel is computed."""
+"""A fitted SVM's coefficients, and the coordinates in which its kernel is computed."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""How much curvature a linear fit can afford, by its shape.
+"""Choose how much of the Hessian a linear fit computes, by the table's shape.
 
 Costs are nominal seconds worked out from sizes, never measured, so a second run takes the same steps.
 """

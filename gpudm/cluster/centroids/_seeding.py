@@ -1,4 +1,4 @@
-"""Starting centres."""
+"""Initial centres for k-means, such as k-means++."""
 
 import math
 from typing import NamedTuple

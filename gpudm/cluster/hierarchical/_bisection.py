@@ -1,4 +1,4 @@
-"""A light cut into two connected sides, each with a quarter of a graph's nodes or more where it can.
+"""Graph bisection: a small cut into two connected sides, each of a quarter of the nodes if possible.
 
 The least such cut is NP-hard to find. As in METIS, the graph is coarsened along heavy edges, cut, and
 the cut refined at every level by Fiduccia and Mattheyses's moves.

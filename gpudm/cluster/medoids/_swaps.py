@@ -1,4 +1,4 @@
-"""The one medoid swap: who is near which medoid, and what exchanging a medoid for another row would cost."""
+"""The swap step that the medoid methods share: nearest medoids, and the cost of each exchange."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""How large a file's table will be, judged before it is read."""
+"""Estimate the size of a file's table before it is read."""
 
 import re
 import zipfile

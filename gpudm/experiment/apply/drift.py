@@ -1,4 +1,4 @@
-"""Whether new rows still look like the training rows, column by column."""
+"""Detect drift between new rows and the training rows, column by column."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Send a pass to the workers without the large things that it closes over."""
+"""Serialise a pass for the workers, leaving out the large arrays that it closes over."""
 
 import io
 import pickle

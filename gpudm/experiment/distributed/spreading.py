@@ -1,4 +1,4 @@
-"""Which trials spread by rows, and how they are fitted."""
+"""Choose the trials whose rows are partitioned over the workers, and fit them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

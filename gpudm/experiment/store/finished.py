@@ -1,4 +1,4 @@
-"""What a task's answers are made from."""
+"""A finished run, as a task reads it to build its tables."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Takes each trial's results as they come, and puts them in the run folder."""
+"""Record each trial's results as they come, in the run folder if there is one."""
 
 from collections.abc import Callable
 from typing import Any

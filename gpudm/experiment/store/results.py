@@ -1,4 +1,4 @@
-"""What metrics.json holds."""
+"""Build the content of metrics.json."""
 
 from collections import defaultdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""What vectors stand for, in the words of the user's text column. Their coordinates tell a reader nothing."""
+"""Explain results on vectors by the user's text column, since coordinates tell a reader nothing."""
 
 from typing import Any
 

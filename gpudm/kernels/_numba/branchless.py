@@ -1,4 +1,4 @@
-"""A choice without a jump, for Numba loops whose condition is as good as random."""
+"""A branchless select, for Numba loops whose condition is as good as random."""
 
 from typing import Any
 

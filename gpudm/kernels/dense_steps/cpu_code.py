@@ -1,4 +1,4 @@
-"""What sparse and variational networks do at their code, in Numba. A row's code starts at `at`."""
+"""The latent layer of sparse and variational networks, in Numba. A row's code starts at `at`."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""What sparse and variational networks do at their code, in Triton."""
+"""The latent layer of sparse and variational networks, in Triton."""
 
 import triton.language as tl
 

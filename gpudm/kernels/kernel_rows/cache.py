@@ -1,4 +1,4 @@
-"""Which kernel rows are kept. The books stay on the device, so that a GPU never waits for them."""
+"""A bounded cache of kernel rows. Its index stays on the device, so that a GPU never waits for it."""
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.ops import arange, scatter

@@ -1,4 +1,4 @@
-"""Coordinates in which rows that are meant to be collinear are so exactly.
+"""Rescale coordinates so that rows which are collinear up to rounding become exactly so.
 
 Depth is unmoved by any affine map, but 0.1, 0.2 and 0.3 are not evenly spaced in binary. So a column
 on an even grid becomes whole steps, and one that is a linear function of the others becomes 0.

@@ -1,4 +1,4 @@
-"""Stretches of ordered rows that are unlike every other stretch."""
+"""Collective outliers: stretches of ordered rows that are unlike every other stretch."""
 
 from dataclasses import dataclass
 

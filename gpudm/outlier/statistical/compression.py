@@ -1,4 +1,4 @@
-"""Rows that are costly to write down, given the others."""
+"""Compression-based outliers: rows that are costly to encode, given the others."""
 
 import bz2
 import zlib

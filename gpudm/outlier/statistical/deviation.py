@@ -1,4 +1,4 @@
-"""Rows whose removal smooths the table most."""
+"""Deviation-based outliers: the rows whose removal lowers the variance most."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the leading components cannot reconstruct."""
+"""Outlier scores from PCA's reconstruction error."""
 
 import warnings
 from dataclasses import dataclass, field

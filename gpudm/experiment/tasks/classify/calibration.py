@@ -1,4 +1,4 @@
-"""Held-out rows in tenths by their score: how often each tenth is right, and what acting on it would find."""
+"""Calibration and lift, by deciles of the held-out scores."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Measuring a classifier on rows that neither it nor its preparation has seen."""
+"""Cross-validation folds for a classifier, each with its own preparation."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""An unbiased score for "take the best trial": the choice is made anew inside each outer fold."""
+"""Nested cross-validation: the best trial is chosen anew inside each outer fold."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the best classifier said about rows that it had not trained on."""
+"""The tables of the best classifier's held-out predictions."""
 
 from functools import partial
 from typing import Any
