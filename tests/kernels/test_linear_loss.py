@@ -89,6 +89,16 @@ def test_dense_blocks_match_autograd(kernel_engine, n, d, k, dtype, weighted, lo
         check(kernel_engine.put, kernel_engine.put(table), table, *rest, loss)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_rough_loss_is_near_autograd_far_from_the_origin(kernel_engine, k, dtype):
+    table, planes, codes, weights = problem(70, 19, k, dtype, True)
+    put, wanted = kernel_engine.put, by_autograd(table, planes, codes, weights, LOGISTIC, np.ones(19))[1]
+    found = to_host(linear_loss(put(table), planes, put(codes), put(weights), Loss(is_rough=True)))
+    assert_allclose(found, wanted, rtol=1e-5, atol=1e-5)
+    assert np.allclose(found, wanted, rtol=1e-10, atol=1e-11) == (kernel_engine.body != "gpu")
+
+
 @pytest.mark.parametrize("body", ["portable", "cpu"])
 @pytest.mark.parametrize(("k", "loss"), [(1, LOGISTIC), (1, ROUNDED_HINGE), (3, LOGISTIC)])
 def test_sparse_blocks_match_autograd(body, k, loss):

@@ -11,7 +11,9 @@ from scipy import sparse
 from gpudm.backend import Array, to_host
 from gpudm.backend.ops import gather
 from gpudm.core.rows import ArrayRows, Rows, SparseRows, part_of
+from gpudm.kernels.dispatch import choose_body
 from gpudm.kernels.linear_loss import (
+    LOGISTIC,
     Loss,
     Planes,
     linear_hessian,
@@ -19,6 +21,7 @@ from gpudm.kernels.linear_loss import (
     linear_scores,
     softmax_hessian,
 )
+from gpudm.kernels.precision import current_precision
 
 Form: TypeAlias = Literal["diagonal", "block", "softmax"]
 """How much of a Hessian is taken: see `linear_hessian` and `softmax_hessian`."""
@@ -162,6 +165,13 @@ class Objective:
             weights=None if self.weights is None else gather(self.weights, indices),
             share=self.share * n / count,
         )
+
+    def rough(self) -> Self:
+        """The same objective in float32 where that saves time, as on cards whose float64 is slow."""
+        may_round = self.loss == LOGISTIC and current_precision() == "auto"
+        if may_round and isinstance(self.rows, ArrayRows) and choose_body(self.rows.whole()) == "gpu":
+            return replace(self, loss=self.loss._replace(is_rough=True))
+        return self
 
     def steepest(self, point: Point) -> Array:
         """The gradient; with an L1 penalty, the shortest of the subgradients."""

@@ -27,6 +27,8 @@ _FAST_PROGRESS = 0.1
 # A line search ends when this share of the slope is left. A unit Newton step down exp(-x) leaves 0.37.
 _NEWTON_SLOPE, _QUASI_NEWTON_SLOPE = 0.35, 0.9
 _SEARCH_STEPS = 50
+# Float32 passes end with the first search that, in so many tries, gains under this share of the value.
+_ROUGH_SEARCH_STEPS, _ROUGH_GAIN = 6, 1e-7
 
 
 class Solution(NamedTuple):
@@ -37,9 +39,11 @@ class Solution(NamedTuple):
 
 
 def minimise(objective: Objective, tol: float, max_iter: int, start: Array | None = None) -> Solution:
-    """Stop when a step could gain under tol² of the value."""
-    costs, memory = Costs(objective), LimitedMemory()
+    """Stop when a step could gain under tol² of the value. Float32 may lead the way, but float64 decides."""
+    costs, memory, exact, objective = Costs(objective), LimitedMemory(), objective, objective.rough()
     point = _first_point(objective, costs) if start is None else objective.at(start)
+    if objective is not exact and not math.isfinite(point.value + point.gradient.sum()):
+        objective, point = exact, exact.at(point.theta)
     spent = 0.0
     for n_iter in tracked(range(1, max_iter + 1), "round", may_end_early=True):
         plan = costs.next_round(spent)
@@ -57,13 +61,20 @@ def minimise(objective: Objective, tol: float, max_iter: int, start: Array | Non
                 np.abs(gradient) <= _GRADIENT_SLACK * max(tol, 1e-8) * size * objective.columns.typical
             )
             done = bool(level and gain <= max(tol * tol, _ROUNDING) * size)
+            if done and objective is not exact:
+                objective, point = exact, exact.at(point.theta)
+                continue
             pure_newton = plan.exact and costs.negligible and plan.seconds < 1e-3
             if done and not pure_newton:
                 return Solution(point.theta, point.value, n_iter, True)
             if taken and (pure_newton or (taken >= plan.steps and gain > _FAST_PROGRESS * last_gain)):
                 break
             slope_left = _NEWTON_SLOPE if plan.exact and not taken else _QUASI_NEWTON_SLOPE
-            found = _search(objective, point, gradient, step, signs, slope_left, 1 if done else _SEARCH_STEPS)
+            tries = 1 if done else _SEARCH_STEPS if objective is exact else _ROUGH_SEARCH_STEPS
+            found = _search(objective, point, gradient, step, signs, slope_left, tries)
+            if objective is not exact and found.value > point.value - _ROUGH_GAIN * size:
+                objective, point = exact, exact.at(found.theta)
+                continue
             if done or (found is point and not taken and plan.exact and plan.rows == objective.rows.shape[0]):
                 return Solution(found.theta, found.value, n_iter, done)
             if found is point:

@@ -146,6 +146,7 @@ def linear_loss(put: Put) -> Iterator[Result]:
         given = block, planes, put(_ROWS % max(k, 2)), put(_WEIGHTS), _linear.LOGISTIC
         yield Result("scores", _linear.linear_scores(block, planes), _BOUNDED)
         yield Result("gradients", _linear.linear_loss(*given), _BOUNDED)
+        yield Result("float32 gradients", _linear.linear_loss(*given[:-1], _linear.Loss(is_rough=True)), 1e-4)
         yield Result("curvatures", _linear.linear_hessian(*given, np.ones(d), True), _BOUNDED)
 
 

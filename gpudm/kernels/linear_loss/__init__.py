@@ -1,4 +1,4 @@
-"""A linear model's scores, loss, gradient and Hessian over one block of rows, all in float64.
+"""A linear model's scores, loss, gradient and Hessian over one block of rows, in float64.
 
 A block is a dense table or a SciPy CSR array. The last of a model's d + 1 columns is the intercept's.
 One row of coefficients scores class 1 against class 0; several are the classes of a softmax.
@@ -18,6 +18,7 @@ class Loss(NamedTuple):
 
     width: float = 0.0
     cap: float = math.inf
+    is_rough: bool = False  # `linear_loss` may then work in float32, with no bound on its error
 
 
 LOGISTIC = Loss()

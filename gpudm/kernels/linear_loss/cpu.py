@@ -291,7 +291,7 @@ def _passes(block: Array, planes: Planes, codes: Array, weights: Array, loss: Lo
         )
     else:
         layout, products = (read_only(block), origin, _padded(coefficients[0], _LANES)), n * d
-    targets = read_only(codes), read_only(weights), *loss
+    targets = read_only(codes), read_only(weights), loss.width, loss.cap
 
     def run(task: tuple[int, int]) -> tuple[Array, ...]:
         scratch = (vectors(panel_length(d), np.float64), np.empty(_CHUNK, np.int64)) if in_panels else ()

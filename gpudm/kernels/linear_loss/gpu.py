@@ -1,6 +1,6 @@
 """Two-class linear losses in Triton. A tile of rows stays in registers from its scores to its gradient.
 
-A softmax takes two float64 matrix products, in gpu_softmax.py.
+A softmax takes two matrix products, in gpu_softmax.py.
 """
 
 from typing import Any
@@ -33,43 +33,48 @@ def _pass(
     d: tl.tensor,
     MODE: tl.constexpr,
     HINGE: tl.constexpr,
+    ROUGH: tl.constexpr,
     ROWS: tl.constexpr,
     WIDTH: tl.constexpr,
     SLABS: tl.constexpr,
     STAGES: tl.constexpr,
 ) -> None:
     """`model` holds the origin, the scale, the coefficients, the intercept, and the loss's width and cap."""
+    REAL: tl.constexpr = tl.float32 if ROUGH else tl.float64
+    # Rows are centred before they are rounded, or those far from 0 would lose what tells them apart.
+    UNCENTRED: tl.constexpr = table.dtype.element_ty if ROUGH else tl.float64
     lanes = tl.arange(0, WIDTH)[None, :]
     origins: tl.tuple = ()
     factors: tl.tuple = ()
     sums: tl.tuple = ()
     for slab in tl.static_range(SLABS):
         columns = slab * WIDTH + lanes
-        origins += (tl.load(model + columns, columns < d, 0.0),)
-        factors += (tl.load(model + 2 * d + columns, columns < d, 0.0),)
-        sums += (tl.zeros((ROWS, WIDTH), tl.float64),)
-    intercept, width, cap = tl.load(model + 3 * d), tl.load(model + 3 * d + 1), tl.load(model + 3 * d + 2)
+        origins += (tl.load(model + columns, columns < d, 0.0).to(UNCENTRED),)
+        factors += (tl.load(model + 2 * d + columns, columns < d, 0.0).to(REAL),)
+        sums += (tl.zeros((ROWS, WIDTH), REAL),)
+    intercept = tl.load(model + 3 * d).to(REAL)
+    width, cap = tl.load(model + 3 * d + 1).to(REAL), tl.load(model + 3 * d + 2).to(REAL)
     steepness = 1 / width
-    losses, slope_sums = tl.zeros((ROWS,), tl.float64), tl.zeros((ROWS,), tl.float64)
+    losses, slope_sums = tl.zeros((ROWS,), REAL), tl.zeros((ROWS,), REAL)
     for tile in tl.range(tl.program_id(0), tl.cdiv(n, ROWS), tl.num_programs(0), num_stages=STAGES):
         rows = tl.cast(tile, tl.int64) * ROWS + tl.arange(0, ROWS)
         live = rows < n
         safe = tl.minimum(rows, n - 1)
         centred: tl.tuple = ()
-        products = tl.zeros((ROWS, WIDTH), tl.float64)
+        products = tl.zeros((ROWS, WIDTH), REAL)
         for slab in tl.static_range(SLABS):
             columns = slab * WIDTH + lanes
-            values = tl.load(table + safe[:, None] * d + columns, columns < d, 0.0).to(tl.float64)
-            centred += (values - origins[slab],)
+            values = tl.load(table + safe[:, None] * d + columns, columns < d, 0.0).to(UNCENTRED)
+            centred += ((values - origins[slab]).to(REAL),)
             products += centred[slab] * factors[slab]
         scores = tl.sum(products, 1) + intercept
         if MODE == _SCORES:
             tl.store(out + rows, scores, live)
         else:
-            signs = tl.where(tl.load(codes + safe) > 0, 1.0, -1.0).to(tl.float64)
-            weight = live.to(tl.float64)
+            signs = tl.where(tl.load(codes + safe) > 0, 1.0, -1.0).to(REAL)
+            weight = live.to(REAL)
             if weights is not None:
-                weight *= tl.load(weights + safe)
+                weight *= tl.load(weights + safe).to(REAL)
             margins = signs * scores
             if HINGE:
                 pulls = tl.minimum(tl.maximum((1 - margins) * steepness, 0.0), cap)
@@ -132,13 +137,14 @@ def _programs(table: Array) -> int:
 def _launch(
     mode: Any, out: Array, table: Array, planes: Planes, targets: tuple[Any, Any], loss: Loss, scale: Array
 ) -> Array:
-    model = torch.from_numpy(np.concatenate([planes.origin, scale, planes.coefficients[0], loss]))
+    model = torch.from_numpy(np.concatenate([planes.origin, scale, planes.coefficients[0], [loss.width, loss.cap]]))
     launcher.launch(
         _pass,
         (_programs(table),),
         *(table.contiguous(), model.to(table.device, non_blocking=True), *targets, out, *table.shape),
         MODE=mode.value,
         HINGE=loss.width > 0,
+        ROUGH=loss.is_rough and mode is _GRADIENT,
         **_shape(table),
     )
     return out
@@ -159,7 +165,7 @@ def linear_scores(block: Array, planes: Planes) -> Array:
 
 def linear_loss(block: Array, planes: Planes, codes: Array, weights: Array | None, loss: Loss) -> Array:
     if gpu_softmax.serves(planes):
-        return gpu_softmax.loss(block, planes, codes, weights)
+        return gpu_softmax.loss(block, planes, codes, weights, loss.is_rough)
     if not _is_fused(block, planes):
         return portable.linear_loss(block, planes, codes, weights, loss)
     sums = empty((_programs(block), block.shape[1] + 2), torch.float64, block)

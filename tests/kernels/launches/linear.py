@@ -4,6 +4,7 @@ import torch
 from gpudm.kernels.linear_loss import (
     LOGISTIC,
     SQUARED_HINGE,
+    Loss,
     Planes,
     linear_hessian,
     linear_loss,
@@ -29,6 +30,10 @@ def launch_every_shape():
         table, planes = torch.zeros(64, d, dtype=dtype), Planes(np.zeros(d), np.zeros((k, d + 1)))
         linear_loss(table, planes, codes, weights if k > 10 else None, LOGISTIC)
     linear_scores(table, planes)
+    for d, k in [(64, 1), (128, 10), (300, 64)]:
+        planes = Planes(np.zeros(d), np.zeros((k, d + 1)))
+        linear_loss(torch.zeros(64, d), planes, codes, None, Loss(is_rough=True))
+    linear_loss(torch.zeros(64, d, dtype=torch.float64), planes, codes, weights, Loss(is_rough=True))
 
 
 def needs_tensor_cores(name, options):
