@@ -12,6 +12,8 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 
+from gpudm.backend.namespaces import namespace_named
+
 CARD = torch.device("cuda:0")
 MEMORY = 16 << 30
 unwatched = torch._C.DisableTorchFunction
@@ -226,7 +228,9 @@ def installed():
     }
     with ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(torch.cuda, **cuda))
-        stack.enter_context(mock.patch.object(torch, "from_dlpack", _from_dlpack))
+        # The namespace keeps the functions that PyTorch had when it was first made.
+        for owner in (namespace_named("torch"), torch):
+            stack.enter_context(mock.patch.object(owner, "from_dlpack", _from_dlpack))
         stack.enter_context(mock.patch.multiple(state, is_dead=False, pool_releases=0))
         stack.enter_context(_Factories())
         stack.callback(setattr, torch.backends.cuda.matmul, "allow_tf32", False)
