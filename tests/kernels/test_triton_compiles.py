@@ -54,7 +54,9 @@ def check(module, capability, **settings):
     hot = [
         k
         for k in compiled
-        if module == "network" or (k["name"] in WITHOUT_FLOAT64 and k["precision"] == "auto")
+        if module == "network"
+        or k["options"].get("ROUGH")
+        or (k["name"] in WITHOUT_FLOAT64 and k["precision"] == "auto")
     ]
     assert [kernel for kernel in hot if kernel["float64_in_main_loop"]] == []
     # The count sees float64 where there is some.

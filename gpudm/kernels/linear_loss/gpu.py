@@ -137,7 +137,9 @@ def _programs(table: Array) -> int:
 def _launch(
     mode: Any, out: Array, table: Array, planes: Planes, targets: tuple[Any, Any], loss: Loss, scale: Array
 ) -> Array:
-    model = torch.from_numpy(np.concatenate([planes.origin, scale, planes.coefficients[0], [loss.width, loss.cap]]))
+    model = torch.from_numpy(
+        np.concatenate([planes.origin, scale, planes.coefficients[0], [loss.width, loss.cap]])
+    )
     launcher.launch(
         _pass,
         (_programs(table),),

@@ -12,7 +12,7 @@ from gpudm.kernels.linear_loss.portable import add_tiles
 
 _MOST_CLASSES = 64
 _SLOPE_SHAPE = {"ROWS": 64, "DEPTH": 16, "num_stages": 3}
-_PRODUCT_SHAPE = {"ROWS": 16, "DEPTH": 64, "num_stages": 3}
+_PRODUCT_SHAPE = {"ROWS": 16, "DEPTH": 64, "num_stages": 3, "maxnreg": 168}
 _PROGRAMS_PER_PROCESSOR = 8
 
 
@@ -134,7 +134,14 @@ def loss(block: Array, planes: Planes, codes: Array, weights: Array | None, is_r
         tile_sums = empty((ceil_div(n, _SLOPE_SHAPE["ROWS"]), classes + 1), torch.float64, block)
         arguments = (codes[rows], None if weights is None else weights[rows], slopes, tile_sums, n, d, k)
         launcher.launch(
-            _slopes, (len(tile_sums),), table, model, origin, *arguments, **_by_classes(classes), **_SLOPE_SHAPE
+            _slopes,
+            (len(tile_sums),),
+            table,
+            model,
+            origin,
+            *arguments,
+            **_by_classes(classes),
+            **_SLOPE_SHAPE,
         )
         products = empty((shares, classes, d), torch.float64, block)
         operands = (table, origin, slopes, products, n, d)
