@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.backend.failures import require_live_device
 from gpudm.core.sharing import share_work
 from gpudm.core.streaming import placed
 from gpudm.experiment.measures import MetricSpec, Values, mean_and_spread
@@ -99,6 +100,7 @@ class Validator:
             except StopIteration:
                 break
             except Exception as error:
+                require_live_device(self._place, "the preparation of a fold")
                 for trial in alive:
                     trial.fail(error, " while preparing a fold")
                 break
