@@ -74,8 +74,18 @@ def test_a_kernel_is_checked_once_for_each_card_driver_and_triton(checks, monkey
         ]:
             patch.setattr(owner, name, value)
             files.append(self_check.verdict_file("nearest_centre", "cuda:0"))
-    assert [file.exists() for file in files] == [True, False, False, False]
-    assert len(set(files)) == 4
+        patch.setenv("TRITON_PTXAS_PATH", "another assembler")
+        files.append(self_check.verdict_file("nearest_centre", "cuda:0"))
+    assert [file.exists() for file in files] == [True, False, False, False, False]
+    assert len(set(files)) == 5
+
+
+def test_a_verdict_that_was_cut_short_is_taken_again(checks):
+    path = self_check.verdict_file("nearest_centre", "cuda:0")
+    path.parent.mkdir(parents=True)
+    path.write_text('"', encoding="utf-8")
+    assert_array_equal(label_in_a_new_process(), LABELS)
+    assert (checks, path.read_text(encoding="utf-8")) == (["nearest_centre"], '""')
 
 
 def test_a_spoiled_kernel_gives_way_and_every_run_says_so(checks, monkeypatch, tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 from contextlib import suppress
 from contextvars import Context
 from importlib import import_module
@@ -21,7 +22,11 @@ def verdict_file(kernel: str, device: str) -> Path:
     """Its name covers all that could change the verdict. Bodies share helpers, so every kernel's source."""
     torch, triton = import_module("torch"), import_module("triton")
     setting = [torch.cuda.get_device_name(device), devices.driver_version(), triton.__version__]
-    digest = hashlib.sha256(json.dumps([*setting, torch.__version__]).encode())
+    # Such as TRITON_INTERPRET, under which a kernel passes without running on the card.
+    switches = sorted(
+        item for item in os.environ.items() if item[0].startswith("TRITON_") and "_DIR" not in item[0]
+    )
+    digest = hashlib.sha256(json.dumps([*setting, torch.__version__, switches]).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return cache_root() / "checked" / digest.hexdigest()[:16] / f"{kernel}.json"
