@@ -150,6 +150,11 @@ class Apriori(Estimator):
                 filters[side] = items_named(side, filters[side], baskets.names)
         return filters
 
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        if not self.speedup and n_rows < _LEAST_BASKETS_ON_GPU:  # the search stays on the host
+            return 0.0
+        return super().seconds_off_gpu(n_rows, n_features, n_training_rows)
+
     def needs(self) -> list[Need]:
         """One search, at the lowest support, serves all higher ones and every filter."""
         if not self.exact:

@@ -16,7 +16,7 @@ from gpudm.core.parameters import Count, NonNegative, Positive
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Examples, Objective
 from gpudm.network import DenseNetwork, Scaling, Schedule, train
-from gpudm.network.training import memory_needed
+from gpudm.network.training import memory_needed, training_seconds
 
 
 @register("mlp")
@@ -72,6 +72,9 @@ class MLPClassifier(Classifier):
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return memory_needed(Objective(self._widths(n_features, 2), "softmax"), self._schedule(), n_rows)
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        return training_seconds(Objective(self._widths(n_features, 2), "softmax"), self._schedule(), n_rows)
 
     def predict_proba(self, X: Any) -> Array:
         """(n, n_classes) probabilities, in the order of `classes_`."""

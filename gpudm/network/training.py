@@ -14,6 +14,7 @@ from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.memory import is_spilling, map_tiles, require
 from gpudm.backend.ops import as_float64
 from gpudm.backend.progress import Progress
+from gpudm.core.workload import cpu_seconds
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dense_steps import Examples, Noise, Objective, dense_steps
 
@@ -60,6 +61,11 @@ def memory_needed(objective: Objective, schedule: Schedule, n_rows: int) -> int:
     return int(
         4 * (n_rows * (4 + (0 if is_spilling() else sizes[0])) + 12 * objective.layers[-1].stop + batch)
     )
+
+
+def training_seconds(objective: Objective, schedule: Schedule, n_rows: int) -> float:
+    """Roughly, on the CPU, where a row meets a weight about as quickly as it meets a row of no columns."""
+    return cpu_seconds(n_rows * schedule.epochs, 0, objective.layers[-1].stop)
 
 
 def train(objective: Objective, examples: Examples, schedule: Schedule, rng: np.random.Generator) -> Training:

@@ -23,6 +23,7 @@ from gpudm.core.inputs import as_rows, as_sparse_rows, as_table, refuse_infinity
 from gpudm.core.rows import SparseRows
 from gpudm.core.sparse_tables import is_wide_and_sparse
 from gpudm.core.streaming import StreamedRows
+from gpudm.core.workload import cpu_seconds
 from gpudm.errors import CellError, InputError, suggest
 
 ColumnName: TypeAlias = str | Annotated[int, Ge(0)]
@@ -93,6 +94,9 @@ class Step(TransformerMixin, Estimator, ABC):
     def _transform_sparse(self, table: Array) -> Array | None:
         """For a step that `keeps_sparse`: what stands for a CSR table, or None if zeros would not stay."""
         return None
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        return cpu_seconds(n_rows, n_features)
 
     def _made(self) -> list[Column]:
         """The columns that `_transform` gives."""

@@ -12,6 +12,7 @@ from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.estimator import Seed, host_generator
 from gpudm.core.parameters import Count
+from gpudm.core.workload import cpu_seconds
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.layout_steps import Curve
@@ -86,6 +87,9 @@ class UMAP(Step):
     @property
     def embedding_(self) -> Array:
         return gather(self._index.place.put(self._positions.T), self._index.node_of_row)
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        return cpu_seconds(n_rows, n_features, n_training_rows)
 
     def _fit(self, rows: Rows, y: Any) -> None:
         if (n := rows.shape[0]) < 2:

@@ -20,9 +20,11 @@ from gpudm.backend import memory
 from gpudm.classify import LogisticRegression
 from gpudm.cluster import KMeans
 from gpudm.core import workload
+from gpudm.errors import DeviceLostError
 from gpudm.experiment.apply.device import placement_for
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.plan.device import read_and_place, resolve_for_reading
+from gpudm.experiment.plan.folds import Folds
 from gpudm.kernels import dispatch
 from tests.support.engines import ON_CUDA
 from tests.support.stand_ins import torch_on_card
@@ -162,6 +164,12 @@ print(sorted({"torch", "triton", "cupy"} & set(sys.modules)))
         ({"task": "cluster", "models": ["kmeans"], "metrics": ["davies_bouldin"]}, "cpu"),
         ({"task": "cluster", "models": ["kmeans"], "metrics": ["silhouette"]}, "cuda:0"),
         ({"task": "cluster", "models": ["kmeans"], "metrics": ["nmi"], "seed": list(range(200))}, "cuda:0"),
+        ({"task": "cluster", "models": [{"kmeans": {"n_clusters": 4096}}], "metrics": ["nmi"]}, "cuda:0"),
+        ({"task": "cluster", "models": [{"gmm": {"n_components": 8}}], "metrics": ["nmi"]}, "cpu"),
+        ({"task": "cluster", "models": [{"gmm": {"n_components": 2048}}], "metrics": ["nmi"]}, "cuda:0"),
+        ({"task": "cluster", "prepare": ["umap"], "models": ["kmeans"], "metrics": ["nmi"]}, "cuda:0"),
+        ({"task": "outliers", "models": ["autoencoder"]}, "cpu"),
+        ({"task": "outliers", "models": [{"autoencoder": {"epoch_num": 500}}]}, "cuda:0"),
         ({"task": "outliers", "models": ["zscore"]}, "cpu"),
         ({"task": "outliers", "models": ["lof"]}, "cuda:0"),
         ({"task": "classify", "models": ["random_forest", "logistic_regression"]}, "cpu"),
@@ -176,6 +184,15 @@ def test_auto_weighs_the_methods_metrics_and_repeats(card, monkeypatch, job, dev
     document = Document.open(job | {"data": {"path": "table.npz", "target": "y"}})
     config, _ = read_and_place(resolve_for_reading(document))
     assert (config.place.device, bool(config.why_no_gpu)) == (device, device == "cpu")
+
+
+def test_auto_keeps_a_search_of_baskets_that_no_card_would_serve(card):
+    baskets = "".join(f"a{at % 3000},b{at % 7}\n" for at in range(100_000))
+    Path("baskets.txt").write_text(baskets, encoding="utf-8")
+    document = Document.open(
+        {"task": "rules", "data": {"path": "baskets.txt", "layout": "lines"}, "models": ["apriori"]}
+    )
+    assert read_and_place(resolve_for_reading(document))[0].place.device == "cpu"
 
 
 @only_on_stand_ins
@@ -232,3 +249,18 @@ def test_a_dead_context_ends_the_run_which_then_resumes(card, cli, written, monk
     torch_on_card.state.is_dead = False
     assert cli("run", "job.yaml").code == 0
     assert started == [2, 3, 3, 4]
+
+
+@only_on_stand_ins
+def test_a_context_that_dies_in_a_folds_preparation_ends_the_run(card, monkeypatch):
+    prepared = Folds.prepared
+
+    def prepare_on_a_dead_card(*given):
+        torch_on_card.state.is_dead = True
+        yield from prepared(*given)
+
+    monkeypatch.setattr(Folds, "prepared", prepare_on_a_dead_card)
+    write_csv("table.csv", *generated(100))
+    job = {"task": "classify", "data": {"path": "table.csv", "target": "y"}, "models": ["naive_bayes"]}
+    with pytest.raises(DeviceLostError, match="preparation of a fold"):
+        gpudm.run(job | {"device": "cuda", "backend": card.backend})

@@ -16,10 +16,13 @@ from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
 from gpudm.core.inputs import as_rows, as_rows_or_sparse, as_sparse_rows, as_weights
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.core.rows import SparseRows
+from gpudm.core.workload import cpu_seconds
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
+
+_USUAL_ITERATIONS = 100  # on a table large enough for a GPU
 
 
 @register("kmeans")
@@ -86,6 +89,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         wanted = (self.n_clusters, n_features)
         if not isinstance(self.init, str) and (shape := as_rows(self.init).shape) != wanted:
             raise InputError(f"init has shape {shape}. Give one row for each cluster: {wanted}.")
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        starts = 1 if self.n_init == "auto" else self.n_init
+        return starts * cpu_seconds(
+            n_rows, n_features, self.n_clusters * min(self.max_iter, _USUAL_ITERATIONS)
+        )
 
     def can_stream(self, place: Placement) -> bool:
         return True

@@ -24,6 +24,7 @@ from gpudm.cluster.mixture._covariance import CovarianceType
 from gpudm.cluster.mixture._em import EM, EMSolution, Estimate, score_rows
 from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
 from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.workload import cpu_seconds
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.e_step import FLOAT64_RANGE, EStep, Gaussians
 from gpudm.kernels.frame import Frame
@@ -32,6 +33,8 @@ from gpudm.kernels.nearest_centre import nearest_centre
 Start: TypeAlias = Literal["kmeans", "k-means++", "random", "random_from_data"]
 Given: TypeAlias = np.ndarray | list[float] | list[list[float]] | list[list[list[float]]] | None
 
+_USUAL_ITERATIONS = 30
+_DIAGONAL_COST = 4  # in rows of a full covariance
 _COPIES_OF_COVARIANCES = 12  # alive at once during an iteration
 
 
@@ -117,6 +120,12 @@ class GaussianMixture(DensityMixin, Estimator):
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         side = n_features if self.covariance_type in ("full", "tied") else 1
         return _COPIES_OF_COVARIANCES * 8 * self.n_components * n_features * side
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        """In both halves of an iteration, a row meets each row of each covariance."""
+        side = n_features if self.covariance_type in ("full", "tied") else _DIAGONAL_COST
+        meetings = 2 * min(self.max_iter, _USUAL_ITERATIONS) * self.n_components * side
+        return self.n_init * cpu_seconds(n_rows, n_features, meetings)
 
     def can_stream(self, place: Placement) -> bool:
         return True

@@ -8,6 +8,7 @@ from gpudm.backend.memory_guard import pause_counting
 from gpudm.core import Estimator
 from gpudm.core.registry import RegisteredMetric
 from gpudm.core.workload import GPU_START_SECONDS, cpu_seconds
+from gpudm.experiment.config.choices import ParameterGrid
 from gpudm.experiment.config.document import Document
 from gpudm.experiment.config.resolve import Config, resolve
 from gpudm.experiment.plan.tables import LoadedData, read_data
@@ -50,15 +51,20 @@ def read_and_place(config: Config) -> tuple[Config, list[LoadedData]]:
 def _planned_seconds(config: Config, table: LoadedData) -> float:
     n_rows, n_columns = table.shape
     measuring = sum(_metric_seconds(measure.metric, n_rows, n_columns) for measure in config.measures)
-    models = [
-        choice.build()
-        for grid in config.models
+    fits = _seconds_of_each(config.models, table)
+    # Most steps are far quicker than their estimate, so only the dearest counts.
+    fitting = sum(fits) + max(_seconds_of_each(config.prepare, table), default=0.0)
+    repeats = len(config.seeds) * math.prod(map(len, config.prepare))
+    return float(repeats * (fitting * _fits_per_trial(config, table) + measuring * len(fits)))
+
+
+def _seconds_of_each(grids: list[ParameterGrid], table: LoadedData) -> list[float]:
+    return [
+        choice.build().seconds_off_gpu(*table.shape, table.shape[0])
+        for grid in grids
         if isinstance(grid.method.estimator, type) and issubclass(grid.method.estimator, Estimator)
         for choice in grid.choices()
     ]
-    fitting = sum(model.seconds_off_gpu(n_rows, n_columns, n_rows) for model in models)
-    repeats = len(config.seeds) * math.prod(map(len, config.prepare))
-    return float(repeats * (fitting * _fits_per_trial(config, table) + measuring * len(models)))
 
 
 def _metric_seconds(metric: RegisteredMetric, n_rows: int, n_columns: int) -> float:

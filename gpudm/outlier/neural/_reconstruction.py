@@ -17,7 +17,7 @@ from gpudm.core.parameters import Count, Positive
 from gpudm.kernels.dense_steps import Examples, Objective
 from gpudm.kernels.dense_steps.gradient import errors_and_deltas
 from gpudm.network import DenseNetwork, Scaling, Schedule, train
-from gpudm.network.training import memory_needed
+from gpudm.network.training import memory_needed, training_seconds
 from gpudm.outlier.base import Detector
 
 _LEAST_WEIGHT = 1e-12  # keeps float32 products from being subnormal
@@ -52,6 +52,10 @@ class Reconstructor(Detector):
 
     def memory_needed(self, n_rows: int, n_features: int) -> int:
         return memory_needed(self._objective(n_features), self._schedule(n_rows), n_rows)
+
+    def seconds_off_gpu(self, n_rows: int, n_features: int, n_training_rows: int) -> float:
+        training = training_seconds(self._objective(n_features), self._schedule(n_training_rows), n_rows)
+        return training + super().seconds_off_gpu(n_rows, n_features, n_training_rows)
 
     def can_stream(self, place: Placement) -> bool:
         """Batches are drawn from all rows, which on the host can lie in a mapped file."""
