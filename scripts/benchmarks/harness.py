@@ -96,7 +96,8 @@ def measure(case: Case, with_peers: bool, wait: Callable[[], None] = lambda: Non
             "same_answer": same,
         }
     ratios = [peer["ratio"] for peer in peers.values() if peer.get("same_answer")]
-    checked = bool(contest.verify(answer)) if contest.verify else bool(ratios) if with_peers else None
+    answered = any("ratio" in peer for peer in peers.values())
+    checked = bool(contest.verify(answer)) if contest.verify else bool(ratios) if answered else None
     goals = [
         peers[name]["ratio"] >= goal
         for name, goal in case.peer_targets.items()

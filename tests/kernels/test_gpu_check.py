@@ -9,10 +9,12 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from gpudm.backend import HOST
+from gpudm.backend import HOST, Placement
 from tests.support.engines import runs_on_a_card
+from tests.support.stand_ins import standing_in
 
 TESTS = Path(__file__).parents[1]
 SCRIPT = TESTS.parent / "scripts/gpu_check"
@@ -73,3 +75,18 @@ def test_a_benchmark_is_found_by_its_name_and_saves_its_figures(tmp_path, monkey
     monkeypatch.setattr(harness, "find_cases", lambda *_: [harness.Case("a case", lambda: wrong)])
     assert runpy.run_path(str(SCRIPT.with_name("gpu_cases.py")))["benchmark"](HOST, "a case", "peers")
     assert json.loads((tmp_path / "answer.json").read_bytes())["answer_checked"] is False
+    unmatched = harness.Case("a case", lambda: harness.Contest(lambda: 1, {}, operator.eq))
+    assert harness.measure(unmatched, with_peers=True)["answer_checked"] is None
+
+
+def test_the_benchmarks_of_whole_fits_run_on_small_tables(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    harness, fits = import_module("benchmarks.harness"), import_module("benchmarks.gpu.whole_fits")
+    rng, k_means = np.random.default_rng(0), fits.KMeans
+    table = (rng.normal(size=(400, 4)) + 4 * rng.normal(size=(16, 4))[np.arange(400) % 16]).astype(np.float32)
+    monkeypatch.setattr(fits, "generate", lambda *_: Placement("torch", "cuda:0").put(table))
+    monkeypatch.setattr(fits, "KMeans", lambda _, **options: k_means(8, **options))
+    monkeypatch.setattr(harness, "timed", lambda function, *_, **__: (1.0, function()))
+    with standing_in("numba"):
+        results = [harness.measure(case, with_peers=True) for case in fits.cases()]
+    assert [result["answer_checked"] for result in results] == [True] * 7, results

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
-from benchmarks.gpu_data import generate
+from benchmarks.gpu_data import exact_distances, generate
 from benchmarks.harness import Case, Contest
 
 import gpudm
@@ -47,7 +47,12 @@ def from_numpy(name: str) -> Contest:
 
 def from_the_card() -> Contest:
     table = generate("blobs", 1_000_000, 128)
-    return Contest(lambda: KMeans(1024, random_state=0).fit(table), {}, is_close)
+
+    def labels_are_nearest(model: KMeans) -> bool:
+        nearest = exact_distances(table[:1000], model.cluster_centers_).argmin(1)
+        return bool((nearest == model.labels_[:1000]).all())
+
+    return Contest(lambda: KMeans(1024, random_state=0).fit(table), {}, is_close, labels_are_nearest)
 
 
 def from_csv(model: dict[str, Any], n: int, d: int) -> Contest:
