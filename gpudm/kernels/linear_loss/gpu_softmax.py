@@ -12,7 +12,7 @@ from gpudm.kernels.linear_loss.portable import add_tiles
 
 _MOST_CLASSES = 64
 _SLOPE_SHAPE = {"ROWS": 64, "DEPTH": 16, "num_stages": 3}
-_PRODUCT_SHAPE = {"ROWS": 16, "DEPTH": 64, "num_stages": 3, "maxnreg": 168}
+_PRODUCT_SHAPE = {"ROWS": 16, "DEPTH": 64, "num_stages": 3}
 _PROGRAMS_PER_PROCESSOR = 8
 
 
@@ -101,7 +101,8 @@ def serves(planes: Planes) -> bool:
 
 
 def _by_classes(classes: int) -> dict[str, int]:
-    return {"CLASSES": classes, "num_warps": max(4, classes // 8)}
+    # Left alone, the assembler spills to stay within 128 registers.
+    return {"CLASSES": classes, "num_warps": max(4, classes // 8), "maxnreg": 255}
 
 
 def _model(planes: Planes, table: Array, is_rough: bool = False) -> tuple[Array, Array]:
