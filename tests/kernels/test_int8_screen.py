@@ -118,6 +118,12 @@ def test_threads_and_the_length_of_lists_change_no_bit(monkeypatch):
         assert_array_equal(check_nearest(table, 20), expected)
 
 
+@pytest.mark.parametrize(("n_bytes", "length"), [(1 << 32, 768), (64 * 20_000 * 100, 100)])
+def test_lists_grow_with_k_as_far_as_the_budget_allows(n_bytes, length, monkeypatch):
+    monkeypatch.setattr(scan, "budget", lambda _: n_bytes)
+    assert scan._list_length(20_000, 384, 256) == length
+
+
 @needs_instructions
 @pytest.mark.parametrize(
     ("kind", "uses_tree"),

@@ -40,7 +40,7 @@ MOST_NEIGHBORS = 256  # past this, insertions cost more than the screen saves
 _BATCH = 64  # hits are gathered first, so that their lists reach the cache in time
 _BYTES_AHEAD = 2048
 _SHORTEST_LIST = 8
-_LIST_BYTES = 64 << 20  # for all queries together, unless their table is larger
+_LIST_BYTES = 64 << 20  # for all queries together, unless their table or their answer is larger
 
 
 class _Candidates(NamedTuple):
@@ -194,10 +194,15 @@ def _meet(
                             _settle(query, query + 1, 3 * waiting.rows.shape[1] // 4, codes, waiting, answer)
 
 
+def _list_length(m: int, d: int, k: int) -> int:
+    """Under about 3 k, a list keeps filling, and rows are measured that a later limit would have dropped."""
+    list_bytes = min(max(_LIST_BYTES, m * d * 2, 8 * m * 3 * k), budget(HOST) // 8)
+    return max(_SHORTEST_LIST, min(6 * k + d // 4, list_bytes // (8 * m)))
+
+
 def nearest_by_scan(pair: CodedPair, own: Array | None, k: int) -> tuple[Array, Array]:
     m, d = pair.queries.shape
-    list_bytes = min(max(_LIST_BYTES, m * d * 2), budget(HOST) // 8)
-    room = max(_SHORTEST_LIST, min(6 * k + d // 4, list_bytes // (8 * m)))
+    room = _list_length(m, d, k)
     rows, uppers = np.empty((m, 2 * room), np.int32), vectors(m * -(-k // LANES), np.float32).reshape(m, -1)
     uppers[:] = NO_LIMIT
     limits = np.full(m + LANES, NO_LIMIT, np.float32)
