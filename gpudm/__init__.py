@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gpudm.experiment.runner import run
     from gpudm.kernels.precision import use_precision
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0"
 __all__ = ["__version__", "load", "register_estimator", "run", "use_precision"]
 _HOMES = {
     "load": "experiment.result",
