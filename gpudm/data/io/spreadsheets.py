@@ -26,6 +26,7 @@ def _read_grid(path: Path, rows: Iterable[Iterable[Any]], source: Source, wanted
 def read_sheet(path: Path, source: Source, wanted: Requested) -> ParsedText:
     import python_calamine as calamine
 
+    has_merges = path.suffix.lower() != ".ods"  # whose merged cells calamine cannot list
     with reading(path, "Save it again as .xlsx, without a password.", calamine.CalamineError):
         book = calamine.CalamineWorkbook.from_path(path)
         names = book.sheet_names
@@ -34,11 +35,12 @@ def read_sheet(path: Path, source: Source, wanted: Requested) -> ParsedText:
         visible = [
             one.name for one in book.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible
         ]
-        sheets = list(map(book.get_sheet_by_name, visible if source.sheet is None else [str(source.sheet)]))
+        asked = visible if source.sheet is None else [str(source.sheet)]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in asked]
         most = max(one.height * one.width for one in sheets)
         sheet = next(one for one in sheets if 10 * one.height * one.width >= most)  # not a cover page
         rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in (has_merges and sheet.merged_cell_ranges) or ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     start = sheet.start[1] if sheet.start and source.skip_rows is None else 0
