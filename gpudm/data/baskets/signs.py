@@ -12,6 +12,7 @@ from gpudm.association._shapes import ABSENT, PRESENT, basket_column
 from gpudm.association.baskets import Baskets
 from gpudm.data.infer.dates import looks_like_dates
 from gpudm.data.io.cells import LETTER, Cells, matches, name_key
+from gpudm.data.io.dialect import usual_width
 from gpudm.errors import InputError
 
 _ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")
@@ -99,7 +100,7 @@ def is_table(name: str, rows: list[list[str]], header: bool | None) -> bool:
     """Whether the first lines are those of a table, whose columns mean something, and not lists of items."""
     if len(rows) < 2:
         return False
-    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    width = usual_width(rows)
     filled = [sum(map(bool, row)) for row in rows]
     widest = max(count for row, count in zip(rows, filled, strict=True) if len(row) == width)
     top = next(at for at, row in enumerate(rows) if len(row) == width and filled[at] >= widest - (not row[0]))

@@ -16,10 +16,7 @@ from gpudm.errors import InputError
 ArrowTable: TypeAlias = Any
 
 LETTER = r"a-zA-Z\x{b5}\x{ba}\x{c0}-\x{1fff}\x{3040}-\x{d7ff}"  # \pL takes milliseconds to compile
-_SHEET_ERRORS = (
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-    *("#nv", "#wert!", "#bezug!", "#zahl!", "#n/d", "#valeur!", "#valor!", "#¡valor!", "#¡div/0!", "#n/b"),
-)
+_SHEET_ERRORS = ("#n/a", "#nv", "#n/d", "#n/b", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 ALWAYS_NA = ("", "?", "n/a", *_SHEET_ERRORS)
 TEXT_NA = (*ALWAYS_NA, "nan", "null", "<na>", r"\n")
 # These mark a missing value among numbers, but can be a region, an answer or a sign among words.

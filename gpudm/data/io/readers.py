@@ -100,9 +100,7 @@ def read_json(path: Path) -> ArrowTable:
         with suppress(pa.ArrowInvalid):
             return arrow_json.read_json(path)
         with open_text(path) as lines:
-            return _of_objects(
-                [_json_row(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-            )
+            return _of_objects(json.loads("[" + ",".join(filter(str.strip, lines)) + "]"))
 
 
 def _of_document(content: Any) -> ArrowTable:
@@ -128,13 +126,6 @@ def _of_objects(rows: list[Any]) -> ArrowTable:
         raise ValueError("it holds values that are no objects")
     names = dict.fromkeys(name for row in rows for name in row)
     return pa.table({str(name): as_arrow_column([row.get(name) for row in rows]) for name in names})
-
-
-def _json_row(number: int, line: str) -> Any:
-    try:
-        return json.loads(line)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {number}: {error.msg}") from None
 
 
 def as_arrow_column(values: Any) -> Any:
