@@ -61,7 +61,7 @@ def test_an_unusable_cell(run_text, value, words):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("x,label\n1,2,\n3,4,\n", ["as many values as the header"]),
+        ("x,label\n1,2\n3,4,5\n6,7\n", ["as many values as the header"]),
         ("x,x,label\n1,2,0\n", ["columns named 'x'"]),
     ],
 )

@@ -14,9 +14,10 @@ _CODE = re.compile(
     r"(.* )?((user|customer|store|product)?id|code|sku|plz|zip|(zip|post)code)( \d)?|id .*|.*编[号码]"
 )
 _NUMBER = re.compile(r"(.* )?(no|nr|num|number|key|ref)|account|customer|order|.*(phone|nummer|#)")
+_RUN_TOGETHER = re.compile(r".*[a-z]{3}((?<!a)id|num|no)")
 _AMOUNT = re.compile(
     r".*(price|amount|cost|value|salary|income|revenue|sales|total"
-    r"|\bcounts?\b|\bpop| of |rank|time|east|north).*|[txy]"
+    r"|\bcounts?\b|\bpop| of |rank|time|east|north).*|.* at|[txy]"
 )
 _DATE = re.compile(r"(.* )?(?<!to )(date|dob)( .*)?|.*(birthdate|datum)")
 
@@ -49,7 +50,7 @@ def are_dates(name: str, numbers: Array) -> bool:
     numbers = numbers[:: 1 + len(numbers) // _QUICK_ROWS]
     parts = np.array([numbers // 10_000, numbers // 100 % 100, numbers % 100]).T
     if ((parts >= [1900, 1, 1]) & (parts <= [2099, 12, 31])).all() and not (numbers % 1).any():
-        return _is_named(name, _DATE) or (len(set(parts[:, 1])) > 5 and not is_named_code(name))
+        return _is_named(name, _DATE) or (len(set(numbers)) > 5 and not is_named_code(name))
     return bool(((numbers >= 10_000) & (numbers < 60_000)).all()) and _is_named(name, _DATE)
 
 
@@ -73,8 +74,11 @@ def identify_the_rows(name: str, numbers: Array, is_first: bool) -> bool:
     if middle < 10_000 or is_moment or (numbers % 10 == 0).mean() > 0.5:  # amounts are often rounded
         return False
     digits, steps = _usual_digits(numbers), np.diff(ordered[(ordered >= low) & (ordered <= high)])
-    is_even = most - least < 2.4 * (high - low) and len(numbers) > _FEW_ROWS
-    if is_first or name.lower().endswith(("id", "num", "no")):
-        return bool(digits >= 8 or is_even or 10 * np.median(steps) < steps.mean())
+    is_flat = most - least < 2.4 * (high - low) and len(numbers) > _FEW_ROWS
+    is_batched = 10 * np.median(steps) < steps.mean()
+    if is_first or _is_named(name, _RUN_TOGETHER):
+        bend = abs(np.interp(ordered, [least, most], [0, 1]) - np.linspace(0, 1, len(ordered))).max()
+        is_even = is_flat and (digits >= 8 or bend < 0.1 + len(numbers) ** -0.5)
+        return bool(is_batched or is_even or digits >= (8 if len(numbers) < _SOME_ROWS else 12))
     is_trend = 10 * np.median(abs(np.diff(numbers))) < high - low  # as a quantity over time
-    return bool(not is_trend and (digits >= 9 or (is_even and digits >= 6 and len(numbers) >= _SOME_ROWS)))
+    return bool(not is_trend and digits >= (8 if is_flat or is_batched else 12))

@@ -21,7 +21,7 @@ from gpudm.errors import InputError
 
 LEFT_OUT_TYPES = ("id", "text", "constant", "empty")
 _FEW_VALUES = 20
-_MOST_BANDS = 30
+_MOST_BANDS, _MOST_STEPS = 30, 12
 _SAMPLE_ROWS = 100_000
 _LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
 _PRESENT = ("1", "yes", "t", "present", "positive")
@@ -85,7 +85,9 @@ def _of_text(table: Table, column: str, is_kept: bool, most: int) -> InferredTyp
     cells = table.sample(column)
     parsed = ParsedNumbers(cells, table.marks(NUMERIC_NA))
     filled, odd = parsed.filled, parsed.odd(parsed.decimal)
-    if _are_values(cells, filled, odd):
+    in_other_units = parsed.odd() & parsed.is_like_number & ~matches(cells.words, r"[-\d.,]*")
+    is_one_unit = cells.counts[in_other_units].sum() <= 2 + len(cells.index) // 1000  # but for slips
+    if is_one_unit and _are_values(cells, filled, odd):
         is_whole = matches(cells.words, r"\d+(\.0)?")[filled & ~odd].all()
         if is_whole and not is_kept and matches(cells.words, r"0\d+").any():
             return _codes(table, column, "leading zeros", most)
@@ -108,9 +110,9 @@ def _are_values(cells: Cells, filled: Array, odd: Array, may_be_bands: bool = Tr
     if is_rare or not count:
         return bool(count)
     has_digit, has_letter = (odd & matches(cells.words, f"(?s).*[{one}].*") for one in ("0-9", LETTER))
-    is_few = filled.sum() <= _MOST_BANDS and cells.counts[filled & ~odd].mean() >= 2
-    if may_be_bands and is_few and (cells.counts[has_digit] > 1).any():
-        return False  # such as 0, 1, 2 and 3+
+    is_band = (has_digit & (count <= _MOST_BANDS)) | (has_letter & (count <= _MOST_STEPS))
+    if may_be_bands and cells.counts[filled & ~odd].mean() >= 2 and (cells.counts[is_band] > 1).any():
+        return False  # such as 0, 1, 2 and 3+, or Studio, 1, 2 and 3
     return bool(odd.sum() <= MOST_TOKENS and count >= 3 * (has_digit | has_letter).sum())
 
 

@@ -28,7 +28,8 @@ _DIGITS = {
 _PLURAL = r"([a-z]{2})s$"
 _WORDS = {"inf": np.inf, "+inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_FOOTNOTE = r"(\d) ?(\*+|†|\[\w{1,3}\]|\([a-z]{1,3}\)| [bdepu]{1,3})$"  # the last are Eurostat's flags
+_FOOTNOTE = r"(\d) ?(\*+|†|\[\w{1,3}\]|\([a-z]{1,3}\)| [bdepu]{1,3})$"
+_FLAG = r"(\d) [b-fiprsuz]{1,3}$"  # Eurostat's; without bare numbers beside them, they may be units
 _SAMPLE_CELLS = 1 << 18
 
 
@@ -40,6 +41,8 @@ class ParsedNumbers:
         self.filled = ~cells.among(na_values)
         text = compute.replace_substring_regex(compute.utf8_normalize(cells.words, "NFKC"), "[−–]", "-")
         text = compute.replace_substring_regex(text, _FOOTNOTE, r"\1")
+        if matches(cells.words, r"-?[\d.]*\d").any():
+            text = compute.replace_substring_regex(text, _FLAG, r"\1")
         # A spreadsheet's accounting format shows zero as a dash, and puts the currency before the bracket.
         text = compute.replace_substring_regex(text, rf"^({_CURRENCY}) *-$|^- *({_CURRENCY})$", r"\1\2 0")
         text = compute.replace_substring_regex(text, rf"^({_CURRENCY}) *\( *", r"(\1")

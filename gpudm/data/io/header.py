@@ -31,6 +31,10 @@ def fitted(record: Record, width: int, used: int) -> Record | None:
     return cells if len(cells := filled(record)) == width else None
 
 
+def _is_word(cell: str) -> bool:
+    return not (cell.lower() in NUMERIC_NA or is_value(cell) or re.fullmatch(r"[.*:]+", cell))
+
+
 class _Columns:
     """What a sample's columns hold. Its lower rows decide, since the upper ones may be no data."""
 
@@ -49,7 +53,7 @@ class _Columns:
         return {at: cell for at, cell in enumerate(row) if self.is_numeric[at] and is_value(cell)}
 
     def words_in(self, row: Record) -> list[int]:
-        return [at for at, cell in enumerate(row) if cell.lower() not in NUMERIC_NA and not is_value(cell)]
+        return [at for at, cell in enumerate(row) if _is_word(cell)]
 
     def misplaced(self, row: Record) -> list[int]:
         """The columns of numbers, or of a few categories, in which the row has a word of its own."""
@@ -66,12 +70,13 @@ class _Columns:
             return True
         if self.words_in(row) and not any(name for name, cell in zip(names, row, strict=True) if cell):
             return True  # pandas names its index in a row of its own
-        if self.values_in(row) or not (misplaced := self.misplaced(row)):
+        misplaced = [at for at in self.misplaced(row) if not re.fullmatch(r"[<>] ?[\d.,]+", row[at])]
+        if self.values_in(row) or not misplaced:
             return False
         if any(self.recurs(row, at) for at in self.words_in(row) if row[at] != names[at]):
             return False
         if not any(self.is_numeric[at] for at in misplaced):  # a category may well be rare
-            return len(misplaced) == len(row) > 1
+            return len(misplaced) == len(row) > 2
         return len(misplaced) + (not row[0]) >= min(2, len(filled(row)))
 
     def is_names(self, name: str, row: Record) -> bool:
@@ -80,7 +85,8 @@ class _Columns:
             return 2 * sum(map(is_value, row)) <= len(row)
         values = self.values_in(row)
         over_numbers = [at for at in self.misplaced(row) if self.is_numeric[at]]
-        if 2 * len(over_numbers) >= max(1, len(values)):
+        fractions = sum("." in cell for cell in values.values())  # which are seldom names
+        if 2 * len(over_numbers) >= max(1, len(values) + 4 * fractions):
             return True
         familiar = [
             self.recurs(row, at)

@@ -75,7 +75,7 @@ def _summarises(name: str, table: ArrowTable, row: int, others: slice) -> bool:
 
     def terms_in(column: Any) -> int:
         sizes = (abs(np.nan_to_num(numbers)) for numbers in _readings(column[near]))
-        if not any((1.2 * one > one[row - near.start]).sum() == 1 for one in sizes):  # it does not stand out
+        if not any((one > one[row - near.start] / 1.2).sum() == 1 for one in sizes):  # it does not stand out
             return 0
         return max((_terms(one[others], one[row], is_bare) for one in _readings(column)), default=0)
 

@@ -1,6 +1,5 @@
 """Remove what surrounds a table's data: padding, empty rows, repeated headers, totals and remarks."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -52,10 +51,13 @@ def _with_clean_names(name: str, table: ArrowTable, wanted: set[str]) -> ArrowTa
     if sum(not names[at] for at in kept) > 1:
         names = [column or f"Unnamed: {at}" for at, column in enumerate(names)]
     table = table.rename_columns(names).select(kept)
-    for column, count in Counter(table.column_names).items():
-        if count > 1:
-            raise InputError(f"{name} has {count} columns named '{column}'. Give each its own name.")
-    return table
+    places = {column: table.schema.get_all_field_indices(column) for column in table.column_names}
+    for column, (first, *others) in places.items():
+        if not all(table[first].equals(table[at]) for at in others):  # a join writes its key twice
+            raise InputError(
+                f"{name} has {1 + len(others)} columns named '{column}'. Give each its own name."
+            )
+    return table.select([first for first, *_ in places.values()])
 
 
 def _is_blank(name: str, column: Any) -> Array:

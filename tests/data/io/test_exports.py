@@ -52,7 +52,7 @@ def test_a_label_alone_leaves_no_row_out(tmp_path, last):
 
 
 def test_a_phrase_amid_the_rows_is_refused(tmp_path):
-    with pytest.raises(InputError, match="got 1: page two"):
+    with pytest.raises(InputError, match="columns, got 1"):
         read(tmp_path, f"{HEAD}{BODY}page two\n{BODY}")
 
 

@@ -67,6 +67,7 @@ def lines(form):
         a_few_extra_tabs=(lines("{}\t{}\t{}\n").replace("\t", "\t\t", 3), ["0", "1", "2"]),
         spaces_and_a_tab=(lines('{}   {}    {}\t"{area}"\n'), ["0", "1", "2"]),
         title_and_no_header=("|1x3 Cross validator\n" + lines("{}, {}, {}, {area}\n"), ["0", "1", "2"]),
+        joined_key=("a,b,a,c\n" + lines("{0},{1},{0},{2}\n"), ABC),
         spacer_columns=("a,,b,,c\n" + lines("{},,{},,{}\n"), ABC),
         markdown=("```\n| a | b | c |\n|---|--:|---|\n" + lines("| {} | {} | {} |\n") + "```\n", ABC),
         printed_frame=(pd.DataFrame(VALUES, columns=ABC).to_string(), ABC),
@@ -83,6 +84,24 @@ def test_the_header_is_found_from_the_columns(tmp_path, text, names):
 def test_an_odd_first_row_is_still_data(tmp_path, first):
     text = f"area,a,b,c\n{first}\n" + lines("{area},{},{},{}\n") + "Bob,..,..,..\n"
     assert len(read(tmp_path, text).features) == 62
+
+
+@pytest.mark.parametrize("first", ["Ann,***,***,***", "Ann,<0.5,<0.5,<1"])
+def test_a_first_row_of_marks_is_no_row_of_units(tmp_path, first):
+    assert len(read(tmp_path, f"area,a,b,c\n{first}\n" + lines("{area},{},{},{}\n")).features) == 61
+
+
+def test_a_token_does_not_make_the_first_row_a_header(tmp_path):
+    rows = lines("{area},{},{}\n")
+    assert len(read(tmp_path, "Ann,..,450.5\n" + rows).features) == 61
+    with pytest.raises(InputError, match="could be data or names"):
+        read(tmp_path, "Ann,tbd,450.5\n" + rows)
+
+
+def test_flags_after_numbers():
+    flags = np.resize(["", " f", " bep", "", " s", " i"], 60)
+    cells = [f"{value}{flag}" for value, flag in zip(VALUES[:, 0], flags, strict=True)]
+    assert_array_equal(dataset_of({"x": [*cells, ": c"]}).features[:, 0], [*VALUES[:, 0], np.nan])
 
 
 def test_merged_cells_and_hidden_sheets(tmp_path):
@@ -113,6 +132,8 @@ def test_what_is_not_clearly_numbers_or_dates_refuses_nothing():
     some = RNG.integers(1, 900, 240)
     few = {
         "persons": ["2", "4", "more"],
+        "bedrooms": ["Studio", *"1234"],
+        "grade": ["K", *map(str, range(1, 13))],
         "card": [*"23456789JQKA"],
         "season": [f"{year}-{year % 100 + 1:02}" for year in range(2005, 2020)],
         "band": ["1-2 days", "3-5 days", "10+ days"],
@@ -125,6 +146,7 @@ def test_what_is_not_clearly_numbers_or_dates_refuses_nothing():
     }
     many = {
         "weight": [f"{one} {'kg' if one % 2 else 'g'}" for one in some],
+        "followers": [f"{at} K" if at % 80 else "1.2 M" for at in range(240)],
         "title": [f"May {1900 + at} report" for at in range(240)],
     }
     found = attribute_types({name: np.resize(cells, 240) for name, cells in few.items()} | many)
@@ -148,7 +170,7 @@ def distinct(numbers):
     ("name", "numbers", "as_first", "as_last"),
     [
         ("CLIENTNUM", distinct(RNG.integers(7e8, 8e8, 400)), "id", "id"),
-        ("holder", distinct(RNG.integers(1e5, 1e6, 400)), "id", "id"),
+        ("holder", distinct(RNG.integers(1e5, 1e6, 400)), "id", "interval"),
         (
             "case",
             distinct(np.cumsum(RNG.integers(1, 300, 400)) + 85 * 10 ** RNG.integers(4, 8, 400)),
@@ -161,6 +183,10 @@ def distinct(numbers):
         ("ask", distinct(RNG.integers(1e5, 1e6, 400)) + 0.5, "interval", "interval"),
         ("ask", distinct(RNG.integers(1e5, 1e6, 400)) * 1000, "interval", "interval"),
         ("people", distinct(RNG.lognormal(15, 2.5, 400)), "interval", "interval"),
+        ("worth", distinct(RNG.lognormal(22, 0.4, 400)), "interval", "interval"),
+        ("volume", np.arange(300) ** 3, "interval", "interval"),
+        ("created_at", distinct(RNG.integers(9e8, 1e9, 400)), "interval", "interval"),
+        ("day", 20240101 + np.arange(300) % 30, "date", "date"),
         ("seen", distinct(RNG.integers(1.6e9, 1.7e9, 400)), "interval", "interval"),
         ("employed", np.cumsum(RNG.integers(1, 9999, 300)) + 130_000_000, "id", "interval"),
     ],
@@ -237,6 +263,16 @@ def test_a_new_file_keeps_the_meaning_of_two_fields(tmp_path):
 def test_many_grouped_numbers_show_that_the_comma_groups():
     numbers = [950, *range(1200, 9000, 410)]
     assert dataset_of({"x": [f"{one:,}" for one in numbers]}).features[:, 0].tolist() == numbers
+
+
+def test_an_open_document_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = (f"<table:table-row>{(2 * cell).format(*row)}</table:table-row>" for row in ("ab", "12", "35"))
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{"".join(rows)}</table:table>')
+    assert dataset_of(tmp_path / "t.ods").features.tolist() == [[1, 2], [3, 5]]
 
 
 def test_sparse_arff(tmp_path):
