@@ -43,6 +43,8 @@ def positions_of(wanted: ColumnNames, columns: Sequence[Column]) -> list[int]:
             found += made
         elif isinstance(one, int) and one < len(names):
             found.append(one)
+        elif (in_sparse_file := f"X[{one}]") in names:  # as it is called where such a file is narrow
+            found.append(names.index(in_sparse_file))
         else:
             raise InputError(
                 f"There is no column '{one}' among the {len(names)} feature(s) here. {suggest(one, names)}"

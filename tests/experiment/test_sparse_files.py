@@ -108,3 +108,9 @@ def test_the_default_silhouette_of_many_rows_is_of_a_small_sample(table, monkeyp
     expected = gpudm.metrics.silhouette(table, TOPICS, sample_size=200, random_state=0)
     assert metrics["sampled_silhouette"] == pytest.approx(expected)
     assert "silhouette" not in metrics
+
+
+def test_a_step_names_a_column_as_in_a_narrow_file(table):
+    dump_svmlight_file(table[:, :2000], TOPICS, "t.svm")  # `select` makes it dense
+    prepare = [{"select": {"columns": [str(at) for at in range(90)]}}]
+    assert run("cluster", [{"kmeans": {"n_clusters": 3}}], prepare=prepare)[0]["metrics"]["ari"] == 1
