@@ -114,3 +114,8 @@ def test_a_step_names_a_column_as_in_a_narrow_file(table):
     dump_svmlight_file(table[:, :2000], TOPICS, "t.svm")  # `select` makes it dense
     prepare = [{"select": {"columns": [str(at) for at in range(90)]}}]
     assert run("cluster", [{"kmeans": {"n_clusters": 3}}], prepare=prepare)[0]["metrics"]["ari"] == 1
+
+
+def test_a_model_that_is_too_large_for_so_many_columns_is_sent_to_svd():
+    with pytest.raises(InputError, match=r"gmm .* Put `svd: "):
+        run("cluster", [{"gmm": {"n_components": 3}}], memory_limit="200MB")

@@ -36,6 +36,7 @@ from gpudm.preprocessing import DEFAULT_STEPS, OneHotEncoder
 from gpudm.preprocessing.preparation import Prepared
 
 _MOST_NAMED = 20
+_SVD_FIRST = "Put `svd: {n_components: 100}` first under `prepare`, or raise `memory_limit`."
 
 AnyPreparedStage = TypeVar("AnyPreparedStage", bound=PreparedStage)
 
@@ -94,7 +95,9 @@ class FeatureTask(Task[AnyPreparedStage]):
         copies = 3 if stage.folds else 1  # raw, prepared and one fold
         n_cells = 2 * rows.nnz if sparse.issparse(rows) else n_rows * n_features  # with their indices
         table_bytes = stage.table.dataset.features.dtype.itemsize * n_cells
-        trial.reserve(stage.config.place, n_bytes + copies * table_bytes, held=min(copies, 2) * table_bytes)
+        remedy = {"remedy": _SVD_FIRST} if sparse.issparse(rows) else {}
+        held = min(copies, 2) * table_bytes
+        trial.reserve(stage.config.place, n_bytes + copies * table_bytes, held=held, **remedy)
 
     def check_model(self, model: Any, table: LoadedTable) -> None:
         """Refuse a model that this table's target does not suit."""
