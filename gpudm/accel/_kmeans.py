@@ -12,7 +12,7 @@ from gpudm.backend import Array, to_host
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.cluster.centroids._lloyd import Lloyd
 from gpudm.core.inputs import as_rows, as_weights
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.seed_distances import CHUNK, seed_distances
 
 _MODULE = "sklearn.cluster._kmeans"
@@ -39,14 +39,14 @@ def seed(
     decline_if(X.dtype != np.float64, "in float32, its rounding decides the draws")
     place = call.accept(X, 1e-9 * n * n_clusters * n_trials * (10 + d / 2))
     rows, memo = as_rows(X, place), dict[str, Any]()
-    decline_if(rows.frame.unit != 1, "extreme values")
+    decline_if(rows.bounds.unit != 1, "extreme values")
     padding = (0, -n % CHUNK)
     closest = place.put(np.pad(np.full(n, math.inf), padding))
     weights = None if as_weights(sample_weight, rows) is None else place.put(np.pad(sample_weight, padding))
     chosen, candidates = [], np.array([random_state.choice(n, p=sample_weight / sample_weight.sum())])
     while True:
         tried = place.put(X[candidates])
-        lowered, costs = seed_distances(rows.whole(), tried, closest, weights, rows.frame, memo)
+        lowered, costs = seed_distances(rows.whole(), tried, closest, weights, rows.bounds, memo)
         best = int(np.argmin(to_host(costs).sum(axis=1)))
         chosen.append(candidates[best])
         if len(chosen) == n_clusters:
@@ -79,9 +79,9 @@ def iterate(
     else:
         centres = _first_step(X, sample_weight, centers_init, n_threads)
     start = rows.place.put(centres.astype(np.float64))
-    frame = rows.frame.covering(Frame.of(start))
-    decline_if(frame.unit != 1, "extreme values")
-    lloyd = _Lloyd(rows, as_weights(sample_weight, rows), frame)
+    bounds = rows.bounds.covering(ColumnBounds.of(start))
+    decline_if(bounds.unit != 1, "extreme values")
+    lloyd = _Lloyd(rows, as_weights(sample_weight, rows), bounds)
     found = lloyd.run(start, 0 if np.sum((centres - centers_init) ** 2) <= tol else max_iter - 1, float(tol))
     labels, centres = to_host(found.labels).astype(np.int32), to_host(found.centres).astype(X.dtype)
     decline_if(np.bincount(labels, minlength=k).min() == 0, "an empty cluster")

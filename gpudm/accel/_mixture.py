@@ -122,5 +122,5 @@ def score_samples(call: Call, model: Any, X: Any) -> Array:
 @adapts(_CLASS, "predict_proba", "GaussianMixture.predict_proba")
 def predict_proba(call: Call, model: Any, X: Any) -> Array:
     gaussians, rows, dtype = _new_rows(call, model, X)
-    step = EStep(gaussians, rows.frame, rows.place.xp.float64)
+    step = EStep(gaussians, rows.bounds, rows.place.xp.float64)
     return to_host(step.posteriors(rows.whole())).astype(dtype)

@@ -48,19 +48,19 @@ def _is_plain_number(dtype: Any) -> bool:
 def as_rows(X: Any, place: Placement | None = None) -> Rows:
     """Rows of finite values."""
     rows = X if isinstance(X, Rows) else ArrayRows(as_table(X, place))
-    if not (np.all(rows.frame.low >= -LARGEST_VALUE) and np.all(rows.frame.high <= LARGEST_VALUE)):
+    if not (np.all(rows.bounds.low >= -LARGEST_VALUE) and np.all(rows.bounds.high <= LARGEST_VALUE)):
         rows.map(
             lambda offset, block: refuse_cells(~(abs(as_float64(block)) <= LARGEST_VALUE), block, offset)
         )
-    if 0 < (limit := _WIDEST_RANGE * rows.frame.typical_spread) < rows.frame.spread:
-        origin = rows.place.put(rows.frame.origin)
+    if 0 < (limit := _WIDEST_RANGE * rows.bounds.typical_spread) < rows.bounds.spread:
+        origin = rows.place.put(rows.bounds.origin)
         rows.map(lambda offset, block: refuse_cells(abs(as_float64(block) - origin) > limit, block, offset))
     return rows
 
 
 def refuse_infinity(rows: Rows) -> Rows:
     """For rows that may have missing values."""
-    if not (np.all(rows.frame.low >= -LARGEST_VALUE) and np.all(rows.frame.high <= LARGEST_VALUE)):
+    if not (np.all(rows.bounds.low >= -LARGEST_VALUE) and np.all(rows.bounds.high <= LARGEST_VALUE)):
         rows.map(_refuse_infinity_in)
     return rows
 

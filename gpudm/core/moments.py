@@ -35,16 +35,16 @@ def column_sums(rows: Rows, function: Callable[[Array], Array]) -> Array:
 
 def is_constant(rows: Rows) -> Array:
     """On the host: whether a column's values differ by no more than rounding, as 0.1 + 0.2 and 0.3 do."""
-    frame, precision = rows.frame, rows.place.xp.finfo(next(iter(rows))[1].dtype)
-    exponents = np.frexp(np.maximum(np.abs(frame.low), np.abs(frame.high)))[1]
-    return frame.high - frame.low <= np.ldexp(
+    bounds, precision = rows.bounds, rows.place.xp.finfo(next(iter(rows))[1].dtype)
+    exponents = np.frexp(np.maximum(np.abs(bounds.low), np.abs(bounds.high)))[1]
+    return bounds.high - bounds.low <= np.ldexp(
         _NOISE_ULPS[precision.bits] * float(precision.eps), exponents - 1
     )
 
 
 def column_ranges(rows: Rows) -> Array:
     """Each column's greatest value less its least. A constant one gets 1, or enough to hide its rounding."""
-    ranges = rows.frame.high - rows.frame.low
+    ranges = rows.bounds.high - rows.bounds.low
     constant = is_constant(rows)
     ranges[constant] = np.maximum(1.0, ranges[constant] / _NOISE_LEFT)
     return rows.place.put(ranges)
@@ -52,14 +52,14 @@ def column_ranges(rows: Rows) -> Array:
 
 def rounding_noise(rows: Rows) -> Array:
     """The range of each column that is constant but for rounding; 0 for the others."""
-    return rows.place.put(np.where(is_constant(rows), rows.frame.high - rows.frame.low, 0.0))
+    return rows.place.put(np.where(is_constant(rows), rows.bounds.high - rows.bounds.low, 0.0))
 
 
 def mean_and_scale(rows: Rows) -> tuple[Array, Array]:
     """Each column's mean, and its standard deviation or, where it is constant, its `column_ranges`."""
     xp = rows.place.xp
     # Relative to its range, no column's squares overflow or vanish; about its median, they do not cancel.
-    origin, ranges = rows.place.put(rows.frame.origin), column_ranges(rows)
+    origin, ranges = rows.place.put(rows.bounds.origin), column_ranges(rows)
     _, offset, square = xp.unstack(
         rows.add_up(lambda _, b: column_moments(b, origin, ranges)) / rows.shape[0]
     )
@@ -76,5 +76,5 @@ def known_means(rows: Rows) -> Array:
             powers = rows.add_up(lambda _, block: column_moments(block, origin, xp.ones_like(origin)))
         return origin + powers[1, :] / xp.clip(powers[0, :], min=1.0)
 
-    mean = about(rows.place.put(np.nan_to_num(rows.frame.origin)))
-    return about(mean) if np.isnan(rows.frame.origin).any() else mean
+    mean = about(rows.place.put(np.nan_to_num(rows.bounds.origin)))
+    return about(mean) if np.isnan(rows.bounds.origin).any() else mean

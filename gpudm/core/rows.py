@@ -13,14 +13,12 @@ import numpy as np
 from gpudm.backend import Array, Placement, namespace, placement_of
 from gpudm.backend.ops import as_float64, gather
 from gpudm.backend.threads import spans
+from gpudm.kernels.column_bounds import ColumnBounds, sample_step
 from gpudm.kernels.column_range import column_range, stored_range
 from gpudm.kernels.dispatch import SMALL_CELLS, Memo
-from gpudm.kernels.frame import Frame
 
 Result = TypeVar("Result")
 Memos: TypeAlias = dict[int, Memo]  # by block offset
-
-_FRAME_ROWS = 63
 
 
 class Rows(ABC):
@@ -79,8 +77,8 @@ class Rows(ABC):
         return self
 
     @cached_property
-    def frame(self) -> Frame:
-        return reduce(Frame.covering, self.map(lambda _, block: frame_of(block)))
+    def bounds(self) -> ColumnBounds:
+        return reduce(ColumnBounds.covering, self.map(lambda _, block: bounds_of(block)))
 
 
 class ArrayRows(Rows):
@@ -116,39 +114,31 @@ class ArrayRows(Rows):
 class SparseRows(ArrayRows):
     """A float64 CSR array on the host, for methods that declare `keeps_sparse`. Its blocks are CSR too."""
 
-    def take(self, indices: Array) -> Array:
-        return self._table[indices]
-
     def transformed(self, function: Callable[[Array], Array]) -> Rows:
         table = function(self._table)
         return ArrayRows(table) if isinstance(table, np.ndarray) else SparseRows(table)
 
     @cached_property
-    def frame(self) -> Frame:
+    def bounds(self) -> ColumnBounds:
         """The origin is 0 in every column that leaves a row out, so that shifting fills nothing in."""
         low, high, counts = stored_range(self._table)
         full, origin = counts == self.shape[0], np.zeros(self.shape[1])
         if full.any():
-            origin[full] = Frame.of(_sample(self._table)[:, full].toarray()).origin
+            origin[full] = ColumnBounds.of(_sample(self._table)[:, full].toarray()).origin
         low, high = np.minimum(low, origin), np.maximum(high, origin)
-        return Frame(origin, low, high, float(np.max(high - low)))
-
-
-def sample_positions(rows: Rows) -> Array:
-    """Of the rows that a frame's origin is taken from."""
-    return np.arange(0, rows.shape[0], -(-rows.shape[0] // _FRAME_ROWS))
+        return ColumnBounds(origin, low, high, float(np.max(high - low)))
 
 
 def _sample(table: Array) -> Array:
-    return table[:: -(-table.shape[0] // _FRAME_ROWS), :]
+    return table[:: sample_step(table.shape[0]), :]
 
 
-def frame_of(block: Array) -> Frame:
-    """`Frame.of(block)`, with a large NumPy block's range found on all threads."""
+def bounds_of(block: Array) -> ColumnBounds:
+    """`ColumnBounds.of(block)`, with a large NumPy block's range found on all threads."""
     if not isinstance(block, np.ndarray) or block.size <= SMALL_CELLS:
-        return Frame.of(block)
+        return ColumnBounds.of(block)
     low, high = column_range(block)
-    return replace(Frame.of(_sample(block)), low=as_float64(low), high=as_float64(high))
+    return replace(ColumnBounds.of(_sample(block)), low=as_float64(low), high=as_float64(high))
 
 
 def join(parts: list[Array], axis: int = 0) -> Array:

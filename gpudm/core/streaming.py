@@ -14,10 +14,10 @@ from gpudm.backend.memory import block_rows, budget, concatenate, map_rows, requ
 from gpudm.backend.spill import spilled
 from gpudm.backend.threads import spans
 from gpudm.backend.upload import uploaded
-from gpudm.core.rows import Memos, Result, Rows, frame_of, join, sample_positions
+from gpudm.core.rows import Memos, Result, Rows, bounds_of, join
 from gpudm.errors import InputError
+from gpudm.kernels.column_bounds import ColumnBounds, sample_step
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 
 _SCORES_IN_BUDGET = 16  # a model holds its scores several times over
 
@@ -90,25 +90,25 @@ class StreamedRows(Rows):
 
     def stored(self) -> "MappedRows":
         """The same rows, worked out once and read from a temporary file from then on."""
-        frames: list[Frame] = []
+        so_far: list[ColumnBounds] = []
 
         def written() -> Iterator[Array]:
             for _, block in self:
-                frames[:] = [reduce(Frame.covering, frames, frame_of(block))]
+                so_far[:] = [reduce(ColumnBounds.covering, so_far, bounds_of(block))]
                 yield to_host(block)
 
         rows = MappedRows(spilled(written()), self.place, origin=self)
-        rows.frame = rows._frame_within(frames[0])
+        rows.bounds = rows._bounds_within(so_far[0])
         return rows
 
     @cached_property
-    def frame(self) -> Frame:
-        return self._frame_within(self.fold(lambda _, block: frame_of(block), Frame.covering))
+    def bounds(self) -> ColumnBounds:
+        return self._bounds_within(self.fold(lambda _, block: bounds_of(block), ColumnBounds.covering))
 
-    def _frame_within(self, ends: Frame) -> Frame:
-        """The frame that the table has in memory."""
-        sample = self.take(self.place.put(sample_positions(self)))
-        return replace(Frame.of(sample), low=ends.low, high=ends.high)
+    def _bounds_within(self, ends: ColumnBounds) -> ColumnBounds:
+        """The bounds that the table has in memory."""
+        sample = self.take(self.place.put(np.arange(0, self.shape[0], sample_step(self.shape[0]))))
+        return replace(ColumnBounds.of(sample), low=ends.low, high=ends.high)
 
 
 class MappedRows(StreamedRows):

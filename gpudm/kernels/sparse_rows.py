@@ -8,8 +8,8 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.kernels._numba.jit import inline, inline_sum, kernel
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.seed_distances import CHUNK
 
 # A square under this share of the two squared lengths has lost three digits.
@@ -153,14 +153,14 @@ def squares_to_centres(table: Array, centres: Array, padding: int = 0) -> Array:
     return out
 
 
-def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
+def nearest_centre(table: Array, centres: Array, bounds: ColumnBounds, memo: Memo) -> Array:
     labels = np.empty(table.shape[0], np.int32)
     _measure(table, centres, np.empty((0, 0)), labels)
     return labels
 
 
 def seed_distances(
-    table: Array, candidates: Array, closest: Array, weights: Array | None, frame: Frame, memo: Memo
+    table: Array, candidates: Array, closest: Array, weights: Array | None, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
     lowered = squares_to_centres(table, candidates, len(closest) - table.shape[0])
     np.minimum(lowered, closest, out=lowered)
@@ -196,16 +196,16 @@ def grouped_sums(
     previous: Array | None,
     weights: Array | None,
     n_groups: int,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
     """In Fortran order. The origin is 0 in every column that some row leaves out."""
     sums = np.zeros((table.shape[1] + 2, n_groups))
     chosen = np.arange(len(labels)) if previous is None else np.flatnonzero(labels != previous)
     own = np.ones(len(chosen)) if weights is None else weights[chosen]
-    _add_rows(_parts(table), chosen, labels[chosen], own, frame.origin, sums)
+    _add_rows(_parts(table), chosen, labels[chosen], own, bounds.origin, sums)
     if previous is not None:
-        _add_rows(_parts(table), chosen, previous[chosen], -own, frame.origin, sums)
+        _add_rows(_parts(table), chosen, previous[chosen], -own, bounds.origin, sums)
     return sums.T
 
 

@@ -13,7 +13,7 @@ from gpudm.core.inputs import as_rows, as_table
 from gpudm.core.labels import NOISE, encode
 from gpudm.core.parameters import check_value
 from gpudm.errors import InputError, UndefinedMetricError
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import squares_to_own_centre
 from gpudm.proximity import (
@@ -78,9 +78,9 @@ def row_numbers(space: Space, labels: Any) -> Clustered:
 
 
 def group_means(values: Array, codes: Array, n_groups: int) -> Array:
-    xp, frame = namespace(values), Frame.of(values).for_sums()
-    sums = grouped_sums(values, xp.astype(codes, xp.int32), n_groups, frame)
-    return placement_of(values).put(frame.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT][:, None]
+    xp, bounds = namespace(values), ColumnBounds.of(values).for_sums()
+    sums = grouped_sums(values, xp.astype(codes, xp.int32), n_groups, bounds)
+    return placement_of(values).put(bounds.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT][:, None]
 
 
 def centres_and_squares(clustered: Clustered) -> tuple[Array, Array]:

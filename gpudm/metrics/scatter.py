@@ -13,7 +13,7 @@ from gpudm.core.inputs import as_rows, as_rows_or_sparse
 from gpudm.core.labels import NOISE, encode
 from gpudm.core.rows import Rows, part_of
 from gpudm.errors import UndefinedMetricError
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
@@ -37,13 +37,13 @@ def scatter_of(rows: Rows, labels: Any, at_least: int) -> Scatter:
     check_count(len(clusters), at_least)
     distance = Distance.fit("euclidean", 2, rows)
     rows = rows if distance.unit == 1 else as_rows(rows.transformed(distance.embed))
-    xp, frame, counts = place.xp, rows.frame.for_sums(), place.put(sizes.astype(np.float64))
+    xp, bounds, counts = place.xp, rows.bounds.for_sums(), place.put(sizes.astype(np.float64))
 
     def own(offset: int, block: Array) -> Array:
         return xp.astype(place.put(part_of(codes, offset, block)), xp.int32)
 
-    sums = rows.add_up(lambda offset, block: grouped_sums(block, own(offset, block), k, frame))
-    centres = place.put(frame.origin) + sums[:, :WEIGHT] / counts[:, None]
+    sums = rows.add_up(lambda offset, block: grouped_sums(block, own(offset, block), k, bounds))
+    centres = place.put(bounds.origin) + sums[:, :WEIGHT] / counts[:, None]
 
     def lengths(offset: int, block: Array) -> Array:
         squares = squares_to_own_centre(block, centres, members := own(offset, block))
@@ -55,9 +55,9 @@ def scatter_of(rows: Rows, labels: Any, at_least: int) -> Scatter:
 
 
 def _sums(column: Array, members: Array, k: int) -> Array:
-    frame = Frame.of(column).for_sums()
-    sums = grouped_sums(column, members, k, frame)
-    return sums[:, 0] + float(frame.origin[0]) * sums[:, WEIGHT]
+    bounds = ColumnBounds.of(column).for_sums()
+    sums = grouped_sums(column, members, k, bounds)
+    return sums[:, 0] + float(bounds.origin[0]) * sums[:, WEIGHT]
 
 
 @register_metric("cluster", inputs=("features", "labels"), higher_is_better=False, streams=True)

@@ -33,7 +33,7 @@ class Scaling(NamedTuple):
 
     @classmethod
     def min_max(cls, rows: Rows) -> Self:
-        return cls(rows.frame.low, to_host(column_ranges(rows)))
+        return cls(rows.bounds.low, to_host(column_ranges(rows)))
 
     def training_inputs(self, rows: Rows, change: Callable[[Array], Array] = lambda scaled: scaled) -> Array:
         """All rows, scaled, changed, and then rounded to float32."""

@@ -42,8 +42,8 @@ class BinStep(Step, ABC):
     strategy: Literal["quantile", "uniform", "kmeans"] = "quantile"
 
     def _fit(self, rows: Rows, y: Any) -> None:
-        if self.strategy == "uniform" and not np.isnan(rows.frame.low).any():
-            edges = list(np.linspace(rows.frame.low, rows.frame.high, self.n_bins + 1).T)
+        if self.strategy == "uniform" and not np.isnan(rows.bounds.low).any():
+            edges = list(np.linspace(rows.bounds.low, rows.bounds.high, self.n_bins + 1).T)
         else:
             edges = map_columns(self._edges, rows)
         # Equal values can make edges coincide. A constant column keeps one bin.

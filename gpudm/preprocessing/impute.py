@@ -50,7 +50,7 @@ class SimpleImputer(Step):
 
     def _fit(self, rows: Rows, y: Any) -> None:
         xp, columns = rows.place.xp, self._chosen_columns
-        has_missing = np.isnan(rows.frame.low)
+        has_missing = np.isnan(rows.bounds.low)
         if self.strategy == "mean":
             fills = to_host(known_means(rows))
         elif self.strategy == "constant":
@@ -89,7 +89,7 @@ class SimpleImputer(Step):
         ]
 
     def _is_idle_on(self, rows: Rows) -> bool:
-        return not np.isnan(rows.frame.low).any()
+        return not np.isnan(rows.bounds.low).any()
 
     def _transform(self, tile: Array) -> Array:
         xp = namespace(tile)

@@ -45,8 +45,8 @@ class MinMaxScaler(InvertibleStep):
 
     def _fit(self, rows: Rows, y: Any) -> None:
         self.data_min_, self.data_max_, self.data_range_ = (
-            rows.frame.low,
-            rows.frame.high,
+            rows.bounds.low,
+            rows.bounds.high,
             column_ranges(rows),
         )
 

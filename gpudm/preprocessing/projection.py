@@ -70,8 +70,8 @@ class Projection(InvertibleStep, ABC):
             self._fit_sparse(rows.whole())
             return
         require(place, 32 * min(n, d) * d, "The decomposition", "Select fewer columns first.")
-        frame = rows.frame
-        unit = max(frame.spread, 0.0 if self.is_centred else float(np.abs(frame.origin).max())) or 1.0
+        bounds = rows.bounds
+        unit = max(bounds.spread, 0.0 if self.is_centred else float(np.abs(bounds.origin).max())) or 1.0
         unit = 1.0 if 1e-100 < unit < 1e100 else unit
         mean = known_means(rows)
         self.mean_ = mean if self.is_centred else xp.zeros_like(mean)

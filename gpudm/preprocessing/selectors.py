@@ -69,7 +69,7 @@ class VarianceThreshold(Selector):
     threshold: NonNegative = field(default=0.0, kw_only=False)
 
     def _worth_keeping(self, rows: Rows, y: Any) -> Array:
-        has_missing = np.isnan(rows.frame.low).any()
+        has_missing = np.isnan(rows.bounds.low).any()
         deviations = np.array(map_columns(_deviation, rows)) if has_missing else _deviations(rows)
         with np.errstate(over="ignore", under="ignore"):
             self.variances_ = deviations**2

@@ -57,7 +57,7 @@ class Distance:
                 )
             return cls(2.0, unit=_EARTH_RADIUS if name == "haversine_km" else 1.0, haversine=name)
         if name != "cosine":
-            return cls(_NORMS.get(name, float(p)), unit=rows.frame.unit)
+            return cls(_NORMS.get(name, float(p)), unit=rows.bounds.unit)
         xp = rows.place.xp
         return cls(2.0, True, zero_column=any(rows.map(lambda _, block: bool(xp.any(_is_zero(block))))))
 

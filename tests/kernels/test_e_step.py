@@ -5,9 +5,9 @@ from scipy.special import logsumexp
 
 from gpudm.backend import to_host
 from gpudm.backend.threads import use_threads
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import use_body
 from gpudm.kernels.e_step import EStep, Gaussians
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.precision import TOLERANCE, current_precision, use_precision
 from tests.support.engines import ON_CUDA
 from tests.support.tables import make_table
@@ -39,7 +39,7 @@ def by_definition(table, gaussians):
 def check(engine, table, gaussians, passes=2):
     given = engine.put(table)
     step = EStep(
-        Gaussians(*map(engine.put, gaussians[:3]), gaussians.inflation), Frame.of(given), given.dtype
+        Gaussians(*map(engine.put, gaussians[:3]), gaussians.inflation), ColumnBounds.of(given), given.dtype
     )
     joints, allowed = by_definition(table, gaussians)
     densities = logsumexp(joints, axis=1)
@@ -148,7 +148,7 @@ def test_posteriors(engine, form):
 
 def test_threads_and_guesses_change_no_score_and_threads_no_moment():
     table = make_table("far_groups32", 20_000, 9)
-    step, memo = EStep(mixture_near(table, "full", 12), Frame.of(table), table.dtype), {}
+    step, memo = EStep(mixture_near(table, "full", 12), ColumnBounds.of(table), table.dtype), {}
     with use_body("cpu"):
         assert_array_equal(step.scores(table, memo)[0], step.scores(table, memo)[0])
         with use_threads(1):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpudm.backend import to_host
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.grouped_sums import COUNT, grouped_sums
 from tests.support.tables import KINDS, make_table
 
@@ -20,7 +20,7 @@ def exact_sums(table, labels, n_groups, origin, weights):
 
 def check(engine, table, n_groups, weighted=False, moving=False):
     rng = np.random.default_rng(1)
-    n, frame = len(table), Frame.of(table)
+    n, bounds = len(table), ColumnBounds.of(table)
     labels = rng.integers(n_groups, size=n, dtype=np.int32)
     previous = np.where(rng.random(n) < 0.8, labels, labels[::-1]) if moving else None
     weights = rng.integers(4, size=n) * rng.random(n) if weighted else np.ones(n)
@@ -30,12 +30,12 @@ def check(engine, table, n_groups, weighted=False, moving=False):
         "memo": {},
     }
     first, again = (
-        to_host(grouped_sums(engine.put(table), engine.put(labels), n_groups, frame, **options))
+        to_host(grouped_sums(engine.put(table), engine.put(labels), n_groups, bounds, **options))
         for _ in range(2)
     )
-    expected, magnitude = exact_sums(table, labels, n_groups, frame.origin, weights)
+    expected, magnitude = exact_sums(table, labels, n_groups, bounds.origin, weights)
     if moving:
-        before, magnitude_before = exact_sums(table, previous, n_groups, frame.origin, weights)
+        before, magnitude_before = exact_sums(table, previous, n_groups, bounds.origin, weights)
         expected, magnitude = expected - before, magnitude + magnitude_before
     assert np.all(np.abs(first - expected) <= 1e-13 * magnitude)
     assert_array_equal(first[:, COUNT], expected[:, COUNT])

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from gpudm.backend.threads import use_threads
 from gpudm.kernels._numba import int8_dot, int8_screen
 from gpudm.kernels._numba.panels import read_only
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.k_nearest import coded, cpu, scan
 from gpudm.kernels.nearest_centre import MAY_COPY
 from gpudm.kernels.nearest_centre import cpu as centres_cpu
@@ -41,8 +41,8 @@ def hard_table(kind, n, d, seed=0):
 
 
 def check_bounds(table):
-    frame = Frame.of(table)
-    shift = int8_screen.coding_frame(table, frame)
+    bounds = ColumnBounds.of(table)
+    shift = int8_screen.coding_frame(table, bounds)
     codes = int8_screen.encode(table, shift)
     lower, upper = int8_screen.all_bounds(codes, codes)
     scaled = table.astype(np.float64) * shift[-1]
@@ -55,7 +55,9 @@ def check_bounds(table):
 def check_nearest(references, k, queries=None):
     own = np.arange(len(references)) if queries is None else None
     queries = references if queries is None else queries
-    found = scan.nearest_by_scan(coded.coded_pair(queries, references, Frame.of(references), {}), own, k)
+    found = scan.nearest_by_scan(
+        coded.coded_pair(queries, references, ColumnBounds.of(references), {}), own, k
+    )
     expected = oracles.nearest(cdist(queries, references), k, own)
     assert_allclose(found[0], expected[0], rtol=1e-12, atol=0)
     assert_array_equal(found[1], expected[1])
@@ -137,7 +139,7 @@ def test_lists_grow_with_k_as_far_as_the_budget_allows(n_bytes, length, monkeypa
 )
 def test_the_tree_is_kept_where_it_skips_more_or_sees_better(kind, uses_tree):
     table, memo = hard_table(kind, 4000, 64), {}
-    distances, _ = cpu.k_nearest(table[:50], table, None, 5, 2, Frame.of(table), memo)
+    distances, _ = cpu.k_nearest(table[:50], table, None, 5, 2, ColumnBounds.of(table), memo)
     assert ("tree" in memo) == uses_tree
     assert_allclose(distances, np.sort(cdist(table[:50], table))[:, :5], rtol=1e-12, atol=0)
 
@@ -152,7 +154,7 @@ def radii_between(distances, shares):
 def test_radius_searches_on_hard_tables(kind, monkeypatch):
     monkeypatch.setattr(radius_cpu, "scan_pays", lambda *_, **__: True)
     table, rng = hard_table(kind, 1100, 40), np.random.default_rng(0)
-    distances, search = cdist(table, table), (2, Frame.of(table), {})
+    distances, search = cdist(table, table), (2, ColumnBounds.of(table), {})
     radii = [0.0, *radii_between(distances, [0.002, 0.3]), math.inf]
     within = distances[:, :, None] <= radii
     for weights in (None, rng.integers(5, size=(1100, 1)) * 1.0, rng.integers(5, size=(1100, 4)) * 1.0):
@@ -178,7 +180,9 @@ def test_threads_change_no_bit_of_weighted_counts(monkeypatch):
     for threads in (1, 5):
         with use_threads(threads):
             memo = {}
-            found.append(radius_cpu.counts(table, table, [11.0], weights, math.inf, 2, Frame.of(table), memo))
+            found.append(
+                radius_cpu.counts(table, table, [11.0], weights, math.inf, 2, ColumnBounds.of(table), memo)
+            )
             assert "tree" not in memo
     assert_array_equal(*found)
 
@@ -192,7 +196,7 @@ def test_nearest_centres_stay_right_as_they_drift_and_jump(kind, k):
     for step in (0, 1e-7, 1e-3, 0.02, 0.5, 0.02, 0, 0.9):
         towards = table[rng.integers(1100, size=k)] - centres
         centres = read_only(centres + step * towards * (rng.random((k, 1)) < 0.5))
-        labels = nearest_by_codes(table, centres, Frame.of(table), memo)
+        labels = nearest_by_codes(table, centres, ColumnBounds.of(table), memo)
         squares = cdist(table, centres, "sqeuclidean")
         assert_allclose(squares[np.arange(1100), labels], squares.min(axis=1), rtol=1e-14, atol=0)
         first_equal = np.argmax(np.all(centres[:, None] == centres, axis=2), axis=1)
@@ -207,7 +211,9 @@ def test_nearest_centres_of_rows_at_every_distance_from_a_boundary():
     along = rng.normal(size=(5000, 100)) * 0.2
     across = rng.choice([-1, 1], 5000) * 10 ** rng.uniform(-10, 0, 5000) - along @ normal
     table = read_only(centres[:2].mean(axis=0) + along + across[:, None] * normal)
-    labels = nearest_by_codes(table, read_only(centres), Frame.of(table).covering(Frame.of(centres)), {})
+    labels = nearest_by_codes(
+        table, read_only(centres), ColumnBounds.of(table).covering(ColumnBounds.of(centres)), {}
+    )
     assert_array_equal(labels, cdist(table, centres).argmin(axis=1))
 
 
@@ -217,7 +223,9 @@ def test_codes_are_kept_only_where_allowed_and_given_up_where_too_coarse(may_cop
     table, memo = make_table("far_groups32", 600, 400), {MAY_COPY: may_copy}
     for _ in range(2):
         assert "last" not in memo
-        labels = centres_cpu.nearest_centre(table, table[:320].astype(np.float64), Frame.of(table), memo)
+        labels = centres_cpu.nearest_centre(
+            table, table[:320].astype(np.float64), ColumnBounds.of(table), memo
+        )
         assert_array_equal(labels, cdist(table, table[:320]).argmin(axis=1))
     assert "last" in memo
     assert ("codes" in memo) == ("leads" in memo) == may_copy
@@ -230,7 +238,9 @@ def test_seeding_steps_on_hard_tables(kind):
     closest = np.where(np.arange(2 * CHUNK) < 700, np.inf, 0)
     for start, count in ((0, 1), (10, 7), (330, 35), (3, 4)):
         candidates = table[start : start + count].astype(np.float64)
-        lowered, sums = seeding_cpu.seed_distances(table, candidates, closest, weights, Frame.of(table), memo)
+        lowered, sums = seeding_cpu.seed_distances(
+            table, candidates, closest, weights, ColumnBounds.of(table), memo
+        )
         expected = np.minimum(np.pad(cdist(candidates, table, "sqeuclidean"), [(0, 0), (0, 324)]), closest)
         assert_allclose(lowered, expected, rtol=1e-12, atol=0)
         assert_allclose(sums, np.sum((expected * weights).reshape(count, 2, CHUNK), axis=2), rtol=1e-12)

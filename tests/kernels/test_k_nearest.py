@@ -6,7 +6,7 @@ from gpudm.backend import HOST, to_host
 from gpudm.backend.memory import memory_limit
 from gpudm.errors import InputError
 from gpudm.kernels import dispatch
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.k_nearest import NearestIndex, cpu, portable, walk
 from tests.support import oracles
 from tests.support.engines import Engine
@@ -83,8 +83,8 @@ def test_minkowski_under_a_float64_screen(k, p):
     """The root of a huge power errs by far more than one rounding."""
     rng = np.random.default_rng(0)
     table = np.concatenate([rng.normal(size=(120, 2)) * 1e-30, rng.normal(size=(10, 2))])
-    assert walk.prepare(table, Frame.of(table), p).dtype is np.float64
-    distances = cpu.k_nearest(table, table, np.arange(130), k, p, Frame.of(table), {})[0]
+    assert walk.prepare(table, ColumnBounds.of(table), p).dtype is np.float64
+    distances = cpu.k_nearest(table, table, np.arange(130), k, p, ColumnBounds.of(table), {})[0]
     expected = np.sort(np.linalg.norm(table[:, None] - table, p, axis=2))[:, 1 : k + 1]
     assert_allclose(distances, expected, rtol=1e-12, atol=0)
 
@@ -119,7 +119,7 @@ def test_one_far_query_leaves_the_others_on_the_tuned_body(monkeypatch):
 def test_the_screen_widens_where_float32_would_underflow(value, p):
     table = make_table("plain32", 3000, 3)
     table[0, 0] = value
-    assert walk.prepare(table, Frame.of(table), p).dtype is np.float64
+    assert walk.prepare(table, ColumnBounds.of(table), p).dtype is np.float64
 
 
 def test_a_fill_value(kernel_engine):

@@ -6,17 +6,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 
 from gpudm.backend import HOST, to_host
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import use_body
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from tests.support import oracles
 from tests.support.engines import Engine
 from tests.support.tables import KINDS, WIDTHS, make_table
 
 
-def check(engine, table, centres, memo=None, frame=None):
-    frame = frame or Frame.of(table).covering(Frame.of(centres))
-    labels = nearest_centre(engine.put(table), engine.put(centres), frame, memo)
+def check(engine, table, centres, memo=None, bounds=None):
+    bounds = bounds or ColumnBounds.of(table).covering(ColumnBounds.of(centres))
+    labels = nearest_centre(engine.put(table), engine.put(centres), bounds, memo)
     matrix = oracles.distances(table, centres)
     assert to_host(labels).dtype == np.int32
     assert_array_equal(to_host(labels), matrix.argmin(axis=1))
@@ -54,11 +54,11 @@ def test_rows_at_every_distance_from_a_boundary(kernel_engine, d):
 def test_a_memo_stays_right_as_centres_drift_and_jump(kernel_engine):
     rng = np.random.default_rng(0)
     table = make_table("plain32", 100 if kernel_engine.interpreted else 5000, 7)
-    frame = Frame.of(table).covering(Frame.of(np.array([[-20.0] * 7, [20.0] * 7])))
+    bounds = ColumnBounds.of(table).covering(ColumnBounds.of(np.array([[-20.0] * 7, [20.0] * 7])))
     centres, memo = rng.normal(size=(11, 7)), {}
     for step in (0, 1e-7, 1e-3, 0.02, 0.02, 2, 0.02):
         centres = centres + step * rng.normal(size=centres.shape) * (rng.random((11, 1)) < 0.5)
-        check(kernel_engine, table, centres, memo, frame)
+        check(kernel_engine, table, centres, memo, bounds)
 
 
 @pytest.mark.parametrize("kind", ["far_groups32", "heavy_tails", "equal_rows", "one_huge_value", "blobs"])
@@ -73,7 +73,7 @@ def test_skipping_far_centres_changes_no_label(kind):
             centres = centres + step * (table[rng.integers(6400, size=99)] - centres) * (
                 rng.random((99, 1)) < 0.2
             )
-            check(Engine(HOST, "cpu"), table, centres, memo, Frame.of(table))
+            check(Engine(HOST, "cpu"), table, centres, memo, ColumnBounds.of(table))
 
 
 def test_wide_rows_on_a_card_with_little_shared_memory(kernel_engine):
@@ -81,7 +81,7 @@ def test_wide_rows_on_a_card_with_little_shared_memory(kernel_engine):
         pytest.skip("only the Triton body asks")
     table, launcher = make_table("plain32", 150, 200), pytest.importorskip("gpudm.kernels._triton.launcher")
     centres, placed = table[:9] + np.float64(0.1), kernel_engine.put(table)
-    frame = Frame.of(table).covering(Frame.of(centres))
+    bounds = ColumnBounds.of(table).covering(ColumnBounds.of(centres))
     with mock.patch.object(launcher, "card", lambda _: launcher.Card(2, 99 << 10)):
-        labels = nearest_centre(placed, kernel_engine.put(centres), frame)
+        labels = nearest_centre(placed, kernel_engine.put(centres), bounds)
     assert_array_equal(to_host(labels), oracles.distances(table, centres).argmin(axis=1))

@@ -11,7 +11,7 @@ import gpudm
 from gpudm.backend import Placement, devices, to_host
 from gpudm.errors import GpudmWarning
 from gpudm.kernels import dispatch
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.nearest_centre import nearest_centre
 from tests.support import oracles
 from tests.support.stand_ins import standing_in
@@ -51,7 +51,7 @@ def spoil(patch, kernel_name, damage):
 def label_in_a_new_process():
     dispatch._faults.clear()
     put = Placement("torch", "cuda:0").put
-    return to_host(nearest_centre(put(TABLE), put(TABLE[:4].astype(float)), Frame.of(TABLE)))
+    return to_host(nearest_centre(put(TABLE), put(TABLE[:4].astype(float)), ColumnBounds.of(TABLE)))
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

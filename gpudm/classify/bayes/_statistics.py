@@ -16,9 +16,9 @@ from gpudm.core import Rows
 from gpudm.core.inputs import LARGEST_VALUE, refuse_cells
 from gpudm.core.rows import part_of
 from gpudm.kernels.by_column import level_slots
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.column_moments import class_moments
 from gpudm.kernels.dispatch import in_tiles_of, runs_compiled
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import WEIGHT, grouped_sums
 
 Result = TypeVar("Result")
@@ -71,13 +71,13 @@ class Survey(NamedTuple):
 
 def survey(rows: Rows, seeks_codes: bool) -> Survey:
     xp = rows.place.xp
-    low, high = rows.frame.low, rows.frame.high
+    low, high = rows.bounds.low, rows.bounds.high
 
     def whole_columns(_: int, block: Array) -> Array:
         is_whole = block == xp.floor(block)
         return np.ones(len(low), bool) if bool(xp.all(is_whole)) else to_host(xp.all(is_whole, axis=0))
 
-    if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no missing values, so the frame holds the ranges
+    if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no missing values, so the bounds hold the ranges
         if not seeks_codes:
             return Survey(low, high, np.zeros(len(low), bool))
         return Survey(low, high, over_tiles(rows, whole_columns, np.logical_and.reduce, rows.shape[1]))
@@ -135,8 +135,8 @@ def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, fo
     """(all levels, classes) weights, on the host."""
     xp, k = rows.place.xp, target.n_classes
     n_cells = (int(n_levels.sum()) + 1) * k
-    # The frame of a column with missing values is NaN.
-    in_range = (rows.frame.low[columns] >= 0) & (rows.frame.high[columns] < n_levels)
+    # The bounds of a column with missing values are NaN.
+    in_range = (rows.bounds.low[columns] >= 0) & (rows.bounds.high[columns] < n_levels)
     all_are_levels = bool(np.all(in_range & found.is_whole[columns]))
 
     def of_tile(offset: int, block: Array) -> Array:
@@ -148,9 +148,9 @@ def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, fo
             return bincount(cells, n_cells)
         weights = xp.tile(part_of(target.weights, offset, block), (len(columns),))
         ones = xp.ones_like(weights[:, None])
-        return grouped_sums(ones, xp.astype(cells, xp.int32), n_cells, Frame.of(ones), weights=weights)[
-            :, WEIGHT
-        ]
+        return grouped_sums(
+            ones, xp.astype(cells, xp.int32), n_cells, ColumnBounds.of(ones), weights=weights
+        )[:, WEIGHT]
 
     # A tile outweighs the counts that it returns.
     counts = over_tiles(rows, of_tile, partial(reduce, add), 3 * len(columns), 2 * n_cells // len(columns))

@@ -40,17 +40,19 @@ class KernelSpace(NamedTuple):
 
     @classmethod
     def of(cls, function: KernelFunction, rows: Rows, costs: Array) -> "KernelSpace":
-        frame = rows.frame
+        bounds = rows.bounds
         if function.name == "linear":
-            return cls(tuple(KernelFunction("linear")), frame.origin, 1.0, False)
+            return cls(tuple(KernelFunction("linear")), bounds.origin, 1.0, False)
         if function.name == "poly":
-            return cls(tuple(function), np.zeros_like(frame.origin), 1.0, False)
+            return cls(tuple(function), np.zeros_like(bounds.origin), 1.0, False)
         scale = math.ldexp(1.0, math.frexp(function.gamma)[1] // 2)
         # Kernel values err independently, each times a coefficient that is at most its cost.
         precise = rounding.FLOAT32 * math.sqrt(np.sum(costs * costs)) < ROUNDING_ALLOWED
-        in_range = 1e-37 < scale < 1e37 and frame.spread * scale < 1e-8 * _LARGEST[32]
-        is_centred = rows.whole().dtype == rows.place.xp.float64 and frame.spread * scale < 4 * _FLOAT32_REACH
-        origin = frame.origin if is_centred else frame.constants
+        in_range = 1e-37 < scale < 1e37 and bounds.spread * scale < 1e-8 * _LARGEST[32]
+        is_centred = (
+            rows.whole().dtype == rows.place.xp.float64 and bounds.spread * scale < 4 * _FLOAT32_REACH
+        )
+        origin = bounds.origin if is_centred else bounds.constants
         return cls(
             tuple(KernelFunction("rbf", function.gamma / scale**2)), origin, scale, precise and in_range
         )

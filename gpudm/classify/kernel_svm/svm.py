@@ -235,14 +235,14 @@ class SVC(Classifier):
             return 1.0 if self.kernel == "linear" else float(self.gamma)
         if self.gamma == "auto":
             return 1 / rows.shape[1]
-        if rows.frame.unit != 1:
+        if rows.bounds.unit != 1:
             raise InputError(
-                f"The columns span {rows.frame.spread:.3g}, too extreme for a kernel. Standardize them."
+                f"The columns span {rows.bounds.spread:.3g}, too extreme for a kernel. Standardize them."
             )
-        origin = rows.place.put(rows.frame.origin)
+        origin = rows.place.put(rows.bounds.origin)
         powers = to_host(column_moments(rows.whole(), origin, rows.place.xp.ones_like(origin), weights))
         offsets, squares = powers[1:] / powers[0]
-        means, variances = rows.frame.origin + offsets, np.maximum(squares - offsets**2, 0)
+        means, variances = rows.bounds.origin + offsets, np.maximum(squares - offsets**2, 0)
         spread = float(variances.sum() + (len(means) * means.var() if self.gamma == "scale" else 0))
         return 1 / spread if spread > 0 else 1.0
 

@@ -46,9 +46,9 @@ class Columns:
 
     @classmethod
     def of(cls, rows: Rows, centred: bool, intercept: bool) -> Self:
-        (n, d), frame = rows.shape, rows.frame
-        origin = frame.origin if centred else np.zeros(d)
-        exponents = np.frexp(np.maximum(frame.high - origin, origin - frame.low))[1]
+        (n, d), bounds = rows.shape, rows.bounds
+        origin = bounds.origin if centred else np.zeros(d)
+        exponents = np.frexp(np.maximum(bounds.high - origin, origin - bounds.low))[1]
         scale = np.ldexp(1.0, np.minimum(-exponents, _LARGEST_SCALE_EXPONENT))
         sample = rows.take(rows.place.put(np.arange(0, n, -(-n // _TYPICAL_ROWS))))
         if sparse.issparse(sample):

@@ -80,8 +80,8 @@ class LinearSVC(LinearClassifier):
 
     def _warn_of_offsets(self, rows: Rows, target: Target, value: float) -> None:
         """Where a column lies far from 0, see whether centred columns would fit clearly better."""
-        frame, centred = rows.frame, Columns.of(rows, centred=True, intercept=True)
-        offsets = np.abs(frame.origin) * (centred.scale / centred.typical)[:-1] * (frame.high > frame.low)
+        bounds, centred = rows.bounds, Columns.of(rows, centred=True, intercept=True)
+        offsets = np.abs(bounds.origin) * (centred.scale / centred.typical)[:-1] * (bounds.high > bounds.low)
         column = int(offsets.argmax())
         # The penalty on the intercept that would let this column move a usual score by 1.
         price = offsets[column] / self.intercept_scaling
@@ -91,7 +91,7 @@ class LinearSVC(LinearClassifier):
         if self._minimise(rows, target, centred, _ROUGH_TOL).value < (1 - _CLEAR_GAIN) * value:
             warnings.warn(
                 f"The penalty on LinearSVC's intercept holds the fit back: column {column} (from 0) "
-                f"lies around {frame.origin[column]:.4g}, far from 0 for its spread. Centre the columns, or "
+                f"lies around {bounds.origin[column]:.4g}, far from 0 for its spread. Centre the columns, or "
                 "raise intercept_scaling.",
                 GpudmWarning,
                 stacklevel=6,

@@ -11,7 +11,7 @@ from gpudm.backend.progress import tracked
 from gpudm.core import Rows
 from gpudm.core.rows import part_of
 from gpudm.core.sparse_tables import densified
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
 
@@ -27,12 +27,12 @@ class LloydSolution(NamedTuple):
 class Lloyd:
     """Runs from any number of starts on one table. Sums follow only the rows that change cluster."""
 
-    def __init__(self, rows: Rows, weights: Array | None, frame: Frame) -> None:
-        self._rows, self._weights, self._frame = rows, weights, frame
-        self._sum_frame = frame.for_sums()
+    def __init__(self, rows: Rows, weights: Array | None, bounds: ColumnBounds) -> None:
+        self._rows, self._weights, self._bounds = rows, weights, bounds
+        self._sum_frame = bounds.for_sums()
         self._origin = rows.place.put(self._sum_frame.origin)
         # A huge value that left a cluster would take the small ones' digits with it.
-        self._sums_can_follow = frame.spread < 1e12 * frame.resolution
+        self._sums_can_follow = bounds.spread < 1e12 * bounds.resolution
         self._memos, self._assignments = rows.memos(), 0
         self._may_copy = has_room_for_codes(rows.shape, rows.place)
         self._mean_variance: float | None = None
@@ -68,7 +68,7 @@ class Lloyd:
         def statistics(offset: int, block: Array) -> Array:
             memo, weights = self._memos[offset], part_of(self._weights, offset, block)
             memo[MAY_COPY] = self._may_copy
-            labels = nearest_centre(block, centres, self._frame, memo)
+            labels = nearest_centre(block, centres, self._bounds, memo)
             _, before, sums = memo.pop("assigned", (0, None, None))
             before = None if is_fresh or sums is None else before
             change = grouped_sums(
@@ -87,7 +87,7 @@ class Lloyd:
 
         def of_block(offset: int, block: Array) -> Array:
             latest, labels, _ = self._memos[offset].get("assigned", (0, None, None))
-            return labels if latest == number else nearest_centre(block, centres, self._frame)
+            return labels if latest == number else nearest_centre(block, centres, self._bounds)
 
         return self._rows.collect(of_block)
 
@@ -126,7 +126,7 @@ class Lloyd:
         empty = xp.nonzero(sums[:, COUNT] == 0)[0]
 
         def nearest(_: int, block: Array) -> tuple[Array, Array]:
-            own = nearest_centre(block, centres, self._frame)
+            own = nearest_centre(block, centres, self._bounds)
             return own, squares_to_own_centre(block, centres, own)
 
         labels, squares = self._rows.collect_each(nearest)

@@ -89,7 +89,7 @@ class _Nearness:
 
     def __init__(self, rows: Rows, weights: Array | None) -> None:
         self._table, self._weights = rows.whole(), None if weights is None else _padded(weights)
-        self._closest, self._frame, self._memo = _unreached(self._table), rows.frame, rows.memos()[0]
+        self._closest, self._bounds, self._memo = _unreached(self._table), rows.bounds, rows.memos()[0]
         self._memo[MAY_COPY] = has_room_for_codes(rows.shape, rows.place)
 
     def take(self, indices: Array) -> Array:
@@ -98,7 +98,7 @@ class _Nearness:
     def try_out(self, candidates: Array) -> Array:
         """What each chunk would cost with each candidate."""
         self._lowered, costs = seed_distances(
-            self._table, candidates, self._closest, self._weights, self._frame, self._memo
+            self._table, candidates, self._closest, self._weights, self._bounds, self._memo
         )
         return costs
 
@@ -117,7 +117,7 @@ class _BlockNearness:
     """The same without every candidate's distances, which would outweigh a block: the winner's are redone."""
 
     def __init__(self, rows: Rows, weights: Array | None) -> None:
-        self._rows, self._weights, self._frame = rows, weights, rows.frame
+        self._rows, self._weights, self._bounds = rows, weights, rows.bounds
         self._memos, self._centres = rows.memos(for_kernels=False), list[Array]()
         self._kernel_memos, self._may_copy = rows.memos(), has_room_for_codes(rows.shape, rows.place)
 
@@ -127,7 +127,7 @@ class _BlockNearness:
     def try_out(self, candidates: Array) -> Array:
         def of_block(offset: int, block: Array) -> Array:
             memo, weights = self._memos[offset], part_of(self._weights, offset, block)
-            prepared = self._frame, self._kernel_memos[offset]
+            prepared = self._bounds, self._kernel_memos[offset]
             prepared[1][MAY_COPY] = self._may_copy
             count, closest = memo.pop("closest", (-2, None))
             if not self._centres:
@@ -147,7 +147,7 @@ class _BlockNearness:
 
     def _squares(self, table: Array) -> Array:
         centres = join(self._centres)
-        return squares_to_own_centre(table, centres, nearest_centre(table, centres, self._frame))
+        return squares_to_own_centre(table, centres, nearest_centre(table, centres, self._bounds))
 
     def odds(self, chunks: Array, among: _Chunks) -> Array:
         xp, stops = namespace(chunks), gather(among.stops, chunks)[:, None]

@@ -18,7 +18,7 @@ from gpudm.core.parameters import Count, NonNegative
 from gpudm.core.rows import SparseRows
 from gpudm.core.workload import cpu_seconds
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
 
@@ -106,8 +106,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         with self._fitting(X) as job:
             weights = as_weights(sample_weight, job.rows)
             given = None if isinstance(self.init, str) else as_rows(self.init, job.rows.place).whole()
-            rows, start, frame, unit = _in_safe_units(job.rows, given)
-            lloyd = Lloyd(rows, weights, frame)
+            rows, start, bounds, unit = _in_safe_units(job.rows, given)
+            lloyd = Lloyd(rows, weights, bounds)
             solutions = (
                 lloyd.run(centres, self.max_iter, self.tol) for centres in self._starts(rows, weights, start)
             )
@@ -138,8 +138,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def predict(self, X: Any) -> Array:
         with self._applying(X) as job:
-            rows, centres, frame, _ = _in_safe_units(job.rows, self.cluster_centers_)
-            return job.answer(rows.collect(lambda _, block: nearest_centre(block, centres, frame)))
+            rows, centres, bounds, _ = _in_safe_units(job.rows, self.cluster_centers_)
+            return job.answer(rows.collect(lambda _, block: nearest_centre(block, centres, bounds)))
 
     def transform(self, X: Any) -> Array:
         """(n, n_clusters) distances to the centres."""
@@ -154,21 +154,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The negated inertia of X, as scikit-learn's searches expect."""
         with self._applying(X) as job:
-            rows, centres, frame, unit = _in_safe_units(job.rows, self.cluster_centers_)
+            rows, centres, bounds, unit = _in_safe_units(job.rows, self.cluster_centers_)
             squares = rows.collect(
-                lambda _, b: squares_to_own_centre(b, centres, nearest_centre(b, centres, frame))
+                lambda _, b: squares_to_own_centre(b, centres, nearest_centre(b, centres, bounds))
             )
             weights = as_weights(sample_weight, rows)
             return -float(rows.place.xp.sum(squares if weights is None else squares * weights)) * unit * unit
 
 
-def _in_safe_units(rows: Rows, centres: Array | None) -> tuple[Rows, Array, Frame, float]:
-    """The rows, the float64 centres and a frame over both, all divided by the unit that is returned."""
-    frame = rows.frame
+def _in_safe_units(rows: Rows, centres: Array | None) -> tuple[Rows, Array, ColumnBounds, float]:
+    """The rows, the float64 centres and bounds over both, all divided by the unit that is returned."""
+    bounds = rows.bounds
     if centres is not None:
         centres = as_float64(rows.place.put(centres))
-        frame = frame.covering(Frame.of(centres))
-    if (unit := frame.unit) == 1:
-        return rows, centres, frame, unit
+        bounds = bounds.covering(ColumnBounds.of(centres))
+    if (unit := bounds.unit) == 1:
+        return rows, centres, bounds, unit
     scaled = rows.transformed(lambda block: as_float64(block) / unit)
     return *_in_safe_units(scaled, None if centres is None else centres / unit)[:3], unit

@@ -30,7 +30,7 @@ class Grid:
 
     @classmethod
     def over(cls, rows: Rows, n_intervals: int, model: Estimator) -> Self:
-        low, high = rows.frame.low.copy(), rows.frame.high.copy()
+        low, high = rows.bounds.low.copy(), rows.bounds.high.copy()
         columns = getattr(model, "columns_", None) or numbered(len(low))
         shift, scale = np.array([(column.shift, column.scale) for column in columns]).T
         eps = float(rows.place.xp.finfo(next(iter(rows))[1].dtype).eps)

@@ -11,9 +11,9 @@ from gpudm.backend.threads import spans
 from gpudm.cluster.hierarchical._merge_tree import MergeTree
 from gpudm.cluster.hierarchical._nn_chain import AVERAGE, COMPLETE, WARD, Chain, follow, prim
 from gpudm.cluster.hierarchical._scans import padded
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import SMALL_ROWS, in_tiles_of
 from gpudm.kernels.distinct_rows import distinct_rows
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_partner import PartnerIndex
 from gpudm.neighbors.spanning_tree import Edges, connect, search_tiles, spanning_tree
 from gpudm.proximity.space import Space
@@ -123,7 +123,9 @@ def ward_tree(points: Array, unit: float = 1.0) -> MergeTree:
     first_rows, node_of_row, multiplicity = distinct_rows(points)
     nodes = as_float64(to_host(gather(points, first_rows)))
     # Centroids far from zero would lose the digits that tell them apart.
-    clusters = _WardClusters(nodes - Frame.of(nodes).for_sums().origin, as_float64(to_host(multiplicity)))
+    clusters = _WardClusters(
+        nodes - ColumnBounds.of(nodes).for_sums().origin, as_float64(to_host(multiplicity))
+    )
     if not _is_small(*nodes.shape):
         clusters.merge_in_rounds(points)
     clusters.merge_in_chains()

@@ -6,8 +6,8 @@ from gpudm.backend import HOST, Array
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows
 from gpudm.core.rows import ArrayRows
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import SMALL_ROWS
-from gpudm.kernels.frame import Frame
 from gpudm.neighbors.search import Search
 
 # Up to here a plain scan beats the portable search, and compiles in a moment.
@@ -16,7 +16,7 @@ _SCANNED_CELLS = 1 << 27
 
 def in_safe_units(rows: Rows, points: Array) -> tuple[Rows, Array, float]:
     """The rows and the host's `points` beside them, both divided by the unit that is returned."""
-    unit = rows.frame.covering(Frame.of(points)).unit
+    unit = rows.bounds.covering(ColumnBounds.of(points)).unit
     scaled = rows if unit == 1 else rows.transformed(lambda block: as_float64(block) / unit)
     return scaled, rows.place.put(points / unit), unit
 

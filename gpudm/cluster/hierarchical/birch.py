@@ -134,7 +134,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         threshold, branching, leaf_size = self._settings
         if earlier is None:
             tree = FeatureTree.empty(rows.shape[1], max(branching, leaf_size))
-            origin, unit = rows.frame.for_sums().origin, rows.frame.unit
+            origin, unit = rows.bounds.for_sums().origin, rows.bounds.unit
         else:
             tree, origin, unit = FeatureTree(*earlier.arrays), earlier.origin, earlier.unit
         for _, block in rows:

@@ -101,7 +101,7 @@ class CURE(ClusterMixin, Estimator):
                 )
                 for each in members
             ]
-            points = np.concatenate(chosen) * rows.frame.unit + rows.frame.for_sums().origin
+            points = np.concatenate(chosen) * rows.bounds.unit + rows.bounds.for_sums().origin
             point_labels = np.repeat(np.arange(len(chosen), dtype=np.int32), [len(each) for each in chosen])
             if len(labels) < rows.shape[0]:
                 sampled, labels = labels, point_labels[to_host(nearest_point(rows, points))]
@@ -120,7 +120,7 @@ class CURE(ClusterMixin, Estimator):
             )
         table = rows.take(rows.place.put(sample))
         first_leaves, node_of_leaf, multiplicity = map(to_host, distinct_rows(table))
-        points = (to_host(table)[first_leaves] - rows.frame.for_sums().origin) / rows.frame.unit
+        points = (to_host(table)[first_leaves] - rows.bounds.for_sums().origin) / rows.bounds.unit
         gaps, partners = np.zeros((1, 1)), np.zeros((1, 1), np.int64)
         if len(points) > 1:
             nodes = rows.place.put(points)
@@ -128,7 +128,9 @@ class CURE(ClusterMixin, Estimator):
         first, second, heights = merge_all(
             points, multiplicity, gaps[:, 0], partners[:, 0], self.n_representatives, float(self.shrink)
         )
-        tree = MergeTree.with_duplicates(first, second, heights * rows.frame.unit, first_leaves, node_of_leaf)
+        tree = MergeTree.with_duplicates(
+            first, second, heights * rows.bounds.unit, first_leaves, node_of_leaf
+        )
         return _Merged(tree, sample, first_leaves, points, multiplicity)
 
     def predict(self, X: Any) -> Array:

@@ -50,15 +50,15 @@ class EM:
     def start_from(self, labels: Array, centres: Array) -> Estimate:
         """Each label's rows make one component. One without rows stays at its centre."""
         xp, rows, k = self._xp, self._rows, centres.shape[0]
-        self._level, frame = 0, rows.frame.for_sums()
+        self._level, bounds = 0, rows.bounds.for_sums()
 
         def sums_of(offset: int, block: Array) -> Array:
             self.memos[offset]["labels"] = own = part_of(labels, offset, block)
-            return grouped_sums(block, own, k, frame)
+            return grouped_sums(block, own, k, bounds)
 
         sums = rows.add_up(sums_of)
         filled = sums[:, COUNT:] > 0
-        means = rows.place.put(frame.origin) + sums[:, :WEIGHT] / xp.where(filled, sums[:, COUNT:], 1.0)
+        means = rows.place.put(bounds.origin) + sums[:, :WEIGHT] / xp.where(filled, sums[:, COUNT:], 1.0)
         anchors = xp.where(filled, means, centres)
         moments = self._of_labels(labels, anchors)
         # The sums round a mean, and a huge value's last digit may be more than its group's spread.
@@ -90,7 +90,7 @@ class EM:
     def _iterate(self, old: Estimate) -> tuple[Estimate, float]:
         """One E-step and M-step; both again, exactly and about the new means, if they lost digits."""
         xp = self._xp
-        step = EStep(old.gaussians, self._rows.frame, self._dtype)
+        step = EStep(old.gaussians, self._rows.bounds, self._dtype)
         bound, moments = self._expect(step)
         weights, means, covariances = self._maximise(moments, step.anchors)
         whiteners, inflation = whiten(self._kind, covariances)
@@ -108,7 +108,7 @@ class EM:
         bound, loss, worst = to_host(xp.stack([bound, loss, xp.max(inflation)])).tolist()
         if loss <= 1 and worst <= _MOST_INFLATION:
             return Estimate(Gaussians(weights, means, whiteners, worst), covariances), bound
-        bound, moments = self._expect(EStep(old.gaussians, self._rows.frame, self._dtype, True, means))
+        bound, moments = self._expect(EStep(old.gaussians, self._rows.bounds, self._dtype, True, means))
         return self._maximise_surely(moments, means), float(bound)
 
     def _maximise(self, moments: Moments, anchors: Array) -> tuple[Array, Array, Array]:
@@ -171,7 +171,7 @@ def score_rows(gaussians: Gaussians, rows: Rows, memos: Memos | None = None) -> 
     """Log densities and labels. `memos` are those of an `EM` on the same rows."""
     # About the model's own centre, a row is rounded alike in any batch.
     origin = to_host(gaussians.weights @ gaussians.means)
-    step = EStep(gaussians, rows.frame, _dtype_of(rows), origin=origin)
+    step = EStep(gaussians, rows.bounds, _dtype_of(rows), origin=origin)
     densities, labels = rows.collect_each(
         lambda offset, block: step.scores(block, {} if memos is None else memos[offset])
     )

@@ -26,8 +26,8 @@ from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
 from gpudm.core.parameters import Count, NonNegative
 from gpudm.core.workload import cpu_seconds
 from gpudm.errors import GpudmWarning, InputError
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.e_step import FLOAT64_RANGE, EStep, Gaussians
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import nearest_centre
 
 Start: TypeAlias = Literal["kmeans", "k-means++", "random", "random_from_data"]
@@ -141,8 +141,8 @@ class GaussianMixture(DensityMixin, Estimator):
     def fit_rows(self, rows: Rows, home: Placement) -> Array:
         """Fit checked rows and keep the results on `home`. Returns the rows' log densities."""
         (n, d), kind = rows.shape, self.covariance_type
-        if rows.frame.spread > FLOAT64_RANGE:
-            raise InputError(f"A column spans {rows.frame.spread:g}, too wide to square. Rescale it.")
+        if rows.bounds.spread > FLOAT64_RANGE:
+            raise InputError(f"A column spans {rows.bounds.spread:g}, too wide to square. Rescale it.")
         require(rows.place, self.memory_needed(n, d), "The covariances", "Use covariance_type 'diag'.")
         em = EM(rows, kind, self.reg_covar)
         best = max(self._solutions(em, rows), key=lambda solution: solution.lower_bounds[-1])
@@ -174,7 +174,7 @@ class GaussianMixture(DensityMixin, Estimator):
             rows = job.rows
             size = 8 * rows.shape[0] * self.n_components
             require(rows.place, size, "The probabilities", "Pass fewer rows at a time, or call predict.")
-            step = EStep(self.gaussians(rows.place), rows.frame, rows.place.xp.float64)
+            step = EStep(self.gaussians(rows.place), rows.bounds, rows.place.xp.float64)
             return job.answer(rows.collect(lambda _, block: step.posteriors(block)))
 
     def score_samples(self, X: Any) -> Array:
@@ -268,10 +268,10 @@ class GaussianMixture(DensityMixin, Estimator):
                 labels = generator.permutation(np.arange(rows.shape[0]) % k).astype(np.int32)
                 return rows.place.put(labels), centres
             if self.init_params == "kmeans":
-                found = Lloyd(rows, None, rows.frame).run(centres, KMeans.max_iter, KMeans.tol)
+                found = Lloyd(rows, None, rows.bounds).run(centres, KMeans.max_iter, KMeans.tol)
                 return found.labels, found.centres
-        frame = rows.frame.covering(Frame.of(centres))
-        return rows.collect(lambda _, block: nearest_centre(block, centres, frame)), centres
+        bounds = rows.bounds.covering(ColumnBounds.of(centres))
+        return rows.collect(lambda _, block: nearest_centre(block, centres, bounds)), centres
 
     @single_threaded_blas()
     def _given(self, d: int) -> tuple[Array | None, Array | None, Array | None]:
@@ -307,7 +307,7 @@ class GaussianMixture(DensityMixin, Estimator):
         if (found := int(np.count_nonzero(counts > 0.01))) < len(counts):
             yield f"Only {found} of {len(counts)} components have rows. Lower n_components."
         spread = to_host(_covariance.variances(solution.estimate.covariances))
-        ranges = rows.frame.high - rows.frame.low
+        ranges = rows.bounds.high - rows.bounds.low
         flat = (spread < 2 * self.reg_covar)[counts > 0.01]
         if (
             swamped := np.flatnonzero(flat.all(axis=0) & (ranges > 0) & (ranges**2 < 100 * self.reg_covar))

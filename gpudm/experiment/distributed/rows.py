@@ -20,7 +20,7 @@ from gpudm.experiment.distributed.messages import RunSpec
 from gpudm.experiment.distributed.session import TableName, session_of
 from gpudm.experiment.distributed.shards import Lineage, Shard
 from gpudm.experiment.distributed.shipping import ArraySlice, NamedMemos, pack, unpack
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 
 
 class Partition(NamedTuple):
@@ -106,8 +106,8 @@ class DistributedRows(StreamedRows):
         return self.held.identity
 
     @cached_property
-    def frame(self) -> Frame:
-        return self.held.frame
+    def bounds(self) -> ColumnBounds:
+        return self.held.bounds
 
     def memos(self, for_kernels: bool = True) -> Memos:
         memos = NamedMemos(self.held.memos(for_kernels), for_kernels)

@@ -19,7 +19,7 @@ from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Config
 from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.plan.tables import LoadedTable, piece_digests, piece_rows, streaming_within
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 
 
 class ShardRows(StreamedRows):
@@ -27,7 +27,7 @@ class ShardRows(StreamedRows):
 
     def __init__(self, own: MappedRows, shard: "Shard") -> None:
         self._own, self._start = own, shard.start
-        self.shape, self.frame = shard.shape, shard.frame
+        self.shape, self.bounds = shard.shape, shard.bounds
         self.place, self.dtype, self.block_rows = own.place, own.dtype, own.block_rows
 
     def blocks(self, ranges: list[tuple[int, int]]) -> Iterator[Array]:
@@ -52,7 +52,7 @@ class Shard:
     steps: bytes
     start: int  # of the partition, in the prepared table
     shape: tuple[int, int]  # of that table
-    frame: Frame
+    bounds: ColumnBounds
 
     def read(self, config: Config) -> ShardRows | None:
         """None unless the rows are the leader's, bit for bit."""
@@ -113,4 +113,4 @@ class Lineage(NamedTuple):
             else (chosen - offset).astype(np.min_scalar_type(len(numbers)))
         )
         where = self.table.path, dataset.layout, span, kept, self.table.pieces[pieces], within
-        return Shard(*where, self.steps, start, self.prepared.shape, self.prepared.frame)
+        return Shard(*where, self.steps, start, self.prepared.shape, self.prepared.bounds)

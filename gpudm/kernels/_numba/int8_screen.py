@@ -35,8 +35,8 @@ from gpudm.kernels._numba.jit import inline, inline_sum, kernel
 from gpudm.kernels._numba.lane_moves import least
 from gpudm.kernels._numba.panels import packing, read_only, screen_scale, vectors
 from gpudm.kernels._numba.simd import Vec, at_most, fma, lanes, load, load_splat, maximum, store
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 
 SPEEDUP = INSTRUCTIONS.speedup if INSTRUCTIONS else 1
@@ -122,11 +122,11 @@ def can_code(table: Array, fewest_columns: int) -> bool:
     return INSTRUCTIONS is not None and fewest_columns <= table.shape[1] <= _MOST_COLUMNS
 
 
-def coding_frame(table: Array, frame: Frame) -> Array:
+def coding_frame(table: Array, bounds: ColumnBounds) -> Array:
     """The `packing` to code under. Bounds widen with the rows' lengths, so its origin is a (clipped) mean."""
-    offsets = table[:: -(-len(table) // _SAMPLE_ROWS)] - frame.origin
-    mean = np.clip(offsets, -frame.typical_spread, frame.typical_spread, out=offsets).mean(axis=0)
-    return packing(table, frame.origin + mean, screen_scale(frame, table))
+    offsets = table[:: -(-len(table) // _SAMPLE_ROWS)] - bounds.origin
+    mean = np.clip(offsets, -bounds.typical_spread, bounds.typical_spread, out=offsets).mean(axis=0)
+    return packing(table, bounds.origin + mean, screen_scale(bounds, table))
 
 
 def encode(table: Array, frame: Array) -> Codes:
@@ -157,10 +157,10 @@ def _transpose(codes: Codes, first: int, last: int, out: Panels) -> None:
                 out.terms[panel, term, lane] = -2 * codes.terms[row, term]
 
 
-def table_codes(table: Array, frame: Frame, memo: Memo) -> tuple[Codes, Array]:
+def table_codes(table: Array, bounds: ColumnBounds, memo: Memo) -> tuple[Codes, Array]:
     """The codes of a table that meets one set of centres after another, and their `coding_frame`."""
     if "codes" not in memo:
-        shift = coding_frame(table, frame)
+        shift = coding_frame(table, bounds)
         memo["codes"] = encode(table, shift), shift
     codes, shift = memo["codes"]
     return codes, shift

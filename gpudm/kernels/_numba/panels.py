@@ -17,7 +17,7 @@ from gpudm.backend import Array
 from gpudm.kernels._numba import simd
 from gpudm.kernels._numba.jit import inline, inline_sum
 from gpudm.kernels._numba.simd import Vec, fma, lanes, load, load_splat
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.rounding import SCREEN_RANGES
 
 QUAD = 4
@@ -129,11 +129,11 @@ def packing(table: Array, origin: Array | float = 0.0, scale: float = 1.0, dtype
     return frame
 
 
-def screen_scale(frame: Frame, table: Array, p: float = 2, dtype: Any = np.float32) -> float:
+def screen_scale(bounds: ColumnBounds, table: Array, p: float = 2, dtype: Any = np.float32) -> float:
     """The scale under which p-th powers of differences fit `dtype`; it fits the `packing` itself."""
     top = SCREEN_RANGES[np.dtype(dtype).name][0]
     exponent = top if p <= 2 or p == math.inf else int(2 * top / p)
-    return min(frame.scale_to(exponent), 2.0 ** (np.finfo(np.result_type(table.dtype, dtype)).maxexp - 1))
+    return min(bounds.scale_to(exponent), 2.0 ** (np.finfo(np.result_type(table.dtype, dtype)).maxexp - 1))
 
 
 @inline

@@ -13,8 +13,8 @@ import triton
 from triton.errors import TritonError
 
 from gpudm.backend import Array, Placement
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import CompileError
-from gpudm.kernels.frame import Frame
 
 # The last three are how Triton reports no C compiler, no libcuda.so, and a cache that it cannot write.
 _BUILD_ERRORS = (TritonError, CalledProcessError, RuntimeError, AssertionError, OSError)
@@ -66,9 +66,9 @@ def on_stream_of(place: Placement) -> Iterator[None]:
             yield
 
 
-def frame_tensor(frame: Frame, scale: float, like: Array) -> Array:
+def frame_tensor(bounds: ColumnBounds, scale: float, like: Array) -> Array:
     """The origin, then the scale. Triton would round a Python float argument to float32."""
-    return torch.from_numpy(np.append(frame.origin, scale)).to(like.device, non_blocking=True)
+    return torch.from_numpy(np.append(bounds.origin, scale)).to(like.device, non_blocking=True)
 
 
 def empty(shape: int | tuple[int, ...], dtype: Any, like: Array) -> Array:

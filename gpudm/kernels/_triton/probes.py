@@ -24,8 +24,8 @@ from gpudm.kernels import nearest_centre as _centres
 from gpudm.kernels import neighbor_pairs as _pairs
 from gpudm.kernels import precision
 from gpudm.kernels import seed_distances as _seeding
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import choose_body, run
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import NearestIndex
 from gpudm.kernels.kernel_rows import TOLERANCE, KernelFunction, KernelRows
 from gpudm.kernels.nearest_partner import PartnerIndex
@@ -100,7 +100,7 @@ def e_step(put: Put) -> Iterator[Result]:
         whiteners = np.tile(np.eye(d) + np.tri(d) / 4, (k, 1, 1)) if is_full else np.full((k, d), 0.5)
         parts = np.full(k, 1 / k), table[5 : 5 + k].astype(float), whiteners
         gaussians, block = _mixture.Gaussians(put(parts[0]), put(parts[1]), put(parts[2]), 2.0), put(table)
-        step = _mixture.EStep(gaussians, Frame.of(table), block.dtype)
+        step = _mixture.EStep(gaussians, ColumnBounds.of(table), block.dtype)
         yield Result("densities", step.scores(block, {})[0], _BOUNDED)
         for moments in step.statistics(block, {})[1]:
             yield Result("moments", moments, 1e-3)
@@ -109,8 +109,8 @@ def e_step(put: Put) -> Iterator[Result]:
 def grouped_sums(put: Put) -> Iterator[Result]:
     labels, previous = (put((_ROWS // run_length % 5).astype(np.int32)) for run_length in (1, 2))
     for table, weights, before in zip(_tables(), (None, put(_WEIGHTS)), (None, previous), strict=True):
-        frame = Frame.of(table).for_sums()
-        sums = _groups.grouped_sums(put(table), labels, 6, frame, weights=weights, previous=before)
+        bounds = ColumnBounds.of(table).for_sums()
+        sums = _groups.grouped_sums(put(table), labels, 6, bounds, weights=weights, previous=before)
         yield Result("sums", sums + 1, _FLOAT64)
 
 
@@ -165,7 +165,7 @@ def medoid_sums(put: Put) -> Iterator[Result]:
 def nearest_centre(put: Put) -> Iterator[Result]:
     for table in _tables():
         block, centres = put(table), put(table[[0, 1, 2, 41, 42, 43, 44, -5, 70]].astype(float))
-        labels = _centres.nearest_centre(block, centres, Frame.of(table))
+        labels = _centres.nearest_centre(block, centres, ColumnBounds.of(table))
         yield Result("labels", labels)
         yield Result("distances", _centres.squares_to_own_centre(block, centres, labels), _FLOAT64)
 

@@ -15,7 +15,7 @@ from gpudm.backend import Array
 from gpudm.kernels import rounding
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 
 # A tile is GROUPS rows from each of LANES buckets. A thread holds whole buckets of the product.
 LANES = tl.constexpr(8)
@@ -57,9 +57,9 @@ def _top_exponent(d: int, half: bool) -> int:
     return 14 - d.bit_length() // 2 if half else rounding.FLOAT32_TOP_EXPONENT
 
 
-def frame_for(frame: Frame, like: Array, half: bool = True) -> Array:
+def frame_for(bounds: ColumnBounds, like: Array, half: bool = True) -> Array:
     """The `frame` argument of `round_rows`, which clamps whatever lies outside it."""
-    return launcher.frame_tensor(frame, frame.scale_to(_top_exponent(len(frame.origin), half)), like)
+    return launcher.frame_tensor(bounds, bounds.scale_to(_top_exponent(len(bounds.origin), half)), like)
 
 
 def bound(d: int, half: bool) -> Bound:

@@ -16,8 +16,8 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.ops import repeat
 from gpudm.backend.threads import spans
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.precision import current_precision
 
@@ -32,7 +32,7 @@ class PassPlan(NamedTuple):
 
     edges: list[int]  # where each label's rows start, and the end
     p: float
-    frame: Frame
+    bounds: ColumnBounds
     in_float32: bool
 
 
@@ -48,9 +48,9 @@ def distance_sums(
     label is part of the m different unions that it lists.
     """
     body, place = _body(table, p), placement_of(table)
-    frame = Frame.of(table)
+    bounds = ColumnBounds.of(table)
     allowed = body != "portable" and current_precision() == "auto" and p in (1, 2, math.inf)
-    plan = PassPlan([0, *np.cumsum(sizes).tolist()], p, frame, allowed and 1e-20 < frame.spread < 1e38)
+    plan = PassPlan([0, *np.cumsum(sizes).tolist()], p, bounds, allowed and 1e-20 < bounds.spread < 1e38)
     memo: Memo = {}
     width, extra, membership = len(sizes), [], None
     if unions is not None and body == "cpu":  # it adds them up as it goes
@@ -62,7 +62,7 @@ def distance_sums(
     preferred = _TILE_BYTES if unions is None else _TILE_BYTES // 8
     for start, stop in spans(table.shape[0], tile_rows(place, 8 * width, preferred // (8 * width))):
         sums = run(__name__, body, "distance_sums", table, weights, start, stop, plan, memo, *extra)
-        if plan.in_float32 and _may_have_underflowed(sums, table, weights, frame, memo):
+        if plan.in_float32 and _may_have_underflowed(sums, table, weights, bounds, memo):
             plan, memo = plan._replace(in_float32=False), {}
             sums = run(__name__, body, "distance_sums", table, weights, start, stop, plan, memo, *extra)
         yield start, sums if membership is None else sums @ membership
@@ -83,15 +83,17 @@ def _body(table: Array, p: float) -> str:
 
 def label_means(table: Array, weights: Array, plan: PassPlan) -> Array:
     """(labels, d) float64 weighted means."""
-    place, frame, sizes = placement_of(table), plan.frame.for_sums(), np.diff(plan.edges)
+    place, bounds, sizes = placement_of(table), plan.bounds.for_sums(), np.diff(plan.edges)
     labels = repeat(place.put(np.arange(len(sizes), dtype=np.int32)), place.put(sizes))
-    sums = grouped_sums(table, labels, len(sizes), frame, weights=weights)
-    return place.put(frame.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT:COUNT]
+    sums = grouped_sums(table, labels, len(sizes), bounds, weights=weights)
+    return place.put(bounds.origin) + sums[:, :WEIGHT] / sums[:, WEIGHT:COUNT]
 
 
-def _may_have_underflowed(sums: Array, table: Array, weights: Array, frame: Frame, memo: Memo) -> bool:
+def _may_have_underflowed(
+    sums: Array, table: Array, weights: Array, bounds: ColumnBounds, memo: Memo
+) -> bool:
     """A tiny sum is a true 0 if no two values can be so close: they differ by an ulp of the least or more."""
-    xp, floor = placement_of(table).xp, _LEAST_DISTANCE * frame.spread
+    xp, floor = placement_of(table).xp, _LEAST_DISTANCE * bounds.spread
     if "least gap" not in memo and float(xp.min(sums) / xp.sum(weights)) < floor:
         least = map_tiles(lambda tile: xp.min(xp.where(tile == 0, math.inf, xp.abs(tile)))[None], table)
         memo["least gap"] = float(xp.min(least)) * float(xp.finfo(table.dtype).eps) / 2

@@ -250,7 +250,7 @@ def _lay_out(
     """The references, and each row's slot among them. Rows that need no centring share one origin."""
     by_products = plan.in_float32 and plan.p == 2 and table.shape[1] >= _PRODUCT_COLUMNS
     sizes, is_centred = np.diff(plan.edges), by_products or table.itemsize > np.dtype(dtype).itemsize
-    origins = label_means(table, weights, plan) if is_centred else [plan.frame.constants]
+    origins = label_means(table, weights, plan) if is_centred else [plan.bounds.constants]
     frames = np.stack([packing(table, origin, scale, dtype) for origin in origins])
     first_quad = np.concatenate([[0], np.cumsum(-(-sizes // QUAD))])
     labels = np.repeat(np.arange(len(sizes)), sizes)
@@ -294,7 +294,7 @@ def distance_sums(
     (n, d), n_labels, p = table.shape, len(plan.edges) - 1, plan.p
     table, weights = read_only(table), read_only(weights)
     dtype = np.float32 if plan.in_float32 else np.float64
-    scale = screen_scale(plan.frame, table, p, dtype)
+    scale = screen_scale(plan.bounds, table, p, dtype)
     if "quads" not in memo:
         memo["quads"] = _lay_out(table, weights, plan, scale, dtype)
     references, slots = memo["quads"]

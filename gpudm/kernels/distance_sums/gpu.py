@@ -215,7 +215,7 @@ def _split_by_label(
 def _by_column(
     table: Array, weights: Array, means: Array, plan: PassPlan, dtype: torch.dtype
 ) -> tuple[Array, ...]:
-    scale = plan.frame.scale_to(rounding.SCREEN_RANGES["float32" if plan.in_float32 else "float64"][0])
+    scale = plan.bounds.scale_to(rounding.SCREEN_RANGES["float32" if plan.in_float32 else "float64"][0])
     own = means.repeat_interleave(_on_device(np.diff(plan.edges), table), 0, output_size=len(table))
     columns = own.neg_().add_(table).mul_(scale).to(dtype).T.contiguous()
     return columns, weights.to(dtype), _on_device(plan.edges, table), _on_device(np.array([scale]), table)
@@ -231,7 +231,7 @@ def distance_sums(table: Array, weights: Array, start: int, stop: int, plan: Pas
     means, references = memo["columns"]
     sums = table.new_full((count, n_labels), -1.0, dtype=torch.float64)
     if plan.p == 2 and plan.in_float32 and d in _PRODUCT_COLUMNS:
-        scale = plan.frame.scale_to(rounding.FLOAT16_TOP_EXPONENT)
+        scale = plan.bounds.scale_to(rounding.FLOAT16_TOP_EXPONENT)
         if "halves" not in memo:
             memo["halves"] = _split_by_label(table, weights, means, plan.edges, scale)
         launcher.launch(

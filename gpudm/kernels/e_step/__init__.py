@@ -14,8 +14,8 @@ import numpy as np
 from gpudm.backend import Array, namespace, placement_of, to_host
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.errors import InputError
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.precision import TOLERANCE, current_precision
 
 # Values within this factor of 1 have squares, and sums of squares, that the type holds.
@@ -50,7 +50,7 @@ class Moments(NamedTuple):
 class PassSettings(NamedTuple):
     """What every body is told about a pass."""
 
-    frame: Frame
+    bounds: ColumnBounds
     in_float32: bool
     shift: Array  # (d,) on the host: taken from rows before they are rounded
     tolerance: float
@@ -59,17 +59,17 @@ class PassSettings(NamedTuple):
 
 
 class EStep:
-    """One pass of a mixture over blocks of rows that lie within `frame`.
+    """One pass of a mixture over blocks of rows that lie within `bounds`.
 
     Moments are taken about `anchors`: the means, unless others are given. `exact` asks for
     float64 and direct differences whatever the input. Float64 rows are rounded about `origin`, a host
-    array that is the frame's unless given.
+    array that is that of `bounds` unless given.
     """
 
     def __init__(
         self,
         gaussians: Gaussians,
-        frame: Frame,
+        bounds: ColumnBounds,
         dtype: Any,
         exact: bool = False,
         anchors: Array | None = None,
@@ -78,8 +78,8 @@ class EStep:
         weights, means, whiteners, inflation = gaussians
         place = placement_of(means)
         xp, d = place.xp, means.shape[1]
-        shift = np.zeros(d) if dtype == xp.float32 else frame.origin if origin is None else origin
-        points = place.put(np.stack([frame.low, frame.high, shift]))
+        shift = np.zeros(d) if dtype == xp.float32 else bounds.origin if origin is None else origin
+        points = place.put(np.stack([bounds.low, bounds.high, shift]))
         apart, sizes = xp.abs(points[:, None, :] - means), xp.abs(whiteners)
         furthest = xp.max(apart[:2, ...], axis=0)
         with np.errstate(over="ignore"):
@@ -106,7 +106,7 @@ class EStep:
         )
         cutoff = math.log(_NEGLIGIBLE * tolerance * max(lightest, 1e-9))
         shift = shift if in_float32 else np.zeros(d)
-        self.settings = PassSettings(frame, in_float32, shift, 0.0 if exact else tolerance, cutoff, reach)
+        self.settings = PassSettings(bounds, in_float32, shift, 0.0 if exact else tolerance, cutoff, reach)
         self.anchors = means if anchors is None else anchors
         if in_float32:
             self.anchors = points[2, :] + as_float64(xp.astype(self.anchors - points[2, :], xp.float32))

@@ -17,9 +17,9 @@ from gpudm.kernels import rounding
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels._triton.sums import add_to_sum, finish_sum, start_sum
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import PassSettings
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.precision import TOLERANCE
 
 _TOP = 2.0**rounding.FLOAT16_TOP_EXPONENT  # bounds every feature; the length of each row of coefficients
@@ -223,19 +223,19 @@ class _Features(NamedTuple):
     norms: Array  # each row's squared length
 
 
-def _split_table(table: Array, frame: Frame, spherical: bool) -> _Features:
+def _split_table(table: Array, bounds: ColumnBounds, spherical: bool) -> _Features:
     n, d = table.shape
-    ranges = np.full(d, frame.spread) if spherical else frame.high - frame.low
+    ranges = np.full(d, bounds.spread) if spherical else bounds.high - bounds.low
     if spherical:
         units = ranges / _TOP
     else:  # the bound multiplies lengths, so it is tightest when all features are of one size
-        sample = to_host(table[:: ceil_div(n, 255)]) - frame.origin
+        sample = to_host(table[:: ceil_div(n, 255)]) - bounds.origin
         typical = np.maximum(np.abs(sample).mean(axis=0), ranges / 64)
         widest = np.max(ranges[ranges > 0] / typical[ranges > 0], initial=1)
         units = np.concatenate([typical, typical**2]) * widest**2 / _TOP
     gains = np.divide(1, units, out=np.zeros_like(units), where=units > 1e-300)
     origin, units, gains = (
-        torch.as_tensor(values, device=table.device) for values in (frame.origin, units, gains)
+        torch.as_tensor(values, device=table.device) for values in (bounds.origin, units, gains)
     )
     padded, depth = ceil_div(n, _PADDING) * _PADDING, power_of_two(len(units), low=32)
     halves, norms = empty((padded, 2, depth), torch.float16, table), empty(padded, torch.float32, table)
@@ -259,7 +259,7 @@ class Products:
         log_scales, means, whiteners = mixture
         (self._k, d), self._spherical = means.shape, whiteners.shape[1] == 1
         if "features" not in memo:
-            memo["features"] = _split_table(table, settings.frame, self._spherical)
+            memo["features"] = _split_table(table, settings.bounds, self._spherical)
         self._origin, self._units, halves, norms = memo["features"]
         self._settings, self._memo, self._depth = settings, memo, halves.shape[2]
         self._padded = ceil_div(self._k, _PADDING // 2) * (_PADDING // 2)

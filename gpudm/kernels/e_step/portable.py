@@ -65,7 +65,7 @@ def _choose_form(mixture: tuple[Array, ...], settings: PassSettings) -> _Differe
     _, means, whiteners = mixture
     if whiteners.ndim == 2:
         place, d = placement_of(means), means.shape[1]
-        products = _Products(mixture, place.put(settings.frame.origin))
+        products = _Products(mixture, place.put(settings.bounds.origin))
         # The dot form errs by g (2 |mean| + D)² / 2 at most, in whitened units.
         error = 4 * dot_error(d, FLOAT64) * float(place.xp.max(products.remoteness))
         if error < min(settings.tolerance, TOLERANCE["float64"]) * d:

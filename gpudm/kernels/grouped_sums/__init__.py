@@ -1,8 +1,8 @@
 """Sums of rows by label, in float64, with the same bits on every run."""
 
 from gpudm.backend import Array
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
-from gpudm.kernels.frame import Frame
 
 WEIGHT = -2
 COUNT = -1
@@ -14,7 +14,7 @@ def grouped_sums(
     table: Array,
     labels: Array,
     n_groups: int,
-    frame: Frame,
+    bounds: ColumnBounds,
     *,
     weights: Array | None = None,
     previous: Array | None = None,
@@ -28,8 +28,8 @@ def grouped_sums(
     and weights float64. Given `previous` labels, the result is the change from their sums, and only
     the rows that moved are read.
     """
-    arguments = (table, labels, previous, weights, n_groups, frame, {} if memo is None else memo)
+    arguments = (table, labels, previous, weights, n_groups, bounds, {} if memo is None else memo)
     body = choose_body(table)
-    if body == "gpu" and frame.spread > _FIXED_POINT_RANGE * frame.resolution:
+    if body == "gpu" and bounds.spread > _FIXED_POINT_RANGE * bounds.resolution:
         body = "portable"
     return run(__name__, body, "grouped_sums", *arguments)

@@ -9,8 +9,8 @@ from gpudm.backend.threads import parallel_map, spans
 from gpudm.kernels._numba import simd
 from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import read_only
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 
 _BLOCK_CELLS = 1 << 19
 _STRIDE = 1024
@@ -69,7 +69,7 @@ def grouped_sums(
     previous: Array | None,
     weights: Array | None,
     n_groups: int,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
     n, d = table.shape
@@ -82,7 +82,7 @@ def grouped_sums(
 
     def add_block(block: tuple[int, int]) -> Array:
         sums = np.zeros((n_groups, d + 2))
-        _add_block(table, *block, *inputs, frame.origin, sums)
+        _add_block(table, *block, *inputs, bounds.origin, sums)
         return sums
 
     # Few rows move, so their blocks are longer. A block also outweighs the sums that it returns.

@@ -13,8 +13,8 @@ import triton.language as tl
 from gpudm.backend import Array
 from gpudm.kernels._triton import launcher
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 
 _LIMBS = tl.constexpr(5)
 _ROWS = 32
@@ -100,12 +100,12 @@ def _join_limbs(
     tl.store(sums + here, value / tl.load(layout + width + here % width), inside)
 
 
-def _layout(n: int, frame: Frame, heaviest: float) -> Array:
+def _layout(n: int, bounds: ColumnBounds, heaviest: float) -> Array:
     """Scale each column so that n of its largest values still fit a limb."""
     bits = 62 - n.bit_length()
-    largest = np.concatenate([(frame.high - frame.low) * heaviest, [heaviest, 1]])
+    largest = np.concatenate([(bounds.high - bounds.low) * heaviest, [heaviest, 1]])
     scales = np.ldexp(1.0, np.minimum(bits - np.frexp(largest)[1], 1000))
-    return np.concatenate([frame.origin, [0, 0], scales, [math.ldexp(1.0, bits)]])
+    return np.concatenate([bounds.origin, [0, 0], scales, [math.ldexp(1.0, bits)]])
 
 
 def grouped_sums(
@@ -114,14 +114,14 @@ def grouped_sums(
     previous: Array | None,
     weights: Array | None,
     n_groups: int,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
     n, d = table.shape
     cells = n_groups * (d + 2)
     copies = min(ceil_div(_ENOUGH_CELLS, cells), 16)
     if (key := f"limbs {n_groups}") not in memo:
-        layout = _layout(n, frame, 1.0 if weights is None else float(weights.max()))
+        layout = _layout(n, bounds, 1.0 if weights is None else float(weights.max()))
         zeros = table.new_zeros((copies, _LIMBS.value, cells), dtype=torch.int64)
         memo[key] = torch.from_numpy(layout).to(table.device), zeros
     layout, limbs = memo.pop(key)  # limbs that an interruption left dirty must not be found again

@@ -4,8 +4,8 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import tile_rows
 from gpudm.backend.ops import arange, as_float64, bincount, gather, segment_sums
 from gpudm.backend.threads import spans
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 
 
 def grouped_sums(
@@ -14,13 +14,13 @@ def grouped_sums(
     previous: Array | None,
     weights: Array | None,
     n_groups: int,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
     place = placement_of(table)
     xp = place.xp
     width = table.shape[1] + 2
-    origin = place.put(frame.origin)
+    origin = place.put(bounds.origin)
     rows = arange(table.shape[0], table) if previous is None else xp.nonzero(labels != previous)[0]
 
     def add_up(chosen: Array, all_labels: Array) -> Array:

@@ -7,8 +7,8 @@ from typing import Any
 from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_tiles, require
 from gpudm.backend.ops import gather
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
-from gpudm.kernels.frame import Frame
 
 # Past this k, the Numba body's scratch space or the Triton body's insertions grow too large.
 MOST_TUNED_NEIGHBORS = {"cpu": 16_384, "gpu": 256}
@@ -22,7 +22,7 @@ class NearestIndex:
     def __init__(self, references: Array, p: float = 2.0) -> None:
         self.references = references
         self.p = p
-        self._frame = Frame.of(references)
+        self._bounds = ColumnBounds.of(references)
         self._memo: Memo = {}
 
     def search(self, queries: Array, k: int, own: Array | None = None) -> tuple[Array, Array]:
@@ -38,7 +38,7 @@ class NearestIndex:
             body = "portable"
 
         def search_with(chosen_body: str, asked: Array, left_out: Array | None) -> Any:
-            arguments = (asked, self.references, left_out, k, self.p, self._frame, self._memo)
+            arguments = (asked, self.references, left_out, k, self.p, self._bounds, self._memo)
             return run(__name__, chosen_body, "k_nearest", *arguments)
 
         distances, indices = self._answer(search_with, body, queries, own)
@@ -73,11 +73,11 @@ class NearestIndex:
     def _too_far_to_screen(self, queries: Array) -> Array | None:
         """A mask of the queries that could overflow the Numba body's screen, if there are any."""
         growth = _FARTHEST_QUERY if self.p <= 2 or self.p == math.inf else _FARTHEST_QUERY ** (2 / self.p)
-        limit = growth * self._frame.spread
-        if self._frame.covering(Frame.of(queries)).spread <= limit:
+        limit = growth * self._bounds.spread
+        if self._bounds.covering(ColumnBounds.of(queries)).spread <= limit:
             return None
         place = placement_of(queries)
-        origin = place.put(self._frame.origin)
+        origin = place.put(self._bounds.origin)
         return map_tiles(lambda tile: place.xp.any(place.xp.abs(tile - origin) > limit, axis=1), queries)
 
     def __getstate__(self) -> dict[str, object]:

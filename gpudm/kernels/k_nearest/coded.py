@@ -20,8 +20,8 @@ from gpudm.kernels._numba.int8_screen import (
 )
 from gpudm.kernels._numba.jit import inline_sum, kernel
 from gpudm.kernels._numba.panels import read_only
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.splits import WIDE, split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.k_nearest.walk import in_frame, rows_per_leaf
@@ -50,14 +50,14 @@ def is_same_table(queries: Array, references: Array) -> bool:
     return bool(queries.__array_interface__ == references.__array_interface__)
 
 
-def _shift(references: Array, frame: Frame, memo: Memo) -> Array:
+def _shift(references: Array, bounds: ColumnBounds, memo: Memo) -> Array:
     if "coding" not in memo:
-        memo["coding"] = coding_frame(references, frame)
+        memo["coding"] = coding_frame(references, bounds)
     return memo["coding"]
 
 
-def coded_pair(queries: Array, references: Array, frame: Frame, memo: Memo) -> CodedPair:
-    shift = _shift(references, frame, memo)
+def coded_pair(queries: Array, references: Array, bounds: ColumnBounds, memo: Memo) -> CodedPair:
+    shift = _shift(references, bounds, memo)
     codes, is_mutual = encode(queries, shift), is_same_table(queries, references)
     if "panels" not in memo:
         memo["panels"] = to_panels(codes if is_mutual else encode(references, shift))
@@ -128,7 +128,7 @@ def scan_pays(
     queries: Array,
     references: Array,
     p: float,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
     *,
     k: int = 0,
@@ -142,7 +142,7 @@ def scan_pays(
     if p != 2 or not can_code(references, WIDE + 1) or n < _FEWEST_ROWS or n * d < _FEWEST_CELLS:
         return False
     if "trial" not in memo:
-        memo["trial"] = _try_both(references, _shift(references, frame, memo))
+        memo["trial"] = _try_both(references, _shift(references, bounds, memo))
     key = f"costs {k} {radii}"
     if key not in memo:
         memo[key] = _costs(memo["trial"], n, d, k, radii)

@@ -18,8 +18,8 @@ from gpudm.kernels._numba import simd
 from gpudm.kernels._numba.jit import kernel
 from gpudm.kernels._numba.panels import exact_distance, read_only, root, vectors
 from gpudm.kernels._numba.simd import at_most, lanes, load, store
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.coded import coded_pair, scan_pays
 from gpudm.kernels.k_nearest.kth_score import drop_beyond, kth_by_counts, kth_by_lists
 from gpudm.kernels.k_nearest.lists import Lists, empty_lists, keep_nearest
@@ -111,11 +111,11 @@ def _search(
 
 
 def k_nearest(
-    queries: Array, references: Array, own: Array | None, k: int, p: float, frame: Frame, memo: Memo
+    queries: Array, references: Array, own: Array | None, k: int, p: float, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
-    if k <= MOST_NEIGHBORS and scan_pays(queries, references, p, frame, memo, k=k):
-        return nearest_by_scan(coded_pair(queries, references, frame, memo), own, k)
-    prepared = prepared_for(queries, references, p, frame, memo)
+    if k <= MOST_NEIGHBORS and scan_pays(queries, references, p, bounds, memo, k=k):
+        return nearest_by_scan(coded_pair(queries, references, bounds, memo), own, k)
+    prepared = prepared_for(queries, references, p, bounds, memo)
     tables = read_only(queries), read_only(references)
     longest_log = _LOG_LENGTH if k <= _FEW else _LOG_LENGTH + 12 * k
     inputs = (

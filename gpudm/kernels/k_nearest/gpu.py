@@ -28,8 +28,8 @@ from gpudm.kernels._triton.screening import (
     scan_differences,
     scan_products,
 )
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 
 _DIRECT_ROWS = 256
 _NEVER_GIVE_UP = 1 << 30
@@ -298,17 +298,17 @@ def search(
 
 
 def k_nearest(
-    queries: Array, references: Array, own: Array | None, k: int, p: float, frame: Frame, memo: Memo
+    queries: Array, references: Array, own: Array | None, k: int, p: float, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
     queries, references = queries.contiguous(), references.contiguous()
-    m, frame = len(queries), frame.without_outliers()
+    m, bounds = len(queries), bounds.without_outliers()
     buckets = bucket_count(len(references), k + (own is not None))
     found = empty((m, k), torch.float64, queries), empty((m, k), torch.int64, queries)
 
     def screen(rows: Array, half: bool, patience: int) -> None:
         key = f"rounded {half} {buckets}"
         if key not in memo:
-            shift = screening.frame_for(frame, references, half)
+            shift = screening.frame_for(bounds, references, half)
             memo[key] = shift, round_rows(references, shift, GROUPS.value * buckets, half)
         shift, rounded = memo[key]
         same = queries.data_ptr() == references.data_ptr() and m <= len(references)

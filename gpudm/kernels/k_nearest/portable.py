@@ -6,8 +6,8 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import arange, gather, scatter, smallest
 from gpudm.backend.threads import spans
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import closest_first
 from gpudm.kernels.pairwise import DotScreen, chosen_distances, direct_distances
 
@@ -15,12 +15,12 @@ _SPARE = 3
 
 
 def k_nearest(
-    queries: Array, references: Array, own: Array | None, k: int, p: float, frame: Frame, memo: Memo
+    queries: Array, references: Array, own: Array | None, k: int, p: float, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
     place = placement_of(queries)
     xp = place.xp
     n = references.shape[0]
-    screen = DotScreen(references, place.put(frame.origin)) if p == 2 else None
+    screen = DotScreen(references, place.put(bounds.origin)) if p == 2 else None
 
     def search(tile: Array, left_out: Array, length: int) -> tuple[Array, Array]:
         scores, slack = screen.squares(tile) if screen else (direct_distances(tile, references, p), None)

@@ -27,8 +27,8 @@ from gpudm.kernels._numba.panels import (
     vectors,
 )
 from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.splits import WIDE, TreeNodes, split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
 from gpudm.kernels.rounding import FLOAT32
@@ -157,33 +157,41 @@ def in_frame(table: Array, shift: Array, dtype: type) -> Array:
     return map_tiles(lambda tile: ((tile - shift[:-1]) * shift[-1]).astype(dtype, copy=False), table)
 
 
-def prepare(references: Array, frame: Frame, p: float, dtype: type = np.float32) -> PreparedTree:
+def prepare(references: Array, bounds: ColumnBounds, p: float, dtype: type = np.float32) -> PreparedTree:
     d = references.shape[1]
     unit = float(np.finfo(dtype).epsneg)
-    bounds = Bounds(unit, rounding.dot_error(d, unit), *rounding.SCREEN_RANGES[dtype.__name__][1:])
+    rounding_bounds = Bounds(unit, rounding.dot_error(d, unit), *rounding.SCREEN_RANGES[dtype.__name__][1:])
     if p not in (1, 2, math.inf):  # a rounded exponent errs in proportion to the logarithm of the base
-        bounds = bounds._replace(error=bounds.error + unit * math.log(bounds.no_limit))
-    shift = packing(references, frame.origin, screen_scale(frame, references, p, dtype), dtype)
+        rounding_bounds = rounding_bounds._replace(
+            error=rounding_bounds.error + unit * math.log(rounding_bounds.no_limit)
+        )
+    shift = packing(references, bounds.origin, screen_scale(bounds, references, p, dtype), dtype)
     points = in_frame(references, shift, dtype)
     splits = split_rows(points, max(lane_count(dtype), 2 * QUAD))
-    tree = build_tree(points, splits, rows_per_leaf(d), bounds.error if p == 2 else 0.0)
+    tree = build_tree(points, splits, rows_per_leaf(d), rounding_bounds.error if p == 2 else 0.0)
     if dtype is np.float32:
         # Where float32 blurs a leaf's rows together or underflows, every one would be verified.
         low, high = tree.low[tree.child == 0], tree.high[tree.child == 0]
-        smallest = 2 * (2**20 * bounds.underflow) ** (1 / p) if p < math.inf else 2**20 * bounds.underflow
+        smallest = (
+            2 * (2**20 * rounding_bounds.underflow) ** (1 / p)
+            if p < math.inf
+            else 2**20 * rounding_bounds.underflow
+        )
         blur = np.maximum(16 * unit * np.max(np.abs(high), axis=1), smallest)
         if np.mean(np.max(high - low, axis=1) < blur) > 0.1:
-            return prepare(references, frame, p, np.float64)
+            return prepare(references, bounds, p, np.float64)
     depth, level = 1, np.zeros(1, np.int64)
     while (level := tree.child[level][tree.child[level] > 0]).size:
         depth, level = depth + 1, np.concatenate([level, level + 1])
-    return PreparedTree(shift, dtype, bounds, splits, tree, depth)
+    return PreparedTree(shift, dtype, rounding_bounds, splits, tree, depth)
 
 
-def prepared_for(queries: Array, references: Array, p: float, frame: Frame, memo: Memo) -> PreparedTree:
+def prepared_for(
+    queries: Array, references: Array, p: float, bounds: ColumnBounds, memo: Memo
+) -> PreparedTree:
     """The references' tree, with the `shift` and `splits` of the queries."""
     if "tree" not in memo:
-        memo["tree"] = prepare(references, frame, p)
+        memo["tree"] = prepare(references, bounds, p)
     prepared: PreparedTree = memo["tree"]
     # The shift may widen, but must never round.
     shift, splits = (

@@ -2,8 +2,8 @@
 
 from gpudm.backend import Array, Placement
 from gpudm.backend.memory import budget
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
-from gpudm.kernels.frame import Frame
 
 MAY_COPY = "may copy"
 """Set this in a memo that will serve many calls, to what `has_room_for_codes` says of the whole table."""
@@ -14,13 +14,13 @@ def has_room_for_codes(shape: tuple[int, int], place: Placement) -> bool:
     return shape[0] * (shape[1] + 160) <= budget(place) // 4
 
 
-def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo | None = None) -> Array:
-    """(n,) int32 labels for (k, d) float64 centres. `frame` must cover the rows and the centres.
+def nearest_centre(table: Array, centres: Array, bounds: ColumnBounds, memo: Memo | None = None) -> Array:
+    """(n,) int32 labels for (k, d) float64 centres. `bounds` must cover the rows and the centres.
 
     Pass one `memo` with every call on the same table and frame, and later calls do less work.
     """
     body = choose_body(table, centres)
-    return run(__name__, body, "nearest_centre", table, centres, frame, {} if memo is None else memo)
+    return run(__name__, body, "nearest_centre", table, centres, bounds, {} if memo is None else memo)
 
 
 def squares_to_own_centre(table: Array, centres: Array, labels: Array) -> Array:

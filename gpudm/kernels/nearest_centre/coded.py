@@ -33,8 +33,8 @@ from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.lane_moves import count_bits, lane_of, least, without_lane
 from gpudm.kernels._numba.panels import read_only, vectors
 from gpudm.kernels._numba.simd import at_most, load, maximum, minimum, store
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import MAY_COPY
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
 
@@ -186,9 +186,9 @@ def codes_pay(table: Array, k: int, could_skip: bool, memo: Memo) -> bool:
     return can_code(table, _FEWEST_COLUMNS) and bool(cost < (met * k + _PACKING) * d)
 
 
-def nearest_by_codes(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
+def nearest_by_codes(table: Array, centres: Array, bounds: ColumnBounds, memo: Memo) -> Array:
     (n, d), k = table.shape, len(centres)
-    codes, shift = table_codes(table, frame, memo if memo.get(MAY_COPY) else {})
+    codes, shift = table_codes(table, bounds, memo if memo.get(MAY_COPY) else {})
     before, labels, leads = memo.pop("leads", (centres[:0],) * 3)
     if len(before) != k:
         before, labels, leads = centres, np.zeros(n, np.int32), vectors(n, np.float32)

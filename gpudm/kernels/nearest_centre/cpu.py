@@ -31,8 +31,8 @@ from gpudm.kernels._numba.panels import (
     vectors,
 )
 from gpudm.kernels._numba.simd import Vec, lanes, maximum, minimum, store
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre.coded import codes_pay, nearest_by_codes
 from gpudm.kernels.nearest_centre.gaps import SKIP_FACTOR, find_clearance, measure_gaps, sort_by_centre
 from gpudm.kernels.rounding import FLOAT32, FLOAT32_UNDERFLOW
@@ -229,14 +229,17 @@ def _assign(
     return met, offered
 
 
-def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
+def nearest_centre(table: Array, centres: Array, bounds: ColumnBounds, memo: Memo) -> Array:
     (n, d), k = table.shape, len(centres)
     table, centres = read_only(table), read_only(centres)
     could_skip = k in _SKIPPING_CENTRES and k * d >= _SKIPPING_CELLS and n >= 64 * k
     if codes_pay(table, k, could_skip, memo):
-        return nearest_by_codes(table, centres, frame, memo)
+        return nearest_by_codes(table, centres, bounds, memo)
     if "frames" not in memo:
-        memo["frames"] = packing(table, frame.origin, screen_scale(frame, table), np.float32), packing(table)
+        memo["frames"] = (
+            packing(table, bounds.origin, screen_scale(bounds, table), np.float32),
+            packing(table),
+        )
     if "last" not in memo or len(memo["last"][0]) != k:
         memo["last"] = centres, np.zeros(n, np.int32), np.zeros(n + lane_count(np.float32), np.float32)
         memo["wait"] = 1  # skipping starts from the rows' old centres

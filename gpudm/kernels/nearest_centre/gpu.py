@@ -19,8 +19,8 @@ from gpudm.kernels._triton.screening import (
     round_rows,
     scan_products,
 )
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.gpu import Jobs, Side, bucket_count, search
 
 
@@ -76,12 +76,12 @@ def _label_rows(
         tl.store(close_rows + start + tl.cumsum(flags) - 1, rows, close)
 
 
-def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
+def nearest_centre(table: Array, centres: Array, bounds: ColumnBounds, memo: Memo) -> Array:
     table, centres = table.contiguous(), centres.contiguous()
     (n, d), k = table.shape, len(centres)
     shape = screening.product_shape(d, table)
     if "rounded" not in memo:
-        shift = screening.frame_for(frame, table)
+        shift = screening.frame_for(bounds, table)
         memo["rounded"] = shift, round_rows(table, shift, shape["ROWS"])
     shift, rows = memo["rounded"]
     buckets = bucket_count(k, 1)

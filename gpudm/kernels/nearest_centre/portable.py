@@ -3,15 +3,15 @@
 from gpudm.backend import Array, namespace, placement_of
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, gather, scatter
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.pairwise import DotScreen, direct_distances
 
 
-def nearest_centre(table: Array, centres: Array, frame: Frame, memo: Memo) -> Array:
+def nearest_centre(table: Array, centres: Array, bounds: ColumnBounds, memo: Memo) -> Array:
     place = placement_of(table)
     xp = place.xp
-    screen = DotScreen(centres, place.put(frame.origin))
+    screen = DotScreen(centres, place.put(bounds.origin))
 
     def label_tile(tile: Array) -> Array:
         squares, slack = screen.squares(tile)

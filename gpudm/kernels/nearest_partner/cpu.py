@@ -24,8 +24,8 @@ from gpudm.kernels._numba.simd import (
     store,
     where_less,
 )
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.coded import CodedPair, coded_pair, scan_pays
 from gpudm.kernels.k_nearest.splits import WIDE, split_rows
 from gpudm.kernels.k_nearest.tree import Tree, build_tree
@@ -133,9 +133,9 @@ def _search(
 def _prepare(table: Array, p: float) -> tuple[Array, float, Array, Tree]:
     points, scale = np.require(table, np.float64, ["C", "W"]), 1.0
     if p not in (1, 2, math.inf):
-        frame = Frame.of(points)
-        scale = frame.scale_to(100)
-        points = (points - frame.constants) * scale
+        bounds = ColumnBounds.of(points)
+        scale = bounds.scale_to(100)
+        points = (points - bounds.constants) * scale
     leaf_rows = 32 if points.shape[1] <= 4 else 64 if points.shape[1] <= 16 else 256
     splits = split_rows(points, leaf_rows)
     position = np.empty_like(splits.order)
@@ -149,7 +149,7 @@ def _coded_if_it_pays(
     if p != 2 or table.shape[1] <= WIDE or np.any(lightness != 0.5):
         return None
     if "coded" not in memo:
-        memo["coded"] = Frame.of(table), {}
+        memo["coded"] = ColumnBounds.of(table), {}
     queries, radius = table[asking], float(np.median(limits))
     reach: dict[str, Any] = {"radii": [radius]} if radius < math.inf else {"k": 1}
     pays = scan_pays(queries, table, p, *memo["coded"], **reach)

@@ -11,8 +11,8 @@ from gpudm.backend import Array
 from gpudm.kernels._triton import launcher, screening
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit
 from gpudm.kernels._triton.screening import reach
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import closest_first
 from gpudm.kernels.k_nearest.gpu import measure
 from gpudm.kernels.pairwise import direct_distances
@@ -101,7 +101,7 @@ def _prepare(table: Array, p: float) -> tuple[Scanner, Array]:
     """The rows, rounded finely enough for a typical nearest neighbour, and each one's sorted place."""
     sample = table[:: ceil_div(len(table), _SAMPLED_ROWS)]
     typical = float(direct_distances(sample, table, p).kthvalue(2).values.median())
-    scanner = Scanner(table, table, [typical], p, Frame.of(table))
+    scanner = Scanner(table, table, [typical], p, ColumnBounds.of(table))
     return scanner, torch.argsort(scanner.references.order)
 
 

@@ -6,8 +6,8 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import gather, smallest
 from gpudm.backend.threads import spans
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest import closest_first
 from gpudm.kernels.pairwise import DotScreen, chosen_distances, direct_distances
 
@@ -25,7 +25,7 @@ def nearest_partner(
     place = placement_of(table)
     xp = place.xp
     if "screen" not in memo:
-        memo["screen"] = DotScreen(table, place.put(Frame.of(table).origin)) if p == 2 else None
+        memo["screen"] = DotScreen(table, place.put(ColumnBounds.of(table).origin)) if p == 2 else None
     screen = memo["screen"]
 
     def search(tile: tuple[int, int]) -> tuple[Array, Array]:

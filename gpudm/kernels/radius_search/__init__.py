@@ -78,5 +78,5 @@ class RadiusIndex(NearestIndex):
 
     def _run(self, body: str, function: str, queries: Array, *arguments: Any) -> Array:
         return run(
-            __name__, body, function, queries, self.references, *arguments, self.p, self._frame, self._memo
+            __name__, body, function, queries, self.references, *arguments, self.p, self._bounds, self._memo
         )

@@ -19,8 +19,8 @@ from gpudm.kernels._numba.jit import inline, kernel
 from gpudm.kernels._numba.panels import QUAD, accumulate, exact_distance, read_only, vectors
 from gpudm.kernels._numba.simd import Vec, at_most, lanes, load, load_splat, maximum, minimum, store
 from gpudm.kernels._numba.union_find import find, unite
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.coded import coded_pair, scan_pays
 from gpudm.kernels.k_nearest.tree import Tree
 from gpudm.kernels.k_nearest.walk import (
@@ -337,10 +337,10 @@ def _by_node(tree: Tree, by_slot: Array) -> Array:
 
 
 def _set_up(
-    queries: Array, references: Array, p: float, frame: Frame, memo: Memo
+    queries: Array, references: Array, p: float, bounds: ColumnBounds, memo: Memo
 ) -> tuple[PreparedTree, Any]:
     """What `map_panels` takes, and the first arguments of each kernel."""
-    prepared = prepared_for(queries, references, p, frame, memo)
+    prepared = prepared_for(queries, references, p, bounds, memo)
     search = _Search(
         read_only(queries), read_only(references), prepared.shift, prepared.tree, prepared.bounds
     )
@@ -385,12 +385,12 @@ def counts(
     weights: Array | None,
     enough: float,
     p: float,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
-    if scan_pays(queries, references, p, frame, memo, radii=radii):
-        return scan.counts(coded_pair(queries, references, frame, memo), radii, weights, enough)
-    prepared, common = _set_up(queries, references, p, frame, memo)
+    if scan_pays(queries, references, p, bounds, memo, radii=radii):
+        return scan.counts(coded_pair(queries, references, bounds, memo), radii, weights, enough)
+    prepared, common = _set_up(queries, references, p, bounds, memo)
     tree, rings, found = prepared.tree, len(radii), np.full((len(queries), len(radii)), enough)
     if weights is None:
         sums = np.empty((0, 1)), (tree.stop - tree.start).astype(np.float64).reshape(-1, 1)
@@ -412,11 +412,11 @@ def counts(
 
 
 def components(
-    table: Array, _: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
+    table: Array, _: Array, radius: float, members: Array, p: float, bounds: ColumnBounds, memo: Memo
 ) -> Array:
-    if members.any() and scan_pays(table, table, p, frame, memo, radii=[radius]):
-        return scan.components(table, radius, members, frame)
-    prepared, common = _set_up(table, table, p, frame, memo)
+    if members.any() and scan_pays(table, table, p, bounds, memo, radii=[radius]):
+        return scan.components(table, radius, members, bounds)
+    prepared, common = _set_up(table, table, p, bounds, memo)
     tree, order, found = prepared.tree, prepared.splits.order, np.empty(len(table), np.int64)
     sets = _Sets(order, members.take(order), np.arange(len(table)), np.full(len(tree.child), _UNKNOWN))
     _link_small_boxes(tree, _is_small(prepared, radius, p, memo), sets)
@@ -429,11 +429,17 @@ def components(
 
 
 def nearest_member(
-    queries: Array, references: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
+    queries: Array,
+    references: Array,
+    radius: float,
+    members: Array,
+    p: float,
+    bounds: ColumnBounds,
+    memo: Memo,
 ) -> Array:
-    if scan_pays(queries, references, p, frame, memo, radii=[radius]):
-        return scan.nearest_member(queries, references, radius, members, frame)
-    prepared, common = _set_up(queries, references, p, frame, memo)
+    if scan_pays(queries, references, p, bounds, memo, radii=[radius]):
+        return scan.nearest_member(queries, references, radius, members, bounds)
+    prepared, common = _set_up(queries, references, p, bounds, memo)
     by_slot, found = members.take(prepared.tree.rows), np.full(len(queries), -1)
     marked = by_slot, _by_node(prepared.tree, by_slot)
     map_panels(lambda rows, walk: _nearest(*common, rows, walk, radius, marked, found), prepared)

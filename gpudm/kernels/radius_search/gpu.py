@@ -17,8 +17,8 @@ from gpudm.kernels import rounding
 from gpudm.kernels._triton import launcher, screening
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit
 from gpudm.kernels._triton.screening import TILE, Rounded, accumulate, reach, round_rows
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.k_nearest.gpu import measure
 
 SIDE = tl.constexpr(64)
@@ -145,14 +145,16 @@ class _Sorted(NamedTuple):
 class Scanner:
     """Both tables sorted along their widest column, and rounded finely enough for the least radius."""
 
-    def __init__(self, queries: Array, references: Array, radii: list[float], p: float, frame: Frame) -> None:
+    def __init__(
+        self, queries: Array, references: Array, radii: list[float], p: float, bounds: ColumnBounds
+    ) -> None:
         if queries is not references:  # a clamped row would seem nearer than it is
-            frame = frame.covering(Frame.of(queries))
+            bounds = bounds.covering(ColumnBounds.of(queries))
         d = references.shape[1]
-        blur = rounding.FLOAT16 * math.sqrt(d) * max(frame.typical_spread, frame.spread * 2.0**-14)
+        blur = rounding.FLOAT16 * math.sqrt(d) * max(bounds.typical_spread, bounds.spread * 2.0**-14)
         self.half = p == 2 and d > _NARROW and 16 * blur < min(radii)
         self._radii, self._p = radii, p
-        self.shift = screening.frame_for(frame, references, self.half)
+        self.shift = screening.frame_for(bounds, references, self.half)
         sample = to_host(references[:: 1 + len(references) // 1024]).astype(np.float64)
         self._column = int(np.argmax(np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0)))
         self.references = self._sort(references)
@@ -206,11 +208,11 @@ def counts(
     weights: Array | None,
     enough: float,
     p: float,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
     same = queries.data_ptr() == references.data_ptr() and queries.shape == references.shape
-    scanner = Scanner(references if same else queries, references, radii, p, frame)
+    scanner = Scanner(references if same else queries, references, radii, p, bounds)
     jobs = torch.arange(len(queries), device=queries.device)
     sums = scanner.scan(jobs, enough, None if weights is None else weights[scanner.references.order])
     found = torch.empty_like(sums)
@@ -219,14 +221,14 @@ def counts(
 
 
 def components(
-    table: Array, _: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
+    table: Array, _: Array, radius: float, members: Array, p: float, bounds: ColumnBounds, memo: Memo
 ) -> Array:
     """Borůvka's rounds: each row finds one neighbour in another component, until none does."""
     roots, rows = torch.arange(len(table), device=table.device), torch.nonzero(members)[:, 0]
     if not len(rows):
         return roots
     chosen = table[rows]
-    scanner = Scanner(chosen, chosen, [radius], p, frame)
+    scanner = Scanner(chosen, chosen, [radius], p, bounds)
     labels, jobs = scanner.references.order.int(), torch.arange(len(rows), device=table.device)
     while True:
         others = scanner.scan(jobs, 0, labels=labels)[:, 0].int()

@@ -9,8 +9,8 @@ from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.ops import arange, as_float64, gather, scatter
 from gpudm.backend.threads import spans
 from gpudm.kernels import components as edges
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.pairwise import DotScreen, direct_distances, norm
 
 # Its square is finite, and no table in a safe unit is as wide.
@@ -18,9 +18,9 @@ _LARGEST_RADIUS = 1e150
 
 
 class _Masks:
-    def __init__(self, references: Array, p: float, frame: Frame) -> None:
+    def __init__(self, references: Array, p: float, bounds: ColumnBounds) -> None:
         self._references, self._p = references, p
-        self._screen = DotScreen(references, placement_of(references).put(frame.origin)) if p == 2 else None
+        self._screen = DotScreen(references, placement_of(references).put(bounds.origin)) if p == 2 else None
 
     def within(self, tile: Array, radii: list[float]) -> Iterator[Array]:
         """A (tile, references) mask for each radius."""
@@ -83,18 +83,18 @@ def counts(
     weights: Array | None,
     enough: float,
     p: float,
-    frame: Frame,
+    bounds: ColumnBounds,
     memo: Memo,
 ) -> Array:
-    masks = _Masks(references, p, frame)
+    masks = _Masks(references, p, bounds)
     return map_tiles(
         lambda tile: tally(masks.within(tile, radii), weights), queries, bytes_per_row=8 * references.shape[0]
     )
 
 
 def components(
-    table: Array, _: Array, radius: float, members: Array, p: float, frame: Frame, memo: Memo
+    table: Array, _: Array, radius: float, members: Array, p: float, bounds: ColumnBounds, memo: Memo
 ) -> Array:
     place = placement_of(table)
-    masks = _Masks(gather(table, place.xp.nonzero(members)[0]), p, frame)
+    masks = _Masks(gather(table, place.xp.nonzero(members)[0]), p, bounds)
     return link(place, members, lambda rows: next(masks.within(gather(table, rows), [radius])))

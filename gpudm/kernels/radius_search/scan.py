@@ -27,7 +27,7 @@ from gpudm.kernels._numba.lane_moves import count_bits
 from gpudm.kernels._numba.panels import exact_distance, read_only
 from gpudm.kernels._numba.simd import at_most, load
 from gpudm.kernels._numba.union_find import find, unite
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.k_nearest.coded import CodedPair, coded_pair
 from gpudm.kernels.k_nearest.scan import nearest_by_scan
 from gpudm.kernels.radius_search.lanes import add_where, holding
@@ -155,9 +155,9 @@ def _members(table: Array, members: Array) -> tuple[Array, Array]:
     return rows, table if len(rows) == len(table) else table[rows]
 
 
-def components(table: Array, radius: float, members: Array, frame: Frame) -> Array:
+def components(table: Array, radius: float, members: Array, bounds: ColumnBounds) -> Array:
     rows, among = _members(table, members)
-    pair, parent, found = coded_pair(among, among, frame, {}), np.arange(len(rows)), np.arange(len(table))
+    pair, parent, found = coded_pair(among, among, bounds, {}), np.arange(len(rows)), np.arange(len(table))
     radii = _radii(pair, [radius])
     scan(lambda blocks, log: _link(blocks, log, pair, radii, parent), pair.codes, pair.panels, True)
     while not np.array_equal(above := parent[parent], parent):
@@ -166,7 +166,9 @@ def components(table: Array, radius: float, members: Array, frame: Frame) -> Arr
     return found
 
 
-def nearest_member(queries: Array, references: Array, radius: float, members: Array, frame: Frame) -> Array:
+def nearest_member(
+    queries: Array, references: Array, radius: float, members: Array, bounds: ColumnBounds
+) -> Array:
     rows, among = _members(references, members)
-    distances, indices = nearest_by_scan(coded_pair(queries, among, frame, {}), None, 1)
+    distances, indices = nearest_by_scan(coded_pair(queries, among, bounds, {}), None, 1)
     return np.where(distances[:, 0] <= radius, rows[indices[:, 0]], -1)

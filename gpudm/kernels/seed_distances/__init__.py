@@ -1,8 +1,8 @@
 """The k-means++ step: what each candidate centre would do to every row's squared distance."""
 
 from gpudm.backend import Array
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
-from gpudm.kernels.frame import Frame
 
 CHUNK = 512
 
@@ -12,7 +12,7 @@ def seed_distances(
     candidates: Array,
     closest: Array,
     weights: Array | None,
-    frame: Frame | None = None,
+    bounds: ColumnBounds | None = None,
     memo: Memo | None = None,
 ) -> tuple[Array, Array]:
     """Lower `closest` by each of c float64 candidates, by direct differences in float64.
@@ -23,6 +23,13 @@ def seed_distances(
     `frame` must cover the rows and the candidates. Pass one `memo` with every call on the same table and
     frame, and later calls do less work.
     """
-    arguments = table, candidates, closest, weights, frame or Frame.of(table), {} if memo is None else memo
+    arguments = (
+        table,
+        candidates,
+        closest,
+        weights,
+        bounds or ColumnBounds.of(table),
+        {} if memo is None else memo,
+    )
     lowered, sums = run(__name__, choose_body(table), "seed_distances", *arguments)
     return lowered, sums

@@ -37,8 +37,8 @@ from gpudm.kernels._numba.panels import (
     vectors,
 )
 from gpudm.kernels._numba.simd import lanes, load, store
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.nearest_centre import MAY_COPY
 from gpudm.kernels.seed_distances import CHUNK
 
@@ -129,7 +129,7 @@ def _lower_coded_chunks(
 
 
 def seed_distances(
-    table: Array, candidates: Array, closest: Array, weights: Array | None, frame: Frame, memo: Memo
+    table: Array, candidates: Array, closest: Array, weights: Array | None, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
     d, chunks = table.shape[1], len(closest) // CHUNK
     lowered = np.empty((len(candidates), len(closest)))
@@ -137,7 +137,7 @@ def seed_distances(
     table, costs = read_only(table), (closest, np.empty(0) if weights is None else weights)
     size = max(1, _TASK_CELLS // (CHUNK * panel_length(d)))
     if memo.get(MAY_COPY) and can_code(table, _FEWEST_CODED_COLUMNS):
-        codes, shift = table_codes(table, frame, memo)
+        codes, shift = table_codes(table, bounds, memo)
         coded = (codes, to_panels(encode(candidates, shift)), shift[-1]), read_only(candidates), *costs
         limits = np.empty(len(closest), np.float32)
         parallel_map(

@@ -11,8 +11,8 @@ from gpudm.backend import Array
 from gpudm.kernels._triton import launcher, screening
 from gpudm.kernels._triton.launcher import ceil_div, empty, jit, power_of_two
 from gpudm.kernels._triton.screening import TILE, reach, round_rows
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.seed_distances import CHUNK
 
 _ROWS = 128
@@ -96,12 +96,12 @@ def _measure_pairs(
 
 
 def seed_distances(
-    table: Array, candidates: Array, closest: Array, weights: Array | None, frame: Frame, memo: Memo
+    table: Array, candidates: Array, closest: Array, weights: Array | None, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
     table, candidates = table.contiguous(), candidates.contiguous()
     (n, d), count, padded = table.shape, len(candidates), len(closest)
     if "rounded chunks" not in memo:
-        shift = screening.frame_for(frame.without_outliers(), table)
+        shift = screening.frame_for(bounds.without_outliers(), table)
         memo["rounded chunks"] = shift, round_rows(table, shift, CHUNK)
     shift, rows = memo["rounded chunks"]
     rounded, width = round_rows(candidates, shift, TILE.value), rows.values.shape[1]

@@ -3,13 +3,13 @@
 from gpudm.backend import Array, namespace
 from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.seed_distances import CHUNK
 
 
 def seed_distances(
-    table: Array, candidates: Array, closest: Array, weights: Array | None, frame: Frame, memo: Memo
+    table: Array, candidates: Array, closest: Array, weights: Array | None, bounds: ColumnBounds, memo: Memo
 ) -> tuple[Array, Array]:
     xp = namespace(table)
     count, d = candidates.shape

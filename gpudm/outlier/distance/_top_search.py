@@ -15,7 +15,7 @@ from gpudm.core import Rows, Seed, host_generator, saved
 from gpudm.core.rows import ArrayRows
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.radius_search import RadiusIndex
 from gpudm.neighbors.index import NeighborIndex, metric_settings
@@ -109,12 +109,12 @@ class TopNSearch:
 def rough_clusters(points: Array, count: int, generator: np.random.Generator) -> tuple[Array, Array]:
     """By a short k-means on a sample: host labels, and the squared distances to their centres."""
     rows = ArrayRows(points)
-    n, frame = rows.shape[0], Frame.of(points)
+    n, bounds = rows.shape[0], ColumnBounds.of(points)
     drawn = generator.choice(n, min(n, _SAMPLED_PER_CENTRE * count), replace=False)
     sample = rows.take(rows.place.put(drawn))
     start = rows.place.xp.astype(sample[: min(count, n), :], rows.place.xp.float64)
-    centres = Lloyd(ArrayRows(sample), None, frame).run(start, _LLOYD_ROUNDS, 0).centres
-    labels = nearest_centre(points, centres, frame)
+    centres = Lloyd(ArrayRows(sample), None, bounds).run(start, _LLOYD_ROUNDS, 0).centres
+    labels = nearest_centre(points, centres, bounds)
     return to_host(labels), to_host(squares_to_own_centre(points, centres, labels))
 
 

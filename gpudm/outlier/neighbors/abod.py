@@ -68,7 +68,7 @@ class ABOD(DistinctNeighborDetector):
         return super().needs() if self.method == "fast" else []
 
     def _fit_scores(self, rows: Rows) -> Array:
-        spread = 1.0 if self.metric == "cosine" else rows.frame.spread
+        spread = 1.0 if self.metric == "cosine" else rows.bounds.spread
         if 0 < spread < 1 / _WIDEST_SPREAD or spread > _WIDEST_SPREAD:
             raise _out_of_range(f"The table spans {spread:.3g}")
         self._over_all_rows = self.method == "default"

@@ -78,7 +78,7 @@ def projected_lengths(rows: Rows, mean: Array, axes: Array, usual_length: float)
 def rounding_of(rows: Rows) -> Array:
     """On the host: no less than the gap between neighbouring floats, anywhere in each column."""
     eps = float(rows.place.xp.finfo(next(iter(rows))[1].dtype).eps)
-    return eps * np.maximum(np.abs(rows.frame.low), np.abs(rows.frame.high))
+    return eps * np.maximum(np.abs(rows.bounds.low), np.abs(rows.bounds.high))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

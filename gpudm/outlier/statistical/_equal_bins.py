@@ -26,7 +26,7 @@ class EqualBins(NamedTuple):
     def of(cls, rows: Rows, n_bins: int) -> Self:
         """A constant column's value stands in the middle of a range of 1."""
         ranges = to_host(column_ranges(rows))
-        low, width = rows.frame.low - is_constant(rows) * ranges / 2, ranges / n_bins
+        low, width = rows.bounds.low - is_constant(rows) * ranges / 2, ranges / n_bins
         return cls(low, width, np.minimum(4 * (rounding_of(rows) / width) + 1e-12, _MOST_SLACK), int(n_bins))
 
     def by_column(self, tile: Array, reach: float | None = None) -> Array:

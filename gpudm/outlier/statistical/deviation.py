@@ -58,7 +58,7 @@ class DeviationOutlier(SetDetector):
 
     def _fit_scores(self, rows: Rows) -> Array:
         self.mean_, self._n_rows = known_means(rows), rows.shape[0]
-        self._unit = rows.frame.unit
+        self._unit = rows.bounds.unit
         squares = self._squares(rows)
         self._variance = float(rows.place.xp.mean(squares))
         if not self._rules_given():

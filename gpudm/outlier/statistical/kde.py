@@ -62,7 +62,7 @@ class KDE(Detector):
         n, d = rows.shape
         self._log_volume = math.log(n) + d * (math.log(self.bandwidth) + math.log(2 * math.pi) / 2)
         self._width = min(max(self.bandwidth / index.distance.unit, 1e-150), 1e150)
-        self._reach = _FARTHEST_SUMMED * rows.frame.spread / index.distance.unit
+        self._reach = _FARTHEST_SUMMED * rows.bounds.spread / index.distance.unit
         xp, sums = rows.place.xp, index.per_row(self._sums(index.nodes))
         self._lonely_share = int(xp.count_nonzero(sums < 2)) / n
         logs, alone = xp.log(sums), xp.nonzero(sums < 1 + _LEAST_SEEN)[0]

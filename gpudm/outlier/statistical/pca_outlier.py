@@ -61,19 +61,19 @@ class PCAOutlier(Detector):
         return True
 
     def _fit_scores(self, rows: Rows) -> Array:
-        (n, d), frame = rows.shape, rows.frame
-        size = frame.spread if self.center else float(np.abs([frame.low, frame.high]).max())
+        (n, d), bounds = rows.shape, rows.bounds
+        size = bounds.spread if self.center else float(np.abs([bounds.low, bounds.high]).max())
         self._unit, self._noise = size if size and not 1e-100 < size < 1e100 else 1.0, 0.0
         with single_threaded_blas():
             projection = (PCA if self.center else TruncatedSVD)(n_components=self.n_components).fit(rows)
             self.n_components_ = k = min(projection.n_components_, min(d, n - self.center) - 1)
             self.mean_, self.components_ = projection.mean_, contiguous(projection.components_[:k, :])
-            self._others, self._usual = None, frame.typical_spread
+            self._others, self._usual = None, bounds.typical_spread
             if d < 3 * k and self._unit == 1:  # the directions left out then take fewer products
                 basis = rows.place.xp.linalg.qr(self.components_.mT, mode="complete")[0]
                 self._others = contiguous(basis[:, k:].mT)
         errors = self._new_scores(rows)
-        noise = 1e-13 * d * size + float(np.hypot.reduce(rounding_of(rows)[frame.low < frame.high]))
+        noise = 1e-13 * d * size + float(np.hypot.reduce(rounding_of(rows)[bounds.low < bounds.high]))
         if float(rows.place.xp.max(errors)) > noise:
             return errors
         message = "The components reconstruct every training row, so all score 0. Lower n_components."

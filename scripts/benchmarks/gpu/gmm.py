@@ -9,8 +9,8 @@ from benchmarks.gpu_data import generate
 from benchmarks.harness import Case, Contest
 
 from gpudm.cluster import GaussianMixture
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.e_step import EStep, Gaussians
-from gpudm.kernels.frame import Frame
 
 ITERATIONS = 20
 
@@ -39,7 +39,7 @@ def e_step(kind: str, n: int, d: int, k: int) -> Contest:
     )
     mixture = model.weights_, model.means_, model.covariances_
     gaussians = Gaussians(*mixture[:2], model.precisions_cholesky_[:, None], 1.0)
-    frame = Frame.of(table)
+    bounds = ColumnBounds.of(table)
 
     def agree(ours: tuple, theirs: tuple[torch.Tensor, ...], tolerance: float = 1e-4) -> bool:
         counts = theirs[1].double()
@@ -48,7 +48,7 @@ def e_step(kind: str, n: int, d: int, k: int) -> Contest:
         )
 
     return Contest(
-        lambda: EStep(gaussians, frame, table.dtype).statistics(table, {}),
+        lambda: EStep(gaussians, bounds, table.dtype).statistics(table, {}),
         {"PyTorch": partial(spherical_step, table, *(part.float() for part in mixture))},
         agree,
         lambda ours: agree(ours, spherical_step(table.double(), *mixture), 1e-6),

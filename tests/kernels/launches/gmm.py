@@ -1,8 +1,8 @@
 import torch
 
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.e_step import EStep, Gaussians
 from gpudm.kernels.e_step.gpu_products import Products
-from gpudm.kernels.frame import Frame
 from gpudm.kernels.precision import use_precision
 
 
@@ -11,7 +11,7 @@ def launch(kind, d):
     table, k = torch.randn(300, d, dtype=dtype), 4 if kind == "full" else 20
     shapes = {"full": torch.eye(d).expand(k, d, d), "diag": torch.ones(k, d), "spherical": torch.ones(k, 1)}
     gaussians = Gaussians(torch.full((k,), 1 / k).double(), table[:k].double(), shapes[kind].double(), 1.0)
-    step = EStep(gaussians, Frame.of(table), dtype)
+    step = EStep(gaussians, ColumnBounds.of(table), dtype)
     step.statistics(table, {"share screened in": 0})
     if kind == "spherical":  # nothing runs, so no row is ever settled
         products = Products(table, step._mixture, step.settings, {})

@@ -1,6 +1,6 @@
 import torch
 
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.grouped_sums import grouped_sums
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.seed_distances import CHUNK, seed_distances
@@ -17,11 +17,11 @@ def launch_every_shape():
         (300, torch.float64),
     ]:
         table = torch.randn(CHUNK, d, dtype=dtype)
-        frame, centres = Frame.of(table), table[:9].double()
-        labels = nearest_centre(table, centres, frame)
+        bounds, centres = ColumnBounds.of(table), table[:9].double()
+        labels = nearest_centre(table, centres, bounds)
         squares_to_own_centre(table, centres, labels)
         grouped_sums(
-            table, labels, 9, frame, weights=ones if d > 50 else None, previous=labels if d < 300 else None
+            table, labels, 9, bounds, weights=ones if d > 50 else None, previous=labels if d < 300 else None
         )
         seed_distances(table, centres[: 4 if d < 50 else 9], ones, None)
 

@@ -1,6 +1,6 @@
 import torch
 
-from gpudm.kernels.frame import Frame
+from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.radius_search import gpu
 
 
@@ -9,7 +9,7 @@ def launch_every_shape():
     weights, labels = torch.ones(200, 1, dtype=torch.float64), torch.arange(200, dtype=torch.int32)
     for d, p, given in [(40, 2, {"weights": weights}), (40, 2, {"labels": labels}), (3, 1, {})]:
         table = torch.randn(200, d)
-        gpu.Scanner(table, table, [8.0], p, Frame.of(table)).scan(torch.arange(200), 5, **given)
+        gpu.Scanner(table, table, [8.0], p, ColumnBounds.of(table)).scan(torch.arange(200), 5, **given)
 
 
 def needs_tensor_cores(name, options):

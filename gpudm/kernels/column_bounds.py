@@ -1,4 +1,4 @@
-"""The shift and scale under which a table is rounded for screening."""
+"""Each column's range and origin, from which a screen takes its shift and scale."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,8 +13,13 @@ _SAMPLE_ROWS = 63
 _OUTLYING = 2.0**15
 
 
+def sample_step(n_rows: int) -> int:
+    """Between the rows that the origin is taken from."""
+    return -(-n_rows // _SAMPLE_ROWS)
+
+
 @dataclass(frozen=True, eq=False)
-class Frame:
+class ColumnBounds:
     """Per-column float64 host arrays. The origin is a median, so an outlier cannot drag it away."""
 
     origin: Array
@@ -26,12 +31,12 @@ class Frame:
     @classmethod
     def of(cls, table: Array) -> Self:
         low, high = column_range(table)
-        sample = table[:: -(-table.shape[0] // _SAMPLE_ROWS), :]
+        sample = table[:: sample_step(table.shape[0]), :]
         summary = to_host(namespace(table).concat([low[None, :], high[None, :], sample])).astype(np.float64)
         middle = sample.shape[0] // 2
         ordered = np.sort(summary[2:], axis=0)
         origin = ordered[middle]
-        with np.errstate(all="ignore"):  # input checks read NaN and infinity off the frame
+        with np.errstate(all="ignore"):  # input checks read NaN and infinity off the bounds
             typical_spread = float(np.sort(np.max(np.abs(summary[2:] - origin), axis=1))[middle])
             gaps = np.diff(ordered, axis=0)
         return cls(
@@ -42,20 +47,20 @@ class Frame:
             float(np.min(gaps, where=gaps > 0, initial=math.inf)),
         )
 
-    def covering(self, other: "Frame") -> "Frame":
-        """This frame, widened to hold the other's rows too."""
+    def covering(self, other: "ColumnBounds") -> "ColumnBounds":
+        """These bounds, widened to hold the other's rows too."""
         return replace(self, low=np.minimum(self.low, other.low), high=np.maximum(self.high, other.high))
 
-    def for_sums(self) -> "Frame":
-        """This frame with an origin whose subtraction never rounds, so that it erases no small value."""
+    def for_sums(self) -> "ColumnBounds":
+        """These bounds with an origin whose subtraction never rounds, so that it erases no small value."""
         exact = np.abs(self.high - self.low) <= np.minimum(np.abs(self.low), np.abs(self.high))
         origin = np.where(exact, self.origin, 0.0)
         return replace(
             self, origin=origin, low=np.minimum(self.low, origin), high=np.maximum(self.high, origin)
         )
 
-    def without_outliers(self) -> "Frame":
-        """This frame, cut down to a generous multiple of the typical spread."""
+    def without_outliers(self) -> "ColumnBounds":
+        """These bounds, cut down to a generous multiple of the typical spread."""
         reach = _OUTLYING * self.typical_spread or math.inf
         return replace(
             self,
