@@ -1,4 +1,4 @@
-"""Each guide's commands run as they are printed, and give the answer that its text describes."""
+"""The guides' commands and the core methods' examples run as printed, and give the answers described."""
 
 import re
 import runpy
@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
+import gpudm
 from tests.experiment.conftest import cli, in_own_folder  # noqa: F401
 
 GUIDES = Path(__file__).parents[1] / "docs/guides"
@@ -111,3 +113,40 @@ def test_the_examples_overwrite_nothing(make_examples):
     with pytest.raises(SystemExit, match="2"):
         make_examples("mine")
     assert Path("mine/customers.csv").read_text() == "kept"
+
+
+def blocks_of(page, language):
+    text = (GUIDES.parent / "methods" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
+def trials_of(page, example=0):
+    result = gpudm.run(yaml.safe_load(blocks_of(page, "yaml")[example]))
+    return result["trials"], next(trial for trial in result["trials"] if trial["id"] == result["best"])
+
+
+@pytest.mark.parametrize("page", ["logistic-regression.md", "neighbor-scores.md", "neural-outliers.md"])
+def test_a_methods_example_prints_what_its_last_comment_says(page, capsys):
+    (code,) = blocks_of(page, "python")
+    exec(code, {})
+    assert capsys.readouterr().out == code.rpartition("# ")[2]
+
+
+def test_the_k_means_example():
+    _, best = trials_of("kmeans.md")
+    assert best["params"]["n_clusters"] == 3
+    assert best["metrics"]["ari"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("page", "example", "metric", "digits", "stated"),
+    [
+        ("kmeans.md", 1, "ari", 1, [0.9, 0.8, 0.6]),
+        ("logistic-regression.md", 0, "roc_auc", 2, [0.99, 0.99, 0.99]),
+        ("neighbor-scores.md", 0, "roc_auc", 2, [0.54, 0.83]),
+        ("svm.md", 0, "accuracy", 2, [0.98, 0.98, 0.96]),
+    ],
+)
+def test_a_methods_config_gives_the_figures_that_its_page_states(page, example, metric, digits, stated):
+    trials, _ = trials_of(page, example)
+    assert [round(trial["metrics"][metric], digits) for trial in trials] == stated

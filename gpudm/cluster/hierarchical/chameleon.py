@@ -60,6 +60,11 @@ class Chameleon(ClusterMixin, ProximityEstimator):
     tree_ : MergeTree
         The merges, which can be cut at another number of clusters or drawn.
 
+    Notes
+    -----
+    There is no noise label. A small cluster that is barely denser than the noise around it can pass for a
+    scrap; `scraps_first=False` gives the paper's order. Another order of rows may give other parts.
+
     References
     ----------
     .. [1] Karypis, Han, Kumar. "Chameleon: Hierarchical Clustering Using Dynamic Modeling." Computer, 1999.

@@ -51,6 +51,11 @@ class ROCK(ClusterMixin, ProximityEstimator):
     n_clusters_ : int
         The number of clusters found.
 
+    Notes
+    -----
+    Merging ends early, with a warning, when no two clusters have a neighbour in common. A new row joins the
+    cluster that holds most of its neighbours for its size, or is noise if it has none.
+
     References
     ----------
     .. [1] Guha, Rastogi, Shim. "ROCK: A Robust Clustering Algorithm for Categorical Attributes." ICDE 1999.

@@ -30,6 +30,10 @@ class CLARANS(MedoidModel):
         A search ends after this many failures in a row. By default it is 1.25% of the possible swaps,
         and at least 250; time then grows as the square of the rows.
 
+    Notes
+    -----
+    It refuses a pass that is as much work as PAM's on 200,000 rows.
+
     References
     ----------
     .. [1] Ng, Han. "Efficient and Effective Clustering Methods for Spatial Data Mining." VLDB 1994.

@@ -37,6 +37,7 @@ class KMedoids(MedoidModel):
     Notes
     -----
     A medoid never leaves its own cluster, so the result depends on the start. `PAM` finds lower costs.
+    It refuses a pass that is as much work as PAM's on 200,000 rows.
 
     References
     ----------

@@ -34,6 +34,11 @@ class ROF(ProximityDetector):
     radii_ : array
         The radii used, ascending.
 
+    Notes
+    -----
+    It scores no new rows, since one could join two groups. Rows that are still alone at the last radius but
+    one all score 0, so fewer than the share asked for may be flagged.
+
     References
     ----------
     .. [1] Fan, Zaïane, Foss, Wu. "A Nonparametric Outlier Detection for Effectively Discovering Top-N

@@ -118,6 +118,7 @@ class VAE(Autoencoder):
 
     A group of outliers is just what a latent variable pays to encode. So a row whose squared distance
     from the mean is r > 1 times the average trains with the weight 1 / r⁴.
+    Too high a `beta` leaves the code unused, and the fit warns.
 
     References
     ----------

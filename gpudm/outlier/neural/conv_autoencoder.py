@@ -35,6 +35,7 @@ class ConvAutoencoder(Reconstructor):
     Notes
     -----
     Edges are padded with zeros, so sides may have any length. Columns are scaled one by one.
+    Dropout leaves out whole channels because neighbouring cells repeat each other.
 
     References
     ----------

@@ -57,6 +57,8 @@ class DevNet(LabelledDetector):
     `decision_scores_` come from a network that saw those rows' labels, so they cannot measure it: score
     rows that were held out. A run does so itself. Columns are standardised, weights are penalised by
     0.01 / 2 times their squares, and Adam stands in for the paper's RMSprop.
+    In a run, rows that `cluster_reduction` merged are held out together, and their centre counts as an
+    anomaly if it holds more than its share of them.
 
     References
     ----------

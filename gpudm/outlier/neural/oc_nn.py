@@ -59,6 +59,10 @@ class OCNN(Detector):
     embedder_ : estimator or None
         The fitted embedder, if one was asked for.
 
+    Notes
+    -----
+    The paper fixes r for a whole epoch, under which the hinge soon goes slack.
+
     References
     ----------
     .. [1] Chalapathy, Menon, Chawla. "Anomaly Detection Using One-Class Neural Networks." 2018.

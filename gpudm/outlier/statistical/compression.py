@@ -32,7 +32,8 @@ class CompressionOutlier(Detector):
     Parameters
     ----------
     codec : 'lz78', 'gzip' or 'bz2', default='lz78'
-        The last two count whole bytes, and take far longer.
+        The last two count whole bytes, so many rows tie, and take far longer. 'gzip' sees only the sample's
+        last 32 KB, and 'bz2' compresses the whole sample again for each distinct row.
     n_bins : int, default=10
         The bins of a numeric column.
     reference_size : int, default=1000

@@ -76,6 +76,10 @@ class ContextualOutlier(SetDetector):
     ----------
     groups_ : dict
         The fitted Group of each tuple of category codes. The empty tuple is for all rows.
+
+    Notes
+    -----
+    The behaviour must be numeric, and the detector one that needs no labels.
     """
 
     rule_parameters = None
