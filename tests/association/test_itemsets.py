@@ -116,7 +116,7 @@ def test_nothing_frequent_gives_empty_tables(speedup):
     for baskets in ([["a"], ["b"], []], [[], []]):
         model = Apriori(min_support=0.9, speedup=speedup).fit(baskets)
         assert model.itemsets_.shape == (0, 3)
-        assert model.rules_.shape == (0, 12)
+        assert model.rules_.shape == (0, 14)
 
 
 def peak_bytes(function):
