@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
-from annotated_types import Ge, Gt, Le, MinLen
+from annotated_types import Ge, Le, MinLen
 from sklearn.utils.validation import check_is_fitted
 
 from gpudm.association import _speedups, measures
@@ -32,14 +32,13 @@ from gpudm.association.rules import (
 from gpudm.backend import Array, Placement, placement_of
 from gpudm.core import Findings
 from gpudm.core.estimator import Estimator, Seed, host_generator
-from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.parameters import Count, NonNegative, Proportion, Share
 from gpudm.core.registry import register
 from gpudm.core.rows import Rows
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 
-Share: TypeAlias = Annotated[float, Gt(0), Le(1)]
-Confidence: TypeAlias = Annotated[float, Ge(0), Le(1)] | None
+Confidence: TypeAlias = Proportion | None
 Items: TypeAlias = str | int | Annotated[Sequence[str | int], MinLen(1)] | None
 
 # A shared search is sized by its support, in whole steps.

@@ -81,3 +81,9 @@ def positive_code(labels: Labels, positive: Any = None) -> int:
         if name == 1 or str(name).lower() in ("1", "true"):
             return code
     return len(names) - 1 - int(np.argmin(labels.sizes[::-1]))
+
+
+def members_of(codes: Array) -> list[Array]:
+    """The positions that hold each code in use, on the host. Codes count from 0."""
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), stable=True)
+    return [group for group in np.split(order, np.cumsum(np.bincount(codes))) if len(group)]

@@ -9,11 +9,14 @@ import annotated_types
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from gpudm.errors import InputError, suggest
+from gpudm.errors import InputError, intended
 
 Count = Annotated[int, annotated_types.Ge(1)]
 Positive = Annotated[float, annotated_types.Gt(0)]
 NonNegative = Annotated[float, annotated_types.Ge(0)]
+Proportion = Annotated[float, annotated_types.Ge(0), annotated_types.Le(1)]
+Share = Annotated[float, annotated_types.Gt(0), annotated_types.Le(1)]
+ProperShare = Annotated[float, annotated_types.Gt(0), annotated_types.Lt(1)]  # neither none nor all
 
 _LARGEST = 2**63 - 1  # what kernels and array libraries count in
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", NoneType: "null"}
@@ -73,9 +76,8 @@ def check_value(name: str, value: Any, annotation: Any) -> None:
         # An array of any library passes wherever NumPy's does.
         _adapter(annotation).validate_python((np.empty(0) if hasattr(plain, "__array__") else plain,))
     except ValidationError:
-        choices = _choices(annotation)
-        hint = suggest(value, choices) if isinstance(value, str) and choices else ""
-        hint = f" {hint}" if hint.startswith("Did") else ""
+        meant = isinstance(value, str) and intended(value, _choices(annotation))
+        hint = f" Did you mean '{meant}'?" if meant else ""
         raise InputError(f"{name} is {plain!r:.80}, but must be {describe(annotation)}.{hint}") from None
     for item in plain if isinstance(plain, list | tuple) else [plain]:
         if isinstance(item, int) and abs(item) > _LARGEST and not _may_be_any_size(name, annotation):

@@ -148,3 +148,10 @@ def join(parts: list[Array], axis: int = 0) -> Array:
 def part_of(values: Array | None, offset: int, block: Array) -> Array | None:
     """The entries of a per-row array that belong to a block."""
     return None if values is None else values[offset : offset + block.shape[0], ...]
+
+
+def sample_of(rows: Array | int, most: int) -> Array:
+    """Up to `most` of these row numbers, or of so many rows. Ascending, and the same every time."""
+    if (rows if isinstance(rows, int) else len(rows)) > most:
+        return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    return np.arange(rows) if isinstance(rows, int) else np.sort(rows)

@@ -11,6 +11,7 @@ from gpudm.backend import Array, to_host
 from gpudm.core import register_metric
 from gpudm.core.inputs import as_rows
 from gpudm.core.labels import NOISE, encode
+from gpudm.core.rows import sample_of
 from gpudm.errors import UndefinedMetricError
 from gpudm.metrics.separation import silhouettes
 from gpudm.neighbors import NeighborGraph
@@ -87,7 +88,7 @@ def distinctness_of_each(X: Any, labellings: Iterable[Any]) -> list[float]:
     """The `distinctness` of each labelling of the same rows, or NaN for one with under two clusters."""
     rows = as_rows(X)
     n = rows.shape[0]
-    chosen = np.sort(np.random.default_rng(0).choice(n, min(n, _SAMPLE_ROWS), replace=False))
+    chosen = sample_of(n, _SAMPLE_ROWS)
     with rows.place.activate():
         table = to_host(rows.take(rows.place.put(chosen)))
     sampled = []

@@ -11,17 +11,16 @@ from decimal import Decimal
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from annotated_types import Ge, Gt, Lt
+from annotated_types import Ge
 from sklearn import model_selection
 
 from gpudm.backend import Array, to_host
 from gpudm.core import Seed, host_generator
 from gpudm.core.labels import Labels, encode
-from gpudm.core.parameters import Count, Parameter, check_value
+from gpudm.core.parameters import Count, Parameter, ProperShare, check_value
 from gpudm.core.registry import keyword_parameters
 from gpudm.errors import GpudmWarning, InputError
 
-Share = Annotated[float, Gt(0), Lt(1)]
 FoldCount = Annotated[int, Ge(2)]
 Split: TypeAlias = tuple[Array, Array]
 
@@ -47,7 +46,7 @@ class Splits:
 def holdout(
     truth: Any,
     *,
-    test_size: Share = 0.25,
+    test_size: ProperShare = 0.25,
     n_repeats: Count = 1,
     stratify: bool = True,
     group: Any = None,
@@ -55,7 +54,7 @@ def holdout(
     random_state: Seed = None,
 ) -> Splits:
     """Test on a random share of the rows, on that share of the groups, or on the latest rows."""
-    check_value("test_size", test_size, Share)
+    check_value("test_size", test_size, ProperShare)
     check_value("n_repeats", n_repeats, Count)
     classes, groups, times = _read(truth, group, time)
     units = len(classes.codes if groups is None else groups.names)

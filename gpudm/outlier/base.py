@@ -114,9 +114,7 @@ class Detector(Estimator, ABC):
             flagged = None if self._rules_given() else self._own_flags(scores)
             flagged = scores > self.threshold_ if flagged is None else flagged
             if self.top_n is not None:
-                tied = scores == self.threshold_
-                room = self.top_n - int(xp.count_nonzero(flagged))
-                flagged |= tied & (xp.cumulative_sum(xp.astype(tied, xp.int64)) <= room)
+                flagged = self._top_flags(scores, self.top_n)
             if self.contamination == "auto":
                 self.threshold_ = max(self.threshold_, self._held_out_fence(job.rows))
             self.decision_scores_ = job.answer(scores)
@@ -192,6 +190,12 @@ class Detector(Estimator, ABC):
         position: float = last * (1 - (self.contamination or _USUAL_CONTAMINATION))
         below, above = order_statistics(scores, [math.floor(position), math.ceil(position)])
         return self._mind_the_top(scores, below + (above - below) * (position % 1))
+
+    def _top_flags(self, scores: Array, count: int) -> Array:
+        """The rows above the threshold, and the first of those on it, up to `count` in all."""
+        xp, above, tied = namespace(scores), scores > self.threshold_, scores == self.threshold_
+        room = count - int(xp.count_nonzero(above))
+        return above | (tied & (xp.cumulative_sum(xp.astype(tied, xp.int64)) <= room))
 
     def _mind_the_top(self, scores: Array, quantile: float) -> float:
         """Where the strangest rows tie across the quantile, none lies above it."""

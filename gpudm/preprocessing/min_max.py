@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from annotated_types import Len
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.moments import column_ranges
 from gpudm.core.sparse_tables import with_values
@@ -52,7 +53,7 @@ class MinMaxScaler(InvertibleStep):
 
     def _transform(self, tile: Array) -> Array:
         low, high = self.feature_range
-        shares = to_device_of(tile, tile) - to_device_of(self.data_min_, tile)
+        shares = as_float64(tile) - to_device_of(self.data_min_, tile)
         shares /= to_device_of(self.data_range_, tile)
         return shares if (low, high) == (0, 1) else low + shares * (high - low)
 

@@ -4,10 +4,9 @@ import math
 from abc import ABC
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from annotated_types import Gt, Lt
 
 from gpudm.backend import HOST, Array, namespace, placement_of, to_host
 from gpudm.backend.blas import single_threaded_blas
@@ -18,13 +17,11 @@ from gpudm.core import Rows, register
 from gpudm.core.columns import Column
 from gpudm.core.estimator import UnusedSeed
 from gpudm.core.moments import known_means
-from gpudm.core.parameters import Count
+from gpudm.core.parameters import Count, ProperShare
 from gpudm.core.rows import SparseRows
 from gpudm.errors import InputError
 from gpudm.kernels.column_moments import column_moments
 from gpudm.preprocessing.base import InvertibleStep, to_device_of
-
-Share = Annotated[float, Gt(0), Lt(1)]
 
 # Beyond this ratio of the columns' scales, squaring would drown the smaller ones.
 _GRADED = 100.0
@@ -56,7 +53,7 @@ class Projection(InvertibleStep, ABC):
 
     is_centred: ClassVar[bool]
 
-    n_components: Count | Share | None = field(default=None, kw_only=False)
+    n_components: Count | ProperShare | None = field(default=None, kw_only=False)
     random_state: UnusedSeed = None
 
     def _fit(self, rows: Rows, y: Any) -> None:
@@ -251,4 +248,4 @@ class TruncatedSVD(Projection):
     is_centred = False
     keeps_sparse = True
 
-    n_components: Count | Share | None = field(default=2, kw_only=False)
+    n_components: Count | ProperShare | None = field(default=2, kw_only=False)

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.preprocessing.base import Step, map_columns, to_device_of
+from gpudm.preprocessing.base import Step, map_columns
 
 _MOST_STRAYS, _STRAY_GAP = 0.05, 90  # a share of the dates; days
 _FEW_ROWS = 30
@@ -48,7 +49,7 @@ class Recency(Step):
         self.latest_ = float(np.nan_to_num(_latest(rows)))
 
     def _transform(self, tile: Array) -> Array:
-        return self.latest_ - to_device_of(tile, tile)
+        return self.latest_ - as_float64(tile)
 
     def _for_table(self, X: Any) -> Self:
         """Blocks are transformed one by one, so the date is settled first."""

@@ -7,6 +7,7 @@ import numpy as np
 from annotated_types import Len
 
 from gpudm.backend import Array, to_host
+from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.errors import InputError
 from gpudm.preprocessing.base import InvertibleStep, map_columns, to_device_of
@@ -63,7 +64,7 @@ class RobustScaler(InvertibleStep):
         self.scale_ = np.where((high > low) & self.with_scaling, high - low, 1.0)
 
     def _transform(self, tile: Array) -> Array:
-        return (to_device_of(tile, tile) - to_device_of(self.center_, tile)) / to_device_of(self.scale_, tile)
+        return (as_float64(tile) - to_device_of(self.center_, tile)) / to_device_of(self.scale_, tile)
 
     def _inverse_transform(self, tile: Array) -> Array:
         return tile * to_device_of(self.scale_, tile) + to_device_of(self.center_, tile)

@@ -12,7 +12,7 @@ from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.core import Rows, Seed, host_generator, register
 from gpudm.core.columns import Column
 from gpudm.core.inputs import as_vector
-from gpudm.core.labels import NOISE, encode
+from gpudm.core.labels import NOISE, encode, members_of
 from gpudm.core.nested import Nested, build
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
@@ -145,7 +145,7 @@ class ClusterReducer(RowStep):
         n, generator = rows.shape[0], host_generator(self.random_state)
         classes = np.zeros(n, np.int64) if y is None else to_host(encode(y, "y", n).codes)
         labels = np.arange(n)
-        for members in np.split(np.argsort(classes, stable=True), np.cumsum(np.bincount(classes))[:-1]):
+        for members in members_of(classes):
             count = max(1, round(self.n_clusters * len(members) / n))
             if count < len(members):
                 model = KMeans(count, random_state=generator).fit(rows.take(rows.place.put(members)))

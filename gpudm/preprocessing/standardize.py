@@ -7,6 +7,7 @@ import numpy as np
 from annotated_types import Gt
 
 from gpudm.backend import Array, namespace, to_host
+from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column, vector_spans
 from gpudm.core.moments import mean_and_scale, rounding_noise
@@ -98,7 +99,7 @@ class StandardScaler(InvertibleStep):
         ]
 
     def _transform(self, tile: Array) -> Array:
-        mean, tile = to_device_of(self.mean_, tile), to_device_of(tile, tile)
+        mean, tile = to_device_of(self.mean_, tile), as_float64(tile)
         if self._has_noise:  # left in, it would look like a real column of tiny units to whatever scales next
             tile = namespace(tile).where(abs(tile - mean) <= to_device_of(self.noise_, tile), mean, tile)
         centred = tile - (mean if self.with_mean else 0.0)

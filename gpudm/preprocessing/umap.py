@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge, Le
+from annotated_types import Ge
 
 from gpudm.backend import Array, Placement, namespace, to_host
 from gpudm.backend.ops import gather
 from gpudm.core import Rows, register, saved
 from gpudm.core.columns import Column
 from gpudm.core.estimator import Seed, host_generator
-from gpudm.core.parameters import Count
+from gpudm.core.parameters import Count, Proportion
 from gpudm.core.workload import cpu_seconds
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
@@ -78,7 +78,7 @@ class UMAP(Step):
 
     n_components: Count = 2
     n_neighbors: Annotated[int, Ge(2)] = field(default=15, kw_only=False)
-    min_dist: Annotated[float, Ge(0), Le(1)] = 0.1
+    min_dist: Proportion = 0.1
     metric: DistanceName = "euclidean"
     p: Exponent = 2.0
     n_epochs: Count = 300

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from annotated_types import Ge, Gt, Le, MinLen
+from annotated_types import Ge, Le, MinLen
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -20,7 +20,7 @@ from gpudm.core import Estimator, Rows, Seed, register
 from gpudm.core.columns import Column
 from gpudm.core.inputs import refuse_infinity
 from gpudm.core.nested import Nested, build
-from gpudm.core.parameters import Count, NonNegative, Positive
+from gpudm.core.parameters import Count, NonNegative, Positive, Share
 from gpudm.core.registry import name_of
 from gpudm.errors import InputError
 
@@ -238,7 +238,7 @@ class BaggingClassifier(Ensemble):
 
     estimator: Nested = "cart"
     n_estimators: Count = 10
-    max_samples: Annotated[int, Ge(1), Le(10**9)] | Annotated[float, Gt(0), Le(1)] | None = None
+    max_samples: Annotated[int, Ge(1), Le(10**9)] | Share | None = None
     bootstrap: bool = True
 
     def _asked(self) -> Members:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Le
 
 from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.classify.base import Classifier, ClassWeight, Target
@@ -19,14 +19,13 @@ from gpudm.core import Findings, Rows, saved
 from gpudm.core.columns import Column
 from gpudm.core.estimator import Seed
 from gpudm.core.inputs import refuse_cells
-from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.parameters import Count, NonNegative, Share
 from gpudm.errors import GpudmWarning, InputError
 
 if TYPE_CHECKING:
     from gpudm.classify.trees._loops.builder import TreeSettings
     from gpudm.classify.trees._loops.ranks import Ranked
 
-Share: TypeAlias = Annotated[float, Gt(0), Le(1)]
 MaxFeatures: TypeAlias = Count | Share | Literal["sqrt", "log2"] | None
 
 _FEW_LEVELS = 20

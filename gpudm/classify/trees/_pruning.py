@@ -7,12 +7,13 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.classify.trees._arrays import LEAF, NODE_FIELDS, Trees, single_tree
 from gpudm.classify.trees._inspection import impurity_falls, weighted_impurities
+from gpudm.core.labels import members_of
 
 
 def cheapest_subtree(trees: Trees, leaf_costs: Array, slack: float = 0.0) -> Trees:
     """Make a leaf of every node whose subtree costs no less, and drop what hung from it."""
     parents, depths = trees.parents(), trees.depths()
-    levels = np.split(np.argsort(depths, kind="stable"), np.cumsum(np.bincount(depths))[:-1])
+    levels = members_of(depths)
     below, splits = np.where(trees.kind == LEAF, np.inf, 0.0), np.zeros(trees.n_nodes, bool)
     for level in reversed(levels):
         splits[level] = below[level] < leaf_costs[level] - slack

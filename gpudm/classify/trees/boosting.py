@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge, Gt, Le, Lt
+from annotated_types import Ge, Le
 from sklearn.model_selection import train_test_split
 
 from gpudm.backend import Array, to_host
@@ -19,11 +19,8 @@ from gpudm.classify.trees._arrays import joined
 from gpudm.classify.trees._conversion import Float32Units, exported
 from gpudm.core import Rows, register, saved
 from gpudm.core.inputs import refuse_infinity
-from gpudm.core.parameters import Count, NonNegative, Positive
+from gpudm.core.parameters import Count, NonNegative, Positive, ProperShare, Share
 from gpudm.errors import InputError
-
-Share = Annotated[float, Gt(0), Le(1)]
-ValidationFraction = Annotated[float, Gt(0), Lt(1)]
 
 
 def can_hold_out(codes: Array, fraction: float) -> bool:
@@ -165,7 +162,7 @@ class XGBClassifier(BoostedTrees):
     subsample: Share = 1.0
     colsample_bytree: Share = 1.0
     early_stopping_rounds: Count | None = None
-    validation_fraction: ValidationFraction = 0.1
+    validation_fraction: ProperShare = 0.1
     class_weight: ClassWeight = None
 
     def check_parameters(self) -> None:

@@ -13,10 +13,10 @@ from gpudm.classify._adopted import AdoptedClassifier, small_seed
 from gpudm.classify._probability import softmax
 from gpudm.classify.base import ClassWeight, Target
 from gpudm.classify.trees._arrays import LEAF, SUBSET, THRESHOLD, Trees, joined, single_tree
-from gpudm.classify.trees.boosting import Share, ValidationFraction, can_hold_out
+from gpudm.classify.trees.boosting import can_hold_out
 from gpudm.core import Rows, register, saved
 from gpudm.core.inputs import refuse_infinity
-from gpudm.core.parameters import Count, NonNegative, Positive
+from gpudm.core.parameters import Count, NonNegative, Positive, ProperShare, Share
 
 _LEAST_THREADED_CELLS = 500_000  # on fewer, starting threads at every node costs more than they save
 
@@ -79,7 +79,7 @@ class HistGradientBoostingClassifier(AdoptedClassifier):
     max_features: Share = 1.0
     max_bins: Annotated[int, Ge(2), Le(255)] = 255
     early_stopping: Literal["auto"] | bool = "auto"
-    validation_fraction: ValidationFraction = 0.1
+    validation_fraction: ProperShare = 0.1
     n_iter_no_change: Count = 10
     tol: NonNegative = 1e-7
     class_weight: ClassWeight = None

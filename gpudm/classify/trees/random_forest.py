@@ -9,10 +9,10 @@ from gpudm.backend import HOST, Array
 from gpudm.backend.memory import require
 from gpudm.backend.threads import parallel_map
 from gpudm.classify.trees._arrays import FIELDS, Trees, joined
-from gpudm.classify.trees._base import BinaryTreeModel, MaxFeatures, Share, count_of
+from gpudm.classify.trees._base import BinaryTreeModel, MaxFeatures, count_of
 from gpudm.core import register
 from gpudm.core.estimator import host_generator
-from gpudm.core.parameters import Count
+from gpudm.core.parameters import Count, Share
 from gpudm.errors import InputError
 
 if TYPE_CHECKING:

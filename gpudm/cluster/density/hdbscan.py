@@ -12,7 +12,7 @@ from gpudm.backend import Array, placement_of
 from gpudm.backend.ops import gather
 from gpudm.core import Rows, register, saved
 from gpudm.core.labels import NOISE
-from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.parameters import Count, NonNegative, Share
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.neighbors.graph import graph_need, shared_graph
@@ -95,7 +95,7 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
     min_samples: Count | None = None
     cluster_selection_method: Literal["eom", "leaf"] = "eom"
     cluster_selection_epsilon: NonNegative = 0.0
-    max_cluster_size: Count | Annotated[float, Gt(0), Le(1)] | None = None
+    max_cluster_size: Count | Share | None = None
     allow_single_cluster: bool = False
     noise: Literal["keep", "nearest"] = "keep"
 

@@ -3,22 +3,21 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
 from sklearn.base import ClusterMixin
 
 from gpudm.backend import to_host
 from gpudm.cluster.density._optics_xi import cut_at, find_valleys, label_innermost
 from gpudm.cluster.density._reachability import order_rows
 from gpudm.core import Findings, register
-from gpudm.core.parameters import Count, NonNegative
+from gpudm.core.parameters import Count, NonNegative, Proportion, Share
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.proximity import ProximityEstimator
 
-Size = Count | Annotated[float, Gt(0), Le(1)]
+Size = Count | Share
 
 
 @register("optics")
@@ -68,7 +67,7 @@ class OPTICS(ClusterMixin, ProximityEstimator):
     min_samples: Size = 5
     max_eps: NonNegative | None = None
     cluster_method: Literal["xi", "dbscan"] = "xi"
-    xi: Annotated[float, Ge(0), Le(1)] = 0.05
+    xi: Proportion = 0.05
     eps: NonNegative | None = None
     min_cluster_size: Size | None = None
     predecessor_correction: bool = True

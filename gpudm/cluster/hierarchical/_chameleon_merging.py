@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpudm.backend import Array
 from gpudm.cluster.hierarchical._bisection import bisect
+from gpudm.core.labels import members_of
 
 # A scrap is far smaller than either of the best pair. Unlike a small cluster it does not stand out:
 # the edges that leave it are neither few nor light.
@@ -50,8 +51,7 @@ class Subgraph:
 def partition(graph: Any, count: int) -> list[Subgraph]:
     """`count` connected parts in order of their first node; more if the graph is in more pieces."""
     pieces = connected_components(graph, directed=False)[1]
-    members = np.split(np.argsort(pieces, kind="stable"), np.cumsum(np.bincount(pieces))[:-1])
-    parts = [Subgraph(graph, nodes) for nodes in members]
+    parts = [Subgraph(graph, nodes) for nodes in members_of(pieces)]
     while len(parts) < min(count, graph.shape[0]):
         largest = parts.pop(max(range(len(parts)), key=lambda index: len(parts[index].nodes)))
         parts += [Subgraph(graph, largest.nodes[side]) for side in (largest.cut.side, ~largest.cut.side)]

@@ -1,10 +1,9 @@
 """CURE."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from annotated_types import Ge, Le
 from sklearn.base import ClusterMixin
 
 from gpudm.backend import Array, to_host
@@ -12,7 +11,8 @@ from gpudm.backend.ops import arange, gather
 from gpudm.cluster.hierarchical._merge_tree import MergeTree, check_cluster_count
 from gpudm.cluster.hierarchical._representatives import nearest_point
 from gpudm.core import Estimator, Findings, Rows, Seed, host_generator, register, saved
-from gpudm.core.parameters import Count
+from gpudm.core.labels import members_of
+from gpudm.core.parameters import Count, Proportion
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.kernels.distinct_rows import distinct_rows
@@ -65,7 +65,7 @@ class CURE(ClusterMixin, Estimator):
     n_clusters: Count = 2
     _: KW_ONLY
     n_representatives: Count = 5
-    shrink: Annotated[float, Ge(0), Le(1)] = 0.3
+    shrink: Proportion = 0.3
     sample_size: Count | None = None
     random_state: Seed = None
 
@@ -93,13 +93,11 @@ class CURE(ClusterMixin, Estimator):
             merged = shared(self.needs()[0], rows, lambda _: self._merge(rows))
             self.tree_, self._sample = merged.tree, merged.sample
             labels = merged.tree.cut(self.n_clusters)
-            of_points = labels[merged.first_leaves]
-            members = np.split(np.argsort(of_points, kind="stable"), np.cumsum(np.bincount(of_points))[:-1])
             chosen = [
                 representatives(
                     merged.points[each], merged.multiplicity[each], self.n_representatives, float(self.shrink)
                 )
-                for each in members
+                for each in members_of(labels[merged.first_leaves])
             ]
             points = np.concatenate(chosen) * rows.bounds.unit + rows.bounds.for_sums().origin
             point_labels = np.repeat(np.arange(len(chosen), dtype=np.int32), [len(each) for each in chosen])

@@ -5,17 +5,17 @@ from itertools import pairwise
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from annotated_types import Ge, Le
+from annotated_types import Ge
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
-from gpudm.core.parameters import check_value
+from gpudm.core.parameters import Proportion, check_value
 from gpudm.data.describing.columns import ColumnNames, Groups, Variable, Variables, as_dates
 from gpudm.data.source import ColumnName
 from gpudm.errors import InputError
 
 Table: TypeAlias = dict[str, Array]
-Fractions: TypeAlias = Sequence[Annotated[float, Ge(0), Le(1)]]
+Fractions: TypeAlias = Sequence[Proportion]
 Ddof: TypeAlias = Annotated[int, Ge(0)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpudm.backend import Array
 from gpudm.core.columns import Column
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
 
 _SAMPLE_ROWS = 2000
@@ -51,9 +52,7 @@ class Profile(NamedTuple):
 
 
 def _sample(features: Array) -> Array:
-    if features.shape[0] > _SAMPLE_ROWS:
-        features = features[np.random.default_rng(0).choice(features.shape[0], _SAMPLE_ROWS, replace=False)]
-    return features.astype(np.float64)
+    return features[sample_of(features.shape[0], _SAMPLE_ROWS)].astype(np.float64)
 
 
 def _sorted_columns(sample: Array, vectors: Array | None, mean: Array) -> list[Array]:

@@ -9,13 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from annotated_types import Ge, Le
+from annotated_types import Ge
 from sklearn.utils import get_tags
 
 from gpudm.backend import HOST, Placement
 from gpudm.backend.devices import choose_placement
 from gpudm.backend.memory import budget
-from gpudm.core.parameters import Parameter, check_value, parameters_of
+from gpudm.core.parameters import Parameter, Proportion, check_value, parameters_of
 from gpudm.core.registry import RegisteredMetric
 from gpudm.data import ColumnName, Source, load
 from gpudm.data.infer.categories import MOST_CATEGORIES
@@ -36,7 +36,6 @@ REQUIRED = {
     "data": "data: {path: table.csv}",
     "models": "models: [kmeans]",
 }
-PROBABILITY = Annotated[float, Ge(0), Le(1)]
 SEED = Annotated[int, Ge(0)]
 MEMORY_PATTERN = r"(\d{1,15}(?:\.\d+)?) ?([KMGTkmgt])(i?)[Bb]"
 COLUMN_LISTS = ("drop", "keep", "missing")  # keys of `data` that also take a single name
@@ -371,7 +370,7 @@ def _threshold(document: Document, given: Any, task: Task[Any]) -> float | Metri
         if not task.threshold_metrics:
             raise InputError(f"Task '{task.name}' takes no `threshold`. Remove it.")
         if not isinstance(given, str | dict):
-            check_value("threshold", given, PROBABILITY)
+            check_value("threshold", given, Proportion)
             return float(given)
         name, params = named(given)
         if name not in task.threshold_metrics:

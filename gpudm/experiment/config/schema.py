@@ -7,13 +7,12 @@ from typing import Any, TypeAlias
 from pydantic import ConfigDict, TypeAdapter
 
 from gpudm.backend.devices import BACKENDS
-from gpudm.core.parameters import Parameter, describe, parameters_of
+from gpudm.core.parameters import Parameter, Proportion, describe, parameters_of
 from gpudm.data import Source
 from gpudm.experiment.config import catalogue
 from gpudm.experiment.config.resolve import (
     COLUMN_LISTS,
     MEMORY_PATTERN,
-    PROBABILITY,
     REQUIRED,
     SEED,
     SPLIT_KEYS,
@@ -121,7 +120,7 @@ def _threshold(task: str) -> Schema | bool:
     if not (names := TASKS[task].threshold_metrics):
         return False
     goals = _named({name: _keys(catalogue.metrics_for(task)[name].parameters) for name in names})
-    return {"anyOf": [_value(PROBABILITY), goals["anyOf"][0]]}
+    return {"anyOf": [_value(Proportion), goals["anyOf"][0]]}
 
 
 def _metrics(task: str) -> Schema:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpudm.backend import to_host
 from gpudm.core import ArrayRows, Rows
+from gpudm.core.rows import sample_of
 from gpudm.core.saving import Packer
 from gpudm.experiment.config.choices import Choice
 from gpudm.experiment.plan.stages import PreparedStage
@@ -36,7 +37,7 @@ def saving_obstacles(stage: PreparedStage) -> Iterator[str]:
 def _fitted_on_sample(stage: PreparedStage, choice: Choice) -> object:
     training, place = stage.training, stage.config.place
     rows = training.features if isinstance(training.features, Rows) else ArrayRows(training.features)
-    chosen = np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:_SAMPLE_ROWS])
+    chosen = sample_of(rows.shape[0], _SAMPLE_ROWS)
     labels = None if training.labels is None else to_host(training.labels)
     if labels is not None:  # a rare class must not be missed
         chosen = np.union1d(chosen, np.unique(labels, return_index=True)[1])

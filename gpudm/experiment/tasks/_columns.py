@@ -9,6 +9,7 @@ from scipy import sparse
 from gpudm.backend import Array
 from gpudm.backend.memory import zeros
 from gpudm.core.columns import Column
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
 from gpudm.preprocessing import TruncatedSVD
 from gpudm.report.blocks import told_apart
@@ -16,13 +17,6 @@ from gpudm.report.blocks import told_apart
 _MOST_LEVELS = 30
 _SPARSE_COMPONENTS = 50
 _SAMPLE_CELLS = 500_000
-
-
-def sample_of(rows: Array | int, most: int) -> Array:
-    """Ascending, and the same every time."""
-    if (rows if isinstance(rows, int) else len(rows)) > most:
-        return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    return np.arange(rows) if isinstance(rows, int) else np.sort(rows)
 
 
 def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float | None:

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from gpudm.backend import Array
 from gpudm.backend.threads import spans
+from gpudm.core.rows import sample_of
 from gpudm.core.sparse_tables import densified, unit_rows
 from gpudm.data import Dataset
 from gpudm.data.io.spilling import taken
-from gpudm.experiment.tasks._columns import sample_of
 from gpudm.kernels.nearest_centre import squares_to_own_centre
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import Normalizer

@@ -40,9 +40,9 @@ def panel_length(d: int) -> int:
     return -(-d // 16) * 16
 
 
-def to_quads(rows: Array, fill: float = 0.0) -> Array:
-    """(n, d) or (n,) values as flat quads, the last one padded with `fill`."""
-    padded = np.full((-(-len(rows) // QUAD) * QUAD, *rows.shape[1:]), fill, rows.dtype)
+def to_quads(rows: Array) -> Array:
+    """(n, d) or (n,) values as flat quads, the last one padded with zeros."""
+    padded = np.zeros((-(-len(rows) // QUAD) * QUAD, *rows.shape[1:]), rows.dtype)
     padded[: len(rows)] = rows
     return padded.reshape(len(padded) // QUAD, QUAD, -1).transpose(0, 2, 1).ravel()
 

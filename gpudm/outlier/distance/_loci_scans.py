@@ -14,6 +14,7 @@ from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.backend.memory import map_tiles, tile_rows
 from gpudm.backend.threads import parallel_map, spans, thread_count
 from gpudm.core import saved
+from gpudm.core.rows import sample_of
 from gpudm.neighbors.radius import RadiusSearch
 from gpudm.proximity import Space
 from gpudm.proximity.metric import Metric
@@ -182,7 +183,7 @@ class GridScan(_Scan):
 
 def _grid(space: Space, settings: LociSettings, n_radii: int) -> Array:
     """Geometric, from where a sample's densest rows have `n_min` neighbours to where every row has all."""
-    sample = np.random.default_rng(0).choice(space.n, min(space.n, _SAMPLE_ROWS), replace=False)
+    sample = sample_of(space.n, _SAMPLE_ROWS)
     rank, ends = settings.n_min - 1, []
     for first, last in spans(len(sample), tile_rows(space.place, 8 * space.n, at_least=16)):
         tile = to_host(space.tile(sample[first:last]))

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from gpudm.backend import Array, namespace, to_host
+from gpudm.backend import Array, to_host
 from gpudm.backend.ops import gather
 from gpudm.cluster.centroids._lloyd import Lloyd
 from gpudm.core import Rows, Seed, host_generator, saved
@@ -118,12 +118,6 @@ def rough_clusters(points: Array, count: int, generator: np.random.Generator) ->
     return to_host(labels), to_host(squares_to_own_centre(points, centres, labels))
 
 
-def members_of(labels: Array) -> list[Array]:
-    """The positions that hold each label in use."""
-    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), stable=True)
-    return [group for group in np.split(order, np.cumsum(np.bincount(labels))) if len(group)]
-
-
 @saved(cutoff="_cutoff", index="_index", k="_k", cache="_memo")
 @dataclass(eq=False, repr=False, kw_only=True)
 class TopNDetector(KNNDistance):
@@ -190,8 +184,4 @@ class TopNDetector(KNNDistance):
         return self._cutoff
 
     def _own_flags(self, scores: Array) -> Array:
-        """Among equal scores, the first rows."""
-        xp = namespace(scores)
-        flagged, tied = scores > self.threshold_, scores == self.threshold_
-        room = self._rows_wanted(scores.shape[0]) - 1 - int(xp.count_nonzero(flagged))
-        return flagged | (tied & (xp.cumulative_sum(xp.astype(tied, xp.int64)) <= room))
+        return self._top_flags(scores, self._rows_wanted(scores.shape[0]) - 1)

@@ -3,15 +3,15 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from annotated_types import Gt, Lt
 
 from gpudm.backend import Array, to_host
 from gpudm.backend.ops import as_float64, gather
 from gpudm.core import Rows, register, saved
-from gpudm.core.parameters import NonNegative
+from gpudm.core.parameters import NonNegative, ProperShare
+from gpudm.core.rows import sample_of
 from gpudm.core.sharing import Need, announced, shared
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.neighbors.radius import RadiusSearch
@@ -57,7 +57,7 @@ class DBOutlier(ProximityDetector):
 
     eps: NonNegative | None = None
     _: KW_ONLY
-    pi: Annotated[float, Gt(0), Lt(1)] = 0.05
+    pi: ProperShare = 0.05
 
     @property
     def takes_distance_graph(self) -> bool:  # type: ignore[override]
@@ -109,7 +109,7 @@ class DBOutlier(ProximityDetector):
 
 def _usual_radius(space: Space, pi: float) -> float:
     """Within it, nine in ten rows of a sample have more than the share `pi` of that sample."""
-    sample = np.random.default_rng(0).choice(space.n, min(space.n, _SAMPLE_ROWS), replace=False)
+    sample = sample_of(space.n, _SAMPLE_ROWS)
     rank = min(max(1, int(pi * len(sample))), len(sample) - 1)
     reaches = np.partition(to_host(space.tile(sample, sample)), rank, axis=1)[:, rank]
     # A little more, so that no backend's rounding leaves out the very pair that set it.

@@ -6,13 +6,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Le
 from sklearn.utils.validation import check_is_fitted
 
 from gpudm.backend import Array
 from gpudm.core import Rows, register, saved
 from gpudm.core.estimator import Findings
-from gpudm.core.parameters import Count, Positive, check_value
+from gpudm.core.parameters import Count, Positive, Share, check_value
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.outlier.distance._base import ProximityDetector
@@ -67,7 +67,7 @@ class LOCI(ProximityDetector):
 
     rule_parameters = None
 
-    alpha: Annotated[float, Gt(0), Le(1)] = 0.5
+    alpha: Share = 0.5
     _: KW_ONLY
     k: Positive = 3.0
     n_min: Count = 20

@@ -9,10 +9,11 @@ from annotated_types import Ge, Le
 from gpudm.backend import Array, to_host
 from gpudm.backend.memory import map_tiles
 from gpudm.core import register
+from gpudm.core.labels import members_of
 from gpudm.kernels.column_range import column_range
 from gpudm.kernels.dispatch import in_tiles_of
 from gpudm.kernels.pairwise import norm
-from gpudm.outlier.distance._top_search import TopNDetector, TopNSearch, members_of, rough_clusters
+from gpudm.outlier.distance._top_search import TopNDetector, TopNSearch, rough_clusters
 
 
 @register("partition_outlier")

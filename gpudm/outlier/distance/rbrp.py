@@ -10,9 +10,10 @@ from gpudm.backend.memory import map_on, map_tiles, tile_rows
 from gpudm.backend.ops import as_float64, contiguous, gather
 from gpudm.backend.threads import spans
 from gpudm.core import register
+from gpudm.core.labels import members_of
 from gpudm.core.parameters import Count
 from gpudm.kernels.pairwise import norm
-from gpudm.outlier.distance._top_search import TopNDetector, TopNSearch, members_of, rough_clusters
+from gpudm.outlier.distance._top_search import TopNDetector, TopNSearch, rough_clusters
 
 _MOST_BRANCHES = 48
 _AXIS_SAMPLE = 32

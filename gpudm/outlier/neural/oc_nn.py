@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal
-
-from annotated_types import Gt, Lt
+from typing import Literal
 
 from gpudm.backend import Array
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.ops import order_statistics
 from gpudm.core import Rows, Seed, host_generator, register
 from gpudm.core.nested import Nested
-from gpudm.core.parameters import Count, Positive
+from gpudm.core.parameters import Count, Positive, ProperShare
 from gpudm.kernels.dense_steps import Examples, Objective
 from gpudm.network import DenseNetwork, Scaling, Schedule, train
 from gpudm.network.training import memory_needed
@@ -70,7 +68,7 @@ class OCNN(Detector):
 
     rule_parameters = ("nu",)
 
-    nu: Annotated[float, Gt(0), Lt(1)] = 0.1
+    nu: ProperShare = 0.1
     _: KW_ONLY
     hidden_size: Count = 32
     epoch_num: Count = 50

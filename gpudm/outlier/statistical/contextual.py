@@ -12,6 +12,7 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, gather
 from gpudm.core import ArrayRows, Rows, Seed, register, saved
 from gpudm.core.columns import Column
+from gpudm.core.labels import members_of
 from gpudm.core.moments import mean_and_scale
 from gpudm.core.nested import Nested, build
 from gpudm.core.parameters import Count
@@ -167,9 +168,8 @@ class ContextualOutlier(SetDetector):
         if not self._roles.categories:
             return []
         codes = to_host(take_columns(table, self._roles.categories))
-        first_rows, of_row, sizes = distinct_rows(codes)
-        members = np.split(np.argsort(of_row, stable=True), np.cumsum(sizes)[:-1])
-        return list(zip(map(tuple, codes[first_rows].tolist()), members, strict=True))
+        first_rows, of_row, _ = distinct_rows(codes)
+        return list(zip(map(tuple, codes[first_rows].tolist()), members_of(of_row), strict=True))
 
     def _part(self, table: Array, positions: list[int]) -> Array:
         part = as_float64(take_columns(table, positions))

@@ -2,21 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from annotated_types import Gt, Lt
 from scipy.special import stdtrit
 
 from gpudm.backend import Array, to_host
 from gpudm.core import ArrayRows, Rows, register
 from gpudm.core.moments import is_constant, mean_and_scale
+from gpudm.core.parameters import ProperShare
 from gpudm.errors import InputError
 from gpudm.outlier._flag_rule import SetDetector
 from gpudm.outlier.statistical._base import MeasurementDetector
 from gpudm.outlier.statistical.zscore import largest_z
-
-Significance = Annotated[float, Gt(0), Lt(1)]
 
 _FEWEST_ROWS = 3
 _LEAST_LEFT = 1e-4  # of a sum of squares; below it, subtraction has cost too many digits
@@ -69,7 +66,7 @@ class Grubbs(MeasurementDetector, SetDetector):
 
     rule_parameters = None
 
-    alpha: Significance = 0.05
+    alpha: ProperShare = 0.05
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         if n_rows < _FEWEST_ROWS:

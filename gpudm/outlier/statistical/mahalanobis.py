@@ -10,9 +10,9 @@ from gpudm.backend import Array, Placement, to_host
 from gpudm.backend.ops import as_float64
 from gpudm.core import Rows, register
 from gpudm.core.moments import column_ranges, is_constant, known_means
+from gpudm.core.parameters import ProperShare
 from gpudm.errors import InputError
 from gpudm.outlier.statistical._base import MeasurementDetector, projected_lengths, rounding_of
-from gpudm.outlier.statistical.grubbs import Significance
 from gpudm.preprocessing.projection import scatter
 
 _SQUARABLE = 1e100
@@ -45,7 +45,7 @@ class Mahalanobis(MeasurementDetector):
     overfits_below = 10
     rule_parameters = ("alpha",)
 
-    alpha: Significance = 0.025
+    alpha: ProperShare = 0.025
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         super().check_shape(n_rows, n_features)

@@ -9,11 +9,11 @@ from gpudm.backend import Array, Placement
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.ops import contiguous
 from gpudm.core import Rows, register, saved
-from gpudm.core.parameters import Count
+from gpudm.core.parameters import Count, ProperShare
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.outlier.base import Detector
 from gpudm.outlier.statistical._base import projected_lengths, rounding_of, score_tiles
-from gpudm.preprocessing.projection import PCA, Share, TruncatedSVD
+from gpudm.preprocessing.projection import PCA, TruncatedSVD
 
 
 @register("pca_outlier")
@@ -41,7 +41,7 @@ class PCAOutlier(Detector):
 
     overfits_below = 10
 
-    n_components: Count | Share = field(default=0.9, kw_only=False)
+    n_components: Count | ProperShare = field(default=0.9, kw_only=False)
     center: bool = True
 
     def check_shape(self, n_rows: int, n_features: int) -> None:

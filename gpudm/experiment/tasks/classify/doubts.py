@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpudm.backend import Array
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
-from gpudm.experiment.tasks._columns import sample_of
 from gpudm.experiment.trial import Record
 
 _MOST_NUMBERED_CLASSES = 20

@@ -15,8 +15,8 @@ from scipy.special import gammainc
 
 from gpudm.backend import Array
 from gpudm.backend.memory import map_tiles, spill_if_large
+from gpudm.core.rows import sample_of
 from gpudm.experiment.plan.tables import LoadedTable
-from gpudm.experiment.tasks._columns import sample_of
 from gpudm.kernels.distinct_rows import distinct_rows
 from gpudm.kernels.distinct_rows.portable import hash_rows
 

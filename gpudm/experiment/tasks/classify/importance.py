@@ -10,7 +10,7 @@ import numpy as np
 from gpudm.backend import HOST, Array
 from gpudm.backend.memory import budget, spilling
 from gpudm.backend.progress import tracked
-from gpudm.experiment.tasks._columns import sample_of
+from gpudm.core.rows import sample_of
 from gpudm.experiment.tasks.classify.classes import MOST_IN_MATRIX, class_scores, has_scores
 from gpudm.experiment.tasks.classify.doubts import stratified_sample
 from gpudm.experiment.tasks.classify.trials import ClassifyStage

@@ -11,9 +11,9 @@ import yaml
 from gpudm.backend import Array
 from gpudm.core.columns import Column, vector_columns
 from gpudm.core.registry import METHODS
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset, Source, load
 from gpudm.experiment.task import Draft
-from gpudm.experiment.tasks._columns import sample_of
 from gpudm.experiment.tasks._drafting import TARGET_PROMPT, encoded_shape, sweep_text
 from gpudm.experiment.tasks.cluster.candidates import GMM, HDBSCAN, KMEANS, SAMPLE_ROWS, candidates
 from gpudm.preprocessing import DEFAULT_STEPS, Preparation, TruncatedSVD

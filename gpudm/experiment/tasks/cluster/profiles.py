@@ -8,8 +8,9 @@ from scipy import sparse, special
 
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
-from gpudm.experiment.tasks._columns import in_words, level_codes, sample_of
+from gpudm.experiment.tasks._columns import in_words, level_codes
 from gpudm.report.blocks import percent
 
 _MOST_TRAITS = 3

@@ -9,11 +9,12 @@ from sklearn.utils.extmath import randomized_svd
 from gpudm import cluster
 from gpudm.backend import Array, to_host
 from gpudm.core.labels import NOISE, encode
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.task import Answers
-from gpudm.experiment.tasks._columns import as_dense_points, as_points, in_own_units, sample_of
+from gpudm.experiment.tasks._columns import as_dense_points, as_points, in_own_units
 from gpudm.experiment.tasks._texts import cluster_words
 from gpudm.experiment.tasks.cluster.evidence import evidence
 from gpudm.experiment.tasks.cluster.profiles import profiles_of, traits_of

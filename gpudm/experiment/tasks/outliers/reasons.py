@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from gpudm.backend import Array
+from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.plan.tables import LoadedTable
-from gpudm.experiment.tasks._columns import in_words, sample_of
+from gpudm.experiment.tasks._columns import in_words
 from gpudm.outlier.explanation import Explanation, OrdinaryRows
 
 MOST_SHOWN = 50

@@ -9,10 +9,10 @@ import pyarrow as pa
 from gpudm.backend import Array
 from gpudm.backend.memory import is_spilling, map_tiles, spill_if_large, zeros
 from gpudm.backend.threads import parallel_map, spans, thread_count
+from gpudm.core.rows import sample_of
 from gpudm.experiment.plan.stages import PreparedStage
 from gpudm.experiment.store.finished import FinishedRun
 from gpudm.experiment.task import Answers
-from gpudm.experiment.tasks._columns import sample_of
 from gpudm.experiment.tasks._curves import MOST_CURVES, curves_of
 from gpudm.experiment.tasks._texts import can_compare_pairs, near_duplicates, nearest_rows
 from gpudm.experiment.tasks.outliers.reasons import MOST_SHOWN, count_explained, explained, ordinary_rows
