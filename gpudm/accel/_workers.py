@@ -10,6 +10,7 @@ from sklearn.utils import parallel
 from gpudm.accel._calls import Call, Settings
 from gpudm.accel._patching import Session, adapts, current_session, patch_scikit_learn, task_session
 from gpudm.accel._summary import Summary
+from gpudm.backend.settings import set_within
 
 
 def _this_process() -> tuple[str, int]:
@@ -23,11 +24,8 @@ class _Task:
         self._function, self._session = function, session
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        token = task_session.set(self._session)
-        try:
+        with set_within(task_session, self._session):
             return self._function(*args, **kwargs)
-        finally:
-            task_session.reset(token)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _RemoteTask, (self._function, self._session.settings, _this_process())

@@ -1,17 +1,12 @@
 """Keep BLAS on one thread while our own pool works."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limits = ExitStack()
-_users = 0
+from gpudm.backend.settings import ProcessSetting
 
 
 @cache
@@ -20,21 +15,9 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Idle BLAS threads spin on the cores that the pool needs, and their number changes a sum's bits.
+_ONE_THREAD = ProcessSetting(lambda undo: undo.enter_context(_libraries().limit(limits=1, user_api="blas")))
 
-    The setting is the whole process's, so the last caller to leave restores it.
-    """
-    global _users
-    with _lock:
-        if not _users:
-            _limits.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limits.close()
+
+def single_threaded_blas() -> ProcessSetting:
+    """Idle BLAS threads spin on the cores that the pool needs, and their number changes a sum's bits."""
+    return _ONE_THREAD

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
@@ -15,6 +15,7 @@ from gpudm.backend.arrays import HOST, Array, Placement, placement_of
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory_guard import host_capacity, room
 from gpudm.backend.progress import tracked
+from gpudm.backend.settings import set_within
 from gpudm.backend.spill import spilled, spilled_zeros
 from gpudm.backend.threads import Result, Task, parallel_map, spans, thread_count
 from gpudm.errors import InputError
@@ -32,23 +33,13 @@ _limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
 _spilling: ContextVar[bool] = ContextVar("spilling", default=False)
 
 
-@contextmanager
-def memory_limit(n_bytes: int) -> Iterator[None]:
-    token = _limit.set(n_bytes)
-    try:
-        yield
-    finally:
-        _limit.reset(token)
+def memory_limit(n_bytes: int) -> AbstractContextManager[None]:
+    return set_within(_limit, n_bytes)
 
 
-@contextmanager
-def spilling(is_on: bool = True) -> Iterator[None]:
+def spilling(is_on: bool = True) -> AbstractContextManager[None]:
     """Inside, long host arrays that this module makes lie in files even while there is room for them."""
-    token = _spilling.set(is_on)
-    try:
-        yield
-    finally:
-        _spilling.reset(token)
+    return set_within(_spilling, is_on)
 
 
 def is_spilling() -> bool:

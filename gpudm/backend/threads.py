@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ import joblib
 
 from gpudm.backend.memory_guard import stop_if_over
 from gpudm.backend.progress import Progress
+from gpudm.backend.settings import set_within
 from gpudm.errors import InputError
 
 Task = TypeVar("Task")
@@ -48,13 +49,8 @@ def thread_count() -> int:
     return (int(inherited) if inherited.isdecimal() else 0) or _usable_cores()
 
 
-@contextmanager
-def use_threads(count: int) -> Iterator[None]:
-    token = _limit.set(count)
-    try:
-        yield
-    finally:
-        _limit.reset(token)
+def use_threads(count: int) -> AbstractContextManager[None]:
+    return set_within(_limit, count)
 
 
 class _Spans(list[tuple[int, int]]):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from gpudm.backend import namespace, placement_of
 from gpudm.backend.failures import is_out_of_memory
+from gpudm.backend.settings import set_within
 from gpudm.core.rows import Rows
 from gpudm.errors import InputError
 
@@ -105,11 +106,10 @@ def share_work(models: Iterable[Any]) -> Iterator[SharedWork]:
     Results are freed at the end, or sooner through `done` on the object that this yields.
     """
     work = SharedWork(models)
-    token = _current.set(work)
     try:
-        yield work
+        with set_within(_current, work):
+            yield work
     finally:
-        _current.reset(token)
         work.give_up_memory()
 
 

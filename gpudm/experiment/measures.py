@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from gpudm.backend.progress import Progress
 from gpudm.core.registry import RegisteredMetric
 from gpudm.core.streaming import in_memory
@@ -26,14 +28,23 @@ class MetricWithTables(float):
     tables: dict[str, dict[str, list[Any]]]
 
 
+def strict_json(value: Any) -> Any:
+    """With lists for arrays, and None for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        is_clean = value.dtype.kind in "biuU" or (value.dtype.kind == "f" and np.isfinite(value).all())
+        return value.tolist() if is_clean else strict_json(value.tolist())
+    if isinstance(value, dict):
+        return {key: strict_json(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(one) for one in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def _plain(value: Any) -> float:
     if not hasattr(value, "findings"):
         return float(value)
     detailed = MetricWithTables(value)
-    detailed.tables = {
-        name: {column: cells.tolist() for column, cells in table.items()}
-        for name, table in value.findings().items()
-    }
+    detailed.tables = strict_json(value.findings())
     return detailed
 
 

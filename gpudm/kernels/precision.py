@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal, TypeAlias
 
+from gpudm.backend.settings import set_within
 from gpudm.errors import InputError
 
 Precision: TypeAlias = Literal["auto", "float64"]
@@ -23,11 +24,8 @@ def use_precision(precision: Precision) -> Iterator[None]:
     """
     if precision not in TOLERANCE:
         raise InputError(f"precision is {precision!r}. Set it to 'auto' or 'float64'.")
-    token = _asked.set(precision)
-    try:
+    with set_within(_asked, precision):
         yield
-    finally:
-        _asked.reset(token)
 
 
 def current_precision() -> Precision:

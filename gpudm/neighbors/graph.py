@@ -1,12 +1,13 @@
 """The k-nearest-neighbour graph that every neighbour method reads."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, Self
 
 from gpudm.backend.ops import arange, as_float64
+from gpudm.backend.settings import set_within
 from gpudm.core.parameters import Count, check_value
 from gpudm.core.rows import Rows
 from gpudm.core.sharing import Need, shared
@@ -21,14 +22,9 @@ OwnSearch = Callable[[NeighborIndex, Rows, NeighborMetric, float, int], Neighbor
 _own_search: ContextVar[OwnSearch | None] = ContextVar("own_search", default=None)
 
 
-@contextmanager
-def searching_with(search: OwnSearch) -> Iterator[None]:
+def searching_with(search: OwnSearch) -> AbstractContextManager[None]:
     """How a cluster divides the search of the graphs that are built inside."""
-    token = _own_search.set(search)
-    try:
-        yield
-    finally:
-        _own_search.reset(token)
+    return set_within(_own_search, search)
 
 
 def check_neighbor_count(k: int, n_rows: int) -> None:

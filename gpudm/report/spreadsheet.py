@@ -1,6 +1,7 @@
 """CSV whose text stays text when a spreadsheet opens it."""
 
 import codecs
+from collections.abc import Collection
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -78,3 +79,9 @@ def _inert(cells: Any) -> tuple[Any, bool]:
     if not compute.any(risky).as_py():
         return cells, False
     return compute.if_else(risky, compute.binary_join_element_wise("'", cells, ""), cells), True
+
+
+def free_name(name: str, users_names: Collection[str]) -> str:
+    """For a column of ours beside the user's, which keep theirs."""
+    is_taken = any(name.casefold() == other.casefold() for other in users_names)
+    return free_name(f"gpudm_{name}", users_names) if is_taken else name

@@ -32,6 +32,7 @@ from gpudm.experiment.tasks._columns import in_words
 from gpudm.experiment.trial import recording_warnings
 from gpudm.kernels.precision import use_precision
 from gpudm.preprocessing import Recency
+from gpudm.report.spreadsheet import free_name
 
 
 class Applied(NamedTuple):
@@ -138,13 +139,8 @@ def _with_own_columns(
         notes.append(
             f"Left out, since a model of format 1 does not say which were dropped: {listed(withheld)}."
         )
-    used = {name.casefold() for name in own}
-
-    def free(name: str) -> str:
-        return free(f"gpudm_{name}") if name.casefold() in used else name
-
-    ids = {free("row"): dataset.row_numbers} if key is None else {key: own[key]}
-    return ids | {free(name): values for name, values in answers.items()} | own
+    ids = {free_name("row", own): dataset.row_numbers} if key is None else {key: own[key]}
+    return ids | {free_name(name, own): values for name, values in answers.items()} | own
 
 
 def _answer(saved: SavedModel, dataset: Dataset, place: Placement) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.task import AnyStage
 from gpudm.experiment.trial import Trial
 from gpudm.report.run import Record, Run
+from gpudm.report.spreadsheet import free_name
 
 # Copying more cells into a CSV file would take longer than most runs.
 MOST_CELLS = 20_000_000
@@ -86,14 +87,9 @@ class FinishedRun(Generic[AnyStage]):
         key = str(self.table.source.id)
         ids = {} if dataset.ids is None else {key: own.get(key, dataset.ids)}
         theirs = ids | own
-        used = {name.casefold() for name in theirs}
-
-        def free(name: str) -> str:
-            return free(f"gpudm_{name}") if name.casefold() in used else name
-
-        table = pa.table({free("row"): dataset.row_numbers} | theirs)
+        table = pa.table({free_name("row", theirs): dataset.row_numbers} | theirs)
         table = table if rows is None else taken(table, rows)
         for at, (name, values) in enumerate(answers.items(), 1 + len(ids)):
             values = pa.array(values) if isinstance(values, list | np.ndarray) else values
-            table = table.add_column(at, free(name), values)
+            table = table.add_column(at, free_name(name, theirs), values)
         return table

@@ -1,7 +1,6 @@
 """Write leaderboard.csv, tables/ and report.html, once metrics.json is safe."""
 
 import json
-import math
 import shutil
 import time
 from collections.abc import Iterator
@@ -11,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 
+from gpudm.experiment.measures import strict_json
 from gpudm.experiment.plan.stages import Plan, Stage
 from gpudm.experiment.plan.tables import LoadedTable
 from gpudm.experiment.store.finished import MOST_CELLS, FinishedRun
@@ -41,7 +40,7 @@ def publish(plan: Plan, folder: RunFolder, result: dict[str, Any]) -> None:
             place = "tables" if len(runs) == 1 else f"tables/data-{position}"
             facts["by_data"][run.data["name"]] = _write_tables(FinishedRun(run, folder, stages), place)
         facts["stages"] = folder.seconds | {"Writing the tables": time.perf_counter() - start}
-        text = json.dumps(_plain(facts), allow_nan=False, separators=(",", ":"), default=str)
+        text = json.dumps(strict_json(facts), allow_nan=False, separators=(",", ":"), default=str)
         folder.files.write({FACTS: lambda file: file.write(text.encode())})
         with _noting_failure("report.html", folder.files.notes):
             write_page(folder.path, folder.files)
@@ -54,7 +53,7 @@ def publish_trial(plan: Plan, folder: RunFolder, run: Run, trial: str) -> Path:
     run = replace(run, facts=general, asked=trial)
     stages = [stage for stage in plan.stages if stage.table.name == run.data["name"]]
     facts = _write_tables(FinishedRun(run, folder, stages), f"tables/{trial}")
-    run = replace(run, facts=general | json.loads(json.dumps(_plain(facts), default=str)))
+    run = replace(run, facts=general | json.loads(json.dumps(strict_json(facts), default=str)))
     write_page(folder.path, folder.files, [run], name := f"report-{trial}.html")
     return folder.path / name
 
@@ -124,15 +123,3 @@ def _leaf_numbers(done: FinishedRun[Stage]) -> dict[str, dict[str, Any]]:
 def _copy(path: Path, file: BinaryIO) -> None:
     with path.open("rb") as source:
         shutil.copyfileobj(source, file)
-
-
-def _plain(value: Any) -> Any:
-    """As strict JSON takes it."""
-    if isinstance(value, np.ndarray | np.generic):
-        is_clean = value.dtype.kind in "biuU" or (value.dtype.kind == "f" and np.isfinite(value).all())
-        return value.tolist() if is_clean else _plain(value.tolist())
-    if isinstance(value, dict):
-        return {key: _plain(one) for key, one in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(one) for one in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -35,17 +35,9 @@ def in_words(dataset: Dataset, column: Column, *values: float) -> list[str]:
     return [text or "missing" for text in texts]
 
 
-def level_codes(values: Array, column: Column) -> Array:
+def level_slots(values: Array, column: Column) -> Array:
     """Missing and unseen values share the code after the last level."""
     return np.where(values >= 0, values, len(column.levels)).astype(np.intp)
-
-
-def mean_and_spread(values: Array) -> tuple[Array, Array]:
-    """Of each column's present values; 0 where it has none."""
-    present = ~np.isnan(values)
-    count = np.maximum(present.sum(axis=0), 1)
-    mean = np.where(present, values, 0).sum(axis=0) / count
-    return mean, np.sqrt((np.where(present, values - mean, 0) ** 2).sum(axis=0) / count)
 
 
 class Points(NamedTuple):
@@ -75,13 +67,14 @@ def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
     for at, column in enumerate(dataset.columns):  # one at a time, since the table may be very wide
         part = dataset.features[known, at][:, None].astype(np.float64)
         if column.is_nominal:
-            codes = level_codes(part[:, 0], column)
+            codes = level_slots(part[:, 0], column)
             counts = np.bincount(codes)
             common = np.argsort(-counts, stable=True)[: min(_MOST_LEVELS, np.count_nonzero(counts))]
             part = np.column_stack([codes[:, None] == common, ~np.isin(codes, common)])
             mean, spread = part.mean(axis=0), np.array(1)
         else:
-            mean, spread = mean_and_spread(part)
+            present = part[~np.isnan(part)]
+            mean, spread = (present.mean(), present.std()) if len(present) else np.zeros(2)
         scale = np.where(spread > 0, spread, 1) if scaled else 1
         points[:, len(owners) : len(owners) + part.shape[1]] = np.nan_to_num(part[wanted] - mean) / scale
         owners += [at] * part.shape[1]

@@ -1,6 +1,7 @@
 """What the tasks' drafts share. A draft tries the models that suit the table's size on a CPU."""
 
 from gpudm.data import Dataset
+from gpudm.experiment.plan.streaming import encoded_width
 
 # Rows x rows x columns. A pass over all pairs of rows then takes seconds.
 MOST_PAIR_WORK = 2e11
@@ -9,7 +10,7 @@ TARGET_PROMPT = "# target:   # known labels to measure against, never a feature"
 
 def encoded_shape(dataset: Dataset) -> tuple[int, int]:
     """Once categories are encoded."""
-    return len(dataset.table), sum(len(one.levels) if one.is_nominal else 1 for one in dataset.columns)
+    return len(dataset.table), encoded_width(dataset)
 
 
 def sweep_text(values: list[int], most: int) -> str:

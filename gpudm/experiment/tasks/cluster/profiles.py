@@ -10,7 +10,7 @@ from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
-from gpudm.experiment.tasks._columns import in_words, level_codes
+from gpudm.experiment.tasks._columns import in_words, level_slots
 from gpudm.report.blocks import percent
 
 _MOST_TRAITS = 3
@@ -42,7 +42,7 @@ def profiles_of(dataset: Dataset, codes: Array, sizes: Array) -> Profiles:
         profiles = Profiles(means.copy(), gaps, 0 * means, means, overall, medians, np.zeros(len(mean), bool))
         for at, column in enumerate(dataset.columns):
             if width := len(column.levels):
-                cells = codes * (width + 1) + level_codes(features[:, at], column)
+                cells = codes * (width + 1) + level_slots(features[:, at], column)
                 counts = np.bincount(cells, minlength=k * (width + 1)).reshape(k, -1)[:, :width]
                 shares, overall = counts / sizes[:, None], counts.sum(axis=0) / len(codes)
                 gaps = 2 * (np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(overall)))  # Cohen's h

@@ -1,9 +1,8 @@
 """The statistics and the plots as entries under `models`. Each one's parameters are its function's."""
 
 import inspect
-import math
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from gpudm.core.parameters import Parameter
 from gpudm.core.registry import METHODS, Method
 from gpudm.data.describing.columns import NoSuchColumnsError, Variables
 from gpudm.data.describing.statistics import Table, describe, statistics
+from gpudm.experiment.measures import strict_json
 from gpudm.plots.describing import PLOTS
 from gpudm.plots.describing.chart import Plot, options_of, stacked
 
@@ -78,18 +78,8 @@ def _listed(modes: list[Any]) -> str:
 
 
 def _small_ones(tables: Findings) -> dict[str, dict[str, list[Any]]]:
-    """As strict JSON takes them."""
-    return {
-        name: {
-            column: [
-                None if isinstance(cell, float) and not math.isfinite(cell) else cell
-                for cell in cells.tolist()
-            ]
-            for column, cells in table.items()
-        }
-        for name, table in tables.items()
-        if len(next(iter(table.values()))) <= _MOST_ROWS_IN_JSON
-    }
+    is_small = (len(next(iter(table.values()))) <= _MOST_ROWS_IN_JSON for table in tables.values())
+    return {name: strict_json(table) for name, table in compress(tables.items(), is_small)}
 
 
 def _register(name: str, function: Callable[..., Any], **more: Parameter) -> None:
