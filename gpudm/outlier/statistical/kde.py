@@ -79,7 +79,7 @@ class KDE(Detector):
         return as_float64(xp.searchsorted(xp.sort(logs), logs)) / alone.shape[0]
 
     def _new_scores(self, rows: Rows) -> Array:
-        if self._lonely_share > 0.5:
+        if self._lonely_share > 0.5 and self.contamination != "auto":  # which allows for that
             warnings.warn(
                 f"At bandwidth {self.bandwidth:g}, {self._lonely_share:.0%} of the training rows get most of "
                 "their density from their own kernel. New rows have none, so as many ordinary ones will be "

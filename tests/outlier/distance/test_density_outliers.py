@@ -56,6 +56,12 @@ def test_kde_keeps_the_true_order_where_rounding_would_hide_it(engine):
         model.predict(engine.put(table[:2] / 2))
 
 
+@pytest.mark.filterwarnings("error")
+def test_kde_by_the_tail_neither_flags_nor_doubts_ordinary_new_rows():
+    seen, new = np.random.default_rng(0).normal(size=(2, 1000, 20))
+    assert KDE(contamination="auto").fit(seen).predict(new).mean() < 0.01
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_kde_only_shifts_with_the_units(unit):
     table = with_duplicates()
