@@ -17,6 +17,7 @@ _DESCRIPTIONS = ("distinctive_words", "typical_rows", "set_apart_by")
 _LEAST_STABLE = 0.6  # Hennig's limit
 _MOST_NAMED = 5
 _FEWEST_ROWS = 10
+FEWEST_FOR_EVIDENCE = 30
 
 
 def _name(cluster: int) -> str:
@@ -40,6 +41,8 @@ def headline(run: Run) -> str:
 
 
 def doubts(run: Run) -> Iterator[str]:
+    if run.data["rows"] < FEWEST_FOR_EVIDENCE:
+        yield f"{counted(run.data['rows'], 'row')} are too few to tell real groups from chance."
     if not (evidence := run.facts.get("evidence")):
         return
     if evidence["verdict"] == "cut":

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 import gpudm
 from gpudm.cli.draft import draft_config
 from gpudm.experiment.apply.answering import apply
+from gpudm.experiment.tasks.cluster.evidence import structureless
 from gpudm.report.conclusion import conclusion_of
 from gpudm.report.run import read_runs
 
@@ -51,6 +52,29 @@ def test_one_cloud_is_called_a_cut(tmp_path, draw):
     assert "no natural groups" in verdict.headline
     assert "a choice" in verdict.doubts[0]
     assert labels.nunique() <= 10
+
+
+@pytest.mark.parametrize(
+    ("draw", "n", "seed"), [("normal", 150, 1), ("uniform", 150, 4), ("uniform", 50, 0), ("uniform", 50, 4)]
+)
+def test_the_chance_gaps_of_one_short_column_are_no_groups(tmp_path, draw, n, seed):
+    _, verdict = answer(tmp_path, getattr(np.random.default_rng(seed), draw)(size=(n, 1)))
+    assert "distinct" not in verdict.headline
+
+
+def test_two_groups_in_one_short_column_are_distinct(tmp_path):
+    _, verdict = answer(tmp_path, np.random.default_rng(0).normal(size=100) + 9 * (np.arange(100) % 2))
+    assert "2 distinct groups" in verdict.headline
+
+
+def test_a_dozen_rows_are_too_few_to_judge(tmp_path):
+    assert "too few" in answer(tmp_path, np.random.default_rng(0).normal(size=(12, 2)))[1].doubts[0]
+
+
+def test_a_wide_tables_references_have_its_spread():
+    table = np.random.default_rng(0).normal(size=(60, 200)) * np.geomspace(1, 100, 200)
+    spread = np.mean([other.var(axis=0) for other in structureless(table, 40)], axis=0)
+    np.testing.assert_allclose(spread, table.var(axis=0), rtol=0.15)
 
 
 def test_money_makes_no_segment_of_one_and_is_profiled_by_medians(tmp_path):

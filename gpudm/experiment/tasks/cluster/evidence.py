@@ -12,7 +12,8 @@ from gpudm.errors import GpudmWarning
 from gpudm.metrics import silhouette, stability
 from gpudm.metrics.borders import MutualPairs
 
-_REFERENCES = 4
+# A small table's chance gaps are wide, and its clustering was the best of some twenty.
+_REFERENCES, _REFERENCE_ROWS, _REFERENCE_CELLS = (4, 24), 16_000, 1_000_000
 _BOOTSTRAPS = 8
 _MARGIN = 1.1  # over the best reference, since a few draws do not show all that chance can do
 _LEAST_CLEAR = 0.2  # of the labels' entropy, beyond the references'
@@ -26,8 +27,12 @@ def structureless(table: Array, count: int, sources: Sequence[str] | None = None
     generator, (n, d) = np.random.default_rng(0), table.shape
     is_flag = np.array([len(np.unique(column)) <= 2 for column in table.T])
     centred = table[:, ~is_flag] - table[:, ~is_flag].mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred / n)
-    names, shape = np.array(range(d) if sources is None else sources), centred.shape
+    if centred.shape[1] > n:  # the covariance matrix would be far larger than the table
+        axes, lengths, _ = np.linalg.svd(centred.T, full_matrices=False)
+        variances = lengths**2 / n
+    else:
+        variances, axes = np.linalg.eigh(centred.T @ centred / n)
+    names, shape = np.array(range(d) if sources is None else sources), (n, len(variances))
     for draw in range(count):
         other = np.empty_like(table)
         unit = generator.uniform(-(3**0.5), 3**0.5, shape) if draw % 2 else generator.normal(size=shape)
@@ -45,11 +50,12 @@ def beats(value: float, by_chance: Sequence[float]) -> bool:
 def evidence(model: Any, table: Array, labels: Array, sources: Sequence[str]) -> dict[str, Any]:
     """Of `labels`, which `model` gave these rows. Copies of it are fitted on references and on resamples."""
     clear, width = _clear_share_and_silhouette(table, labels)
+    count = int(np.clip(min(_REFERENCE_ROWS // len(table), _REFERENCE_CELLS // table.size), *_REFERENCES))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GpudmWarning)  # they would not be about the user's table
         by_chance = [
             _clear_share_and_silhouette(other, clone(model).fit(other).labels_)
-            for other in structureless(table, _REFERENCES, sources)
+            for other in structureless(table, count, sources)
         ]
     clear_by_chance, width_by_chance = np.max(by_chance, axis=0)
     is_distinct = clear > clear_by_chance + _LEAST_CLEAR

@@ -21,6 +21,7 @@ from gpudm.experiment.tasks.cluster.profiles import profiles_of, traits_of
 from gpudm.experiment.trial import Trial
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import UMAP
+from gpudm.report.sections.cluster import FEWEST_FOR_EVIDENCE
 
 _MOST_SHOWN = 30  # clusters
 _MOST_COLUMNS = 25
@@ -29,7 +30,6 @@ _JUDGED_ROWS = 1500
 _FEWEST_MAPPED = 100
 _MOST_LOST = 0.15  # of the neighbours in a row's own cluster, before a map replaces the components
 _EVIDENCE_ROWS, _EVIDENCE_ROWS_EACH, _MOST_EVIDENCE_ROWS = 4000, 50, 10_000
-_FEWEST_FOR_EVIDENCE = 30
 
 
 def answers(done: FinishedRun[PreparedStage]) -> Answers:
@@ -100,7 +100,7 @@ def _prepared(done: FinishedRun[PreparedStage], rows: Array) -> Array:
 def _evidence(done: FinishedRun[PreparedStage], labels: Array) -> dict[str, Any] | None:
     """For the models that are quick, and whose parameters mean the same on a sample."""
     stage, trial = _shown(done)
-    if not _is_judged(done) or trial.record.get("degenerate") or len(labels) < _FEWEST_FOR_EVIDENCE:
+    if not _is_judged(done) or trial.record.get("degenerate") or len(labels) < FEWEST_FOR_EVIDENCE:
         return None
     model, count = trial.choice.build(), trial.record["metrics"]["n_clusters"]
     rows = sample_of(len(labels), min(max(_EVIDENCE_ROWS, _EVIDENCE_ROWS_EACH * count), _MOST_EVIDENCE_ROWS))
