@@ -43,6 +43,11 @@ def test_a_saved_run_gives_its_report(fixture, run):
     assert "training.csv" in page and "The report lacks" not in page
 
 
+@pytest.mark.parametrize("fixture", [1], indirect=True)
+def test_a_classifier_of_format_1_below_its_baseline_is_doubted(fixture):
+    assert "does not beat the baseline" in write_report(fixture / "steps").read_text(encoding="utf-8")
+
+
 def test_a_new_process_knows_every_saved_class():
     """Loading imports nothing, so a saved class must not lie in a module that is imported on demand."""
     root = Path(gpudm.__file__).parent

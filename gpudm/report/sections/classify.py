@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cards, Cell, Picture, Section, TableBlock, Text, percent
+from gpudm.report.baseline import about_result
+from gpudm.report.blocks import Block, Cards, Cell, Picture, Section, TableBlock, Text, counted, percent
 from gpudm.report.common import curves, method_name, why_shown
 from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Record, Run
 
 _MOST_IN_ANSWER = 12  # classes; a larger matrix goes further down
 _MOST_CARDS = 5
+_FEW_ROWS = 10  # of a class
 _RARE_SHARE = 1 / 3  # below it, the share of right answers says little
 _LEAST_NAMED = 0.1  # of the first column's importance
 _CALIBRATION_ERROR = 0.05
@@ -25,30 +27,52 @@ _METRIC_WORDS = {
 }
 
 
+def _subject(run: Run) -> str:
+    return "This model" if run.asked and run.shown is not run.best else "The best model"
+
+
 def headline(run: Run) -> str:
     target = f"'{run.facts['target']}'" if "target" in run.facts else "the class"
     if not (matrix := (run.shown or {}).get("confusion_matrix")):
-        return f"The best model for {target} was measured on rows that it had not seen."
+        return f"{_subject(run)} for {target} was measured on rows that it had not seen."
     counts, classes = np.array(matrix), run.data["classes"]
     shares = counts.sum(axis=1) / counts.sum()
     if len(classes) > 2 or not 0 < shares.min() < _RARE_SHARE:
         return (
-            f"The best model predicts {target} rightly for {percent(counts.trace() / counts.sum())} of "
+            f"{_subject(run)} predicts {target} rightly for {percent(counts.trace() / counts.sum())} of "
             f"unseen rows; the commonest class alone has {percent(shares.max())}."
         )
     rare = int(shares.argmin())
     found, picked = counts[rare, rare], counts[:, rare].sum()
     which = f"the rows where {target} is {classes[rare]}"
     if not found:
-        return f"The best model finds none of {which}."
+        return f"{_subject(run)} finds none of {which}."
     return (
-        f"The best model finds {percent(found / counts[rare].sum())} of {which}, and "
+        f"{_subject(run)} finds {percent(found / counts[rare].sum())} of {which}, and "
         f"{percent(found / picked)} of its picks are right, against {percent(shares[rare])} by chance."
     )
 
 
 def doubts(run: Run) -> Iterator[str]:
-    yield from run.data.get("doubts", [])
+    """The stored ones are of the best trial, and format 1 has none."""
+    of_best = _against_baseline(run, run.best, "The best model")
+    yield from (doubt for doubt in run.data.get("doubts", []) if doubt not in of_best)
+    yield from _against_baseline(run, run.shown, _subject(run))
+    if matrix := (run.shown or {}).get("confusion_matrix"):
+        sizes = np.sum(matrix, axis=1)
+        if sizes[second := np.argsort(sizes)[-2]] < _FEW_ROWS:
+            yield (
+                f"Only {counted(sizes[second], 'held-out row')} had the class "
+                f"'{run.data['classes'][second]}', so the figures are rough."
+            )
+
+
+def _against_baseline(run: Run, trial: Record | None, who: str) -> list[str]:
+    if not (trial and (best_by := run.result.get("best_by"))):
+        return []
+    return list(
+        about_result(trial, run.data.get("baseline", {}), best_by, len(run.data["classes"]) == 2, who)
+    )
 
 
 def answer(run: Run) -> Iterator[Block]:
@@ -128,6 +152,8 @@ def details(run: Run) -> Iterator[Section]:
         yield Section(
             "What it relies on", [TableBlock({"column": table["column"], "ROC-AUC lost": lost}, caption)]
         )
+    elif reason := run.facts.get("why_no_importance"):
+        yield Section("What it relies on", [Text(f"This was not measured, since {reason}.", "note")])
     if (lift := run.facts.get("lift")) and len(lift["rows"]) > 1:
         yield Section("Lift", [_lift(lift, run.facts["positive"])])
     if groups := run.facts.get("calibration"):

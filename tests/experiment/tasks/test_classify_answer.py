@@ -12,6 +12,7 @@ from gpudm.cli.draft import draft_config
 from gpudm.experiment.config.yaml_text import read_yaml
 from gpudm.experiment.tasks.classify import tables
 from gpudm.experiment.tasks.classify.calibration import by_score
+from gpudm.experiment.trial_report import report_trial
 
 
 def write(n=1000, share=0.5, **columns):
@@ -127,3 +128,29 @@ def test_an_amount_is_told_from_many_numbered_classes():
     assert "looks like an amount" in result["data"]["doubts"][0] and len(result["trials"][0]["warnings"]) < 15
     write(y=lambda frame: frame["size"].rank().astype(int) % 40)
     assert "amount" not in str(classify(models=["gaussian_nb"])["data"]["doubts"])
+
+
+def test_an_amount_is_drafted_one_quick_model():
+    write(y=lambda frame: (200 + 80 * frame["size"]).round())
+    config = read_yaml(draft_config("t.csv", "classify", target="y"), "").values
+    assert config["models"] == ["gaussian_nb"]
+    assert "looks like an amount" in gpudm.run(config, "out")["data"]["doubts"][0]
+    assert "since the target has more than 100 classes" in Path("out/report.html").read_text()
+
+
+def test_a_class_of_three_rows_is_measured_in_every_fold_and_doubted():
+    write(200, y=np.arange(200) < 3)
+    config = read_yaml(draft_config("t.csv", "classify", target="y"), "").values
+    (trial,) = classify(validate=config["validate"])["trials"]
+    assert None not in trial["metrics_by_fold"]["roc_auc"]
+    assert "Only 3 held-out rows had the class" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("strength", [0, 1.5])
+def test_another_trials_page_has_its_own_doubts(strength):
+    write(size=lambda frame: frame.noise.to_numpy()[::-1] + strength * frame.y)
+    result = classify(models=["gaussian_nb", {"cart": {"min_samples_leaf": 600}}])
+    other = next(trial["id"] for trial in result["trials"] if trial["id"] != result["best"])
+    page = report_trial(Path("out"), other)[0].read_text()
+    assert "This model predicts" in page and "The best model" not in page
+    assert "This model does not beat" in page or "This model barely beats" in page

@@ -89,6 +89,21 @@ def test_tuning_gains_nothing_on_noise_under_any_protocol(validate):
     assert min(one["balanced_accuracy"] for one in values) < 0.5
 
 
+def test_no_period_is_decided_by_a_later_ones_labels():
+    frame = write_rare().assign(day=np.arange(600))
+    tables = []
+    for labels in (frame.y, frame.y.where(frame.day < 400, frame.y.map({"bad": "ok", "ok": "bad"}))):
+        frame.assign(y=labels).to_csv("rare.csv", index=False)
+        validate = {"method": "cross_validation", "n_splits": 5, "time": "day"}
+        result = classify(threshold="f1", validate=validate, data=DATA | {"positive": "bad"})
+        tables.append(result.tables["predictions"].sort_index())
+    table, changed = tables
+    assert table.prediction.loc[:399].tolist() == changed.prediction.loc[:399].tolist()
+    earlier, own = table.loc[:299], table.loc[300:399]
+    cut = best_cut_by_search(frame.y[earlier.index] == "bad", earlier["probability bad"], plain_f1)
+    assert ((own.prediction == "bad") == (own["probability bad"] >= cut)).all()
+
+
 def test_a_test_file_takes_no_part_in_the_tuning():
     write_rare()
     test = write_rare("later.csv", seed=1)

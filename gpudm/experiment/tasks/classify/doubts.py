@@ -1,30 +1,29 @@
-"""Reasons to distrust a classifier's figures: in the target, in a column, or in the result."""
+"""Reasons to distrust a classifier's figures: in the target, or in a column."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from gpudm.backend import Array
 from gpudm.core.rows import sample_of
 from gpudm.data import Dataset
-from gpudm.experiment.trial import Record
 
 _MOST_NUMBERED_CLASSES = 20
 _UNEVEN = 4  # how many times the rarest value's rows the commonest has, at least, if the values are amounts
 _LEAK_CELLS, _LEAK_ROWS, _LEAST_LEAK_ROWS = 2_000_000, (500, 20_000), 30
 _LEAK_ACCURACY = 0.95
 _MOST_NAMED = 5
-_LEAST_GAIN, _LEAST_GAIN_IN_LOSS = 0.1, 0.01  # shares of the way from the baseline to a perfect score
-_LEAST_RECALL = 0.2
+
+
+def is_amount(names: Array, sizes: Array) -> bool:
+    is_uneven = sizes.max() >= _UNEVEN * sizes.min() or sizes.max() < _UNEVEN
+    return bool(names.dtype.kind in "iuf" and len(sizes) > _MOST_NUMBERED_CLASSES and is_uneven)
 
 
 def about_data(dataset: Dataset, target: str, names: Array, codes: Array) -> Iterator[str]:
     """`codes` are each row's position in the classes' `names`."""
     counts = np.bincount(codes)
-    sizes = counts[counts > 0]
-    is_uneven = sizes.max() >= _UNEVEN * sizes.min() or sizes.max() < _UNEVEN
-    if names.dtype.kind in "iuf" and len(sizes) > _MOST_NUMBERED_CLASSES and is_uneven:
+    if is_amount(names, sizes := counts[counts > 0]):
         yield (
             f"The target '{target}' looks like an amount, not classes: it has {len(sizes):,} values from "
             f"{names[0]:g} to {names[-1]:g}, and a near miss counts as wrong. Cut it into a few ranges, or "
@@ -72,27 +71,3 @@ def _leaking_columns(dataset: Dataset, codes: Array, counts: Array) -> list[tupl
         if (accuracy := float(weights[order] @ (neighbors == ordered))) >= _LEAK_ACCURACY:
             found.append((column.name, accuracy))
     return sorted(found, key=lambda pair: -pair[1])
-
-
-def about_result(best: Record, baseline: Record, best_by: dict[str, Any], is_binary: bool) -> Iterator[str]:
-    """`best_by` is the metric that chose the best trial."""
-    values, recall = best["metrics"], best["metrics"].get("recall")
-    name, sign = best_by["metric"], 1 if best_by["higher_is_better"] else -1
-    if values.get("roc_auc") is not None:  # the others move with the threshold and the classes' shares
-        name, sign = "roc_auc", 1
-    value, usual = values.get(name), baseline.get("metrics", {}).get(name)
-    if value is None or usual is None:
-        return
-    least = _LEAST_GAIN * (1 - usual) if sign > 0 else _LEAST_GAIN_IN_LOSS * usual
-    if sign * (value - usual) <= max(least, best.get("metrics_std", {}).get(name) or 0):
-        verdict = "barely beats" if sign * (value - usual) > 0 else "does not beat"
-        yield (
-            f"The best model {verdict} the baseline of always answering the commonest class: {name} is "
-            f"{value:.3f} against {usual:.3f}. The columns may say little about the target, or the rows "
-            "be too few."
-        )
-    elif is_binary and "threshold" not in best and recall is not None and recall < _LEAST_RECALL:
-        yield (
-            f"The best model finds only {recall:.0%} of the positive rows. Add `threshold: f1` to tune the "
-            "score from which it calls a row positive."
-        )

@@ -88,6 +88,7 @@ class ClassFolds(Folds):
         )
         self.classes = classes
         self._is_partition = validation.method == "cross_validation"
+        self._is_by_time = table.dataset.times is not None
         self._units = duplicate_ids if table.dataset.groups is None else table.dataset.groups
         present = (overall := classes.counts()) > 0
         lacking = {side: np.zeros((len(self), len(present)), bool) for side in ("train", "test")}
@@ -131,15 +132,22 @@ class ClassFolds(Folds):
             where = self.where(first) + (f" and {len(others)} more" if others else "")
             self.warnings.append(f"The class {self.classes.name(code)} has no {side}{where}, so {effect}.")
 
-    def tuning_parts(self, test_rows: list[Array]) -> Array:
-        """A number for each of the folds' held-out rows in turn. A part is decided by the others' threshold.
+    def tuning_parts(self, test_rows: list[Array]) -> tuple[Array, Array | None]:
+        """The part of each of the folds' held-out rows in turn, and its period if the folds follow time.
 
-        Cross-validation's folds are such parts. Other protocols hold out one set or overlapping ones, whose
-        rows are dealt out class by class, with a group's or an observation's rows together.
+        A part is decided by the others' threshold. Cross-validation's folds are such parts. Rows are dealt
+        into parts where there are no other folds, or no earlier ones, or the folds overlap.
         """
-        if self._is_partition:
-            return np.arange(len(test_rows), dtype=np.int32).repeat(list(map(len, test_rows)))
-        rows = np.concatenate(test_rows)
+        if not self._is_partition:
+            return self._dealt(np.concatenate(test_rows)), None
+        folds = np.arange(len(test_rows), dtype=np.int32).repeat(list(map(len, test_rows)))
+        if not self._is_by_time:
+            return folds, None
+        first = self._dealt(test_rows[0])
+        return np.concatenate([first, first.max() + folds[len(first) :]]), folds
+
+    def _dealt(self, rows: Array) -> Array:
+        """Class by class, with a group's or an observation's rows together."""
         keys = (
             self.classes.at(rows) * len(self.classes.codes) + rows
             if self._units is None

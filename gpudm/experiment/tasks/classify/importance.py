@@ -25,21 +25,28 @@ _MOST_FOLDS = 5
 _BATCH_CELLS = 1_000_000
 
 
+def why_no_importance(stage: ClassifyStage, trial: Trial) -> str | None:
+    dataset = stage.table.dataset
+    if (n_columns := len(dataset.layout.feature_names)) == 1 and dataset.vectors:
+        return "a vector is one column, and there is no other"
+    if n_columns > _MOST_COLUMNS:
+        return f"the table has more than {_MOST_COLUMNS} columns"
+    if len(stage.classes.names) > MOST_IN_MATRIX:
+        return f"the target has more than {MOST_IN_MATRIX} classes"
+    if not has_scores(model := trial.choice.build()):
+        return "the model gives no scores"
+    return "the table holds pairs of rows" if model.__sklearn_tags__().input_tags.pairwise else None
+
+
 def permutation_importance(stage: ClassifyStage, trial: Trial) -> Array | None:
-    """Each column's fall in ROC-AUC. None for too wide a table, too many classes or a model without scores.
+    """Each column's fall in ROC-AUC. None if no held-out rows have two classes.
 
     The saved model has seen every row, so the trial is fitted again on as many folds as give enough held-out
     rows. A column is shuffled before preparation, so all that is made from it moves with it. A vector
-    is one column, and alone has none to be compared with.
+    is one column.
     """
     dataset = stage.table.dataset
     n_columns = len(dataset.layout.feature_names)
-    if dataset.vectors and n_columns == 1:
-        return None
-    if n_columns > _MOST_COLUMNS or len(stage.classes.names) > MOST_IN_MATRIX:
-        return None
-    if not has_scores(model := trial.choice.build()) or model.__sklearn_tags__().input_tags.pairwise:
-        return None
     affordable = budget(HOST) // (_BYTES_PER_CELL * max(len(dataset.columns), stage.shape[1]))
     wanted, falls, sizes = min(_MOST_ROWS, _MOST_PREDICTIONS // n_columns, affordable), [], list[int]()
     trial = replace(trial, record={})  # its times stay those of the run

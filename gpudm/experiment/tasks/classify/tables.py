@@ -13,9 +13,9 @@ from gpudm.experiment.task import Answers
 from gpudm.experiment.tasks._curves import MOST_CURVES, curves_of
 from gpudm.experiment.tasks.classify.calibration import by_score
 from gpudm.experiment.tasks.classify.classes import MOST_SCORE_COLUMNS, Classes, score_columns
-from gpudm.experiment.tasks.classify.importance import permutation_importance
+from gpudm.experiment.tasks.classify.importance import permutation_importance, why_no_importance
 from gpudm.experiment.tasks.classify.trials import ClassifyStage
-from gpudm.experiment.trial import Record
+from gpudm.experiment.trial import Record, Trial
 
 _MOST_CLASS_CURVES = 10
 _MOST_IMPORTANCES_SHOWN = 12
@@ -51,8 +51,13 @@ def answers(done: FinishedRun[ClassifyStage]) -> Answers:
                 map_tiles(partial(np.argmax, axis=1), scores) == truth,
                 map_tiles(partial(np.max, axis=1), scores),
             )
+    stage, trial = next(
+        (stage, trial) for stage in done.stages for trial in stage.trials if trial.id == done.shown["id"]
+    )
     try:
-        if (importances := _importances(done)) is not None:
+        if reason := why_no_importance(stage, trial):
+            facts["why_no_importance"] = reason
+        elif (importances := _importances(done, stage, trial)) is not None:
             tables["column_importance"] = importances
             facts["importance"] = importances.slice(0, _MOST_IMPORTANCES_SHOWN).to_pydict()
     except Exception as error:  # the answers stand without them
@@ -60,10 +65,7 @@ def answers(done: FinishedRun[ClassifyStage]) -> Answers:
     return Answers(tables, facts)
 
 
-def _importances(done: FinishedRun[ClassifyStage]) -> Any:
-    stage, trial = next(
-        (stage, trial) for stage in done.stages for trial in stage.trials if trial.id == done.shown["id"]
-    )
+def _importances(done: FinishedRun[ClassifyStage], stage: ClassifyStage, trial: Trial) -> Any:
     falls = done.folder.cached_output(trial, "importance", partial(permutation_importance, stage, trial))
     if falls is None:
         return None

@@ -28,7 +28,7 @@ from gpudm.experiment.tasks.classify.classes import (
     has_scores,
     score_columns,
 )
-from gpudm.experiment.tasks.classify.doubts import about_data, about_result
+from gpudm.experiment.tasks.classify.doubts import about_data
 from gpudm.experiment.tasks.classify.draft import draft
 from gpudm.experiment.tasks.classify.duplicates import note_duplicates
 from gpudm.experiment.tasks.classify.folds import ClassFolds
@@ -38,6 +38,7 @@ from gpudm.experiment.tasks.classify.threshold import GOALS, decided
 from gpudm.experiment.tasks.classify.trials import ClassifyStage, Validator
 from gpudm.experiment.trial import Record, Trial, recording_warnings
 from gpudm.metrics.splits import PROTOCOLS, protocol_parameters
+from gpudm.report.baseline import about_result
 
 # Measured peaks: at least; where scikit-learn's splitters or a sort divide the rows; for a holdout.
 _BYTES_PER_ROW, _SPLITTER_BYTES_PER_ROW, _HOLDOUT_BYTES_PER_ROW = 22, 44, 72

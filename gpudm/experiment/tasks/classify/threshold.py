@@ -52,10 +52,11 @@ def best_threshold(is_positive: Array, scores: Array, goal: MetricSpec, otherwis
 
 
 def cross_fitted_thresholds(
-    is_positive: Array, scores: Array, parts: Array, goal: MetricSpec, otherwise: float
+    is_positive: Array, scores: Array, parts: Array, periods: Array | None, goal: MetricSpec, otherwise: float
 ) -> Array:
-    """For each part of the rows, the threshold that the other parts' rows give."""
-    others = (parts != part for part in range(int(parts.max()) + 1))
+    """For each part of the rows, the threshold that the other parts' rows give, but for later periods'."""
+    is_in = (parts == part for part in range(int(parts.max()) + 1))
+    others = (~own if periods is None else ~own & (periods <= periods[own.argmax()]) for own in is_in)
     return np.array([best_threshold(is_positive[rows], scores[rows], goal, otherwise) for rows in others])
 
 

@@ -148,8 +148,8 @@ def _tune(
     positive, usual = folds.classes.positive, 0.5 if answers[0].predicted.are_probabilities else 0.0
     is_positive = np.concatenate([fold.predicted.truth == positive for fold in answers])
     scores = np.concatenate([cast(Array, fold.predicted.scores)[:, positive] for fold in answers])
-    parts = folds.tuning_parts([fold.rows for fold in answers])
-    thresholds = cross_fitted_thresholds(is_positive, scores, parts, goal, usual)
+    parts, periods = folds.tuning_parts([fold.rows for fold in answers])
+    thresholds = cross_fitted_thresholds(is_positive, scores, parts, periods, goal, usual)
     ends = np.cumsum([len(fold.rows) for fold in answers])
     for fold, own in zip(answers, np.split(parts, ends[:-1]), strict=True):
         predictions = decided(fold.predicted.scores, thresholds[own], positive)
