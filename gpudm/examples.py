@@ -106,5 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     try:
         write(parser.parse_args().folder)
+    except FileExistsError as error:
+        parser.error(f"{error.filename} exists already, and is left as it is. Use it, or name a new folder.")
     except OSError as error:
         parser.error(str(error))

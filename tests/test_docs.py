@@ -26,7 +26,7 @@ def test_the_source_paths_that_a_page_names_exist(page):
             assert any(ROOT.glob(pattern)) or any((ROOT / "gpudm").rglob(pattern)), path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_a_page_and_its_heading(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page

@@ -16,6 +16,10 @@ from tests.experiment.conftest import cli, in_own_folder  # noqa: F401
 GUIDES = Path(__file__).parents[1] / "docs/guides"
 
 
+def fenced(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
 @pytest.fixture
 def make_examples(monkeypatch):
     def call(folder):
@@ -30,10 +34,10 @@ def follow(cli, make_examples, monkeypatch):  # noqa: F811
     """Runs a guide's shell blocks, and returns what they print."""
 
     def call(guide):
-        blocks = re.findall(r"```sh\n(.*?)```", (GUIDES / guide).read_text(encoding="utf-8"), re.S)
+        text = (GUIDES / guide).read_text(encoding="utf-8")
         printed = ""
-        for command in re.split(r"\n|&&", "".join(blocks).strip()):
-            match shlex.split(command):
+        for command in "".join(fenced(text, "sh")).splitlines():
+            match shlex.split(command, comments=True):
                 case ["python", "-m", "gpudm.examples", folder]:
                     make_examples(folder)
                 case ["cd", folder]:
@@ -48,6 +52,8 @@ def follow(cli, make_examples, monkeypatch):  # noqa: F811
                         printed += outcome.out
                 case _:
                     pytest.fail(f"unknown command: {command}")
+        for sample in fenced(text, "text"):
+            assert any(path.read_text().startswith(sample) for path in Path().glob("*.csv"))
         return printed
 
     return call
@@ -116,8 +122,7 @@ def test_the_examples_overwrite_nothing(make_examples):
 
 
 def blocks_of(page, language):
-    text = (GUIDES.parent / "methods" / page).read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+    return fenced((GUIDES.parent / "methods" / page).read_text(encoding="utf-8"), language)
 
 
 def trials_of(page, example=0):
