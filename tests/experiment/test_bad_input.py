@@ -62,7 +62,7 @@ def test_an_unusable_cell(run_text, value, words):
     ("text", "words"),
     [
         ("x,label\n1,2\n3,4,5\n6,7\n", ["as many values as the header"]),
-        ("x,x,label\n1,2,0\n", ["columns named 'x'"]),
+        ("x,label,label\n1,2,0\n", ["Did you mean 'label ("]),
     ],
 )
 def test_ragged_rows_and_repeated_headers(run_text, text, words):

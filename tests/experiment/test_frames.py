@@ -127,7 +127,6 @@ def test_a_result_never_shows_another_runs_tables():
         (pl.LazyFrame({"a": [1]}), "LazyFrame is no table"),
         ({"frame": customers(), "builtin": "iris"}, "only one of them"),
         (customers()[:0], "has no rows"),
-        (customers()[["spend", "spend"]], "2 columns named 'spend'"),
     ],
 )
 def test_bad_tables(data, words):

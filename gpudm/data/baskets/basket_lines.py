@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from gpudm.data.io.dialect import DELIMITERS, SPACE
+from gpudm.data.io.dialect import DELIMITERS, SPACE, Dialect, filled
 from gpudm.data.io.streams import as_utf8, existing, open_text, reading
 from gpudm.data.source import Source
 from gpudm.errors import InputError
@@ -22,12 +22,7 @@ def read_lines(source: Source) -> Any:
     """The file's lines, after data.skip_rows."""
     path = existing(source)
     with as_utf8(path, source) as plain, reading(path), open_text(plain) as file:
-        text = file.read().rstrip("\0\x1a")
-    if 4 * text[:1000].count("\0") > min(len(text), 1000):
-        raise InputError(
-            f"{path.name} is not {source.encoding} text. Set data.encoding, for example to utf-16."
-        )
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
+        text = file.read().replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a\n")
     return compute.split_pattern(pa.array([text], pa.large_string()), "\n").values[source.skip_rows or 0 :]
 
 
@@ -62,12 +57,8 @@ def unwrapped(lines: Any) -> Any:
 
 def first_records(lines: Any, delimiter: str) -> list[list[str]]:
     """The trimmed fields of the first lines that have any."""
-    found = []
-    with suppress(csv.Error):
-        for record in csv.reader(lines[:_SAMPLE].to_pylist(), delimiter=delimiter, skipinitialspace=True):
-            cells = [cell.strip() for cell in record if cell or delimiter != SPACE]
-            found += [cells] if any(cells) else []
-    return found
+    records = Dialect(delimiter).records(lines[:_SAMPLE].to_pylist())
+    return [[cell.strip() for cell in record] for _, record in records if filled(record)]
 
 
 def split(lines: Any, delimiter: str, place: str) -> Any:

@@ -18,7 +18,8 @@ from gpudm.association.baskets import Baskets
 from gpudm.data.baskets import basket_lines
 from gpudm.data.baskets import signs as signs
 from gpudm.data.baskets.filtering import returns_among, rows_that_meet
-from gpudm.data.io.cells import as_strings, name_key
+from gpudm.data.infer.categories import case_twins
+from gpudm.data.io.cells import as_strings, matches, name_key
 from gpudm.data.io.dialect import SPACE
 from gpudm.data.io.files import is_text_file, read_table
 from gpudm.data.io.streams import unpacked
@@ -36,8 +37,8 @@ _PREAMBLE = re.compile(r"\s*$|# |#$|sep=.$|@CONVERTED_FROM_|@ITEM=")
 
 def read_baskets(path: str | PathLike[str], **keys: Any) -> Baskets:
     """`keys` are those of a config's `data:`, such as basket and item. Each guess comes as a warning."""
-    baskets, reader = _read(Source(path=str(path), **keys))
-    for note in reader.notes:
+    baskets, notes, _ = baskets_of(Source(path=str(path), **keys), counts_rows=False)
+    for note in notes:
         warnings.warn(note, GpudmWarning, stacklevel=2)
     return baskets
 
@@ -48,16 +49,12 @@ class ReadBaskets(NamedTuple):
     without_returns: str | None  # the `where` that would leave out returns, if there are some
 
 
-def baskets_of(source: Source) -> ReadBaskets:
-    baskets, reader = _read(source)
-    sizes = [f"{reader.n_rows:,} rows make {len(baskets):,} baskets."] if reader.n_rows else []
-    return ReadBaskets(baskets, sizes + reader.notes, reader.without_returns)
-
-
-def _read(source: Source) -> tuple[Baskets, "_Reader"]:
+def baskets_of(source: Source, counts_rows: bool = True) -> ReadBaskets:
     with nullcontext() if source.builtin or source.frame else unpacked(source) as path:
         reader = _Reader(replace(source, path=str(path) if path else None))
-        return reader.read(), reader
+        baskets = reader.read()
+    sizes = [f"{reader.n_rows:,} rows make {len(baskets):,} baskets."] * bool(counts_rows and reader.n_rows)
+    return ReadBaskets(baskets, sizes + reader.notes, reader.without_returns)
 
 
 class _Reader:
@@ -70,21 +67,18 @@ class _Reader:
         self.n_rows = 0  # of a long table
         self.without_returns: str | None = None
         self._kept: Any = None  # the rows that meet `where`
-        self.name = source.name
+        self.name, self._is_text = source.name, source.path is not None and is_text_file(Path(source.path))
 
     def read(self) -> Baskets:
         source = self.source
         if (source.basket is not None or source.layout == "long") and None in (source.basket, source.item):
             raise InputError("A long table needs both data.basket and data.item. Name their columns.")
-        if source.item is not None and source.layout not in (
-            None,
-            "long" if source.basket is not None else "lines",
-        ):
+        implied = "lines" if source.basket is None else "long"
+        if source.item is not None and source.layout not in (None, implied):
             raise InputError(f"data.item does not go with `layout: {source.layout}`. Remove one of them.")
-        is_text = source.path is not None and is_text_file(Path(source.path))
         if source.basket is not None:
             baskets = self._long()
-        elif is_text and source.item is None and source.layout in (None, "lines"):
+        elif self._is_text and source.item is None and source.layout in (None, "lines"):
             baskets = self._text()
         else:
             baskets = self._table()
@@ -96,7 +90,8 @@ class _Reader:
             )
         if self._kept is not None:
             self.notes.append(f"data.where left out {np.count_nonzero(~self._kept):,} row(s).")
-        self._note_twins(baskets.names)
+        if twins := case_twins(baskets.names, lambda name: name_key(name).removesuffix(".")):
+            self.notes.append(f"{twins[0]!r:.40} and {twins[1]!r:.40} look alike, but count as two items.")
         return baskets
 
     def _settle(self, note: str | None = None, **keys: Any) -> None:
@@ -142,9 +137,7 @@ class _Reader:
         source, lines = self.source, basket_lines.read_lines(self.source)
         while len(lines) and _PREAMBLE.match(lines[0].as_py()):
             lines = lines[1:]
-        lines = lines.filter(
-            compute.invert(compute.starts_with(lines, "```"))
-        )  # copied with Markdown's fence
+        lines = lines.filter(compute.invert(compute.starts_with(lines, "```")))  # Markdown's fence
         is_blank = [not line.strip(" \t,;|") for line in lines[:40].to_pylist()]
         may_be_spaces = not {".csv", ".tsv"} & set(Path(self.name.lower()).suffixes)
         if not source.delimiter:
@@ -156,17 +149,16 @@ class _Reader:
                 self._settle(header=not set(top[0]) <= {"0", "1"})
             return self._table()
         if source.header or (source.header is None and top and signs.is_heading(top[0])):
-            self.notes += (
-                [] if source.header else [f"The first line, from {top[0][0]!r:.40} on, is a header."]
-            )
+            if not source.header:
+                self.notes.append(f"The first line, from {top[0][0]!r:.40} on, is a header.")
             lines = lines[1:]
         lists = basket_lines.split(lines, delimiter, self.name)
         if source.id is not None:
             if str(source.id) != "0" and not (top and name_key(str(source.id)) == name_key(top[0][0])):
                 raise InputError("With one basket a line, data.id can only be the first field. Set it to 0.")
             lists = compute.list_slice(lists, 1)
-        elif signs.counts_items(top[1:]) or (not source.layout and signs.counts_lines(top[1:])):
-            self._settle("The first field counts the lines or their items, and was left out.")
+        elif signs.counts_items(top[1:], 0) or (not source.layout and signs.names_lines(top[1:])):
+            self._settle("The first field names the lines or counts their items, and was left out.")
             lists = compute.list_slice(lists, 1)
         baskets = self._of_lists(lists, "line")
         if delimiter == SPACE and not source.delimiter and not all(map(str.isdigit, baskets.names)):
@@ -189,10 +181,7 @@ class _Reader:
             )
         lists = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
         lengths = np.asarray(compute.list_value_length(lists).fill_null(0))
-        cells = compute.list_flatten(lists)
-        cells = (
-            cells if not pa.types.is_dictionary(cells.type) else cells.dictionary_decode()
-        ).dictionary_encode()
+        cells = compute.list_flatten(lists).dictionary_encode()
         items = self._named(as_strings(self.name, cells.dictionary)).dictionary_encode()
         codes = np.append(items.indices.fill_null(-1), -1)[np.asarray(cells.indices.fill_null(-1))]
         offsets = np.append(0, np.cumsum(codes >= 0))[np.append(0, lengths.cumsum())]
@@ -205,8 +194,7 @@ class _Reader:
         source = self.source
         given = (source.id, source.item, *(source.drop or ()), *(source.keep or ()))
         wanted = [str(column) for column in given if column is not None]
-        is_text = source.path is not None and is_text_file(Path(source.path))
-        table = self._filtered(read_table(source, as_text=is_text))
+        table = self._filtered(read_table(source, as_text=self._is_text))
         by_key = {name_key(column): column for column in table.column_names}
         for column in wanted:
             if name_key(column) not in by_key:
@@ -226,18 +214,28 @@ class _Reader:
         columns = {name: self._named(as_strings(name, column)) for name, column in columns.items()}
         if not columns or not table.num_rows:
             raise InputError(f"{self.name} has no rows or no columns to mine. Check data.keep and data.drop.")
-        if source.item is None and not source.keep:
-            columns = self._without_counts(self._without_ids(columns))
-        layout = source.layout or ("lines" if source.item is not None else self._layout_of(columns))
-        if layout == "long":
+        if not source.layout and source.item is None and (found := signs.order_line_columns(columns)):
+            basket, item = found
+            note = f"Each row was read as an item ('{item}') of a basket ({listed(basket)})."
+            self.notes.append(f"{note} data.basket and data.item change that.")
+            self._settle(basket=basket, item=item)
             return self._long()
+        if source.item is None and not source.keep:
+            columns = self._without_counts(columns)
+        layout = source.layout or ("lines" if source.item is not None else self._layout_of(columns))
         self._settle(layout=layout)
         if layout == "one_hot":
             return Baskets.from_one_hot(
                 pa.table({name: self._flags(name, one) for name, one in columns.items()})
             )
         if layout == "table":
-            self._note_measurements(columns)
+            varied = {name: values for name, one in columns.items() if len(values := one.unique()) > 20}
+            if names := [
+                name for name, one in varied.items() if matches(one.drop_null(), r"[-+]?[\d.,]+").all()
+            ]:
+                self.notes.append(
+                    f"Each number in {listed(names)} is an item of its own; ranges would make rules."
+                )
             return Baskets.from_table(columns)
         if len(columns) == 1:
             cells = basket_lines.unwrapped(next(iter(columns.values())).fill_null("").combine_chunks())
@@ -246,44 +244,36 @@ class _Reader:
         rows = zip(*(column.to_pylist() for column in columns.values()), strict=True)
         return self._of_lists(pa.array(rows, pa.list_(pa.string())), "row")
 
-    def _without_ids(self, columns: dict[str, Any]) -> dict[str, Any]:
-        first, values = next(iter(columns.items()))
-        is_distinct = len(values.unique()) == len(values)
-        is_named = re.fullmatch(r"|id|unnamed:0", name_key(first)) or signs.BASKET_NAME.fullmatch(
-            name_key(first)
-        )
-        if len(columns) == 1 or not (is_distinct and (is_named or len(values) >= signs.LEAST_TABLE_ROWS)):
-            return columns
-        self.notes.append(f"Column '{first}' differs in every row, and was left out.")
-        return {name: column for name, column in columns.items() if name != first}
-
     def _without_counts(self, columns: dict[str, Any]) -> dict[str, Any]:
-        for names in (list(columns), list(columns)[::-1]):
+        """Nor a first column that differs in every row."""
+        names, first = list(columns), next(iter(columns.values()))
+        is_named = name_key(names[0]) in ("", "id", "unnamed:0") or signs.BASKET_NAME.fullmatch(
+            name_key(names[0])
+        )
+        if (
+            len(names) > 1
+            and len(first.unique()) == len(first)
+            and (is_named or len(first) >= signs.LEAST_TABLE_ROWS)
+        ):
+            self.notes.append(f"Column '{names.pop(0)}' differs in every row, and was left out.")
+        for at in (0, -1):
             rows = list(
                 map(
                     list, zip(*(columns[name][:100].fill_null("").to_pylist() for name in names), strict=True)
                 )
             )
-            if len(names) > 2 and (signs.counts_items(rows) or signs.counts_lines(rows)):
-                self.notes.append(f"Column '{names[0]}' counts the rows or their items, and was left out.")
-                return self._without_counts({name: one for name, one in columns.items() if name != names[0]})
-        return columns
+            if len(names) > 2 and signs.counts_items(rows, at):
+                self.notes.append(f"Column '{names.pop(at)}' counts each row's items, and was left out.")
+        return {name: columns[name] for name in names}
 
     def _layout_of(self, columns: dict[str, Any]) -> str:
-        keys = {name: name_key(name) for name in columns}
         if all(signs.flag_words(column) <= PRESENT | ABSENT for column in columns.values()):
             self._settle("Each column was read as an item that a row has or lacks.")
             return "one_hot"
-        is_numbered = all(map(str.isdigit, keys.values()))
+        is_numbered = all(map(str.isdigit, columns))
         if len(columns) == 1 or signs.is_heading(list(columns)) or (is_numbered and is_padded(columns)):
             self._settle("Each row was read as a list of items.")
             return "lines"
-        if found := signs.order_line_columns(columns):
-            basket, item = found
-            note = f"Each row was read as an item ('{item}') of a basket ({listed(basket)})."
-            self.notes.append(f"{note} data.basket and data.item change that.")
-            self._settle(basket=basket, item=item)
-            return "long"
         if stray := stray_among_flags(columns):
             raise InputError(
                 f"{self.name} looks one-hot, but {stray}. Correct that, or list the value under data.missing "
@@ -310,20 +300,3 @@ class _Reader:
                 )
         present = [word for word in words if word in PRESENT or re.search("[1-9]", word)]
         return compute.is_in(compute.utf8_lower(column), pa.array(present, column.type))
-
-    def _note_measurements(self, columns: dict[str, Any]) -> None:
-        varied = {name: values for name, column in columns.items() if len(values := column.unique()) > 20}
-        number = r"^[-+]?[\d.,]+$"
-        if names := [
-            n for n, v in varied.items() if compute.all(compute.match_substring_regex(v, number)).as_py()
-        ]:
-            self.notes.append(
-                f"Each number in {listed(names)} is an item of its own; ranges would make rules."
-            )
-
-    def _note_twins(self, names: list[str]) -> None:
-        seen: dict[str, str] = {}
-        for name in names:
-            if (twin := seen.setdefault(name_key(name).removesuffix("."), name)) != name:
-                self.notes.append(f"{twin!r:.40} and {name!r:.40} look alike, but count as two items.")
-                return

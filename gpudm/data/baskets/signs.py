@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from gpudm.association._shapes import ABSENT, PRESENT, basket_column
 from gpudm.association.baskets import Baskets
-from gpudm.data.infer.dates import looks_like_dates
+from gpudm.data.infer.dates import looks_like_dates, temporal_type
 from gpudm.data.io.cells import LETTER, Cells, matches, name_key
 from gpudm.data.io.dialect import usual_width
 from gpudm.errors import InputError
 
 _ITEM_HEADING = re.compile(r"(item|product|article|basket|transaction)s?(\(s\)|name|list|description)?\d*")
 BASKET_NAME = re.compile(
-    r"(basket|trans(action)?|order|invoice|receipt|bill|session|cart|txn|t)(id|no|nr|num|number|#)?\.?"
+    r"(basket|trans(action)?|(sales)?order|invoice|receipt|bill|session|cart|txn|t)(id|no|nr|num|number|#)?\.?"
 )
 _ITEM_NAME = re.compile(r"(item|product|article|sku|stock)(name|description|id|code|no|number)?|description")
 _MOST_TITLE_LINES = 10
@@ -44,22 +44,37 @@ def starts_with_title(baskets: Baskets, is_set_apart: bool) -> bool:
     return 0 < len(words) < len(baskets.names) and is_in_first.all()
 
 
-def counts_lines(rows: list[list[str]]) -> bool:
-    """Whether the first fields are consecutive numbers."""
-    if len(rows) < LEAST_TABLE_ROWS or not all(re.fullmatch(r"\d{1,18}", row[0]) for row in rows):
-        return False
-    return all(int(after[0]) == int(before[0]) + 1 for before, after in pairwise(rows))
-
-
-def counts_items(rows: list[list[str]]) -> bool:
-    """Whether each first field is the number of the other cells that are filled, or that mean present."""
+def counts_items(rows: list[list[str]], at: int) -> bool:
+    """Whether the field `at` always counts the other cells that are filled, or that mean present."""
     return (
-        len({row[0] for row in rows}) > 1
-        and len(rows) >= 5
+        len(rows) >= 5
+        and len({row[at] for row in rows}) > 1
         and any(
-            all(row[0] == str(sum(cell.lower() not in empty for cell in row[1:])) for row in rows)
+            all(
+                row[at] == str(sum(cell.lower() not in empty for cell in row) - (row[at] not in empty))
+                for row in rows
+            )
             for empty in ({""}, {"", *ABSENT})
         )
+    )
+
+
+def names_lines(rows: list[list[str]]) -> bool:
+    """Whether the first fields count up, or are dates or distinct words that no other field has."""
+    if len(rows) < LEAST_TABLE_ROWS:
+        return False
+    firsts, others = [row[0] for row in rows], [cell for row in rows for cell in row[1:] if cell]
+    if re.fullmatch(r"\d{1,18}", firsts[0]) and firsts == [
+        str(int(firsts[0]) + at) for at in range(len(rows))
+    ]:
+        return True
+    is_apart = set(firsts).isdisjoint(others) and 2 * len(set(others)) < len(others) >= len(rows)
+    return is_apart and (len(set(firsts)) == len(rows) or _are_dates(Cells.of(pa.chunked_array([firsts]))))
+
+
+def _are_dates(cells: Cells) -> bool:
+    return bool(
+        looks_like_dates(cells).all() and not matches(cells.words, r"\d*").all() and temporal_type(cells)
     )
 
 
@@ -67,11 +82,7 @@ def order_line_columns(columns: dict[str, Any]) -> tuple[list[str], str] | None:
     """The basket's columns and the item's, if a name gives one of them and the values give the other."""
     first = {name: column[:_SAMPLE_ROWS] for name, column in columns.items()}
     cells = {name: Cells.of(column.fill_null("")) for name, column in first.items()}
-    dates = [
-        name
-        for name, one in cells.items()
-        if not matches(one.words, r"[\d.]*").all() and looks_like_dates(one).all()
-    ]
+    dates = [name for name, one in cells.items() if _are_dates(one)]
     items = [name for name in columns if _ITEM_NAME.fullmatch(name_key(name))]
     basket = [name for name in columns if BASKET_NAME.fullmatch(name_key(name))][:1]
     if not basket and items and dates:  # a customer's visit
@@ -80,7 +91,7 @@ def order_line_columns(columns: dict[str, Any]) -> tuple[list[str], str] | None:
             | {"": columns[items[0]]}
         )
         basket = [owner, dates[0]] if owner else []
-    if not basket or len(cells[basket[0]].words) == len(first[basket[0]]) > LEAST_TABLE_ROWS:
+    if not basket or len(cells[basket[0]].words) == len(first[basket[0]]):
         return None
 
     def rank(name: str) -> tuple[float, int]:

@@ -69,13 +69,12 @@ def group_key(word: str) -> str:
     return re.sub(r"^\+?0*(\d+)(\.0+)?$", r"\1", caseless_key(word))
 
 
-def case_twins(words: Sequence[str]) -> tuple[str, str] | None:
-    """Two words that differ only in letter case."""
+def case_twins(words: Sequence[str], key: Key = str.casefold) -> tuple[str, str] | None:
+    """Two words that differ only in letter case, or in what else the `key` ignores."""
     seen: dict[str, str] = {}
-    for word in words:
-        if (first := seen.setdefault(word.casefold(), word)) != word:
-            return first, word
-    return None
+    return next(
+        ((first, word) for word in words if (first := seen.setdefault(key(word), word)) != word), None
+    )
 
 
 def by_frequency(words: Sequence[str], counts: Sequence[int]) -> list[str]:

@@ -18,17 +18,18 @@ _YEAR_LAST = rf"([^.]*[ ,])??(?P<date>{_DAY_AND_MONTH})([^\d.].*)?"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+]\d\d:?\d\d)"
 # The parsers make something of nearly any word, so they get only those with a year, or with units of time.
 _DATE = (
-    rf"(?i)(.*\D)?\d{{4}}(\D.*)?|\d{{8}}(T.*)?|{_YEAR_LAST}|{_CLOCK}"
+    rf"(?i)(.*\D)?\d{{4}}(\D.*)?|\d{{8}}(\d{{6}}|[T ].*)?|{_YEAR_LAST}|{_CLOCK}"
     r"|.*(\d\W*[a-z]{3,9}|[a-z]{3}\W+\d+\w*\W)\W*\d\d( .*)?"
 )
 _DURATION = (
-    r"-?(\d+ ?days?,? \+?)?\d+:[0-5]\d(:[0-5]\d)?([.,]\d+)?|(\d+(\.\d+)? ?[dhms][a-z]*,? ?)+"
-    r"|P(\d+[WD])*(T(\d+(\.\d+)?[HMS])+)?"
+    r"-?(\d+ ?days?,? \+?)?\d+:[0-5]\d(:[0-5]\d)?([.,]\d+)?|P(\d+[WD])*(T(\d+(\.\d+)?[HMS])+)?"
+    r"|(\d+(\.\d+)? ?([dhms]|ms|(day|hr|hour|min|minute|sec|second)s?),? ?)+"
 )
 _RESPELLINGS = (
     (f"(?i)^({_CLOCK})$", r"1970-01-01 \1"),
     (r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3"),
     (r"^(\d{8})\.0$", r"\1"),
+    (r"([A-Za-z]/?\d{4}):", r"\1 "),  # as web servers and SAS write the time
     (r"(GMT|UTC) ?([-+])(\d)(:|$)", r"GMT\20\3\4"),
     (r"(GMT|UTC) ?([-+]\d\d):?(\d\d)?( \(.*)?$", r"\2\3"),  # the parser would take GMT+8 for 8 hours west
     (r"(\d:\d\d( ?[AP]M)?) [A-Z]{1,2}[SDE]T\b", r"\1"),  # names such as CST stand for several zones
@@ -152,34 +153,29 @@ def _leading_numbers(words: Any) -> tuple[Array, Array]:
 
 
 def _shown_orders(words: Any) -> set[str]:
-    first, second = _leading_numbers(words)
-    has_points = matches(words, r"\d\d?\. ?\d\d?\. ?\d{2,4}\b.*").any() and (second <= 12).all()
-    first, second = first[first > 0], second[first > 0]
-    is_monthly = len(first) > 18 and sorted([first.max(), second.max()]) == [1, 12]
-    if is_monthly and not matches(words, ".*:.*").any():
-        return {"dmy" if first.max() == 1 else "mdy"}  # the first of each month, year after year
-    signs = {"dmy": has_points or (first > 12).any(), "mdy": (second > 12).any()}
-    return {order for order, is_shown in signs.items() if is_shown}
+    first, second = (numbers.max(initial=0) for numbers in _leading_numbers(words))
+    if sorted([first, second]) == [1, 12] and len(words) > 18 and not matches(words, ".*:.*").any():
+        return {"dmy" if first == 1 else "mdy"}  # the first of each month, year after year
+    has_points = second <= 12 and matches(words, r"\d\d?\. ?\d\d?\. ?\d{2,4}\b.*").any()
+    return {
+        order for order, is_shown in (("dmy", has_points or first > 12), ("mdy", second > 12)) if is_shown
+    }
 
 
 def _order(table: Table, column: str, words: Any, spelling: dict[str, Any]) -> str | None:
+    """As the config says, else the column, the training file or the other columns."""
     first, second = _leading_numbers(words)
     if not first.any():
         return None
-    order: str | None = table.source.date_order
+    order = table.source.date_order or min(_shown_orders(words), default=spelling.get("order"))
     if order is None:
-        shown = _shown_orders(words)
-        if not shown and "order" in spelling:
-            shown = {spelling["order"]}
-        if not shown:
-            others = (name for name in table.names if pa.types.is_string(table[name].type))
-            shown = set().union(*(_shown_orders(table.sample(name).words) for name in others))
-            if len(shown) != 1 and (first != second).any():
-                problem = "could have its day or its month first. Set data.date_order to dmy or mdy."
-                raise table.refusal(column, first != second, problem)
-        if not shown:
+        others = (name for name in table.names if pa.types.is_string(table[name].type))
+        shown = set().union(*(_shown_orders(table.sample(name).words) for name in others))
+        if len(shown) != 1 and (first != second).any():
+            problem = "could have its day or its month first. Set data.date_order to dmy or mdy."
+            raise table.refusal(column, first != second, problem)
+        if (order := min(shown, default=None)) is None:
             return None
-        order = min(shown)
     if (wrong := (second if order == "dmy" else first) > 12).any():
         problem = f"is no date with the {_ORDERS[order]}. Write all alike, and check data.date_order."
         raise table.refusal(column, wrong, problem)

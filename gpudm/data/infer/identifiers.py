@@ -9,7 +9,7 @@ from gpudm.backend import Array
 _FEW_ROWS = 36  # among so few, a measurement can count up by chance
 _SOME_ROWS, _QUICK_ROWS = 100, 2000
 _UNLIKELY_NEIGHBOURS = 40  # pairs that differ by 1; among measurements, half as many pairs would be equal
-_EPOCH_SECONDS = (1.2e9, 1.9e9)
+_YEARS, _EPOCH_SECONDS = (1700, 2100), (1.2e9, 1.9e9)
 _CODE = re.compile(
     r"(.* )?((user|customer|store|product)?id|code|sku|plz|zip|(zip|post)code)( \d)?|id .*|.*编[号码]"
 )
@@ -34,9 +34,9 @@ def _usual_digits(numbers: Array) -> int:
     return int(low + 1) * int(low == high)
 
 
-def _are_distinct(numbers: Array) -> bool:
+def _are_distinct(numbers: Array, share: float = 1) -> bool:
     """Most columns repeat early, which spares a long sort."""
-    return all(np.diff(np.sort(part)).all() for part in (numbers[:_QUICK_ROWS], numbers))
+    return all(len(np.unique(part)) >= share * len(part) for part in (numbers[:_QUICK_ROWS], numbers))
 
 
 def is_named_code(name: str, numbers: Array | None = None) -> bool:
@@ -46,9 +46,10 @@ def is_named_code(name: str, numbers: Array | None = None) -> bool:
 
 
 def are_dates(name: str, numbers: Array) -> bool:
-    """As 20240131 or, if the name says so, as a spreadsheet's count of days from 1927 to 2064."""
+    """As 20240131, with or without a time; if the name says so, a spreadsheet's days from 1927 to 2064."""
     numbers = numbers[:: 1 + len(numbers) // _QUICK_ROWS]
-    parts = np.array([numbers // 10_000, numbers // 100 % 100, numbers % 100]).T
+    days = numbers // 1e6 if numbers.min() > 1e13 else numbers
+    parts = np.array([days // 10_000, days // 100 % 100, days % 100]).T
     if ((parts >= [1900, 1, 1]) & (parts <= [2099, 12, 31])).all() and not (numbers % 1).any():
         return _is_named(name, _DATE) or (len(set(numbers)) > 5 and not is_named_code(name))
     return bool(((numbers >= 10_000) & (numbers < 60_000)).all()) and _is_named(name, _DATE)
@@ -56,7 +57,8 @@ def are_dates(name: str, numbers: Array) -> bool:
 
 def count_the_rows(name: str, numbers: Array) -> bool:
     """Whether they count up by one, or lie so close that measurements would repeat, and never do."""
-    if len(numbers) <= _FEW_ROWS or not _are_distinct(numbers):
+    are_years = _YEARS[0] <= numbers.min() and numbers.max() <= _YEARS[1]
+    if len(numbers) <= _FEW_ROWS or are_years or not _are_distinct(numbers):
         return False
     steps = np.diff(np.sort(numbers))
     is_dense = len(steps) >= _SOME_ROWS and (steps == 1).sum() >= _UNLIKELY_NEIGHBOURS
@@ -65,20 +67,25 @@ def count_the_rows(name: str, numbers: Array) -> bool:
 
 
 def identify_the_rows(name: str, numbers: Array, is_first: bool) -> bool:
-    """Whether they are long, never repeat, and lie evenly or in batches, where amounts would form a heap."""
-    if len(numbers) < 20 or not _are_distinct(numbers) or numbers.min() < 0 or _is_named(name, _AMOUNT):
+    """Whether they are long, seldom repeat, and lie evenly or in batches, where amounts form a heap."""
+    if len(numbers) < 20 or not _are_distinct(numbers, 0.9) or numbers.min() < 0 or _is_named(name, _AMOUNT):
         return False
-    ordered = np.sort(numbers)
+    ordered = np.unique(numbers)
     least, low, middle, high, most = np.quantile(ordered, [0.02, 0.25, 0.5, 0.75, 0.98])
     is_moment = any(_EPOCH_SECONDS[0] < middle / 1000**power < _EPOCH_SECONDS[1] for power in range(4))
     if middle < 10_000 or is_moment or (numbers % 10 == 0).mean() > 0.5:  # amounts are often rounded
         return False
-    digits, steps = _usual_digits(numbers), np.diff(ordered[(ordered >= low) & (ordered <= high)])
-    is_flat = most - least < 2.4 * (high - low) and len(numbers) > _FEW_ROWS
-    is_batched = 10 * np.median(steps) < steps.mean()
-    if is_first or _is_named(name, _RUN_TOGETHER):
-        bend = abs(np.interp(ordered, [least, most], [0, 1]) - np.linspace(0, 1, len(ordered))).max()
-        is_even = is_flat and (digits >= 8 or bend < 0.1 + len(numbers) ** -0.5)
-        return bool(is_batched or is_even or digits >= (8 if len(numbers) < _SOME_ROWS else 12))
+    is_long, steps = _usual_digits(numbers) >= 8, np.diff(ordered[(ordered >= low) & (ordered <= high)])
+    if 0 < (len(numbers) - len(ordered)) * np.median(steps) < 3 * len(ordered):
+        return False  # they repeat as often as chance has it
+    bend = abs(np.interp(ordered, [least, most], [0, 1]) - np.linspace(0, 1, len(ordered))).max()
+    is_even = most - least < 2.4 * (high - low) and (is_long or bend < 0.1 + len(ordered) ** -0.5)
     is_trend = 10 * np.median(abs(np.diff(numbers))) < high - low  # as a quantity over time
-    return bool(not is_trend and digits >= (8 if is_flat or is_batched else 12))
+    is_likely = (
+        is_first
+        or _is_named(name, _RUN_TOGETHER)
+        or (is_long and not is_trend and len(numbers) >= _SOME_ROWS)
+    )
+    return bool(
+        is_likely and (10 * np.median(steps) < steps.mean() or (is_even and len(numbers) > _FEW_ROWS))
+    )

@@ -21,7 +21,7 @@ from gpudm.errors import InputError
 
 LEFT_OUT_TYPES = ("id", "text", "constant", "empty")
 _FEW_VALUES = 20
-_MOST_BANDS, _MOST_STEPS = 30, 12
+_MOST_BANDS = 30
 _SAMPLE_ROWS = 100_000
 _LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
 _PRESENT = ("1", "yes", "t", "present", "positive")
@@ -97,22 +97,25 @@ def _of_text(table: Table, column: str, is_kept: bool, most: int) -> InferredTyp
         if not identifiers.is_named_code(column, numbers[np.isfinite(numbers)]) or is_kept:
             return InferredType("interval")
     is_date = looks_like_dates(cells) & filled
-    if _are_values(cells, filled, filled & ~is_date, may_be_bands=False) and (kind := temporal_type(cells)):
+    if _are_values(cells, filled, filled & ~is_date) and (kind := temporal_type(cells)):
         return InferredType(kind)
     is_mixed = odd.any() and cells.share(odd, filled) < 0.5
     reason = f", since beside numbers it holds {cells.examples(odd)}" * bool(is_mixed)
     return _words(table, column, is_kept, most, "read as categories", reason)
 
 
-def _are_values(cells: Cells, filled: Array, odd: Array, may_be_bands: bool = True) -> bool:
+def _are_values(cells: Cells, filled: Array, odd: Array) -> bool:
     """Whether the `odd` words are rare, or a few tokens beside many values."""
     count, is_rare = (filled & ~odd).sum(), cells.share(odd, filled) <= MOST_STRAYS
     if is_rare or not count:
         return bool(count)
     has_digit, has_letter = (odd & matches(cells.words, f"(?s).*[{one}].*") for one in ("0-9", LETTER))
-    is_band = (has_digit & (count <= _MOST_BANDS)) | (has_letter & (count <= _MOST_STEPS))
-    if may_be_bands and cells.counts[filled & ~odd].mean() >= 2 and (cells.counts[is_band] > 1).any():
-        return False  # such as 0, 1, 2 and 3+, or Studio, 1, 2 and 3
+    if (
+        count <= _MOST_BANDS
+        and cells.counts[filled & ~odd].mean() >= 2
+        and (cells.counts[has_digit] > 1).any()
+    ):
+        return False  # such as 0, 1, 2 and 3+
     return bool(odd.sum() <= MOST_TOKENS and count >= 3 * (has_digit | has_letter).sum())
 
 
@@ -127,7 +130,7 @@ def _of_numbers(table: Table, column: str, numbers: Array, is_kept: bool, most: 
         return _codes(table, column, "name", most)
     is_id = identifiers.identify_the_rows(column, numbers, is_first=column == table.names[0])
     if is_id and not _has_twin(table, column, numbers):
-        return _leave_out(table, column, "id", "an id, since its long numbers never repeat")
+        return _leave_out(table, column, "id", "an id, since its long numbers seldom repeat")
     return InferredType("interval")
 
 

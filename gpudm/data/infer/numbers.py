@@ -1,7 +1,6 @@
 """Numbers as people write them: 1.234,5 and 1 234.5, $5 and 5 kg, (12) and −12."""
 
 import re
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +53,12 @@ class ParsedNumbers:
         shaped = as_mask(found.is_valid()) & self.filled & is_paired
         self._fits = {mark: shaped & matches(self._parts["digits"], _DIGITS[mark]) for mark in _DIGITS}
         self.is_like_number = self._fits["."] | self._fits[","]
+        currencies = compute.if_else(self._is("before", ""), self._parts["after"], self._parts["before"])
+        self.currency = self._commonest(currencies, self.is_like_number & ~matches(currencies, ""))
+        self.unit = self._commonest(self._parts["unit"], self.is_like_number)
+        units = compute.replace_substring_regex(self._parts["unit"], _PLURAL, r"\1")
+        self._is_usual = as_mask(compute.is_in(currencies, pa.array(["", self.currency])))
+        self._is_usual &= as_mask(compute.equal(units, _singular(self.unit)))
         is_switch = (cells.among([*_TRUTHS, "0", "1"]) | ~self.filled).all()
         self._named = _WORDS | _TRUTHS if is_switch else _WORDS
 
@@ -64,22 +69,6 @@ class ParsedNumbers:
         coded = labels.dictionary_encode()
         rows = np.bincount(coded.indices.to_numpy(), self.cells.counts * among)
         return str(coded.dictionary[rows.argmax()].as_py()) if among.any() else ""
-
-    @cached_property
-    def _currencies(self) -> Any:
-        return compute.if_else(self._is("before", ""), self._parts["after"], self._parts["before"])
-
-    @cached_property
-    def currency(self) -> str:
-        return self._commonest(self._currencies, self.is_like_number & ~matches(self._currencies, ""))
-
-    @cached_property
-    def unit(self) -> str:
-        return self._commonest(self._parts["unit"], self.is_like_number)
-
-    @cached_property
-    def _units(self) -> Any:
-        return compute.replace_substring_regex(self._parts["unit"], _PLURAL, r"\1")
 
     @property
     def decimal(self) -> str | None:
@@ -95,9 +84,7 @@ class ParsedNumbers:
         )
 
     def _readable(self, decimal: str | None) -> Array:
-        in_currency = as_mask(compute.is_in(self._currencies, pa.array(["", self.currency])))
-        fits = self._fits[decimal] if decimal else self.is_like_number
-        return fits & in_currency & as_mask(compute.equal(self._units, _singular(self.unit)))
+        return (self._fits[decimal] if decimal else self.is_like_number) & self._is_usual
 
     def odd(self, decimal: str | None = None) -> Array:
         """Neither missing values nor numbers in the column's usual unit."""

@@ -25,7 +25,7 @@ def decoded_bytes(path: Path, suffix: str) -> int:
         if suffix == ".npy":
             table = np.load(path, mmap_mode="r", allow_pickle=False)
             return int(table.size) * (4 if table.dtype == np.float32 else 8)
-        if suffix in (".parquet", ".pq"):
+        if suffix in (".parquet", ".parq", ".pq"):
             files = parquet_files(path)
             return int(files.count_rows()) * row_bytes(files)
         if path.suffix.lower() in (".zip", ".xz"):

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +26,14 @@ from gpudm.data.source import Source
 from gpudm.errors import InputError
 
 _ARRAY_READERS = {".npy": readers.read_numpy, ".npz": readers.read_numpy, ".mat": readers.read_mat}
-_PARQUET = (".parquet", ".pq")
+_PARQUET = (".parquet", ".parq", ".pq")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_COLUMNAR = (".feather", ".arrow", ".ipc", ".orc", ".dta")
+_COLUMNAR = (".feather", ".ftr", ".arrow", ".ipc", ".orc", ".dta")
 _JSON = (".jsonl", ".ndjson", ".json")
 _UNREAD = (".html", ".htm", ".pdf", ".pkl", ".pickle", ".tar", ".xpt")  # others are known by their bytes
-_COPIES_IN_READING = dict.fromkeys((*_SHEETS, *_COLUMNAR, *_JSON, ".arff", ".xml"), 3) | {
-    ".npz": 1,
-    ".mat": 1,
-}
+_COPIES_IN_READING = {".npz": 1, ".mat": 1} | dict.fromkeys(
+    (*_SHEETS, *_COLUMNAR, *_JSON, ".arff", ".xml"), 3
+)
 _MOST_COLUMNS = 1_000_000  # each costs a name, a type and a line in the audit
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(\s+(\d+|qid):[-+\d.eE]+)*\s*(#.*)?")
 
@@ -133,17 +130,10 @@ def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Requested) ->
 
 
 def _common_order(column: Any) -> tuple[str, ...]:
-    """The one order of levels that all the column's parts agree on, if there is one."""
+    """The levels of the part that has most, if every other part keeps to their order."""
     parts = {tuple(chunk.dictionary.cast(pa.string()).to_pylist()) for chunk in column.chunks}
-    pairs = {pair for levels in parts for pair in pairwise(levels)}
-    sorter = TopologicalSorter({level: () for levels in parts for level in levels})
-    for lower, higher in pairs:
-        sorter.add(higher, lower)
-    try:
-        order = tuple(sorter.static_order())
-    except CycleError:
-        return ()
-    return order if pairs.issuperset(pairwise(order)) else ()
+    order = max(parts, key=len, default=())
+    return order if all(part == tuple(filter(set(part).__contains__, order)) for part in parts) else ()
 
 
 def _tidied(

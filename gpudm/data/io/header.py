@@ -4,8 +4,6 @@ import itertools
 import re
 import statistics
 from collections import Counter
-from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from gpudm.data.io.cells import NUMERIC_NA, name_key
@@ -116,11 +114,7 @@ class _Columns:
 
 
 def _numbers(cells: list[str]) -> list[float]:
-    found = []
-    for cell in cells:
-        with suppress(ValueError):
-            found.append(float(cell))
-    return found
+    return [float(cell) for cell in cells if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell)]
 
 
 def _is_year(number: float) -> bool:
@@ -194,8 +188,12 @@ def find_header(
         notes = ["The file has no header, so its columns count from 0."] * (source.header is None)
         notes += [f"{top - first} line(s) above the table were skipped."] * (top > first)
     else:
-        upper = rows[top + 1 : min(len(rows) - 1, (top + len(rows)) // 2 + 2)]
-        below = list(itertools.takewhile(partial(columns.is_labels, rows[top]), upper))
+        # Between spaces, a row of units is short where the first columns have none.
+        upper = (
+            rows[at] or ([""] * (width - len(raw[at])) + raw[at]) * (len(raw[at]) in range(2, width))
+            for at in range(top + 1, min(len(rows) - 1, (top + len(rows)) // 2 + 2))
+        )
+        below = list(itertools.takewhile(lambda row: columns.is_labels(rows[top], row), upper))
         names, start = _names(rows[top], rows[top - 1] if top else [], below), top + 1 + len(below)
         counts = {"line(s) above the header": top, "row(s) of units or labels under the header": len(below)}
         notes = [f"{count} {what} were skipped." for what, count in counts.items() if count]

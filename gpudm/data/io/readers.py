@@ -51,9 +51,9 @@ def read_mat(path: Path) -> Arrays:
 
 
 def _split_arrays(path: Path, arrays: dict[str, Array]) -> Arrays:
-    if "X" not in arrays:
+    if "X" not in arrays and len(arrays) != 1:
         raise InputError(f"{path.name} holds the arrays {list(arrays)}. Name the features X.")
-    table = arrays.pop("X")
+    table = arrays.pop("X" if "X" in arrays else min(arrays))
     if table.ndim not in (1, 2) or table.dtype.kind not in "fiub":
         raise InputError(
             f"{path.name} holds {table.dtype} of shape {table.shape}. Save numbers as (rows, columns)."
@@ -107,8 +107,10 @@ def _of_document(content: Any) -> ArrowTable:
     match content:
         case {"columns": list(names), "data": list(rows)}:
             return _of_objects([dict(zip(map(str, names), row, strict=True)) for row in rows])
-        case {"data": [dict(), *_] as rows} | ([dict(), *_] as rows):
-            return _of_objects(rows)
+        case [dict(), *_]:
+            return _of_objects(content)
+        case dict() if len(found := list(filter(_is_records, content.values()))) == 1:
+            return _of_objects(found[0])  # beside a schema, or a service's details
         case [list(), *_]:
             return _of_objects([dict(enumerate(row)) for row in content])
         case dict() if content and all(isinstance(column, list) for column in content.values()):
@@ -119,6 +121,10 @@ def _of_document(content: Any) -> ArrowTable:
                 return _of_objects(list(content.values()))  # rows are numbered, or outnumber the columns
             return _of_objects([{name: part.get(key) for name, part in content.items()} for key in inner])
     return _of_objects([content])
+
+
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def _of_objects(rows: list[Any]) -> ArrowTable:

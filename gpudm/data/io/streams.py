@@ -49,8 +49,7 @@ def unknown_format(path: Path) -> InputError:
 def existing(source: Source) -> Path:
     path = Path(str(source.path))
     if not path.exists():
-        siblings = [entry.name for entry in path.parent.glob("*")] if path.parent.is_dir() else []
-        hint = suggest(path.name, siblings) if siblings else ""
+        hint = suggest(path.name, [entry.name for entry in path.parent.glob("*")])
         hint = hint if hint.startswith("Did") else "Paths in a config are relative to its file."
         raise InputError(f"There is no file {path}. {hint}")
     return path
@@ -99,10 +98,12 @@ def as_utf8(path: Path, source: Source) -> Iterator[Path]:
     """A text file in UTF-8. Without data.encoding, a byte-order mark states the encoding."""
     with reading(path), pa.input_stream(path) as stream:
         start = stream.read(1024)
-    marked = json.detect_encoding(start.ljust(3)[:3]).removesuffix("-sig")  # three bytes allow it no guess
+    marked = json.detect_encoding(start[:4] if b"\xff" in start[:4] else b"")  # only a mark holds that byte
     if (encoding := marked if source.encoding == "utf-8" else source.encoding) == "utf-8":
         if b"\0" in start and re.search(rb"[\x01-\x08\x0e-\x19]", start):
             raise unknown_format(path)
+        if 4 * start.count(0) > len(start):
+            raise InputError(f"{path.name} is not UTF-8 text. Set data.encoding, for example to utf-16-le.")
         yield path
         return
     with temporary(path.name) as copy:

@@ -1,7 +1,7 @@
 """The rows that a spreadsheet adds to its data: totals, subtotals, averages and closing remarks."""
 
 import re
-from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gpudm.backend import Array
 from gpudm.data.infer.numbers import ParsedNumbers
-from gpudm.data.io.cells import NUMERIC_NA, ArrowTable, Cells, as_mask, is_blank, is_text, matches
+from gpudm.data.io.cells import NUMERIC_NA, ArrowTable, Cells, as_mask, is_blank, is_numeric, is_text, matches
 from gpudm.data.io.dialect import is_value
 from gpudm.data.io.header import MOST_EXTRA_LINES
 from gpudm.errors import InputError
@@ -21,16 +21,18 @@ _NUMBER = re.compile(r"\W*\d[\d.,'\s]*(e[-+]?\d+)?\D{0,4}")
 _TOTAL, _AVERAGE = r"(?i:(grand )?totals?|sum) ?:?", r"(?i:average|avg|mean) ?:?"
 
 
-def rows_before_remarks(table: ArrowTable) -> int:
-    """The count of rows before any closing lines such as `Source: our accounts`."""
+def closing_remarks(table: ArrowTable) -> list[int]:
+    """The positions of last lines such as `Source: our accounts`."""
     count: int = table.num_rows
-    while table.num_columns > 2 and count > max(2, table.num_rows - MOST_EXTRA_LINES):
+    while count > max(2, table.num_rows - MOST_EXTRA_LINES):
         first, *others = _cells_of(table, count - 1)
         if any(others) or not re.search(r"\w: |\w：|^[*©]|(\S+ +){3}\S", first):
             break
         count -= 1
-    # In a table that is mostly empty, such a row is data.
-    return count if count and sum(map(bool, _cells_of(table, count - 1))) > 1 else len(table)
+    # In a table that is mostly empty, or of phrases and their labels, such a row is data.
+    last = list(filter(None, _cells_of(table, count - 1))) if count else []
+    is_data = len(last) < 2 or (table.num_columns == 2 and not is_value(last[0]))
+    return [] if is_data else list(range(count, table.num_rows))
 
 
 def summary_rows(name: str, table: ArrowTable) -> list[int]:
@@ -59,78 +61,60 @@ def _has(cells: list[str], label: str) -> bool:
 def _summarises(name: str, table: ArrowTable, row: int, others: slice) -> bool:
     cells = _cells_of(table, row)
     columns = _number_columns(table, cells)
-    readings = ((numbers[others], numbers[row]) for column in columns for numbers in _readings(column))
     if _has(cells, _AVERAGE):
-        return any(
-            len(rest) > _LEAST_TERMS and np.isclose(np.nanmean(rest), own, 0.002, 0)
-            for rest, own in readings
-            if np.isfinite(rest).any()
-        )
+        known = ((one[others][np.isfinite(one[others])], one[row]) for one in map(_numbers, columns))
+        return any(len(rest) > _LEAST_TERMS and np.isclose(rest.mean(), own, 0.002, 0) for rest, own in known)
     if _has(cells, _TOTAL):
-        if not (is_total := any(_terms(*both) for both in readings)) and columns and row == len(table) - 1:
-            _refuse_lone_total(name, table, cells)
+        is_total = any(_terms(one[others], one[row]) for one in map(_numbers, columns))
+        at = next(at for at, cell in enumerate(cells) if re.fullmatch(_TOTAL, cell))
+        if not is_total and columns and row == len(table) - 1 and matches(table[at], _TOTAL).sum() == 1:
+            raise InputError(
+                f"The last row of {name} is marked '{cells[at]}', but does not add up the others. "
+                "Delete it if it is a summary, or rename it if it is data."
+            )
         return is_total
-    near = slice(max(0, row - _LEAST_TERMS), row + 1) if row else slice(0, _LEAST_TERMS)
+    start = max(0, row - _LEAST_TERMS)
     is_bare = all(map(is_value, cells))  # then only the numbers tell it from data, and all must fit exactly
 
     def terms_in(column: Any) -> int:
-        sizes = (abs(np.nan_to_num(numbers)) for numbers in _readings(column[near]))
-        if not any((one > one[row - near.start] / 1.2).sum() == 1 for one in sizes):  # it does not stand out
-            return 0
-        return max((_terms(one[others], one[row], is_bare) for one in _readings(column)), default=0)
+        near = abs(np.nan_to_num(_numbers(column[start : row + 1 if row else _LEAST_TERMS])))
+        stands_out = (near > near[row - start] / 1.2).sum() == 1  # which spares reading the whole column
+        return _terms((numbers := _numbers(column))[others], numbers[row], is_bare) if stands_out else 0
 
     terms = list(map(terms_in, columns))
     return sum(terms) >= _LEAST_TERMS and (all(terms) or not is_bare)
 
 
-def _refuse_lone_total(name: str, table: ArrowTable, cells: list[str]) -> None:
-    at = next(at for at, cell in enumerate(cells) if re.fullmatch(_TOTAL, cell))
-    if matches(table[at], _TOTAL).sum() == 1:
-        raise InputError(
-            f"The last row of {name} is marked '{cells[at]}', but does not add up the others. "
-            "Delete it if it is a summary, or rename it if it is data."
-        )
-
-
 def _subtotals(table: ArrowTable) -> list[int]:
     """The rows that are labelled or left empty as the last one is, if each adds up its group."""
     cells = _cells_of(table, len(table) - 1)
-    labelled = [
-        matches(table[at], "(?i).*total.*")
-        for at, cell in enumerate(cells)
-        if "total" in cell.lower() and is_text(table[at])
-    ]
+    labels = [at for at, cell in enumerate(cells) if "total" in cell.lower() and is_text(table[at])]
     empty = [as_mask(is_blank(table[at])) for at, cell in enumerate(cells) if not cell][:_COLUMNS_TRIED]
-    for marked in labelled[:1] or ([np.all(empty, axis=0)] if empty else []):
-        rows = np.flatnonzero(marked)
-        groups = [
-            (start, row) for start, row in zip(np.r_[0, rows[:-1] + 1], rows, strict=True) if start < row
-        ]
-        if len(groups) > 1 and len(rows) <= len(groups) + 1:
-            for numbers in (one for column in _number_columns(table, cells) for one in _readings(column)):
-                closes = (
-                    _terms(numbers[start:row], numbers[row], least=1)
-                    or not np.nan_to_num(numbers[start : row + 1]).any()
-                    for start, row in groups
-                )
-                if all(closes) and np.count_nonzero(np.nan_to_num(numbers)) > 2 * len(rows) + 2:
-                    return list(rows)
+    rows = np.flatnonzero(matches(table[labels[0]], "(?i).*total.*") if labels else np.all(empty, axis=0))
+    groups = [(after + 1, row) for after, row in pairwise([-1, *rows]) if after + 1 < row]
+    if len(groups) > 1 and len(rows) <= len(groups) + 1:
+        for numbers in map(np.nan_to_num, map(_numbers, _number_columns(table, cells))):
+            if np.count_nonzero(numbers) > 2 * len(rows) + 2 and all(
+                _terms(numbers[start:row], numbers[row], least=1) or not numbers[start : row + 1].any()
+                for start, row in groups
+            ):
+                return list(rows)
     return []
 
 
 def _number_columns(table: ArrowTable, cells: list[str]) -> list[Any]:
     """The first few that have a number in this row, the quickest first."""
     found = (column for column, cell in zip(table.columns, cells, strict=True) if _NUMBER.fullmatch(cell))
-    return sorted(found, key=is_text)[:_COLUMNS_TRIED]
+    return sorted((one for one in found if is_text(one) or is_numeric(one)), key=is_text)[:_COLUMNS_TRIED]
 
 
-def _readings(column: Any) -> Iterator[Array]:
-    """Its numbers, in every way that they can be read."""
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        yield column.cast(pa.float64(), safe=False).to_numpy()
-    elif is_text(column):
-        parsed = ParsedNumbers(Cells.of(column.fill_null("")), list(NUMERIC_NA))
-        yield from (parsed.values(sign)[parsed.cells.index] for sign in parsed.decimal or ".,")
+def _numbers(column: Any) -> Array:
+    """A sign that could mark decimals or thousands is taken for thousands."""
+    if not is_text(column):
+        return column.cast(pa.float64(), safe=False).to_numpy()
+    parsed = ParsedNumbers(Cells.of(column.fill_null("")), list(NUMERIC_NA))
+    decimal = parsed.decimal or ("," if parsed.with_either_meaning(".").any() else ".")
+    return parsed.values(decimal)[parsed.cells.index]
 
 
 def _terms(others: Array, total: float, is_exact: bool = False, least: int = 2) -> int:

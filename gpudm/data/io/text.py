@@ -19,16 +19,15 @@ from gpudm.data.io.header import MOST_EXTRA_LINES, Header, find_header, fitted
 from gpudm.data.io.spilling import by_chunk
 from gpudm.data.io.streamed_csv import read_csv
 from gpudm.data.io.streams import open_text, reading, temporary
+from gpudm.data.io.tables import positions
 from gpudm.data.source import Source
 from gpudm.errors import InputError
 
 _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 1 << 19
 _PLAIN = re.compile(r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-_WHOLE_OR_GROUPED = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}\.\d{3})")
+_SHOWS_POINT = re.compile(r"[^.]*(\d\.(\d\d?|\d{4,})|(\b0|\d{4})\.\d{3})\D*")  # as 1.200 does not
 _WITH_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
-_COMMA_DECIMALS = re.compile(r".*,(\d\d?|\d{4,})")
-_POINTED = re.compile(r"[^.]*\d\.(\d\d?|\d{4,})\D*")
 _SWAPPED = str.maketrans(",.", ".,")
 _NULLS = sorted({form(mark) for mark in NUMERIC_NA for form in (str.lower, str.upper, str.title)} | {"NaN"})
 _REMEDY = (
@@ -89,34 +88,32 @@ def read_text(path: Path, source: Source, wanted: Requested) -> ParsedText:
         decimal, plain = _plain_columns(header.sample, dialect.delimiter, source.decimal)
         is_from_r = header.n_lines > skipped and _quotes_all_text(lines[0], data)
 
-        def parse(
-            path: Path, delimiter: str, n_lines: int, is_quoted: bool, bare_marks_are_null: bool
-        ) -> ArrowTable:
-            keys = list(map(str, range(len(header.names))))
-            return read_csv(
-                path,
-                arrow_csv.ReadOptions(
-                    skip_rows=n_lines, column_names=keys, block_size=max(1 << 21, len(keys) << 13)
-                ),
-                # Looking out for line breaks in cells is slow.
-                arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=is_quoted),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(set(keys) - set(map(str, plain - as_text)), pa.string()),
-                    null_values=_NULLS,
-                    decimal_point=decimal,
-                    strings_can_be_null=bare_marks_are_null,
-                    quoted_strings_can_be_null=not bare_marks_are_null,
-                ),
-            )
-
+        keys = positions(len(header.names))
+        convert = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(set(keys) - set(map(str, plain - as_text)), pa.string()),
+            null_values=_NULLS,
+            decimal_point=decimal,
+            strings_can_be_null=is_from_r,
+            quoted_strings_can_be_null=not is_from_r,
+        )
+        read = arrow_csv.ReadOptions(
+            skip_rows=header.n_lines, column_names=keys, block_size=max(1 << 21, len(keys) << 13)
+        )
         table = None
         if not _is_padded(data, dialect):
             with suppress(pa.ArrowInvalid):
-                table = parse(path, dialect.delimiter, header.n_lines, '"' in data, is_from_r)
+                # Looking out for line breaks in cells is slow.
+                parse = arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values='"' in data)
+                table = read_csv(path, read, parse, convert)
         if table is None or any(map(pa.types.is_binary, table.schema.types)):  # or not UTF-8 after all
             with temporary(path.name) as copy:
                 write_rows(copy, itertools.chain([[0]], _regular_rows(path, dialect, header)))
-                table = parse(copy, ",", 1, True, False)
+                read.skip_rows, convert.strings_can_be_null, convert.quoted_strings_can_be_null = (
+                    1,
+                    False,
+                    True,
+                )
+                table = read_csv(copy, read, arrow_csv.ParseOptions(newlines_in_values=True), convert)
         elif any(_may_hold_rows(column, dialect.delimiter, table.num_columns) for column in table.columns):
             sum(1 for _ in _regular_rows(path, dialect, header))
     columns = [column if at in as_text else _as_integers(column) for at, column in enumerate(table.columns)]
@@ -125,12 +122,7 @@ def read_text(path: Path, source: Source, wanted: Requested) -> ParsedText:
 
 def _quotes_all_text(header: str, data: str) -> bool:
     bare = re.sub(r'"[^"]*("|$)|NA|NaN|Inf|TRUE|FALSE|e[-+]', "", data)
-    return (
-        header.startswith('"')
-        and '"' in data
-        and bool(re.search(r"\d", bare))
-        and not re.search(r"[^\W\d]", bare)
-    )
+    return header[0] == '"' and '"' in data and bool(re.fullmatch(r"\W*\d[\W\d]*", bare))
 
 
 def _is_padded(data: str, dialect: Dialect) -> bool:
@@ -144,46 +136,39 @@ def _plain_columns(sample: list[Record], delimiter: str, given: str | None) -> t
     columns = [
         {cell for cell in cells if cell.lower() not in NUMERIC_NA} for cells in zip(*sample, strict=True)
     ]
-    everything = set().union(*columns)
+    cells = set().union(*columns)
+    with_comma = [cell.translate(_SWAPPED) for cell in cells if _WITH_COMMA.fullmatch(cell)]
+    has_points, has_commas = (any(map(_SHOWS_POINT.fullmatch, some)) for some in (cells, with_comma))
+    decimal = "," if has_commas and not has_points and given != "." else "."
+    may_group = (
+        given == ","
+        or with_comma
+        or (not has_points and (delimiter == ";" or any(map(looks_grouped, columns))))
+    )
 
-    def plain_with(table: dict[int, int]) -> set[int]:
-        return {
-            at for at, cells in enumerate(columns) if all(_PLAIN.fullmatch(c.translate(table)) for c in cells)
-        }
+    def is_plain(cells: set[str]) -> bool:
+        if len(set(map(len, cells))) < 2 and all(len(cell) > 2 and cell.isdigit() for cell in cells):
+            return False  # whole numbers of one width may have leading zeros further down
+        if decimal == ",":
+            return all(_PLAIN.fullmatch(cell.translate(_SWAPPED)) for cell in cells)
+        return all(map(_PLAIN.fullmatch, cells)) and (
+            not may_group or any(map(_SHOWS_POINT.fullmatch, cells))
+        )
 
-    # Whole numbers of one width may have leading zeros further down.
-    codes = {
-        at
-        for at, cells in enumerate(columns)
-        if len(set(map(len, cells))) < 2 and all(len(c) > 2 and c.isdigit() for c in cells)
-    }
-    if given != "." and not any(map(_POINTED.fullmatch, everything)):
-        plain = plain_with(_SWAPPED)
-        if any(_COMMA_DECIMALS.fullmatch(cell) for at in plain for cell in columns[at]):
-            return ",", plain - codes
-    plain = plain_with({})
-    pointed = {at for at in plain if not all(map(_WHOLE_OR_GROUPED.fullmatch, columns[at]))}
-    may_group = not pointed and (delimiter == ";" or any(map(looks_grouped, columns)))
-    is_doubtful = given == "," or may_group or any(map(_WITH_COMMA.fullmatch, everything))  # as 1.200
-    return ".", (pointed if is_doubtful else plain) - codes
+    return decimal, {at for at, cells in enumerate(columns) if is_plain(cells)}
 
 
 def _regular_rows(path: Path, dialect: Dialect, header: Header) -> Iterator[Record]:
     """The rows of data, each as wide as the header. Remarks may follow them."""
-    width, count, remarks, own_lines = len(header.names), 0, list[Record](), list[str]()
-
-    def watched(lines: Iterable[str]) -> Iterator[str]:
-        for line in lines:
-            own_lines.append(line)
-            yield line
-
+    width, count, start, remarks = len(header.names), 0, 0, list[Record]()
     with open_text(path) as text:
-        for _, record in dialect.records(watched(itertools.islice(text, header.n_lines, None))):
+        lines, again = itertools.tee(itertools.islice(text, header.n_lines, None))
+        for end, record in dialect.records(lines):
+            own_lines, start = list(itertools.islice(again, end - start)), end
             if len(own_lines) > 1 and _has_open_quote(own_lines, dialect, header):
                 raise InputError(
                     f"{path.name}, data row {count + 1}: a quote is never closed. Close or remove it."
                 )
-            own_lines.clear()
             row = record if len(record) == width else fitted(record, width, header.used)
             if row and not remarks:
                 count += 1

@@ -64,6 +64,9 @@ FILES = {
     "long": ("who,what\n" + long() + "0,NA\n", {"basket": "Who", "item": "what"}),
     "long, by its names": ("Shop export\n\nOrder ID;Product;Qty\n" + long("{};{};1\n"), {}),
     "an index first": ("".join(f"{at},{line}\n" for at, line in enumerate(lines().splitlines())), {}),
+    "a name first": ("".join(f"T{at},{line}\n" for at, line in enumerate(lines().splitlines())), {}),
+    "a date first": (lines(line="2024-01-31,{}\n"), {}),
+    "long, under headings": ("Transaction,Item\n" + long(), {}),
     "a count first": ("".join(f"{len(one)},{','.join(one)}\n" for one in BASKETS), {}),
     "a count, padded": (
         "Item(s),Item 1,Item 2,Item 3\n"
@@ -97,6 +100,10 @@ def test_a_members_visit_is_a_basket_and_rows_are_counted_apart(read):
     baskets, notes = read("Member_number,Date,itemDescription\n" + "".join(rows))
     assert baskets == [["jam", "tea"]] * 100
     assert "200 rows make 100 baskets" in notes
+
+
+def test_a_few_named_baskets_that_list_their_items(read):
+    assert read('TID,Items\nT1,"a,b"\nT2,"b,c"\nT3,"a,c"\n')[0] == [["a", "b"], ["b", "c"], ["a", "c"]]
 
 
 def test_numbers_between_spaces(read):
@@ -157,7 +164,7 @@ def test_what_was_guessed_or_looks_odd_is_noted(read):
         ("a,b\nc,d\nc,d\n", {}, "could be a basket or the names"),
         ("who,what\n1,a\n,b\n", {"basket": "who", "item": "what"}, "'who' is empty in data row 2"),
         ("who,what\n1,a\n2,b,c\n3,a\n", {"basket": "who", "item": "what"}, "as many values"),
-        ("who,what,what\n1,a,b\n", {"basket": "who", "item": "what"}, "2 columns named"),
+        ("who,what,what\n1,a,b\n", {"basket": "who", "item": "what"}, r"'what \(.\)'"),
         ("who,what\n1,a\n", {"basket": "who", "item": "wat"}, "Did you mean 'what'"),
         ("who,what\n1,a\n", {"basket": "who"}, "both data.basket and data.item"),
         ("a,b\n1,some\n1,0\n", {"layout": "one_hot"}, "'b' holds 'some'"),

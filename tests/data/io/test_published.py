@@ -69,6 +69,8 @@ def lines(form):
         title_and_no_header=("|1x3 Cross validator\n" + lines("{}, {}, {}, {area}\n"), ["0", "1", "2"]),
         joined_key=("a,b,a,c\n" + lines("{0},{1},{0},{2}\n"), ABC),
         spacer_columns=("a,,b,,c\n" + lines("{},,{},,{}\n"), ABC),
+        short_units=("town a b c\n   cm cm kg\n" + lines("Bern {} {} {}\n"), ABC),
+        one_name_twice=("a,b,a\n" + lines("{},{},{}\n") + "a,b,a\n", ["a (1)", "b", "a (2)"]),
         markdown=("```\n| a | b | c |\n|---|--:|---|\n" + lines("| {} | {} | {} |\n") + "```\n", ABC),
         printed_frame=(pd.DataFrame(VALUES, columns=ABC).to_string(), ABC),
     ),
@@ -128,12 +130,20 @@ def test_recurring_tokens_are_missing_at_any_share(token, share):
     assert repr(token) in dataset.notes[0]
 
 
+def test_a_token_among_few_numbers_is_missing_too():
+    assert_array_equal(
+        dataset_of({"stars": [*"12345", "Pending"] * 9}).features[:6, 0], [1, 2, 3, 4, 5, np.nan]
+    )
+
+
+def test_a_remark_under_two_columns(tmp_path):
+    assert_array_equal(read(tmp_path, "a,b\n" + lines("{},{}\n") + "Source: us,\n").features, VALUES[:, :2])
+
+
 def test_what_is_not_clearly_numbers_or_dates_refuses_nothing():
     some = RNG.integers(1, 900, 240)
     few = {
         "persons": ["2", "4", "more"],
-        "bedrooms": ["Studio", *"1234"],
-        "grade": ["K", *map(str, range(1, 13))],
         "card": [*"23456789JQKA"],
         "season": [f"{year}-{year % 100 + 1:02}" for year in range(2005, 2020)],
         "band": ["1-2 days", "3-5 days", "10+ days"],
@@ -146,6 +156,7 @@ def test_what_is_not_clearly_numbers_or_dates_refuses_nothing():
     }
     many = {
         "weight": [f"{one} {'kg' if one % 2 else 'g'}" for one in some],
+        "length": [f"{at} min" if at % 3 else f"{at % 36} Seasons" for at in range(240)],
         "followers": [f"{at} K" if at % 80 else "1.2 M" for at in range(240)],
         "title": [f"May {1900 + at} report" for at in range(240)],
     }
@@ -184,6 +195,9 @@ def distinct(numbers):
         ("ask", distinct(RNG.integers(1e5, 1e6, 400)) * 1000, "interval", "interval"),
         ("people", distinct(RNG.lognormal(15, 2.5, 400)), "interval", "interval"),
         ("worth", distinct(RNG.lognormal(22, 0.4, 400)), "interval", "interval"),
+        ("worth", distinct(RNG.lognormal(26.5, 0.4, 400)), "interval", "interval"),
+        ("house", np.resize(distinct(RNG.integers(1e9, 1e10, 290)), 300), "id", "id"),
+        ("year", np.arange(1725, 2025), "interval", "interval"),
         ("volume", np.arange(300) ** 3, "interval", "interval"),
         ("created_at", distinct(RNG.integers(9e8, 1e9, 400)), "interval", "interval"),
         ("day", 20240101 + np.arange(300) % 30, "date", "date"),
@@ -196,6 +210,10 @@ def test_a_number_that_identifies_a_row_is_no_measurement(name, numbers, as_firs
     other = {"age": np.arange(300) % 40}
     assert attribute_types({name: numbers} | other)[name] == as_first
     assert attribute_types(other | {name: numbers})[name] == as_last
+
+
+def test_amounts_that_repeat_by_chance_are_no_ids():
+    assert attribute_types({"ask": RNG.integers(1e5, 1e6, 9000), "x": RNG.random(9000)})["ask"] == "interval"
 
 
 def test_coordinates_without_names_are_no_ids():
@@ -215,6 +233,10 @@ def test_coordinates_without_names_are_no_ids():
         ("%a %b %d 06:00:00 PDT %Y", 6),
         ("%a, %d %b %Y 06:00:00 GMT", 6),
         ("%d%b%Y", 0),
+        ("%d%b%Y:06:00:00", 6),
+        ("%d/%b/%Y:06:00:00 +0200", 4),
+        ("%Y%m%d060000", 6),
+        ("%Y%m%d 06:00:00", 6),
         ("%d-%b-%y", 0),
         ("%a %d/%m/%Y", 0),
         ("06:00 %d.%m.%Y", 6),
@@ -273,6 +295,18 @@ def test_an_open_document_sheet(tmp_path):
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         archive.writestr("content.xml", f'<table:table table:name="S">{"".join(rows)}</table:table>')
     assert dataset_of(tmp_path / "t.ods").features.tolist() == [[1, 2], [3, 5]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_states_the_encoding(tmp_path, encoding):
+    assert read(tmp_path, "\ufeffé,b\n1,2\n3,4\n".encode(encoding)).feature_names == ["é", "b"]
+
+
+def test_the_only_table_in_a_file_needs_no_name(tmp_path):
+    np.savez(tmp_path / "t.npz", VALUES)
+    assert_array_equal(dataset_of(tmp_path / "t.npz").features, VALUES)
+    dataset = read(tmp_path, '{"meta": {"n": 2}, "results": [{"a": 1}, {"a": 5}]}', "t.json")
+    assert dataset.features.tolist() == [[1], [5]]
 
 
 def test_sparse_arff(tmp_path):

@@ -97,7 +97,7 @@ def test_parquet_with_a_pandas_index_and_categories(tmp_path):
         one_year_on_top=("name,2019\n" + "".join(f"n{row},{900 * row}\n" for row in range(6)), "data.header"),
         grouped_by_points=("id\tx\tlabel\n1\t950\ta\n2\t1.200\tb\n", "data.decimal"),
         years_on_top=("2019,2020\n1500,2400\n1800,1700\n", "data.header"),
-        repeated_name=("id,x,x,label\n1,2,3,a\n", "2 columns named 'x'"),
+        repeated_target=("id,x,label,label\n1,2,a,b\n", r"Did you mean 'label \(.\)'"),
         open_quote=(CLEAN.replace(",no\n011", ',"no\n011'), "row 2: a quote is never closed"),
         wrong_totals=(CLEAN + "Total,9,9,,,\n", "marked 'Total'"),
         cp1252=(CLEAN.encode("cp1252"), "data.encoding"),

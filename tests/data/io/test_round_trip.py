@@ -138,9 +138,9 @@ def test_an_open_quote_swallows_no_rows(tmp_path, cells, form):
 
 
 def test_parquet_parts_keep_their_order_of_levels_and_partitions_their_type(tmp_path):
-    for day, levels in (("2024-01-01", ["mid", "high"]), ("2024-01-02", ["low", "mid"])):
+    for day, levels in (("2024-01-01", ["mid", "high"]), ("2024-01-02", ["low", "mid", "high"])):
         (folder := tmp_path / f"day={day}" / f"shop=0{day[-1]}" / "year=2024").mkdir(parents=True)
-        pain = pd.Categorical(levels * 3, levels, ordered=True)
+        pain = pd.Categorical(levels[:2] * 3, levels, ordered=True)
         pd.DataFrame({"pain": pain, "year": 2024}).to_parquet(folder / "0.parquet")
     dataset = dataset_of(tmp_path)
     assert dataset.categories == {"pain": ["low", "mid", "high"], "shop": ["01", "02"]}
