@@ -5,6 +5,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+import yaml
+
+from gpudm.experiment.config.catalogue import entries
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
@@ -34,3 +37,20 @@ def test_links_lead_to_a_page_and_its_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+
+
+def test_every_model_is_named_beyond_the_reference():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.name != "reference.md")
+    models = [one["name"] for one in entries() if one["kind"] == "model" and one["tasks"] != ["describe"]]
+    assert [name for name in models if not re.search(rf"[` ]{name}[`:]", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_configs_on_a_page_name_real_methods_and_parameters(page):
+    known = {one["name"]: one["parameters"] for one in entries()} | {"centroid_distance": ["power"]}
+    for block in re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
+        config = yaml.load(block, yaml.BaseLoader)
+        lists = [config] if isinstance(config, list) else map(config.get, ("models", "prepare", "metrics"))
+        for item in (item for items in lists for item in items or ()):
+            ((name, parameters),) = ({item: {}} if isinstance(item, str) else item).items()
+            assert set(parameters) <= set(known[name]), name
