@@ -20,7 +20,7 @@ from gpudm.experiment.execution import METRIC_BATCH
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
 from gpudm.experiment.plugins.saving import saving_obstacles
 from gpudm.experiment.plugins.versions import plugins_in
-from gpudm.experiment.store.recorder import Progress
+from gpudm.experiment.store.recorder import OnProgress
 from gpudm.experiment.store.results import label_of
 from gpudm.experiment.trial import Record, Trial
 from gpudm.report.conclusion import conclusion_of
@@ -54,7 +54,7 @@ def _table(*headers: str, numeric_from: int = 99) -> Table:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[OnProgress]:
     """A bar on a terminal, and a line for each trial in a log."""
     console = _console(stderr=True)
     columns = (

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gpudm.backend.memory_guard import guarding
-from gpudm.backend.progress import Progress as WorkProgress
+from gpudm.backend.progress import Progress
 from gpudm.data.source import MemoryTable
 from gpudm.errors import DeviceLostError, GpudmWarning, InputError
 from gpudm.experiment.config.document import Document
@@ -23,7 +23,7 @@ from gpudm.experiment.plan.stages import Plan, PreparedStage, make_plan, on_its_
 from gpudm.experiment.result import Result
 from gpudm.experiment.store.folder import RunFolder
 from gpudm.experiment.store.publish import publish
-from gpudm.experiment.store.recorder import FailedFastError, Progress, TrialRecorder
+from gpudm.experiment.store.recorder import FailedFastError, OnProgress, TrialRecorder
 from gpudm.experiment.store.results import results_of
 from gpudm.report.run import read_runs
 
@@ -153,7 +153,7 @@ def execute(
     *,
     force: bool = False,
     fail_fast: bool = False,
-    progress: Progress = lambda *_: None,
+    progress: OnProgress = lambda *_: None,
     publishes: bool = True,
 ) -> dict[str, Any]:
     with folder.locked():
@@ -175,7 +175,7 @@ def execute(
         folder.write_results(result)
         folder.seconds.update(_seconds_by_stage(result, time.perf_counter() - start))
         if publishes:
-            with on_its_device(plan.config), WorkProgress(name="writing the tables and the report"):
+            with on_its_device(plan.config), Progress(name="writing the tables and the report"):
                 publish(plan, folder, result)
     return result
 

@@ -24,16 +24,16 @@ from gpudm.proximity.measures import (
     ordinal_distance,
 )
 from gpudm.proximity.metric import Metric, MetricName, allows_missing, wants_categories
-from gpudm.proximity.space import Anchors, Space, matrix_bytes
+from gpudm.proximity.space import ReferenceRows, Space, matrix_bytes
 
 __all__ = [
-    "Anchors",
     "Distance",
     "DistanceName",
     "Exponent",
     "Metric",
     "MetricName",
     "ProximityEstimator",
+    "ReferenceRows",
     "Space",
     "allows_missing",
     "binary_asymmetric",

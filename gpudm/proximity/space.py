@@ -41,14 +41,14 @@ def matrix_bytes(n_rows: int, condensed: bool = False) -> int:
 
 @saved("reference_rows")
 @dataclass(frozen=True, eq=False)
-class Anchors:
+class ReferenceRows:
     """Some training rows, such as medoids, kept so that new rows can be measured against them."""
 
     metric: Metric
     points: Array  # on the host; row numbers for a precomputed metric
 
     def distances(self, block: Array) -> Array:
-        """(m, anchors) float64 distances from new rows, as `Estimator._applying` gives them."""
+        """(m, references) float64 distances from new rows, as `Estimator._applying` gives them."""
         return self.reduce(block, lambda distances: distances)
 
     def reduce(self, block: Array, per_row: Callable[[Array], Array]) -> Array:
@@ -69,7 +69,7 @@ class Anchors:
 
 
 class Space:
-    """The training rows as points, where the rows live. Keep `metric` or `anchors` in a model, not this."""
+    """The training rows as points, where the rows live. Keep `metric` or `references` in a model, not this."""
 
     def __init__(self, metric: Metric, points: Array, kernel: DistanceTiles | None = None) -> None:
         self.metric, self.points = metric, points
@@ -145,9 +145,9 @@ class Space:
         points = self.tile(rows, rows) if self.metric.is_precomputed else self._take(self.points, rows)
         return Space(self.metric, points, self.kernel)
 
-    def anchors(self, rows: Selection = None) -> Anchors:
+    def references(self, rows: Selection = None) -> ReferenceRows:
         values = self.row_numbers if self.metric.is_precomputed else self.points
-        return Anchors(self.metric, to_host(self._take(values, rows)).copy())
+        return ReferenceRows(self.metric, to_host(self._take(values, rows)).copy())
 
     def matrix(self, remedy: str) -> Array:
         """All (n, n) distances, or a refusal that ends in `remedy`. A precomputed one is the user's own."""

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import scale
 
+DATA = Path(os.environ.get("GPUDM_DATA", "unset"))
+QUERIES = Path(os.environ.get("GPUDM_QUERIES", "unset"))
+
 
 def _reference_file(name: str) -> Path:
-    return Path(os.environ.get("GPUDM_DATA", "unset"), "outliers", f"{name}.npz")
+    return Path(DATA, "outliers", f"{name}.npz")
 
 
 def available(name: str) -> bool:

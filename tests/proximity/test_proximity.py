@@ -54,7 +54,9 @@ def test_every_distance_in_every_shape(engine, name):
     space = Space.fit(name, 2, ArrayRows(engine.put(table * 1.0)))
     chosen = np.array([30, 2, 11])
     assert_array_equal(to_host(space.subset(chosen).tile()), matrix[chosen][:, chosen])
-    assert_array_equal(to_host(space.anchors(chosen).distances(engine.put(table * 1.0))), matrix[:, chosen])
+    assert_array_equal(
+        to_host(space.references(chosen).distances(engine.put(table * 1.0))), matrix[:, chosen]
+    )
 
 
 @pytest.mark.parametrize("p", [1, 1.5, 400, math.inf])

@@ -57,19 +57,19 @@ def largest_cell(offset: int, block: Array) -> float:
     return largest
 
 
-class Survey(NamedTuple):
+class ColumnSummary(NamedTuple):
     """By column, on the host."""
 
     low: Array  # infinite if no value is known
     high: Array
     is_whole: Array
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: "ColumnSummary") -> "ColumnSummary":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Survey(low, high, self.is_whole & other.is_whole)
+        return ColumnSummary(low, high, self.is_whole & other.is_whole)
 
 
-def survey(rows: Rows, seeks_codes: bool) -> Survey:
+def summarise_columns(rows: Rows, seeks_codes: bool) -> ColumnSummary:
     xp = rows.place.xp
     low, high = rows.bounds.low, rows.bounds.high
 
@@ -79,17 +79,17 @@ def survey(rows: Rows, seeks_codes: bool) -> Survey:
 
     if np.all(np.abs([low, high]) <= LARGEST_VALUE):  # no missing values, so the bounds hold the ranges
         if not seeks_codes:
-            return Survey(low, high, np.zeros(len(low), bool))
-        return Survey(low, high, over_tiles(rows, whole_columns, np.logical_and.reduce, rows.shape[1]))
+            return ColumnSummary(low, high, np.zeros(len(low), bool))
+        return ColumnSummary(low, high, over_tiles(rows, whole_columns, np.logical_and.reduce, rows.shape[1]))
 
-    def of_tile(offset: int, block: Array) -> Survey:
+    def of_tile(offset: int, block: Array) -> ColumnSummary:
         lows = highs = tile = contiguous(block.T)
         if np.isnan(largest_cell(offset, block)):
             lows, highs = (xp.where(xp.isnan(tile), filler, tile) for filler in (xp.inf, -xp.inf))
         parts = as_float64(xp.min(lows, axis=1)), as_float64(xp.max(highs, axis=1))
-        return Survey(*map(to_host, (*parts, xp.all(lows == xp.floor(lows), axis=1))))
+        return ColumnSummary(*map(to_host, (*parts, xp.all(lows == xp.floor(lows), axis=1))))
 
-    return over_tiles(rows, of_tile, lambda parts: reduce(Survey.merged, parts), 2 * rows.shape[1])
+    return over_tiles(rows, of_tile, lambda parts: reduce(ColumnSummary.merged, parts), 2 * rows.shape[1])
 
 
 class ClassMoments(NamedTuple):
@@ -131,7 +131,7 @@ def moments_of(rows: Rows, target: Target, columns: Array, origin: Array, unit: 
         return over_tiles(rows, of_tile, lambda parts: reduce(ClassMoments.merged, parts), width, 8 * k)
 
 
-def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: Survey) -> Array:
+def level_counts(rows: Rows, target: Target, columns: Array, n_levels: Array, found: ColumnSummary) -> Array:
     """(all levels, classes) weights, on the host."""
     xp, k = rows.place.xp, target.n_classes
     n_cells = (int(n_levels.sum()) + 1) * k

@@ -14,13 +14,13 @@ from gpudm.backend.ops import bincount
 from gpudm.classify._probability import log_softmax, softmax
 from gpudm.classify.base import Classifier, Target
 from gpudm.classify.bayes._statistics import (
-    Survey,
+    ColumnSummary,
     first_block,
     largest_cell,
     level_counts,
     moments_of,
     over_tiles,
-    survey,
+    summarise_columns,
 )
 from gpudm.core import Rows, register, saved
 from gpudm.core.parameters import NonNegative, Positive
@@ -75,7 +75,10 @@ class NaiveBayes(Classifier):
     def _fit(self, rows: Rows, target: Target) -> None:
         self._fit_priors(target)
         limit = self._code_limit(rows.shape[0])
-        found, n_levels = survey(rows, limit > 0), np.array([len(column.levels) for column in self.columns_])
+        found, n_levels = (
+            summarise_columns(rows, limit > 0),
+            np.array([len(column.levels) for column in self.columns_]),
+        )
         is_code = found.is_whole & (found.low >= 0) & (found.high >= 0)
         is_code &= (n_levels == 0) & (found.high < limit)
         levels = np.where(is_code, found.high + 1, n_levels)
@@ -103,7 +106,7 @@ class NaiveBayes(Classifier):
         with np.errstate(divide="ignore"):
             self.class_log_prior_ = np.log(self.class_prior_)
 
-    def _fit_counts(self, rows: Rows, target: Target, n_levels: Array, found: Survey) -> None:
+    def _fit_counts(self, rows: Rows, target: Target, n_levels: Array, found: ColumnSummary) -> None:
         self.category_count_: list[Array] = []
         if len(n_levels):
             counts = level_counts(rows, target, np.flatnonzero(self.is_counted_), n_levels, found)
@@ -117,7 +120,7 @@ class NaiveBayes(Classifier):
         )
         self._level_logs = np.ascontiguousarray(np.concatenate([*logs, np.zeros((1, target.n_classes))]))
 
-    def _fit_curves(self, rows: Rows, target: Target, found: Survey) -> None:
+    def _fit_curves(self, rows: Rows, target: Target, found: ColumnSummary) -> None:
         """About the middle of each column, in units of its range, so that no shift or scale costs digits."""
         columns = np.flatnonzero(~self.is_counted_)
         low, high = (np.where(np.isfinite(end), end, 0.0)[columns] for end in (found.low, found.high))

@@ -18,26 +18,26 @@ from gpudm.kernels.nearest_partner import PartnerIndex
 from gpudm.neighbors.graph import NeighborGraph
 from gpudm.neighbors.search import Neighbors
 from gpudm.neighbors.spanning_tree import Edges, connect, search_tiles
-from gpudm.proximity import Anchors, Metric, Space
+from gpudm.proximity import Metric, ReferenceRows, Space
 
 
 class ReachabilityTree(NamedTuple):
     """Host arrays. Equal rows share one node."""
 
-    nodes: Anchors
+    nodes: ReferenceRows
     node_of_row: Array
     multiplicity: Array
     cores: Array
     edges: Edges  # shortest first; `first` is the end on the side of node 0
 
 
-def nearest_anchors(anchors: Anchors, block: Array, k: int) -> Neighbors:
-    """Host lists of the k nearest anchors of new rows."""
-    place, metric, k = placement_of(block), anchors.metric, min(k, len(anchors.points))
+def nearest_references(references: ReferenceRows, block: Array, k: int) -> Neighbors:
+    """Host lists of the k nearest references of new rows."""
+    place, metric, k = placement_of(block), references.metric, min(k, len(references.points))
     if metric.distance is None:
-        return _as_lists(anchors.reduce(block, partial(_nearest_in_tile, k=k)))
+        return _as_lists(references.reduce(block, partial(_nearest_in_tile, k=k)))
     queries = metric.embed(block)
-    norms, indices = NearestIndex(place.put(anchors.points), metric.distance.p).search(queries, k)
+    norms, indices = NearestIndex(place.put(references.points), metric.distance.p).search(queries, k)
     return Neighbors(to_host(metric.restore(norms, queries)), to_host(indices))
 
 
@@ -69,7 +69,7 @@ def tree_of_graph(graph: NeighborGraph, min_samples: int) -> ReachabilityTree:
     """For distances that the neighbour search serves."""
     lists = Neighbors(*(np.ascontiguousarray(to_host(part)) for part in (graph.distances, graph.indices)))
     nodes = Space(Metric(distance=graph.distance), graph.nodes)
-    return _tree(nodes, nodes.anchors(), to_host(graph.node_of_row), lists, min_samples)
+    return _tree(nodes, nodes.references(), to_host(graph.node_of_row), lists, min_samples)
 
 
 def tree_of_space(space: Space, min_samples: int, k: int) -> ReachabilityTree:
@@ -84,11 +84,11 @@ def tree_of_space(space: Space, min_samples: int, k: int) -> ReachabilityTree:
             for start, tile in nodes.tiles()
         )
         lists = _as_lists(xp.concat([_nearest_in_tile(tile, k) for tile in others]))
-    return _tree(nodes, space.anchors(first_rows), to_host(node_of_row), lists, min_samples)
+    return _tree(nodes, space.references(first_rows), to_host(node_of_row), lists, min_samples)
 
 
 def _tree(
-    nodes: Space, anchors: Anchors, node_of_row: Array, lists: Neighbors, min_samples: int
+    nodes: Space, references: ReferenceRows, node_of_row: Array, lists: Neighbors, min_samples: int
 ) -> ReachabilityTree:
     multiplicity = np.bincount(node_of_row)
     cores = core_distances(lists, multiplicity, min_samples - multiplicity)
@@ -112,5 +112,5 @@ def _tree(
     # The sort that scikit-learn uses, since it too decides among equal edges.
     order = np.argsort(edges.length)
     return ReachabilityTree(
-        anchors, node_of_row, multiplicity, cores, Edges(*(part[order] for part in edges))
+        references, node_of_row, multiplicity, cores, Edges(*(part[order] for part in edges))
     )

@@ -85,7 +85,7 @@ class DBSCAN(ClusterMixin, ProximityEstimator):
                     nearest = search.nearest_member(space.take(others), self.eps, is_core)
                     labels = scatter(labels, others, _labels_of(nearest, labels, xp))
             self.labels_, self.core_sample_indices_ = job.answer(labels), job.answer(cores)
-            self._cores, self._core_labels = space.anchors(cores), to_host(gather(labels, cores))
+            self._cores, self._core_labels = space.references(cores), to_host(gather(labels, cores))
             self._radius = float(self.eps)
         return self
 

@@ -16,7 +16,7 @@ from gpudm.core.parameters import Count, NonNegative, Share
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import InputError
 from gpudm.neighbors.graph import graph_need, shared_graph
-from gpudm.proximity import Anchors, DistanceName, ProximityEstimator
+from gpudm.proximity import DistanceName, ProximityEstimator, ReferenceRows
 
 if TYPE_CHECKING:
     from gpudm.cluster.density._mutual_reachability import ReachabilityTree
@@ -193,13 +193,13 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
         return labels, np.where(labels == NOISE, 0.0, shares)
 
     def _nearest_cluster(self, block: Array) -> Array:
-        from gpudm.cluster.density._mutual_reachability import nearest_anchors
+        from gpudm.cluster.density._mutual_reachability import nearest_references
 
         clustered = self._labels != NOISE
         if not clustered.any():
             return np.zeros(block.shape[0], np.int64)
-        members = Anchors(self._nodes.metric, self._nodes.points[clustered])
-        return self._labels[clustered][nearest_anchors(members, block, 1).indices[:, 0]]
+        members = ReferenceRows(self._nodes.metric, self._nodes.points[clustered])
+        return self._labels[clustered][nearest_references(members, block, 1).indices[:, 0]]
 
     def predict(self, X: Any) -> Array:
         """Each new row's cluster. A row that was fitted gets its own label."""
@@ -213,10 +213,10 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
 
     def _place(self, block: Array) -> tuple[Array, Array]:
         from gpudm.cluster.density._condensed_tree import densities
-        from gpudm.cluster.density._mutual_reachability import core_distances, nearest_anchors
+        from gpudm.cluster.density._mutual_reachability import core_distances, nearest_references
 
         place, rows = placement_of(block), np.arange(block.shape[0])
-        lists = distances, indices = nearest_anchors(self._nodes, block, 2 * self._n_samples)
+        lists = distances, indices = nearest_references(self._nodes, block, 2 * self._n_samples)
         own = core_distances(lists, self._multiplicity, self._n_samples - 1)
         reach = np.maximum(np.maximum(distances, self._cores[indices]), own[:, None])
         ranks = np.where(distances[:, 0] == 0, 0, np.argmin(reach, axis=1))

@@ -25,7 +25,7 @@ Capacity = Annotated[int, Ge(2), Le(10**6)]
 
 
 @saved("birch_summary")
-class Summary(NamedTuple):
+class TreeSummary(NamedTuple):
     """The feature tree's arrays, over (rows - origin) / unit, and what its leaves hold."""
 
     arrays: tuple[Array, ...]
@@ -63,7 +63,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         Each subcluster's cluster.
     labels_ : (n,) int32 array
         Of the rows last given. Each takes the label of its nearest centre.
-    summary_ : Summary
+    summary_ : TreeSummary
         The subclusters' clustering features, from which `partial_fit` goes on.
     tree_ : MergeTree or None
         The merges of the subclusters, where the last step is Ward's linkage.
@@ -127,7 +127,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
             self._finish(summary, job, nearest)
         return self
 
-    def _take_in(self, rows: Rows, earlier: Summary | None) -> tuple[Summary, Array]:
+    def _take_in(self, rows: Rows, earlier: TreeSummary | None) -> tuple[TreeSummary, Array]:
         """The summary with these rows too, and each one's nearest centre."""
         from gpudm.cluster.hierarchical._cf_tree import FeatureTree
 
@@ -140,20 +140,22 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         for _, block in rows:
             tree = tree.with_rows((to_host(block) - origin) / unit, threshold / unit, branching, leaf_size)
         means, counts = tree.subclusters()
-        summary = Summary(tuple(tree), origin, unit, means * unit + origin, counts)
+        summary = TreeSummary(tuple(tree), origin, unit, means * unit + origin, counts)
         return summary, to_host(nearest_point(rows, summary.centres))
 
-    def _finish(self, summary: Summary, job: Job, nearest: Array, tree: MergeTree | None = None) -> None:
+    def _finish(self, summary: TreeSummary, job: Job, nearest: Array, tree: MergeTree | None = None) -> None:
         self._home: Placement = job.home
         self._label_subclusters(summary, job.rows.place, tree)
-        self.summary_: Summary = summary
+        self.summary_: TreeSummary = summary
         self._nearest: Array = nearest
         self._capacities: tuple[int, int] = self._settings[1:]
         self._n_features_out = len(summary.centres)
         self.subcluster_centers_ = job.answer(summary.centres)
         self.labels_ = job.answer(to_host(self.subcluster_labels_)[nearest])
 
-    def _label_subclusters(self, summary: Summary, place: Placement, tree: MergeTree | None = None) -> None:
+    def _label_subclusters(
+        self, summary: TreeSummary, place: Placement, tree: MergeTree | None = None
+    ) -> None:
         count = len(summary.centres)
         labels = np.arange(count)
         if isinstance(self.n_clusters, int | np.integer):
@@ -195,7 +197,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
         }
 
 
-def _ward_tree(summary: Summary, place: Placement) -> MergeTree:
+def _ward_tree(summary: TreeSummary, place: Placement) -> MergeTree:
     """Every centre weighs the same, as in scikit-learn; the tree's sizes still count rows."""
     from gpudm.cluster.hierarchical._linkage import ward_tree
 

@@ -30,7 +30,7 @@ _REMEDY = (
 
 
 @register("rock")
-@saved(anchors="_anchors", sizes="_sizes")
+@saved(anchors="_references", sizes="_sizes")
 @dataclass(eq=False, repr=False)
 class ROCK(ClusterMixin, ProximityEstimator):
     """Merge the clusters of categorical rows that have most neighbours in common, for their sizes.
@@ -105,7 +105,7 @@ class ROCK(ClusterMixin, ProximityEstimator):
                 firsts[absorbed] = firsts[kept]
             labels = np.unique(firsts, return_inverse=True)[1].astype(np.int32)
             self.labels_, self.n_clusters_ = job.answer(labels), int(labels.max()) + 1
-            self._anchors = space.anchors(np.argsort(labels, kind="stable"))
+            self._references = space.references(np.argsort(labels, kind="stable"))
             self._sizes = np.bincount(labels)
         if self.n_clusters_ > self.n_clusters:
             warnings.warn(
@@ -139,7 +139,7 @@ class ROCK(ClusterMixin, ProximityEstimator):
                 best = xp.argmax((high - low) / expected, axis=1)
                 return xp.astype(xp.where(seen[:, -1] > 0, best, -1), xp.int32)
 
-            return job.answer(job.rows.collect(lambda _, block: self._anchors.reduce(block, choose)))
+            return job.answer(job.rows.collect(lambda _, block: self._references.reduce(block, choose)))
 
 
 def merge_by_links(links: Array, exponent: float) -> list[tuple[int, int]]:

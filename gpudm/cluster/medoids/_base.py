@@ -25,7 +25,7 @@ _MOST_PAIRS = 200_000**2
 _MANY_PAIRS = 30_000**2
 
 
-@saved(anchors="_anchors", costs="_costs", n_features_out="_n_features_out", sizes="_sizes")
+@saved(anchors="_references", costs="_costs", n_features_out="_n_features_out", sizes="_sizes")
 @dataclass(eq=False, repr=False)
 class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, ProximityEstimator):
     """
@@ -93,7 +93,7 @@ class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             self.medoid_indices_, self.labels_ = job.answer(medoids), job.answer(labels.astype(np.int32))
             self.cluster_centers_ = job.answer(job.rows.take(job.rows.place.put(medoids)))
             self.inertia_, self._n_features_out = found.cost, self.n_clusters
-            self._anchors = space.anchors(medoids)
+            self._references = space.references(medoids)
             self._sizes, self._costs = (np.bincount(labels, part, len(medoids)) for part in (None, near))
         if (filled := np.count_nonzero(self._sizes)) < self.n_clusters:
             message = f"Only {filled} of {self.n_clusters} clusters have rows; there may be too few distinct"
@@ -115,12 +115,12 @@ class MedoidModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def predict(self, X: Any) -> Array:
         """Each row's nearest medoid. For a precomputed metric, X holds distances to the training rows."""
         with self._applying(X) as job:
-            return job.answer(job.rows.collect(lambda _, block: self._anchors.reduce(block, _nearest)))
+            return job.answer(job.rows.collect(lambda _, block: self._references.reduce(block, _nearest)))
 
     def transform(self, X: Any) -> Array:
         """(n, n_clusters) distances to the medoids."""
         with self._applying(X) as job:
-            return job.answer(job.rows.collect(lambda _, block: self._anchors.distances(block)))
+            return job.answer(job.rows.collect(lambda _, block: self._references.distances(block)))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The negated cost of X, as scikit-learn's searches expect."""

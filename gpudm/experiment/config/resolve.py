@@ -15,14 +15,14 @@ from sklearn.utils import get_tags
 from gpudm.backend import HOST, Placement
 from gpudm.backend.devices import choose_placement
 from gpudm.backend.memory import budget
-from gpudm.core.parameters import Parameter, Proportion, check_value, parameters_of
-from gpudm.core.registry import RegisteredMetric
+from gpudm.core.parameters import Parameter, check_value, parameters_of
 from gpudm.data import ColumnName, Source, load
 from gpudm.data.infer.categories import MOST_CATEGORIES
 from gpudm.errors import InputError, intended, suggest
-from gpudm.experiment.config import catalogue, sweeps
+from gpudm.experiment.config import sweeps
 from gpudm.experiment.config.choices import Choice, ParameterGrid, read_grids
-from gpudm.experiment.config.document import Document, listed, named
+from gpudm.experiment.config.document import Document, listed
+from gpudm.experiment.config.metrics import read_measures, read_threshold
 from gpudm.experiment.config.yaml_text import KeyPath
 from gpudm.experiment.measures import MetricSpec
 from gpudm.experiment.plan.streaming import streamed_among
@@ -234,8 +234,8 @@ def resolve(document: Document, budgets: Budgets | None = None) -> Config:
     with document.checking("validate"):
         validation = task.read_validation(document, values.get("validate")) if task else None
     has_target = all(source.target is not None for source in sources.values())
-    measures = _measures(document, values.get("metrics"), task, has_target) if task else []
-    threshold = _threshold(document, values.get("threshold"), task) if task else None
+    measures = read_measures(document, values.get("metrics"), task, has_target) if task else []
+    threshold = read_threshold(document, values.get("threshold"), task) if task else None
     place, why_no_gpu = _placement(document, values.get("device", "auto"), values.get("backend", "auto"))
     with document.checking("precision"):
         check_value("precision", values.get("precision") or "auto", Precision)
@@ -330,56 +330,6 @@ def _seeds(document: Document, given: Any) -> list[int]:
             check_value("seed", seed, SEED)
         return list(dict.fromkeys(map(int, seeds)))
     return [0]
-
-
-def _measures(document: Document, items: Any, task: Task[Any], has_target: bool) -> list[MetricSpec]:
-    offered = catalogue.metrics_for(task.name)
-
-    def is_usable(metric: RegisteredMetric) -> bool:
-        return has_target or set(metric.inputs).isdisjoint(task.target_inputs)
-
-    if items is None:
-        usual = [metric for metric in offered.values() if metric.by_default and is_usable(metric)]
-        usual.sort(key=lambda metric: (metric.name != task.main_metric, metric.name))
-        return [MetricSpec(metric, {}, asked=False) for metric in usual]
-    measures: dict[str, MetricSpec] = {}
-    for path, item in listed(items, "metrics"):
-        with document.checking(*path):
-            name, given = named(item)
-            if name not in offered:
-                raise InputError(f"Task '{task.name}' has no metric '{name}'. {suggest(name, offered)}")
-            if not is_usable(metric := offered[name]):
-                raise InputError(f"{name} compares with known labels. Name their column under data.target.")
-            measure = _asked_metric(document, path, metric, given)
-            if measures.setdefault(name, measure).params != measure.params:
-                raise InputError(f"{name} is listed twice, with different parameters. Keep one.")
-    return list(measures.values())
-
-
-def _asked_metric(document: Document, path: KeyPath, metric: RegisteredMetric, given: Any) -> MetricSpec:
-    declared = metric.parameters
-    params = document.checked((*path, metric.name), given, declared, f"{metric.name} has no parameter")
-    changed = {key: value for key, value in params.items() if value != declared[key].default}
-    return MetricSpec(metric, changed, asked=True)
-
-
-def _threshold(document: Document, given: Any, task: Task[Any]) -> float | MetricSpec | None:
-    if given is None:
-        return None
-    with document.checking("threshold"):
-        if not task.threshold_metrics:
-            raise InputError(f"Task '{task.name}' takes no `threshold`. Remove it.")
-        if not isinstance(given, str | dict):
-            check_value("threshold", given, Proportion)
-            return float(given)
-        name, params = named(given)
-        if name not in task.threshold_metrics:
-            raise InputError(
-                f"A threshold cannot be tuned for '{name}'. Give a number from 0 to 1, or one of "
-                f"{', '.join(task.threshold_metrics)}."
-            )
-        return _asked_metric(document, ("threshold",), catalogue.metrics_for(task.name)[name], params)
-    return None
 
 
 def _placement(document: Document, device: Any, backend: Any) -> tuple[Placement, str]:

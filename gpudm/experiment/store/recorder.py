@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from gpudm.backend import Array
-from gpudm.backend.progress import Progress as WorkProgress
+from gpudm.backend.progress import Progress
 from gpudm.experiment.plan.stages import Plan, PreparedStage, Stage
 from gpudm.experiment.store.folder import RunFolder, TrialFiles
 from gpudm.experiment.trial import Trial
 
 # Told (trials finished, trials in all, the trial at work, in which fold).
-Progress = Callable[[int, int, Trial, str], None]
+OnProgress = Callable[[int, int, Trial, str], None]
 
 
 class FailedFastError(Exception):
@@ -18,12 +18,12 @@ class FailedFastError(Exception):
 
 
 class TrialRecorder:
-    def __init__(self, plan: Plan, folder: RunFolder, fail_fast: bool, progress: Progress) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, fail_fast: bool, progress: OnProgress) -> None:
         self.folder, self._fail_fast, self._progress = folder, fail_fast, progress
         self._total = len(plan.trials)
         self._done = sum(trial.is_fitted for trial in plan.trials)
         self.has_results = False
-        self.trials_left = WorkProgress(self._total - self._done, "trial")
+        self.trials_left = Progress(self._total - self._done, "trial")
 
     def started(self, trial: Trial, where: str = "", fold: int | None = None) -> None:
         """`where` puts the fold into words."""

@@ -75,11 +75,11 @@ class ExactScan(_Scan):
 
     def new_peaks(self, place: Placement, block: Array) -> Array:
         space = self._space(place)
-        pairs, anchors = self._pairs(to_host(space.tile())), space.anchors()
+        pairs, references = self._pairs(to_host(space.tile())), space.references()
         # Pieces this short take the training rows' own kernel, so that equal distances stay equal.
         pieces = (block[first:last, :] for first, last in spans(block.shape[0], 2048))
         return np.concatenate(
-            [self._sweep_all(pairs, to_host(anchors.distances(piece)), are_new=True) for piece in pieces]
+            [self._sweep_all(pairs, to_host(references.distances(piece)), are_new=True) for piece in pieces]
         )
 
     def curve(self, row: int) -> Array:

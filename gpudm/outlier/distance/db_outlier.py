@@ -74,7 +74,7 @@ class DBOutlier(ProximityDetector):
         if need.value not in survey.radii:
             survey = self._survey(rows, {need.value})
         self.eps_, self._n_rows = survey.radii[need.value], rows.shape[0]
-        self._nodes = survey.nodes.anchors()
+        self._nodes = survey.nodes.references()
         self._multiplicity = None if survey.multiplicity is None else to_host(survey.multiplicity)
         return self._score(survey.counts[:, list(survey.radii).index(need.value)])
 

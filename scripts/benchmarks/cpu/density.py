@@ -1,6 +1,5 @@
 """DBSCAN, OPTICS and CLIQUE. Border rows go their own way in each peer, so core rows must agree."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import sklearn.cluster
 from benchmarks import r_session
-from benchmarks.cpu_data import available, optional, table
+from benchmarks.cpu_data import DATA, available, optional, table
 from benchmarks.harness import Case, Contest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
@@ -20,7 +19,7 @@ from gpudm.cluster.density.optics import OPTICS
 from gpudm.cluster.grids.clique import CLIQUE
 
 MIN_SAMPLES = 10
-BIRCH = Path(os.environ.get("GPUDM_DATA", "unset"), "clusters/birch1.data.gz")
+BIRCH = Path(DATA, "clusters/birch1.data.gz")
 Clusters = tuple[np.ndarray, np.ndarray]  # labels, and the core rows
 
 

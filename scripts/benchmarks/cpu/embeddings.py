@@ -1,14 +1,12 @@
 """HDBSCAN and UMAP, on narrow tables and on `queries`: CLINC150's texts, embedded by all-MiniLM-L6-v2."""
 
-import os
 from collections.abc import Iterator
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmarks.cpu_data import available, optional, table
+from benchmarks.cpu_data import QUERIES, available, optional, table
 from benchmarks.harness import Case, Contest
 from scipy.spatial import KDTree
 from sklearn.metrics import adjusted_rand_score, euclidean_distances
@@ -19,7 +17,6 @@ from gpudm.core.inputs import as_rows
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import UMAP
 
-QUERIES = Path(os.environ.get("GPUDM_QUERIES", "unset"))
 SIZE, K = 10, 15
 
 

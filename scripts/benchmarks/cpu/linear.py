@@ -1,13 +1,12 @@
 """Logistic regression and the linear SVM: default fits, beside peers that reach the same objective."""
 
-import os
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarks.cpu_data import optional
+from benchmarks.cpu_data import DATA, optional
 from benchmarks.harness import Case, Contest
 from scipy import sparse, special
 from scipy.io import arff
@@ -21,7 +20,7 @@ FILES = {"a9a": "a9a.gz", "letter": "letter.arff"}
 
 
 def _file(name: str) -> Path:
-    return Path(os.environ.get("GPUDM_DATA", "unset"), "classes", FILES[name])
+    return Path(DATA, "classes", FILES[name])
 
 
 @lru_cache(maxsize=1)

@@ -1,6 +1,5 @@
 """The autoencoder beside PyOD's, and the MLP beside scikit-learn's. Each time covers fitting and scoring."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import sklearn.neural_network
-from benchmarks.cpu_data import available, optional, table
+from benchmarks.cpu_data import DATA, available, optional, table
 from benchmarks.harness import Case, Contest
 from sklearn.datasets import load_digits, make_classification
 from sklearn.metrics import roc_auc_score
@@ -22,7 +21,7 @@ PYODS_SCHEDULE = {"batch_size": 32, "epoch_num": 10}
 
 
 def autoencoder_contest(name: str, dtype: str, schedule: dict[str, int]) -> Contest:
-    rows, truth = table(name, dtype), np.load(Path(os.environ["GPUDM_DATA"], "outliers", f"{name}.npz"))["y"]
+    rows, truth = table(name, dtype), np.load(Path(DATA, "outliers", f"{name}.npz"))["y"]
     pyod = optional("pyod.models.auto_encoder")
     return Contest(
         lambda: Autoencoder(random_state=0, **schedule).fit(rows).decision_scores_,

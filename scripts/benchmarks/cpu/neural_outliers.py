@@ -6,7 +6,6 @@ Each time covers fitting and scoring. DevNet is scored on a quarter of the rows 
 import contextlib
 import io
 import math
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 import torch
-from benchmarks.cpu_data import available, optional
+from benchmarks.cpu_data import DATA, available, optional
 from benchmarks.harness import Case, Contest
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
@@ -39,7 +38,7 @@ def labelled(name: str) -> tuple[np.ndarray, np.ndarray]:
         rows, truth = rows + rng.normal(size=rows.shape), np.arange(len(rows)) % 20 == 0
         rows[truth] = rng.permuted(rows[truth], axis=1)
     else:
-        (path,) = Path(os.environ["GPUDM_DATA"], "outliers").glob(f"{name}.*")
+        (path,) = Path(DATA, "outliers").glob(f"{name}.*")
         arrays = scipy.io.loadmat(path) if path.suffix == ".mat" else np.load(path)
         rows, truth = arrays["X"], arrays["y"].ravel()
     return scale(rows.astype(np.float64)).astype(np.float32), truth.astype(int)

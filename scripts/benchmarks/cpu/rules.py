@@ -1,7 +1,6 @@
 """Itemsets and rules, from the same Python lists of strings to a finished table."""
 
 import gzip
-import os
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmarks.cpu_data import optional
+from benchmarks.cpu_data import DATA, optional
 from benchmarks.harness import Case, Contest
 
 from gpudm.association import Apriori
@@ -35,7 +34,7 @@ SLOWER_MINERS = ("apriori", "relim", "sam")
 
 
 def _path(name: str) -> Path:
-    return Path(os.environ.get("GPUDM_DATA", "unset"), "baskets", FILES[name])
+    return Path(DATA, "baskets", FILES[name])
 
 
 @cache

@@ -1,7 +1,6 @@
 """COF, ABOD, the kNN classifier, and a sweep of every neighbour score."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import sklearn.neighbors
-from benchmarks.cpu_data import available, optional, table
+from benchmarks.cpu_data import DATA, available, optional, table
 from benchmarks.harness import Case, Contest
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
@@ -117,7 +116,7 @@ def sweep_contest(detectors: list[type]) -> Contest:
 
 def process_contest() -> Contest:
     """All 24 trials from the command line, beside a script that gives the first 9 of them."""
-    data = Path(os.environ["GPUDM_DATA"], "outliers", "cover.npz").resolve()
+    data = Path(DATA, "outliers", "cover.npz").resolve()
     models = {"knn_distance": {}, "lof": {}, "abod": {"weighted": False}, "cof": {}, "inflo": {}, "odin": {}}
     config = {
         "task": "outliers",

@@ -1,14 +1,13 @@
 """k-means and the truncated SVD on TF-IDF, which neither side makes dense."""
 
-import os
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import sklearn.cluster
 import sklearn.decomposition
+from benchmarks.cpu_data import QUERIES
 from benchmarks.harness import Case, Contest
 from pyarrow import parquet
 from scipy import sparse
@@ -17,7 +16,6 @@ from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from gpudm.cluster import KMeans
 from gpudm.preprocessing import TruncatedSVD
 
-QUERIES = Path(os.environ.get("GPUDM_QUERIES", "unset"))
 SEEDS = range(3)
 
 

@@ -1,13 +1,12 @@
 """The kernel SVM: fit and predict, at the same tolerance and dual objective."""
 
-import os
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarks.cpu_data import optional, table
+from benchmarks.cpu_data import DATA, optional, table
 from benchmarks.harness import Case, Contest
 from sklearn import svm
 from sklearn.datasets import load_svmlight_file
@@ -16,7 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from gpudm.classify.kernel_svm.svm import SVC
 from gpudm.core.sharing import share_work
 
-A9A = Path(os.environ.get("GPUDM_DATA", "unset"), "classes", "a9a.gz")
+A9A = Path(DATA, "classes", "a9a.gz")
 SWEEP = (0.5, 1, 2, 4, 8)
 
 

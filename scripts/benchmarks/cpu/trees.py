@@ -1,14 +1,12 @@
 """Trees, forests and naive Bayes: fit and predict, at equal accuracy on held-out rows."""
 
-import os
 from collections.abc import Iterator
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from benchmarks.cpu_data import optional, table
+from benchmarks.cpu_data import DATA, optional, table
 from benchmarks.harness import Case, Contest
 from scipy.io import arff
 from sklearn import ensemble, naive_bayes, tree
@@ -18,8 +16,6 @@ from gpudm.classify.bayes.naive_bayes import CategoricalNB, GaussianNB
 from gpudm.classify.trees.decision_tree import DecisionTreeClassifier
 from gpudm.classify.trees.random_forest import RandomForestClassifier
 from gpudm.core.columns import Column
-
-DATA = Path(os.environ.get("GPUDM_DATA", "unset"))
 
 
 def _adult(form: str) -> tuple[np.ndarray, np.ndarray, list[Column] | None]:

@@ -3,7 +3,6 @@
 'queries' is a Parquet file with a list column `embedding`, named by GPUDM_QUERIES.
 """
 
-import os
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow.parquet
 import sklearn.cluster
 from benchmarks.cpu import kmeans, neighbors
-from benchmarks.cpu_data import optional, table
+from benchmarks.cpu_data import QUERIES, optional, table
 from benchmarks.harness import Case, Contest
 from scipy.spatial.distance import cdist
 
@@ -20,7 +19,6 @@ from gpudm.cluster import DBSCAN
 from gpudm.neighbors import NeighborGraph
 
 K = 15
-QUERIES = os.environ.get("GPUDM_QUERIES")
 
 
 @lru_cache(maxsize=1)
@@ -79,7 +77,7 @@ def dbscan(name: str, dtype: str) -> Contest:
 
 
 def cases() -> Iterator[Case]:
-    real = ["queries"] if QUERIES else []
+    real = ["queries"] if QUERIES.is_file() else []
     searched = [
         *real,
         "topics 30000x256",
