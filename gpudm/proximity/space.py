@@ -69,7 +69,7 @@ class ReferenceRows:
 
 
 class Space:
-    """The training rows as points, where the rows live. Keep `metric` or `references` in a model, not this."""
+    """The training rows as points, where the rows live. A model keeps only `metric` or `references`."""
 
     def __init__(self, metric: Metric, points: Array, kernel: DistanceTiles | None = None) -> None:
         self.metric, self.points = metric, points

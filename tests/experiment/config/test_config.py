@@ -12,7 +12,7 @@ from gpudm.experiment.config.schema import config_schema
 from gpudm.experiment.config.yaml_text import read_yaml, write_yaml
 from tests.experiment.toys import write_table
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 IRIS = {"task": "cluster", "data": {"builtin": "iris"}}
 
