@@ -186,4 +186,4 @@ def test_cover_through_kmeans(reference_data):
     assert values["nmi"] == pytest.approx(metrics.normalized_mutual_info_score(truth, labels), abs=1e-5)
     assert values["davies_bouldin"] == pytest.approx(metrics.davies_bouldin_score(table, labels), abs=1e-4)
     sampled = metrics.silhouette_score(table, labels, sample_size=4000, random_state=0)
-    assert values["silhouette"] == pytest.approx(sampled, abs=0.01)
+    assert values["sampled_silhouette"] == pytest.approx(sampled, abs=0.01)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import entropy
-from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.metrics.pairwise import cosine_similarity, haversine_distances
 from sklearn.preprocessing import OneHotEncoder, minmax_scale, scale
 
 from gpudm import proximity
@@ -22,7 +22,16 @@ from tests.support.medoid_oracles import SIZES, R, mixed_frame
 rng = np.random.default_rng(0)
 NUMBERS, CODES = rng.normal(size=(40, 5)) * [1, 10, 100, 1, 1], rng.integers(4, size=(40, 5))
 FLAGS = (rng.random((40, 5)) < 0.25) * 1.0
+PLACES = rng.uniform([-90, -180], [90, 180], size=(40, 2))
+
+
+def angles(degrees):
+    return squareform(haversine_distances(np.radians(degrees)), checks=False)
+
+
 ORACLES = {
+    "haversine": (np.radians(PLACES), lambda _: angles(PLACES)),
+    "haversine_km": (PLACES, lambda table: 6371.0088 * angles(table)),
     "euclidean": (NUMBERS, pdist),
     "manhattan": (NUMBERS, lambda table: pdist(table, "cityblock")),
     "chebyshev": (NUMBERS, lambda table: pdist(table, "chebyshev")),

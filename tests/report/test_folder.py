@@ -52,7 +52,7 @@ def test_ctrl_c_leaves_no_report_of_other_results(run, page, monkeypatch):
         run("cluster", KMEANS, metrics=["ari"])
     assert not [*Path("run").rglob("*.csv"), *Path("run").glob("report.*")]
     write_report("run")
-    assert "stopped early" in page().text and "found 2 clusters" in page().text
+    assert "stopped early" in page().text and "fall into 2 groups" in page().text
 
 
 def test_the_users_files_and_edits_are_kept(run):

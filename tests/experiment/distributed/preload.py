@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gpudm.core.registry import METHODS, Method
+from gpudm.core.saved_fields import SAVED_CLASSES
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning
 from gpudm.outlier.base import Detector
@@ -89,3 +90,4 @@ def watch_opening(log):
 
 def dask_setup(_):
     METHODS.update(OFFERED)
+    SAVED_CLASSES["witness"] = Witness

@@ -141,7 +141,7 @@ def test_workers_divide_the_memory_budget(cluster):
 
 
 def test_a_divided_budget_leaves_the_metrics_as_they_are(cluster, monkeypatch):
-    monkeypatch.setattr("gpudm.experiment.tasks.cluster.task._MOST_BYTES_IN_PAIRS", 10)
+    monkeypatch.setattr("gpudm.experiment.tasks.cluster.task._MOST_PAIR_CELLS", 10)
     np.save("rows.npy", np.random.default_rng(0).normal(size=(500, 50)))  # 200 KB
     config = {"task": "cluster", "data": "rows.npy", "models": ["kmeans"], "memory_limit": "1MB"}
     alone, spread = gpudm.run(config), gpudm.run(config, workers=2)

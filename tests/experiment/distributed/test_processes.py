@@ -59,7 +59,7 @@ def test_local_workers_end_with_a_terminated_run_and_leave_no_key(tmp_path):
 def test_the_documented_cluster_serves_nothing_in_plain_text(tmp_path):
     from distributed import Client, Security
 
-    page = (Path(__file__).parents[3] / "docs" / "clusters.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "dask.md").read_text()
     recipe = next(
         block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if "dask worker" in block
     )

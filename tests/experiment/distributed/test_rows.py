@@ -46,6 +46,8 @@ def assert_same_answers(config, **options):
         assert (ours["id"], ours["warnings"]) == (theirs["id"], theirs["warnings"])
         assert ours["metrics"] == pytest.approx(theirs["metrics"], rel=1e-9)
     answers = list(Path("here").glob("trials/*/*.npy"))
+    if "memory_limit" in options:  # the columns' importance is estimated on as many rows as the budget holds
+        answers = [path for path in answers if path.stem != "importance"]
     assert answers
     for path in answers:
         np.testing.assert_allclose(np.load(Path("spread", *path.parts[1:])), np.load(path), rtol=0, atol=1e-7)

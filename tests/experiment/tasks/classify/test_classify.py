@@ -158,7 +158,7 @@ def test_a_narrow_terminal_loses_columns_rather_than_digits(run_text, monkeypatc
         monkeypatch.setenv(name, value)
     outcome = run_text("task: classify\ndata: {path: table.csv, target: label}\nmodels: [nearest_mean]")
     assert re.search(r"nearest_mean .*0\.\d{4} ±0\.\d{3}", outcome.out)
-    assert re.search("Also measured: .*recall", outcome.out)
+    assert re.search(r"Also measured: [^.]*recall", outcome.out)
 
 
 def test_the_closing_table_shows_the_spread_and_the_baseline(run_text):
