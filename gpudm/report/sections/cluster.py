@@ -16,7 +16,7 @@ _FULL_SHADE = 2  # standard deviations
 _DESCRIPTIONS = ("distinctive_words", "typical_rows", "set_apart_by")
 _LEAST_STABLE = 0.6  # Hennig's limit
 _MOST_NAMED = 5
-_FEWEST_ROWS = 10
+FEWEST_IN_GROUP = 10
 FEWEST_FOR_EVIDENCE = 30
 
 
@@ -33,10 +33,12 @@ def headline(run: Run) -> str:
     assert run.shown
     count, noise = run.shown["metrics"]["n_clusters"], run.shown["metrics"]["noise_share"]
     verdict = (run.facts.get("evidence") or {}).get("verdict")
-    rows = counted(run.data["rows"], "row")
+    rows, strays = counted(run.data["rows"], "row"), run.facts.get("strays", [])
+    apart = [f"{percent(noise)} that fit none"] * bool(noise)
+    apart += [f"{counted(sum(strays), 'stray')} in {counted(len(strays), 'tiny cluster')}"] * bool(strays)
+    count, rest = count - len(strays), f", apart from {' and '.join(apart)}" * bool(apart)
     if verdict == "cut":
-        return f"The {rows} show no natural groups, but can be cut into {counted(count, 'segment')}."
-    rest = f", apart from {percent(noise)} that fit none" if noise else ""
+        return f"The {rows} show no natural groups, but can be cut into {counted(count, 'segment')}{rest}."
     return f"The {rows} fall into {counted(count, f'{verdict} group' if verdict else 'group')}{rest}."
 
 
@@ -54,7 +56,7 @@ def doubts(run: Run) -> Iterator[str]:
         which = f"Cluster {', '.join(shaky)}" if len(shaky) == 1 else f"Clusters {', '.join(shaky)}"
         which = which if len(shaky) <= _MOST_NAMED else f"{len(shaky)} clusters"
         yield f"{which} often came out differently when the rows were drawn again; see the stability."
-    if run.facts["smallest"] < min(_FEWEST_ROWS, run.data["rows"] / 100):
+    if run.facts["smallest"] < min(FEWEST_IN_GROUP, run.data["rows"] / 100):
         yield f"The smallest cluster has only {counted(run.facts['smallest'], 'row')}, which may be outliers."
 
 

@@ -100,7 +100,8 @@ def _many_clusters(table: Array) -> list[int]:
         return max(scores, key=scores.__getitem__)
 
     best = best_with([*range(2, _FEW), *(_FEW * _RUNG ** np.arange(math.log(most / _FEW, _RUNG) + 1))])
-    if best < _FEW:
+    # Rows on a curve or a grid score higher the finer they are cut, with hardly a clear border.
+    if best < _FEW or (best * _RUNG**2 > most and scores[best] < math.log(2)):
         return []
     best = best_with(best * _RUNG ** np.linspace(-0.75, 0.75, 7))
     by_chance = [_scores(other, [(KMEANS, best)])[KMEANS, best] for other in structureless(table, 2)]

@@ -51,10 +51,12 @@ def evidence(model: Any, table: Array, labels: Array, sources: Sequence[str]) ->
     """Of `labels`, which `model` gave these rows. Copies of it are fitted on references and on resamples."""
     clear, width = _clear_share_and_silhouette(table, labels)
     count = int(np.clip(min(_REFERENCE_ROWS // len(table), _REFERENCE_CELLS // table.size), *_REFERENCES))
+    # Without groups to find, one start is about as good as the best of many.
+    once = clone(model).set_params(**{"n_init": 1} if hasattr(model, "n_init") else {})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GpudmWarning)  # they would not be about the user's table
         by_chance = [
-            _clear_share_and_silhouette(other, clone(model).fit(other).labels_)
+            _clear_share_and_silhouette(other, once.fit(other).labels_)
             for other in structureless(table, count, sources)
         ]
     clear_by_chance, width_by_chance = np.max(by_chance, axis=0)

@@ -21,7 +21,7 @@ from gpudm.experiment.tasks.cluster.profiles import profiles_of, traits_of
 from gpudm.experiment.trial import Trial
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import UMAP
-from gpudm.report.sections.cluster import FEWEST_FOR_EVIDENCE
+from gpudm.report.sections.cluster import FEWEST_FOR_EVIDENCE, FEWEST_IN_GROUP
 
 _MOST_SHOWN = 30  # clusters
 _MOST_COLUMNS = 25
@@ -46,6 +46,8 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
         about["stability"] = [facts["evidence"]["stability"].get(str(name)) for name in names]
     facts["clusters"] = {key: [values[at] for at in largest] for key, values in about.items()}
     facts["smallest"] = sizes[names != NOISE].min(initial=len(codes))
+    is_stray = sizes < min(FEWEST_IN_GROUP, len(codes) / 100, sizes.mean() / 10)
+    facts["strays"] = sizes[is_stray & (names != NOISE)]
     tables = {
         "clusters": done.with_source_columns({"cluster": labels}, None),
         "cluster_profiles": pa.table(about | figures),

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 import gpudm
 from gpudm.cli.draft import draft_config
 from gpudm.experiment.apply.answering import apply
+from gpudm.experiment.tasks.cluster.candidates import KMEANS, candidates
 from gpudm.experiment.tasks.cluster.evidence import structureless
 from gpudm.report.conclusion import conclusion_of
 from gpudm.report.run import read_runs
@@ -96,3 +97,19 @@ def test_an_idle_customer_changes_segment_in_a_later_file(tmp_path):
     later = applied(tmp_path, tmp_path / "later.csv")
     assert later[1:].equals(labels[1:])
     assert later[0] == labels[299] != labels[0]
+
+
+def test_a_few_far_rows_are_called_strays_and_not_groups(tmp_path):
+    table = np.random.default_rng(0).normal(size=(600, 2)) + 10 * (np.arange(600) % 2)[:, None]
+    table[:2] = [[300, 0], [0, 300]]
+    config = {"task": "cluster", "data": table, "models": [{"kmeans": {"n_clusters": 4}}], "prepare": []}
+    gpudm.run(config, tmp_path / "run")
+    headline = conclusion_of(read_runs(tmp_path / "run")[0]).headline
+    assert headline == "The 600 rows fall into 2 groups, apart from 2 strays in 2 tiny clusters."
+
+
+def test_rows_on_a_surface_are_not_drafted_dozens_of_clusters():
+    rng = np.random.default_rng(0)
+    count, price = rng.geometric(0.4, 600), rng.lognormal(size=600)
+    table = np.log(np.c_[count, price, count * price])
+    assert max(candidates(table / table.std(axis=0), 600, has_shapes=False).values[KMEANS]) == 10
