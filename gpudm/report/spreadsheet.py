@@ -65,7 +65,8 @@ def _flat(cells: Any) -> Any:
         return cells.cast(pa.string())
     if (types.is_list(kind) or types.is_large_list(kind)) and not types.is_nested(kind.value_type):
         return compute.binary_join(cells.cast(pa.list_(pa.string())), ", ")
-    if types.is_primitive(kind) or types.is_string(kind) or types.is_decimal(kind):
+    is_plain = types.is_primitive(kind) or types.is_string(kind) or types.is_decimal(kind)
+    if is_plain and not types.is_duration(kind):  # which would be a bare count of some unit
         return cells
     return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
 

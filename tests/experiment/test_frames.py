@@ -124,7 +124,6 @@ def test_a_result_never_shows_another_runs_tables():
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (pl.LazyFrame({"a": [1]}), "LazyFrame is no table"),
         ({"frame": customers(), "builtin": "iris"}, "only one of them"),
         (customers()[:0], "has no rows"),
     ],
@@ -169,3 +168,21 @@ def test_a_path_in_set_starts_from_the_working_folder(cli, written, setting):
     customers(60).to_csv("t.csv", index=False)
     assert cli("run", "jobs/job.yaml", "--set", setting).code == 0
     assert written()["data"]["rows"] == (60 if "t.csv" in setting else 50)
+
+
+def test_a_lazy_frame_and_a_sweep_from_numpy_are_taken():
+    lazy = pl.from_pandas(customers()).lazy().select("spend")
+    models = [{"kmeans": {"n_clusters": {"sweep": np.arange(2, 4)}}}]
+    result = gpudm.run({"task": "cluster", "data": lazy, "models": models})
+    assert sorted(result.tables["leaderboard"].n_clusters) == [2, 3] and len(result.apply(lazy)) == 120
+
+
+def test_a_frame_in_the_configs_place_is_shown_where_it_goes():
+    with pytest.raises(InputError, match=r'is a DataFrame.*"data": table'):
+        gpudm.run(customers())
+
+
+def test_durations_come_back_with_their_unit():
+    table = customers().assign(wait=pd.to_timedelta(1000 * np.arange(120), "s"))
+    result = gpudm.run({"task": "cluster", "data": table, "models": ["kmeans"]})
+    assert (pd.to_timedelta(result.tables["clusters"].wait) == table.wait).all()

@@ -17,6 +17,8 @@ def memory_table(table: Any, name: str = "The table") -> MemoryTable:
     """Of a data frame, an Arrow table, a mapping of columns or a 2-D array."""
     if isinstance(table, MemoryTable):
         return table
+    if hasattr(type(table), "collect_schema") and hasattr(type(table), "collect"):  # a lazy frame of Polars
+        table = table.collect()
     try:
         if isinstance(table, np.ndarray | list | tuple):
             cells = table if isinstance(table, np.ndarray) else np.array(table, object)

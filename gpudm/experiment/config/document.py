@@ -33,6 +33,11 @@ class Document:
     def open(cls, source: str | PathLike[str] | Mapping[str, Any]) -> Self:
         if isinstance(source, Mapping):
             return cls(_copied(dict(source)), None, {})
+        if not isinstance(source, str | PathLike):
+            raise InputError(
+                f"The config is a {type(source).__name__}. Give its path, or a dictionary such as "
+                '{"task": "outliers", "data": table, "models": ["sample_distance"]}.'
+            )
         path = Path(source)
         try:
             with path.open(encoding="utf-8-sig") as file:

@@ -19,7 +19,7 @@ def choices(value: Any) -> Sequence[Any]:
         return [value]
     if len(value) > 1:
         raise InputError(HOW_TO)
-    sweep = value["sweep"]
+    sweep = value["sweep"].tolist() if hasattr(value["sweep"], "tolist") else value["sweep"]  # of NumPy
     if isinstance(sweep, dict):
         return _stepped(sweep)
     if not isinstance(sweep, list | tuple | range) or not sweep:
