@@ -58,6 +58,7 @@ class Task(ABC, Generic[AnyStage]):
     main_metric: ClassVar[str | None] = None  # picks the best trial unless the config lists metrics
     target_inputs: ClassVar[tuple[str, ...]] = ()  # the metric inputs that exist only with a target
     threshold_metrics: ClassVar[tuple[str, ...]] = ()  # what `threshold` can be tuned for, if it has one
+    moves_dates_back: ClassVar[bool] = False  # in `apply`, where later dates alone would change the answers
     default_models: ClassVar[tuple[Any, ...]] = ()  # items of `models`, which may then be left out
 
     def __init_subclass__(cls, **keywords: Any) -> None:

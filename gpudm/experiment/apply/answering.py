@@ -19,6 +19,7 @@ from gpudm.data.io.cells import ArrowTable
 from gpudm.data.io.tables import listed
 from gpudm.data.source import MemoryTable
 from gpudm.errors import CellError, InputError, suggest
+from gpudm.experiment.apply.dates import move_dates_back
 from gpudm.experiment.apply.device import placement_for
 from gpudm.experiment.apply.drift import drift_notes
 from gpudm.experiment.apply.output import check_destination, write_table
@@ -100,7 +101,15 @@ def answering(
         dataset = load_like(source, saved.layout)
         stages = [saved.preparation.columns, *(step.columns_ for step in saved.preparation.steps)]
         stream_if_too_large(dataset, max(map(len, stages)), n_bytes)
+        recencies = (step for step in saved.preparation.steps if isinstance(step, Recency))
+        dates = [step.columns_[at].name for step in recencies for at in step.chosen_]
         warned: list[str] = []
+        moves = not dates and TASKS[saved.task].moves_dates_back
+        if moves and (dates := move_dates_back(dataset, saved.profile)):
+            warned.append(
+                f"These rows are later than the training rows, so the dates in {listed(dates)} were judged "
+                f"as if {dataset.days_moved:,} day(s) earlier."
+            )
         with (
             recording_warnings(warned),
             use_precision(saved.precision),
@@ -108,8 +117,6 @@ def answering(
         ):
             answers = _answer(saved, dataset, place)
         missing = dataset.missing_notes(saved.preparation.filled(in_training=False))
-        recencies = (step for step in saved.preparation.steps if isinstance(step, Recency))
-        dates = [step.columns_[at].name for step in recencies for at in step.chosen_]
         drift = drift_notes(saved.profile, dataset, partial(in_words, dataset), moving=dates)
         notes = [*saved.notes, *dataset.notes, *missing, *warned, *drift]
         if dataset.is_mapped:

@@ -118,13 +118,15 @@ def _drifts(
         middle, reach = values[len(values) // 2], marks[-1] - marks[0]
         if has_shifted or (reach > 0 and not marks[0] - reach <= middle <= marks[-1] + reach):
             kind, unit = dataset.layout.type_of(name), dataset.layout.spellings.get(name, {}).get("unit")
-            unit = "days" if kind == "duration" else unit
+            unit = None if kind == "duration" else unit  # each figure has its own
             words = in_words(column, *_median_and_range(values), *_median_and_range(marks))
             new, old = ("{} ({} to {})".format(*part) for part in (words[:3], words[3:]))
             suspect = {"vector": "the model that made it", "date": "how its dates are written"}.get(kind)
             yield (
                 f"Column '{name}' has drifted: {whose} median and range{f', in {unit},' if unit else ''} are "
                 f"{new}, and were about {old} in training. Check {suspect or 'its units'}, or fit again."
+                + " Under `prepare`, recency lets dates move on."
+                * (kind == "date")
             )
 
 

@@ -14,6 +14,7 @@ from gpudm.data import Dataset
 from gpudm.preprocessing import TruncatedSVD
 from gpudm.report.blocks import told_apart
 
+_TIME_UNITS = (1, " days"), (24, " h"), (1440, " min"), (86_400, " s")
 _MOST_LEVELS = 30
 _SPARSE_COMPONENTS = 50
 _SAMPLE_CELLS = 500_000
@@ -25,14 +26,18 @@ def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float 
     if column.levels:
         return column.levels[round(value)] if value >= 0 else "other"
     if column.name in dataset.dates:
-        moment = datetime(1970, 1, 1) + timedelta(seconds=round(float(value) * 86_400))
+        moment = datetime(1970, 1, 1) + timedelta(dataset.days_moved, round(float(value) * 86_400))
         return f"{moment:%H:%M}" if 0 < value < 1 else f"{moment:%Y-%m-%d}"  # a time alone has no day
     return float(value)
 
 
 def in_words(dataset: Dataset, column: Column, *values: float) -> list[str]:
-    texts = told_apart([in_own_units(dataset, column, value) for value in values])
-    return [text or "missing" for text in texts]
+    per_day, unit = 1, ""
+    if dataset.layout.type_of(column.name) == "duration":
+        longest = np.fmax.reduce(np.abs(values))
+        per_day, unit = next((one for one in _TIME_UNITS if longest * one[0] >= 2), _TIME_UNITS[-1])
+    texts = told_apart([in_own_units(dataset, column, value * per_day) for value in values])
+    return [text + unit if text else "missing" for text in texts]
 
 
 def level_slots(values: Array, column: Column) -> Array:

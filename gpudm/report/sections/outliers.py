@@ -11,6 +11,7 @@ from gpudm.report.run import Record, Run
 _FEW_KNOWN = 30
 _LARGE_GROUP = 0.03
 _FEW_ROWS = 100
+_CHIEF = 0.1  # of the flagged rows, for a column to be named in the headline
 
 
 def answer(run: Run) -> Iterator[Block]:
@@ -39,7 +40,8 @@ def headline(run: Run) -> str:
     else:
         text = f"None of the {counted(n_rows, 'row')} stands out from the rest"
     if reasons and 2 * sum(reasons.values()) > run.facts["n_explained"]:
-        *others, last = (f"column {name}" if name.isdecimal() else name for name in reasons)
+        chief = (name for name, rows in reasons.items() if rows >= _CHIEF * run.facts["n_explained"])
+        *others, last = (f"column {name}" if name.isdecimal() else name for name in chief)
         text += f", chiefly in {', '.join(others)}{' and ' * bool(others)}{last}"
     if count and (known := run.facts.get("known")):
         text += f"; they include {known['flagged']:,} of the {counted(known['all'], 'known outlier')}"

@@ -45,8 +45,8 @@ def explained(ordinary: OrdinaryRows | None, dataset: Dataset, rows: Array) -> t
     features = dataset.features[rows].astype(np.float64)
     explanations = list(ordinary.explain(features))
     texts = [
-        "; ".join(reasons) or _in_words(dataset, *pair) or None
-        for reasons, *pair in zip(departed, features, explanations, strict=True)
+        "; ".join(reasons) or _in_words(dataset, *about) or None
+        for reasons, *about in zip(departed, rows, features, explanations, strict=True)
     ]
     firsts = [dataset.columns[one.columns[0]].name if one.columns else "" for one in explanations]
     return pa.array(texts, pa.string()), firsts
@@ -62,13 +62,17 @@ def _departures_in_words(dataset: Dataset, rows: Array) -> list[list[str]]:
     return reasons
 
 
-def _in_words(dataset: Dataset, row: Array, explanation: Explanation) -> str:
-    columns, reasons = [(at, dataset.columns[at]) for at in explanation.columns], []
-    if explanation.usual is None:
-        cells = (f"{column.name} = {in_words(dataset, column, row[at])[0]}" for at, column in columns)
-        return f"{' with '.join(cells)} (do not fit together)"
-    for at, column in columns:
-        ours, theirs = in_words(dataset, column, row[at], explanation.usual[at])
-        if ours != theirs:
-            reasons.append(f"{column.name} = {ours} (similar rows: {theirs})")
-    return "; ".join(reasons)
+def _in_words(dataset: Dataset, row: int, features: Array, explanation: Explanation) -> str:
+    reasons = []
+    for at in explanation.columns:
+        column, usual = dataset.columns[at], [] if explanation.usual is None else [explanation.usual[at]]
+        ours, *theirs = in_words(dataset, column, features[at], *usual)
+        if [ours] != theirs:
+            if column.levels and features[at] < 0:  # a rare or new category has no code of its own
+                ours = str(dataset.table[column.name][int(row)].as_py())
+            reasons.append(f"{column.name} = {ours}" + "".join(f" (similar rows: {one})" for one in theirs))
+    return (
+        "; ".join(reasons)
+        if explanation.usual is not None
+        else f"{' with '.join(reasons)} (do not fit together)"
+    )

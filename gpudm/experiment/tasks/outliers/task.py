@@ -38,6 +38,7 @@ class Outliers(UnsupervisedTask):
     name = "outliers"
     main_metric = "roc_auc"
     target_inputs = ("is_positive",)
+    moves_dates_back = True
 
     def draft(self, source: Source) -> Draft:
         return draft(source)

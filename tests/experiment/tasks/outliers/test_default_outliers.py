@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpudm
+from gpudm.errors import GpudmWarning
 from gpudm.report.run import read_runs
 from gpudm.report.sections import outliers as section
 from tests.support.orders import FAULTS, orders
@@ -69,3 +70,40 @@ def test_a_rule_in_the_config_holds_and_the_default_detector_answers():
     counts = [trial["metrics"]["n_flagged"] for trial in result["trials"]]
     assert counts[0] < 10 and counts[1] == 100 and 170 < counts[2] < 230
     assert result["best"] == result["trials"][3]["id"]
+
+
+def dated_orders(start, n=1000):
+    rng = np.random.default_rng(0)
+    placed = pd.Timestamp(start) + pd.to_timedelta(rng.integers(30, size=n), "D")
+    shipped = placed + pd.to_timedelta(rng.integers(1, 4, n), "D")
+    wait, city = pd.to_timedelta(rng.integers(60, 600, n), "s"), rng.choice(["Oslo", "Rome"], n)
+    return pd.DataFrame({"placed": placed, "shipped": shipped, "wait": wait, "city": city})
+
+
+@pytest.mark.parametrize("model", ["sample_distance", "isolation_forest"])
+def test_rows_are_not_strange_for_coming_later(model):
+    result = gpudm.run({"task": "outliers", "data": dated_orders("2024-01-01"), "models": [model]})
+    with pytest.warns(GpudmWarning) as notes:
+        same, later = (result.apply(dated_orders(start)) for start in ("2024-01-01", "2024-12-01"))
+    assert_allclose(later.score, same.score)
+    assert sum("as if 335 day(s) earlier" in str(note.message) for note in notes) == 1
+    assert not any("drifted" in str(note.message) for note in notes)
+
+
+def test_a_later_files_reasons_have_its_own_dates_categories_and_durations():
+    config = {"task": "outliers", "data": dated_orders("2024-01-01"), "models": ["sample_distance"]}
+    new = dated_orders("2024-12-01", 12)
+    new.loc[0, "placed"], new.loc[1, "city"] = pd.Timestamp("2042-12-05"), "Paris"
+    new.loc[2, "wait"] = pd.Timedelta(hours=5)
+    with pytest.warns(GpudmWarning):
+        found = gpudm.run(config).apply(new)
+    assert found.label.tolist() == [1] * 3 + [0] * 9
+    assert found.unusual_in[0].startswith("placed = 2042-12-05 (similar rows: 2024-12-")
+    assert found.unusual_in[1].startswith("city = Paris (")
+    assert found.unusual_in[2].startswith("wait = 5 h (")
+
+
+def test_the_headline_names_no_column_for_one_row_in_many(drafted):
+    table = pd.DataFrame(np.random.default_rng(0).uniform(size=(3000, 3)), columns=list("abc"))
+    table.loc[:19, "a"], table.loc[20, "b"] = 30, 30
+    assert section.headline(drafted(table)[1]).endswith("chiefly in a.")
