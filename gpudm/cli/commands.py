@@ -273,6 +273,34 @@ def list_methods(
         display.show_entry(entries[0])
 
 
+@app.command("compile")
+def compile_kernels(
+    config: Annotated[Path | None, typer.Argument(help="Compile what this YAML file needs.")] = None,
+    settings: Settings = None,
+    device: Device = None,
+    backend: Backend = None,
+    imports: Imports = None,
+) -> None:
+    """Fill the kernel cache, for a container image or CI: by default for drafted jobs and core methods."""
+    from gpudm.cli import warm_up
+    from gpudm.kernels._numba.cache import cache_root, write_obstacle
+
+    if obstacle := write_obstacle(cache_root()):
+        raise InputError(obstacle)
+    if config:
+        failed = warm_up.compile_config(_document(config, settings, device, backend))
+        for trial in failed:
+            typer.echo(f"error: {trial['model']} failed: {trial['error']}", err=True)
+        if failed:
+            raise typer.Exit(TRIAL_FAILED)
+    elif settings or device or backend:
+        raise InputError("--set, --device and --backend change a config. Name one, or leave them out.")
+    else:
+        for name in warm_up.compile_defaults():
+            typer.echo(f"Ready: {name}", err=True)
+    typer.echo(f"The kernels are in {cache_root()}.")
+
+
 @app.command()
 def doctor() -> None:
     """Show which devices and kernels this machine can use."""
