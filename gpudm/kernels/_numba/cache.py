@@ -23,6 +23,7 @@ import platformdirs
 from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 from gpudm.kernels._numba.fingerprint import fingerprint
 
@@ -54,7 +55,7 @@ class KernelCache(NullCache):
         self._dispatcher = dispatcher
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # Numba's own cache loads the whole compiler here
         path = self._entry(sig, target_context.codegen())
         with suppress(OSError):
             stored = path.read_bytes()
