@@ -139,15 +139,22 @@ def map_on(place: Placement, function: Callable[[Task], Result], tasks: Sequence
         return parallel_map(function, tasks)
 
 
-def map_rows(function: Callable[[Array], Array], table: Array, bytes_per_row: int) -> Array:
-    """As `map_tiles`, for a result with a row for each row, which is then never held twice."""
+def map_rows(
+    function: Callable[[Array], Array], table: Array, bytes_per_row: int, overwrite: bool = False
+) -> Array:
+    """As `map_tiles`, for a result with a row for each row, which is then never held twice.
+
+    With `overwrite`, a result of the table's shape and type may take its place.
+    """
     place = placement_of(table)
     tiles = spans(table.shape[0], tile_rows(place, bytes_per_row))
     if len(tiles) <= 1:
         return function(table)
     first = function(table[:1, :])
     shape = (table.shape[0], *first.shape[1:])
-    if _is_plain(first) and is_worth_spilling(first.nbytes * shape[0]):
+    if overwrite and (shape, first.dtype) == (table.shape, table.dtype):
+        whole = table
+    elif _is_plain(first) and is_worth_spilling(first.nbytes * shape[0]):
         whole = spilled_zeros(shape, first.dtype)
     else:
         whole = place.xp.empty(shape, dtype=first.dtype, device=first.device)

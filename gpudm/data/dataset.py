@@ -25,6 +25,7 @@ from gpudm.data.vectors import are_unit
 from gpudm.errors import CellError, InputError
 
 _JUDGED_ROWS = 1000
+_FLOATS = (np.float32, np.float64)
 _AUDITED = ("name", "type", "role", "missing", "distinct", "action")
 
 
@@ -117,6 +118,16 @@ class Dataset:
             return by_chunk(self.table[column], partial(as_strings, self.table.place(column)))
         return read_role(self.table, "id", self.roles["id"])
 
+    @property
+    def file_columns(self) -> dict[str, Any]:
+        """The columns of `rows`. Those that lie in a matrix are NumPy views, where NaN is an empty cell."""
+        left_out = self.table.source.dropped.union(self.layout.vectors)
+        return {
+            name: values if isinstance(values, np.ndarray) and values.dtype in _FLOATS else self.table[name]
+            for name, values in self.table.columns.items()
+            if name not in left_out
+        }
+
     @cached_property
     def rows(self) -> ArrowTable:
         """The file's columns as it has them, but for vectors and dropped ones, aligned with `features`."""
@@ -125,8 +136,7 @@ class Dataset:
             by_column = zeros(table.matrix.shape[::-1], table.matrix.dtype)
             by_column[:] = table.matrix.T
             table = replace(table, columns=table.columns | dict(zip(table.names, by_column, strict=True)))
-        left_out = table.source.dropped.union(self.layout.vectors)
-        return pa.table({name: table[name] for name in table.columns if name not in left_out})
+        return pa.table({name: table[name] for name in self.file_columns})
 
     @property
     def row_numbers(self) -> Array:

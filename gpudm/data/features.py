@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from gpudm.backend import Array
-from gpudm.backend.memory import spill_if_large, zeros
+from gpudm.backend.memory import is_spilling, spill_if_large, zeros
 from gpudm.backend.threads import parallel_map, spans
 from gpudm.core.columns import UNSEEN
 from gpudm.data.infer.categories import category_codes
@@ -105,3 +105,26 @@ def as_matrix(table: Table, layout: Layout, read: dict[str, Any]) -> Array:
 
     parallel_map(fill, spans(len(table), 8 * tile))
     return matrix
+
+
+def hold_once(table: Table, layout: Layout, read: dict[str, Any], matrix: Array) -> None:
+    """The table's columns that the matrix holds exactly become views of it, and `read` gives them up."""
+    if is_spilling() or table.matrix is not None:
+        return
+    kind = pa.from_numpy_dtype(matrix.dtype)
+    views = {
+        name: matrix[:, span.start]
+        for name, span in layout.spans.items()
+        if name in read and read[name].type == kind and _is_same(read[name], table[name])
+    }
+    read.clear()
+    table.columns |= views
+    # The others' small chunks lie among the freed ones, and would keep those pages from the system.
+    for name, values in table.columns.items() if views and not table.source.frame else ():
+        if isinstance(values, pa.ChunkedArray):
+            table.columns[name] = pa.table([values], [""]).combine_chunks()[0]
+
+
+def _is_same(values: Any, original: Any) -> bool:
+    """In a view NaN stands for an empty cell, so it cannot also stand for itself."""
+    return bool(values.equals(original)) and not compute.any(compute.is_nan(values)).as_py()

@@ -171,9 +171,9 @@ def _infer_dataset(table: Table, roles: dict[str, str], most: int, keeps_unlabel
         vectors={column: inferred[column].width for column in used if inferred[column].width},
     )
     read = _read_features(table, draft)
-    for column, values in read.items():
+    for column in read:
         if table.matrix is None and column not in declared and column not in draft.categories:
-            if (count := count_few(values)) < 2 <= len(table) and column not in kept:
+            if (count := count_few(read[column])) < 2 <= len(table) and column not in kept:
                 inferred[column] = leave_out_constant(table, column)
             elif count == 2 and inferred[column].type == "interval":
                 inferred[column] = inferred[column]._replace(type="symmetric_binary")
@@ -187,13 +187,13 @@ def _infer_dataset(table: Table, roles: dict[str, str], most: int, keeps_unlabel
         {column: draft.spellings[column] for column in used if column in draft.spellings},
         vectors=draft.vectors,
     )
-    dataset = _gather(table, layout, read, roles, labelled)
-    dataset.unused = unused
     for column in (column for column, kind in unused.items() if kind == "constant"):
         if levels := inferred[column].levels:
             layout.constants[column] = levels[0]
         elif draft.kinds[column] == "interval" and (value := compute.max(read[column]).as_py()) is not None:
             layout.constants.update({column: float(value)} if np.isfinite(value) else {})
+    dataset = _gather(table, layout, read, roles, labelled)
+    dataset.unused = unused
     layout.constants.update(constants.constant_features(dataset.features, layout))
     return dataset
 
@@ -221,6 +221,7 @@ def _gather(
         as_strings(table.place(roles["id"]), table[roles["id"]][:1])  # refuses lists
     pa.default_memory_pool().release_unused()  # what parsing took
     matrix = with_vectors(table, layout, read)
+    features.hold_once(table, layout, read, matrix)
     pa.default_memory_pool().release_unused()
     dataset = Dataset(
         matrix,

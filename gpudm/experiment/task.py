@@ -43,7 +43,7 @@ class Draft(NamedTuple):
 class Answers(NamedTuple):
     """A finished run in the terms of the user's file."""
 
-    tables: dict[str, Any]  # Arrow tables, by their file's name in tables/
+    tables: dict[str, Any]  # as `write_csv` takes them, by their file's name in tables/
     facts: dict[str, Any]  # for the task's section of the report
 
 

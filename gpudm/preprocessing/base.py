@@ -169,6 +169,11 @@ class Step(TransformerMixin, Estimator, ABC):
             return X if is_streamed else X.whole()
         return X.transformed(self._block_transformer())
 
+    def transform_in_place(self, rows: Rows) -> Array:
+        """The rows that it was just fitted on, which nothing else will read."""
+        is_idle = not self.chosen_ or self._is_idle_on(rows)
+        return rows.whole() if is_idle else self._block_transformer(overwrite=True)(rows.whole())
+
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:
             if not self.chosen_:
@@ -189,7 +194,7 @@ class Step(TransformerMixin, Estimator, ABC):
         """Whether it is known to leave these rows as they are."""
         return False
 
-    def _block_transformer(self) -> Callable[[Array], Array]:
+    def _block_transformer(self, overwrite: bool = False) -> Callable[[Array], Array]:
         order, is_all = self._order(), len(self.chosen_) == len(self.columns_)
 
         def of_tile(tile: Array) -> Array:
@@ -199,7 +204,9 @@ class Step(TransformerMixin, Estimator, ABC):
 
         if not self.works_in_tiles:
             return of_tile
-        return partial(map_rows, of_tile, bytes_per_row=8 * max(len(order), len(self.columns_)))
+        return partial(
+            map_rows, of_tile, bytes_per_row=8 * max(len(order), len(self.columns_)), overwrite=overwrite
+        )
 
     def columns_out(self) -> list[Column]:
         both = [*self.columns_, *(self._made() if self.chosen_ else ())]

@@ -18,6 +18,7 @@ from gpudm.errors import CellError, InputError
 from gpudm.preprocessing.row_steps import DROPPED, RowStep, first_sources
 
 DEFAULT_STEPS = ("impute", "one_hot", "standardize")
+_FORGETFUL = (*DEFAULT_STEPS, "min_max", "power_transform", "recency", "robust_scale")
 
 
 class Prepared(NamedTuple):
@@ -40,9 +41,15 @@ class Preparation:
     notes: list[str] = field(default_factory=list)
     keeps_missing: bool = False
 
-    def fit(self, features: Array, labels: Array | None = None) -> Prepared:
+    def fit(self, features: Array, labels: Array | None = None, is_copy: bool = False) -> Prepared:
+        """A table that `is_copy` may be overwritten."""
         self.columns, fitted = self.columns or numbered(features.shape[1]), []
         destinations: Array | None = None
+        given = None if is_copy else features
+        # Other steps may keep the rows that they are given, or hand on rows that they keep.
+        may_overwrite = isinstance(features, np.ndarray) and all(
+            name_of(one) in _FORGETFUL for one in self.steps
+        )
         for step in self.steps:
             with _naming_cells(self.columns, destinations), _naming_step(step):
                 step.with_columns(self.columns)
@@ -57,8 +64,12 @@ class Preparation:
                     destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
                     self._note_rows(step, before, features.shape[0], moves)
                 else:
-                    features = step.checked_once(features)
-                    features = step.fit(features, labels).transform_if_needed(features, is_fitted_on=True)
+                    is_spare = may_overwrite and not np.may_share_memory(features, given)
+                    step.fit(features := step.checked_once(features), labels)
+                    if is_spare and isinstance(features, ArrayRows):
+                        features = step.transform_in_place(features)
+                    else:
+                        features = step.transform_if_needed(features, is_fitted_on=True)
             self.columns = step.columns_out()
             if not self.columns:
                 raise InputError("No column is left after preparation. Check the steps under `prepare`.")

@@ -1,10 +1,11 @@
 """CSV whose text stays text when a spreadsheet opens it."""
 
 import codecs
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
@@ -18,19 +19,32 @@ _CELLS_AT_ONCE, _BYTES_AT_ONCE = 1 << 18, 1 << 21
 
 
 def write_csv(table: Any, file: BinaryIO, delimiter: str = ",") -> bool:
-    """Returns whether any text would have been taken for a formula, and so got a leading apostrophe."""
-    names, is_guarded = _inert(pa.array(table.column_names, pa.string()))
-    table = table.rename_columns(names.to_pylist())
-    if not all(map(_is_ascii, [names, *table.columns])):
+    """Write an Arrow table, or a dictionary of columns as `part_of` takes them.
+
+    Returns whether any text would have been taken for a formula, and so got a leading apostrophe.
+    """
+    keys, columns = (
+        (table, table.values()) if isinstance(table, dict) else (table.column_names, table.columns)
+    )
+    names, is_guarded = _inert(pa.array(list(keys), pa.string()))
+    if not all(map(_is_ascii, [names, *columns])):
         file.write(codecs.BOM_UTF8)  # without it, Excel takes the text for its local code page
-    row_bytes = 1 + table.nbytes // max(1, table.num_rows)  # text may be long
-    preferred = min(_BYTES_AT_ONCE // row_bytes, max(1024, _CELLS_AT_ONCE // table.num_columns))
-    parts = spans(table.num_rows, max(64, tile_rows(HOST, 16 * row_bytes, preferred))) or [(0, 0)]
+    n_rows = max(map(len, columns))
+    row_bytes = 1 + sum(cells.nbytes for cells in columns) // max(1, n_rows)  # text may be long
+    preferred = min(_BYTES_AT_ONCE // row_bytes, max(1024, _CELLS_AT_ONCE // len(names)))
+    parts = spans(n_rows, max(64, tile_rows(HOST, 16 * row_bytes, preferred))) or [(0, 0)]
+    lines_of = partial(_lines, names.to_pylist(), columns, delimiter)
     for start, stop in spans(len(parts), 4 * thread_count()):
-        for lines, was_guarded in parallel_map(partial(_lines, table, delimiter), parts[start:stop]):
+        for lines, was_guarded in parallel_map(lines_of, parts[start:stop]):
             file.write(lines)
             is_guarded |= was_guarded
     return is_guarded
+
+
+def part_of(cells: Any, start: int, stop: int) -> Any:
+    """As Arrow cells. A column may be Arrow's, or give its slices as NumPy floats, with NaN where empty."""
+    part = cells[start:stop]
+    return pa.array(part, from_pandas=True) if isinstance(part, np.ndarray) else part
 
 
 def without_guard(cells: Any) -> Any:
@@ -41,18 +55,20 @@ def without_guard(cells: Any) -> Any:
 
 
 def _is_ascii(cells: Any) -> bool:
-    if pa.types.is_primitive(cells.type):
+    if not hasattr(cells, "type") or pa.types.is_primitive(cells.type):
         return True
     pieces = (_flat(cells[slice(*span)]) for span in spans(len(cells), _CELLS_AT_ONCE))
     texts = (piece for piece in pieces if pa.types.is_string(piece.type))
     return all(compute.all(compute.string_is_ascii(text), min_count=0).as_py() for text in texts)
 
 
-def _lines(table: Any, delimiter: str, span: tuple[int, int]) -> tuple[Any, bool]:
-    columns, guarded = zip(*(_inert(_flat(cells)) for cells in table[slice(*span)].columns), strict=True)
+def _lines(
+    names: list[str], columns: Iterable[Any], delimiter: str, span: tuple[int, int]
+) -> tuple[Any, bool]:
+    parts, guarded = zip(*(_inert(_flat(part_of(cells, *span))) for cells in columns), strict=True)
     lines, options = pa.BufferOutputStream(), csv.WriteOptions(delimiter=delimiter)
     options.include_header = span[0] == 0
-    csv.write_csv(pa.table(list(columns), table.column_names), lines, options)
+    csv.write_csv(pa.table(list(parts), names), lines, options)
     return lines.getvalue(), any(guarded)
 
 

@@ -23,6 +23,11 @@ _LEAST_PIECE_BYTES, _PIECE_BYTES_PER_COLUMN = 1 << 21, 64
 def read_csv(content: Path, read: Any, parse: Any, convert: Any) -> Any:
     """As `pyarrow.csv.read_csv`. Under `spilling`, the same table in a temporary file."""
     if not is_spilling():
+        # While it may still change a column's type, Arrow keeps all the text: twice the table's size.
+        with suppress(pa.ArrowInvalid), csv.open_csv(content, read, parse, convert) as reader:
+            typed = copy(convert)
+            typed.column_types = reader.schema
+            return csv.read_csv(content, read, parse, typed)
         return csv.read_csv(content, read, parse, convert)
     read, convert = copy(read), copy(convert)
     read.block_size = max(_LEAST_PIECE_BYTES, _PIECE_BYTES_PER_COLUMN * len(read.column_names))

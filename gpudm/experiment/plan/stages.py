@@ -88,8 +88,9 @@ class PreparedStage(Stage):
     test: Array | None = None  # the prepared test file
 
     def prepare(self, raw: Array, labels: Array) -> tuple[Preparation, Prepared]:
-        columns = self.table.dataset.columns
-        return fit_preparation(self.steps, columns, raw, labels, self.preparation.keeps_missing)
+        """`raw` is a copy of some rows, and may be overwritten."""
+        columns, keeps_missing = self.table.dataset.columns, self.preparation.keeps_missing
+        return fit_preparation(self.steps, columns, raw, labels, keeps_missing, is_copy=True)
 
     def load(self) -> None:
         features = placed(self.training.features, self.config.place)

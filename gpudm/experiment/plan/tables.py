@@ -145,9 +145,10 @@ def fit_preparation(
     features: Array,
     labels: Array | None = None,
     keeps_missing: bool = False,
+    is_copy: bool = False,
 ) -> tuple[Preparation, Prepared]:
     preparation = Preparation([step.build() for step in steps], columns, keeps_missing=keeps_missing)
-    return preparation, preparation.fit(features, labels)
+    return preparation, preparation.fit(features, labels, is_copy)
 
 
 @contextmanager

@@ -21,6 +21,19 @@ from gpudm.report.spreadsheet import free_name
 MOST_CELLS = 20_000_000
 
 
+class _Reordered:
+    """`values[rows]`, gathered slice by slice as it is written, so that the table is not held twice."""
+
+    def __init__(self, values: Array, rows: Array) -> None:
+        self._values, self._rows, self.nbytes = values, rows, len(rows) * values.itemsize
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, part: slice) -> Array:
+        return self._values[self._rows[part]]
+
+
 @dataclass(frozen=True)
 class FinishedRun(Generic[AnyStage]):
     """One data set's trials, of which at least one succeeded."""
@@ -64,17 +77,16 @@ class FinishedRun(Generic[AnyStage]):
     def is_too_large_to_copy(self) -> bool:
         return len(self.dataset.table) * len(self.dataset.layout.feature_names) > MOST_CELLS
 
-    def with_ids(self, answers: dict[str, Any], rows: Array | None) -> Any:
+    def with_ids(self, answers: dict[str, Any], rows: Array | None) -> dict[str, Any]:
         return self._joined(self.dataset, answers, rows, {})
 
     def with_source_columns(
         self, answers: dict[str, Any], rows: Array | None, dataset: Dataset | None = None
-    ) -> Any:
+    ) -> dict[str, Any]:
         """Row number, id, answers, then the file's other columns. `answers` follow `rows`; None is all."""
         dataset = dataset or self.dataset
         if not self.is_too_large_to_copy:
-            own = dataset.rows
-            columns = dict(zip(own.column_names, own.columns, strict=True))
+            columns = dataset.file_columns
         else:
             columns = (
                 {}
@@ -83,13 +95,23 @@ class FinishedRun(Generic[AnyStage]):
             )
         return self._joined(dataset, answers, rows, columns)
 
-    def _joined(self, dataset: Dataset, answers: dict[str, Any], rows: Array | None, own: Any) -> Any:
-        key = str(self.table.source.id)
-        ids = {} if dataset.ids is None else {key: own.get(key, dataset.ids)}
+    def _joined(
+        self, dataset: Dataset, answers: dict[str, Any], rows: Array | None, own: Any
+    ) -> dict[str, Any]:
+        key, ids = str(self.table.source.id), {}
+        if "id" in dataset.roles:
+            ids[key] = own[key] if key in own else pa.table({key: dataset.ids})[0]
         theirs = ids | own
-        table = pa.table({free_name("row", theirs): dataset.row_numbers} | theirs)
-        table = table if rows is None else taken(table, rows)
-        for at, (name, values) in enumerate(answers.items(), 1 + len(ids)):
-            values = pa.array(values) if isinstance(values, list | np.ndarray) else values
-            table = table.add_column(at, free_name(name, theirs), values)
-        return table
+
+        def at_rows(cells: Any) -> Any:
+            if rows is None:
+                return cells
+            return _Reordered(cells, rows) if isinstance(cells, np.ndarray) else taken(cells, rows)
+
+        columns = {free_name("row", theirs): pa.chunked_array([dataset.row_numbers])} | theirs
+        items = [(name, at_rows(cells)) for name, cells in columns.items()]
+        items[1 + len(ids) : 1 + len(ids)] = [
+            (free_name(name, theirs), pa.array(values) if isinstance(values, list | np.ndarray) else values)
+            for name, values in answers.items()
+        ]
+        return dict(items)

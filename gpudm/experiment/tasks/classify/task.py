@@ -1,5 +1,6 @@
 """`task: classify`."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -126,7 +127,8 @@ class Classify(FeatureTask[ClassifyStage]):
         self, stage: ClassifyStage, batch: list[Trial], run: StageRun, keep_folds: bool
     ) -> dict[Trial, dict[str, Array]]:
         folds = cast(ClassFolds, stage.folds[batch[0].seed])
-        return Validator(stage, run.recorder).validate(batch, folds, keep_folds)
+        with nullcontext() if keep_folds else stage.making_room_for_folds():
+            return Validator(stage, run.recorder).validate(batch, folds, keep_folds)
 
     def run_trial(self, stage: ClassifyStage, trial: Trial, run: StageRun) -> tuple[Any, dict[str, Array]]:
         return Validator(stage, run.recorder).fit_on_all_rows(trial)

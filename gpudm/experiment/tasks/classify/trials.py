@@ -1,6 +1,7 @@
 """A classifier's trial: its folds, then its fit on all rows and the test file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -10,7 +11,7 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.backend.failures import require_live_device
 from gpudm.core.sharing import share_work
-from gpudm.core.streaming import placed
+from gpudm.core.streaming import StreamedRows, placed
 from gpudm.experiment.measures import MetricSpec, Values, mean_and_spread
 from gpudm.experiment.plan.folds import Fold
 from gpudm.experiment.plan.stages import PreparedStage
@@ -25,6 +26,18 @@ from gpudm.experiment.trial import Trial, recording_warnings
 class ClassifyStage(PreparedStage):
     classes: Classes
     doubts: list[str]  # about the table
+
+    @contextmanager
+    def making_room_for_folds(self) -> Iterator[None]:
+        """Give up the prepared table meanwhile, where the fitted steps give it back from the raw one."""
+        has_own_rows = self.training.labels is self.classes.labels
+        if not has_own_rows or isinstance(self.raw, StreamedRows):
+            yield
+            return
+        self.training = self.training._replace(features=None)
+        yield
+        with recording_warnings([]):  # the steps' warnings are in the table's notes
+            self.training = self.training._replace(features=self.preparation.transform(self.raw))
 
 
 class _FoldAnswers(NamedTuple):

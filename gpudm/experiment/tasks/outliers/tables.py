@@ -17,6 +17,7 @@ from gpudm.experiment.tasks._curves import MOST_CURVES, curves_of
 from gpudm.experiment.tasks._texts import can_compare_pairs, near_duplicates, nearest_rows
 from gpudm.experiment.tasks.outliers.reasons import MOST_SHOWN, count_explained, explained, ordinary_rows
 from gpudm.report.run import Record
+from gpudm.report.spreadsheet import part_of
 
 _MOST_SHOWN_COLUMNS = 30
 _MOST_HISTOGRAMS = 4
@@ -56,8 +57,7 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
         }
     leading = order[: max(int(flags.sum()), min(MOST_SHOWN, len(order) // 10), 1)]
     table = done.with_source_columns(columns, order)
-    listed = [name for name in table.column_names if name not in {f"{model}_rank" for model in by_model}]
-    top = table.select(listed[:_MOST_SHOWN_COLUMNS])[:MOST_SHOWN]
+    listed = [name for name in table if name not in {f"{model}_rank" for model in by_model}]
     facts = {
         "first_reasons": dict(Counter(filter(None, firsts[: flags.sum()])).most_common(3)),
         "n_explained": len(firsts[: flags.sum()]),
@@ -69,7 +69,9 @@ def answers(done: FinishedRun[PreparedStage]) -> Answers:
             if model != done.shown["model"]
         },
         "n_flagged": flags.sum(),
-        "top": {name: _as_written(top[name]) for name in top.column_names},
+        "top": {
+            name: _as_written(part_of(table[name], 0, MOST_SHOWN)) for name in listed[:_MOST_SHOWN_COLUMNS]
+        },
         "histograms": {
             run.label(one): _histogram(done, one) for one in run.best_per_model[:_MOST_HISTOGRAMS]
         },
