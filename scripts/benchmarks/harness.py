@@ -31,6 +31,7 @@ class Contest:
     agree: Callable[[Any, Any], bool]  # (our answer, a peer's)
     verify: Callable[[Any], bool] | None = None  # our answer against an oracle, where no peer is exact
     per: int = 1  # report the time of one of this many steps
+    peak_bytes: Callable[[], int] | None = None  # measures our memory, in a run of its own
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Case:
     target_ratio: float | None = None  # to the fastest peer that agrees
     target_seconds: float | None = None
     peer_targets: dict[str, float] = field(default_factory=dict)  # to named peers
+    target_bytes: int | None = None
 
 
 def parser(description: str, default_out: str) -> argparse.ArgumentParser:
@@ -107,12 +109,21 @@ def measure(case: Case, with_peers: bool, wait: Callable[[], None] = lambda: Non
         goals.append(min(ratios) >= case.target_ratio)
     if case.target_seconds:
         goals.append(seconds / contest.per <= case.target_seconds)
+    peak = contest.peak_bytes() if contest.peak_bytes else None
+    if case.target_bytes and peak:
+        goals.append(peak <= case.target_bytes)
     return {
         "case": case.name,
+        "peak_bytes": peak,
         "seconds": seconds / contest.per,
         "answer_checked": checked,
         "ratio": min(ratios, default=None),
-        "target": {"ratio": case.target_ratio, "seconds": case.target_seconds, "peers": case.peer_targets},
+        "target": {
+            "ratio": case.target_ratio,
+            "seconds": case.target_seconds,
+            "peers": case.peer_targets,
+            "bytes": case.target_bytes,
+        },
         "met": all(goals) if goals else None,
         "peers": peers,
     }
@@ -141,9 +152,11 @@ def show(results: list[dict[str, Any]]) -> None:
         goals = [f"{target['ratio']:g}x"] if target["ratio"] else []
         goals += [_duration(target["seconds"])] if target["seconds"] else []
         goals += [f"{goal:g}x {name}" for name, goal in target["peers"].items()]
+        goals += [f"{target['bytes'] / 1e6:.0f} MB"] if target["bytes"] else []
+        peak = f", {result['peak_bytes'] / 1e6:.0f} MB" if result["peak_bytes"] else ""
         table.add_row(
             escape(result["case"]),
-            _duration(result["seconds"]),
+            _duration(result["seconds"]) + peak,
             ", ".join(peers),
             f"{result['ratio']:.1f}x" if result["ratio"] else "",
             ", ".join(goals),
