@@ -43,6 +43,7 @@ class PowerTransformer(InvertibleStep):
 
     Examples
     --------
+    >>> from gpudm.preprocessing import PowerTransformer
     >>> PowerTransformer(method="box-cox").fit_transform([[1.0], [10], [100]]).round(2) + 0
     array([[-1.22],
            [ 0.  ],

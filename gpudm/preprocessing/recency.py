@@ -33,6 +33,7 @@ class Recency(Step):
 
     Examples
     --------
+    >>> from gpudm.preprocessing import Recency
     >>> step = Recency(columns=[0]).fit([[100.0], [130]])
     >>> step.transform([[100.0], [160]]).ravel().tolist()
     [60.0, 0.0]

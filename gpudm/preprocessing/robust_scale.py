@@ -34,6 +34,7 @@ class RobustScaler(InvertibleStep):
 
     Examples
     --------
+    >>> from gpudm.preprocessing import RobustScaler
     >>> RobustScaler().fit_transform([[1.0], [2], [3], [4], [1003]]).ravel().tolist()
     [-1.0, -0.5, 0.0, 0.5, 500.0]
     """

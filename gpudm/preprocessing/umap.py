@@ -48,6 +48,7 @@ class UMAP(Step):
     p : float, default=2
         The exponent of 'minkowski'.
     n_epochs : int, default=300
+        Passes over the edges of the neighbour graph.
     random_state : int, optional
         One seed gives the same bits on any number of threads.
 

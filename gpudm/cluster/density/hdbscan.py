@@ -84,6 +84,7 @@ class HDBSCAN(ClusterMixin, ProximityEstimator):
 
     Examples
     --------
+    >>> from gpudm.cluster import HDBSCAN
     >>> HDBSCAN(2).fit([[0], [1], [2], [20], [21], [22], [90]]).labels_
     array([ 0,  0,  0,  1,  1,  1, -1])
     """
