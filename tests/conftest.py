@@ -11,8 +11,26 @@ from tests.support.engines import INTERPRETER, ON_CUDA, REAL_ENGINES, STAND_INS,
 if not ON_CUDA:
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 
+# What --quick leaves out: these start processes, compile for cards, or read large files.
+SLOW_PATHS = [
+    "distributed",
+    "fuzz",
+    "test_*on_a_card.py",
+    "test_cache.py",
+    "test_gpu_check.py",
+    "test_guides.py",
+    "test_other_processors.py",
+    "test_peak_memory.py",
+    "test_self_check.py",
+    "test_stale_results.py",
+    "test_starting.py",
+    "test_triton_compiles.py",
+]
+SLOW_FIXTURES = {"card", "reference_data"}
+
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="one case of each test that is not slow")
     parser.addoption("--stand-ins", action="store_true", help="run every `engine` test on the stand-ins too")
 
 
@@ -69,13 +87,28 @@ def reference_data():
     return folder.resolve()
 
 
-def pytest_ignore_collect(collection_path):
-    """A card's machine may lack what the other tests import."""
-    if ON_CUDA and collection_path.match("test_*.py"):
+def pytest_ignore_collect(collection_path, config):
+    if config.option.quick and any(map(collection_path.match, SLOW_PATHS)):
+        return True
+    if ON_CUDA and collection_path.match("test_*.py"):  # a card's machine may lack what the others import
         return not runs_on_a_card(collection_path) or None
     return None
 
 
-def pytest_collection_modifyitems(items):
+def quick_cases(items):
+    """The first case of each test, on each of NumPy's bodies."""
+    chosen = {}
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        engine = params.get("engine") or params.get("kernel_engine")
+        is_slow = item.get_closest_marker("slow") or SLOW_FIXTURES & set(item.fixturenames)
+        if not is_slow and (engine is None or engine.place.backend == "numpy"):
+            chosen.setdefault((item.path, item.originalname, engine), item)
+    return list(chosen.values())
+
+
+def pytest_collection_modifyitems(items, config):
+    if config.option.quick:
+        items[:] = quick_cases(items)
     if ON_CUDA:
         items[:] = [item for item in items if {"engine", "kernel_engine", "card"} & set(item.fixturenames)]
