@@ -50,18 +50,24 @@ def why_shown(run: Run) -> str:
 
 
 def headline_figures(run: Run, leave_out: Collection[str] = ()) -> Iterator[Block]:
-    trial = run.shown or {"metrics": {}}
-    names = [name for name in metric_names(run, [trial]) if name not in leave_out][:_MOST_CARDS]
-    values = {name: metric_cell(trial, name).text for name in names}
-    values[f"test {run.selection_metric}"] = metric_cell(
-        {"metrics": trial.get("test_metrics", {})}, run.selection_metric
-    ).text
-    yield Cards({name: text for name, text in values.items() if text})
+    names = [name for name in metric_names(run, run.best_per_model[:1]) if name not in leave_out]
+    yield metric_cards(run, {name: name for name in names})
+    yield from over_seeds(run)
+
+
+def metric_cards(run: Run, titles: dict[str, str]) -> Cards:
+    """The shown trial's values of the first of these metrics, and its main one on the test file."""
+    trial, main = run.best_per_model[0], run.selection_metric
+    texts = {titles[name]: metric_cell(trial, name).text for name in list(titles)[:_MOST_CARDS]}
+    texts[f"test {main}"] = metric_cell({"metrics": trial.get("test_metrics", {})}, main).text
+    return Cards({title: text for title, text in texts.items() if text})
+
+
+def over_seeds(run: Run) -> Iterator[Block]:
+    main = run.selection_metric
     for summary, trials in run.settings:
-        if len(trials) > 1 and trial in trials and (mean := metric_cell(summary, run.selection_metric).text):
-            yield Text(
-                f"These are its best seed's. Over {len(trials)} seeds, {run.selection_metric} is {mean}."
-            )
+        if len(trials) > 1 and run.shown in trials and (mean := metric_cell(summary, main).text):
+            yield Text(f"These are its best seed's. Over {len(trials)} seeds, {main} is {mean}.")
 
 
 def curves(run: Run, caption: str) -> Section:

@@ -48,8 +48,11 @@ class FinishedRun(Generic[AnyStage]):
         return self.stages[0]
 
     @cached_property
-    def _trials(self) -> dict[str, Trial]:
-        return {trial.id: trial for stage in self.stages for trial in stage.trials}
+    def _trials(self) -> dict[str, tuple[AnyStage, Trial]]:
+        return {trial.id: (stage, trial) for stage in self.stages for trial in stage.trials}
+
+    def planned(self, record: Record) -> tuple[AnyStage, Trial]:
+        return self._trials[record["id"]]
 
     @property
     def table(self) -> LoadedTable:
@@ -67,11 +70,10 @@ class FinishedRun(Generic[AnyStage]):
 
     def is_on_own_rows(self, trial: Record) -> bool:
         """Or on rows that a step merged, which are none of the user's."""
-        own = self._trials[trial["id"]]
-        return next(stage for stage in self.stages if own in stage.trials).training.members is None
+        return self.planned(trial)[0].training.members is None
 
     def output(self, trial: Record, name: str) -> Any:
-        return self.folder.output(self._trials[trial["id"]], name)
+        return self.folder.output(self.planned(trial)[1], name)
 
     @cached_property
     def is_too_large_to_copy(self) -> bool:

@@ -8,13 +8,23 @@ import numpy as np
 
 from gpudm import plots
 from gpudm.report.baseline import about_result
-from gpudm.report.blocks import Block, Cards, Cell, Picture, Section, TableBlock, Text, counted, percent
-from gpudm.report.common import curves, method_name, why_shown
+from gpudm.report.blocks import (
+    Block,
+    Cards,
+    Cell,
+    Picture,
+    Section,
+    TableBlock,
+    Text,
+    counted,
+    in_series,
+    percent,
+)
+from gpudm.report.common import curves, method_name, metric_cards, over_seeds, why_shown
 from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Record, Run
 
 _MOST_IN_ANSWER = 12  # classes; a larger matrix goes further down
-_MOST_CARDS = 5
 _FEW_ROWS = 10  # of a class
 _RARE_SHARE = 1 / 3  # below it, the share of right answers says little
 _LEAST_NAMED = 0.1  # of the first column's importance
@@ -91,9 +101,7 @@ def answer(run: Run) -> Iterator[Block]:
         yield Text(
             f"The same rows chose this trial and measured it, so its figures lean high. {remedy}", "note"
         )
-    for summary, trials in run.settings:
-        if len(trials) > 1 and trial in trials and (mean := metric_cell(summary, name).text):
-            yield Text(f"These are its best seed's. Over {len(trials)} seeds, {name} is {mean}.")
+    yield from over_seeds(run)
     if len(run.data["classes"]) <= _MOST_IN_ANSWER:
         yield from _matrices(run)
 
@@ -103,12 +111,7 @@ def _figures(run: Run, trial: Record) -> Cards:
     first, usual = run.selection_metric, metric_names(run, [trial])
     if not run.facts.get("asked_metrics"):
         usual = [name for name in (first, "recall", "precision", "f1", "accuracy") if name in usual]
-    texts = {
-        _METRIC_WORDS.get(name, name.replace("_", " ")): metric_cell(trial, name).text
-        for name in usual[:_MOST_CARDS]
-    }
-    texts[f"test {first}"] = metric_cell({"metrics": trial.get("test_metrics", {})}, first).text
-    return Cards({name: text for name, text in texts.items() if text})
+    return metric_cards(run, {name: _METRIC_WORDS.get(name, name.replace("_", " ")) for name in usual})
 
 
 def _relies_on(run: Run) -> str:
@@ -116,8 +119,8 @@ def _relies_on(run: Run) -> str:
     if not table or (first := table["roc_auc_lost"][0]) <= 0:
         return ""
     pairs = zip(table["column"][:3], table["roc_auc_lost"], strict=False)
-    *others, last = (f"'{name}'" for name, lost in pairs if lost >= _LEAST_NAMED * first)
-    return f"It relies most on {', '.join(others)}{' and ' if others else ''}{last}."
+    names = [f"'{name}'" for name, lost in pairs if lost >= _LEAST_NAMED * first]
+    return f"It relies most on {in_series(names)}."
 
 
 def _top_rows(run: Run) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpudm import plots
-from gpudm.report.blocks import Block, Cell, Picture, Section, TableBlock, Text, counted, percent
+from gpudm.report.blocks import Block, Cell, Picture, Section, TableBlock, Text, counted, in_series, percent
 from gpudm.report.common import curves, headline_figures, method_name, why_shown
 from gpudm.report.run import Record, Run
 
@@ -41,8 +41,8 @@ def headline(run: Run) -> str:
         text = f"None of the {counted(n_rows, 'row')} stands out from the rest"
     if reasons and 2 * sum(reasons.values()) > run.facts["n_explained"]:
         chief = (name for name, rows in reasons.items() if rows >= _CHIEF * run.facts["n_explained"])
-        *others, last = (f"column {name}" if name.isdecimal() else name for name in chief)
-        text += f", chiefly in {', '.join(others)}{' and ' * bool(others)}{last}"
+        names = [f"column {name}" if name.isdecimal() else name for name in chief]
+        text += f", chiefly in {in_series(names)}"
     if count and (known := run.facts.get("known")):
         text += f"; they include {known['flagged']:,} of the {counted(known['all'], 'known outlier')}"
     return f"{text}."

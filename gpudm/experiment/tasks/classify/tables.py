@@ -51,9 +51,7 @@ def answers(done: FinishedRun[ClassifyStage]) -> Answers:
                 map_tiles(partial(np.argmax, axis=1), scores) == truth,
                 map_tiles(partial(np.max, axis=1), scores),
             )
-    stage, trial = next(
-        (stage, trial) for stage in done.stages for trial in stage.trials if trial.id == done.shown["id"]
-    )
+    stage, trial = done.planned(done.shown)
     try:
         if reason := why_no_importance(stage, trial):
             facts["why_no_importance"] = reason

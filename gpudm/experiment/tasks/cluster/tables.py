@@ -18,7 +18,6 @@ from gpudm.experiment.tasks._columns import as_dense_points, as_points, in_own_u
 from gpudm.experiment.tasks._texts import cluster_words
 from gpudm.experiment.tasks.cluster.evidence import evidence
 from gpudm.experiment.tasks.cluster.profiles import profiles_of, traits_of
-from gpudm.experiment.trial import Trial
 from gpudm.neighbors import NeighborGraph
 from gpudm.preprocessing import UMAP
 from gpudm.report.sections.cluster import FEWEST_FOR_EVIDENCE, FEWEST_IN_GROUP
@@ -82,26 +81,22 @@ def _described(
     return [traits_of(dataset, profiles, code) for code in range(len(sizes))], figures, telling
 
 
-def _shown(done: FinishedRun[PreparedStage]) -> tuple[PreparedStage, Trial]:
-    return next((stage, one) for stage in done.stages for one in stage.trials if one.id == done.shown["id"])
-
-
 def _is_judged(done: FinishedRun[PreparedStage]) -> bool:
     """Whether the config asks for distinctness, and the model saw plain numbers."""
-    preparation = _shown(done)[0].preparation
+    preparation = done.planned(done.shown)[0].preparation
     is_plain = not (preparation.keeps_missing or any(column.is_nominal for column in preparation.columns))
     return is_plain and "distinctness" in done.shown["metrics"]
 
 
 def _prepared(done: FinishedRun[PreparedStage], rows: Array) -> Array:
-    stage = _shown(done)[0]
+    stage = done.planned(done.shown)[0]
     prepared = stage.preparation.transform(stage.config.place.put(done.dataset.features[rows]))
     return as_dense_points(to_host(prepared))
 
 
 def _evidence(done: FinishedRun[PreparedStage], labels: Array) -> dict[str, Any] | None:
     """For the models that are quick, and whose parameters mean the same on a sample."""
-    stage, trial = _shown(done)
+    stage, trial = done.planned(done.shown)
     if not _is_judged(done) or trial.record.get("degenerate") or len(labels) < FEWEST_FOR_EVIDENCE:
         return None
     model, count = trial.choice.build(), trial.record["metrics"]["n_clusters"]
