@@ -177,7 +177,7 @@ class NeighborIndex:
             return Neighbors(self._restored(distances, embedded), indices)
 
     def nearest_rows(self, X: Any, k: int) -> Neighbors:
-        """For new rows, (m, k) lists of row indices, with every copy counted."""
+        """For new rows, (m, k) lists of row indices, with every duplicate counted."""
         with self.place.activate():
             nodes = self.nearest_nodes(X, k)
             return self._expand(nodes, k) if self.has_duplicates else nodes

@@ -7,7 +7,7 @@ from gpudm.kernels.column_moments import class_moments, column_moments
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1001, 3), (70, 300)])
-def test_power_sums_skip_gaps(engine, shape):
+def test_power_sums_skip_missing_values(engine, shape):
     rng = np.random.default_rng(0)
     table = np.where(rng.random(shape) < 0.2, np.nan, rng.normal(size=shape)).astype(np.float32)
     origin, unit = rng.uniform(1, 2, (2, shape[1]))

@@ -49,7 +49,7 @@ def test_the_batch_changes_no_distance(engine, batch):
     assert distances[0][indices[0] == 1] == pytest.approx([11.64886], abs=1e-5)
 
 
-def test_copies_are_at_zero_and_a_row_never_finds_itself(engine):
+def test_duplicates_are_at_zero_and_a_row_never_finds_itself(engine):
     table = np.random.default_rng(0).normal(size=(50, 4)).repeat(8, axis=0).astype(np.float32)
     assert not check_rows(engine, table, 6).any()
 

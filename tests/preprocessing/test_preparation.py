@@ -312,7 +312,7 @@ def test_an_order_drops_the_columns_that_one_hot_made():
     ],
     ids=["quantile", "uniform", "smoothing"],
 )
-def test_bins_pass_over_gaps(step):
+def test_bins_pass_over_missing_values(step):
     whole, gaps = correlated(40, 2), np.full((3, 2), np.nan)
     expected = np.r_[gaps, step.fit_transform(whole)]
     assert_array_equal(step.fit_transform(np.r_[gaps, whole]), expected)

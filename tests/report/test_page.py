@@ -108,7 +108,7 @@ def test_a_phone_gets_cards_only_where_text_would_hide_the_numbers():
     assert not TableBlock({"if": ["tea"], **numbers}).stacks
 
 
-def test_a_description_leads_with_its_gaps(run, shop, page):
+def test_a_description_leads_with_its_missing_values(run, shop, page):
     shop.assign(age=shop.age.where(shop.index % 2 == 0), income=1.0 * shop.index**2 % 97)[
         ["age", "income"]
     ].to_csv("t.csv", index=False)

@@ -169,8 +169,8 @@ def fit_inverse_temperatures(held_out: Array, codes: Array, weights: Array) -> A
     def loss(powers: Array) -> tuple[float, Array]:
         scaled, apart = np.exp(powers) * margins, powers - powers.mean()
         logarithms = log_softmax(scaled)
-        slopes = np.sum((shares * np.exp(logarithms) - aims) * scaled, axis=0)
-        return apart @ apart / 2 - np.sum(aims * logarithms), apart + slopes
+        gradients = np.sum((shares * np.exp(logarithms) - aims) * scaled, axis=0)
+        return apart @ apart / 2 - np.sum(aims * logarithms), apart + gradients
 
     best = minimize(loss, np.zeros(classes), jac=True, bounds=[(-7, 14)] * classes, tol=1e-12)
     inverse_temperatures[present] = np.exp(best.x)

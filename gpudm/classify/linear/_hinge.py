@@ -112,7 +112,7 @@ def _by_coordinates(objective: Objective, squared: bool, tol: float, rounds: int
         if not loss - multipliers @ (shortfalls - softness * multipliers / 2) > tol * value:
             return Solution(theta, value, n_iter, math.isfinite(value))
         # A row at a bound rests for a round, unless it is near the margin.
-        slopes = shortfalls - softness * multipliers
-        movable, distances = np.where(slopes > 0, multipliers < caps, multipliers > 0), np.abs(slopes)
+        gradients = shortfalls - softness * multipliers
+        movable, distances = np.where(gradients > 0, multipliers < caps, multipliers > 0), np.abs(gradients)
         active = np.flatnonzero(movable | (distances <= _NEAR_MARGIN * distances[movable].max(initial=0)))
     return Solution(theta, value, rounds, False)

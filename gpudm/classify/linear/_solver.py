@@ -143,7 +143,7 @@ def _search(
             inside = theta * signs >= 0
             point = objective.at(theta * inside)
             slope = float(np.vdot(point.gradient + objective.lasso * signs, step * inside))
-        # Near the optimum, values differ by less than their rounding and only slopes can tell.
+        # Near the optimum, values differ by less than their rounding and only gradients can tell.
         lower = point.value <= best.value * (1 + 1e-13)
         if lower and (abs(slope) <= -slope_left * first_slope or (signs is not None and slope > 0)):
             return point

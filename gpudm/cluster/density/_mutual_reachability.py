@@ -54,7 +54,7 @@ def _as_lists(stacked: Array) -> Neighbors:
 
 
 def core_distances(lists: Neighbors, multiplicity: Array, wanted: Array | int) -> Array:
-    """How far each list goes to hold `wanted` rows, with every copy counted."""
+    """How far each list goes to hold `wanted` rows, with every duplicate counted."""
     (distances, indices), n = lists, len(lists.indices)
     wanted = np.broadcast_to(wanted, n)
     if wanted.max() < 1:

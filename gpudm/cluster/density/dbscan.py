@@ -109,7 +109,7 @@ class DBSCAN(ClusterMixin, ProximityEstimator):
             xp, cores, labels = place.xp, place.put(self._cores.points), place.put(self._core_labels)
             if not labels.shape[0]:
                 return job.answer(xp.full(job.rows.shape[0], NOISE, dtype=xp.int64, device=labels.device))
-            if metric.distance:  # every copy of the nearest would be measured
+            if metric.distance:  # every duplicate of the nearest would be measured
                 distinct = distinct_rows(cores).first_rows
                 cores, labels = gather(cores, distinct), gather(labels, distinct)
             search, everyone = RadiusSearch(metric, cores), labels >= 0

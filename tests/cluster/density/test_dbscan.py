@@ -72,7 +72,7 @@ def test_other_metrics_and_new_rows(engine, metric, theirs, eps):
     )
 
 
-def test_a_mixed_frame_with_gaps():
+def test_a_mixed_frame_with_missing_values():
     frame = pd.DataFrame({"colour": [*"rrrrbbbb", "g"], "size": [1, 1.1, None, 1.2, 9, 9.1, 9.2, 9, 5]})
     assert DBSCAN(0.1, min_samples=3, metric="gower").fit(frame).labels_.tolist() == [0] * 4 + [1] * 4 + [-1]
 

@@ -161,7 +161,7 @@ def test_reference_values(reference_data):
     assert adjusted_rand_score(truth, labels) > 0.95
 
 
-def test_chebyshev_through_the_tree_with_many_copies():
+def test_chebyshev_through_the_tree_with_many_duplicates():
     table = np.random.default_rng(0).integers(4, size=(300, 2)) ** 2 + np.arange(300)[:, None] // 250
     with use_body("cpu"):
         found = OPTICS(metric="chebyshev").fit(table)

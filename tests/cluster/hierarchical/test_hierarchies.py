@@ -59,7 +59,7 @@ def test_ties_fall_as_in_scipy(linkage):
 
 @pytest.mark.parametrize("rounds", [False, True])
 @pytest.mark.parametrize("kind", ["grid", "widening"])
-def test_among_ties_and_copies_ward_always_merges_a_cheapest_pair(request, rounds, kind):
+def test_among_ties_and_duplicates_ward_always_merges_a_cheapest_pair(request, rounds, kind):
     if rounds:
         request.getfixturevalue("searching")
     table = (
@@ -116,7 +116,7 @@ def test_other_proximities_and_precomputed_matrices(linkage, metric, theirs):
         assert_allclose(hierarchy.cophenet(Agnes(linkage=linkage, metric=metric).fit(table).linkage_), true)
 
 
-def test_a_mixed_table_with_gaps():
+def test_a_mixed_table_with_missing_values():
     frame = pd.DataFrame({"town": list("aaabbb"), "age": [20, 22, None, 60, 61, 65]})
     for model in (Agnes(), Agnes(linkage="average"), DIANA(), Chameleon(n_neighbors=2)):
         assert_array_equal(model.set_params(metric="gower").fit_predict(frame), [0, 0, 0, 1, 1, 1])

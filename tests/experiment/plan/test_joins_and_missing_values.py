@@ -1,4 +1,4 @@
-"""What a run says about gaps, and joins that would leak."""
+"""What a run says about missing values, and joins that would leak."""
 
 from pathlib import Path
 

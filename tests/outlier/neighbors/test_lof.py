@@ -24,7 +24,7 @@ def test_distinct_rows_score_as_in_scikit_learn(engine, metric):
 
 
 @pytest.mark.parametrize(("duplicates", "repeated"), [("weigh", 1.0171), ("collapse", 1.0436)])
-def test_copies_do_not_hide_the_outlier(engine, duplicates, repeated):
+def test_duplicates_do_not_hide_the_outlier(engine, duplicates, repeated):
     scores = scores_of(engine, with_duplicates(), duplicates=duplicates)
     assert scores.argmax() == 330
     assert scores[330] == pytest.approx(12.119, abs=1e-3)

@@ -107,7 +107,7 @@ def test_unweighted_abod_over_all_rows_is_pyods():
     assert_allclose(ours.fit(table).decision_scores_, theirs.fit(table).decision_scores_)
 
 
-def test_abod_with_copies_is_finite_and_finds_the_outlier(engine):
+def test_abod_with_duplicates_is_finite_and_finds_the_outlier(engine):
     model = ABOD(10, weighted=False).fit(engine.put(with_duplicates()))
     scores = to_host(model.decision_scores_)
     assert np.isfinite(scores).all()

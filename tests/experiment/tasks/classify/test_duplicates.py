@@ -1,4 +1,4 @@
-"""Copies of a row stay in one fold; rows that are equal by chance are ordinary."""
+"""Duplicates of a row stay in one fold; rows that are equal by chance are ordinary."""
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ def varied(kind, rng):
 
 @pytest.mark.parametrize("kind", ["numbers", "missing values", "flags first", "many categories"])
 @pytest.mark.parametrize("n_copies", [20, 400, 3000])
-def test_copies_are_found(kind, n_copies):
+def test_duplicates_are_found(kind, n_copies):
     table = varied(kind, rng := np.random.default_rng(0))
     origins = np.r_[np.arange(400), rng.integers(400, size=n_copies)]
     assert find_duplicates(table) is None
@@ -44,7 +44,7 @@ def test_equal_rows_among_few_categories_are_ordinary(n_rows, seed):
 
 
 @pytest.mark.parametrize("n_rows", [500, 20_000])
-def test_a_column_that_another_determines_makes_no_copies_and_hides_none(n_rows):
+def test_a_column_that_another_determines_makes_no_duplicates_and_hides_none(n_rows):
     rng = np.random.default_rng(0)
     town, product, day = (rng.integers(size, size=n_rows) for size in (30, 20, 4))
     table = np.c_[town // 3, product, day, town, product // 2, rng.normal(size=30)[town], product % 3]
@@ -82,7 +82,7 @@ def test_coin_tosses_score_as_chance_however_often_they_are_copied(validate):
     assert any("800 row(s) are duplicates" in note for note in result["data"]["notes"])
 
 
-def test_copies_in_the_test_file_or_in_another_group_are_reported():
+def test_duplicates_in_the_test_file_or_in_another_group_are_reported():
     coin_tosses().to_csv("t.csv", index=False)
     pd.concat([coin_tosses()[:30], coin_tosses(70, seed=1)]).to_csv("test.csv", index=False)
     assert any("30 of the 100 rows" in note for note in run(test="test.csv")["data"]["notes"])

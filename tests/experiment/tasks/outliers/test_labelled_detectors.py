@@ -42,7 +42,7 @@ def test_random_labels_give_chance(run_text, written, text):
     assert 25 <= trial["metrics"]["n_flagged"] <= (25 if "cluster" not in text else 125)
 
 
-def test_copies_of_a_row_do_not_reveal_its_label(run_text, written):
+def test_duplicates_of_a_row_do_not_reveal_its_label(run_text, written):
     write(shift=0)
     pd.concat([pd.read_csv("t.csv")] * 3).to_csv("t.csv", index=False)
     assert run_text(config()).code == 0
