@@ -6,7 +6,7 @@ import pytest
 
 from gpudm.backend import Placement
 from gpudm.backend.devices import count_gpus
-from tests.support.engines import INTERPRETER, ON_CUDA, REAL_ENGINES, STAND_INS, runs_on_a_card
+from tests.support.engines import INTERPRETER, ON_CUDA, REAL_ENGINES, SMALL, STAND_INS, runs_on_a_card
 
 if not ON_CUDA:
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
@@ -38,13 +38,18 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "stand_ins: `engine` includes the stand-ins for PyTorch and CuPy on a card"
     )
+    config.addinivalue_line("markers", "small_bodies: the engines include the bodies for small NumPy tables")
 
 
 def pytest_generate_tests(metafunc):
+    small = [SMALL] if metafunc.definition.get_closest_marker("small_bodies") and not ON_CUDA else []
     if "engine" in metafunc.fixturenames:
         is_asked = metafunc.definition.get_closest_marker("stand_ins") or metafunc.config.option.stand_ins
         engines = REAL_ENGINES + (STAND_INS if is_asked and not ON_CUDA else [])
-        metafunc.parametrize("engine", engines, ids=str, indirect=True)
+        metafunc.parametrize("engine", engines + small, ids=str, indirect=True)
+    if "kernel_engine" in metafunc.fixturenames:
+        engines = REAL_ENGINES if ON_CUDA else [*REAL_ENGINES, INTERPRETER]
+        metafunc.parametrize("kernel_engine", engines + small, ids=str, indirect=True)
 
 
 @pytest.fixture
@@ -65,7 +70,7 @@ def card(request):
         yield Placement(request.param, "cuda:0")
 
 
-@pytest.fixture(params=REAL_ENGINES if ON_CUDA else [*REAL_ENGINES, INTERPRETER], ids=str)
+@pytest.fixture
 def kernel_engine(request):
     """As `engine`, and without a card also the Triton bodies in the interpreter."""
     with request.param.running():

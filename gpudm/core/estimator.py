@@ -158,8 +158,7 @@ class Estimator(BaseEstimator):
         with place.activate(), Progress(name=type(self).__name__):
             rows = self._as_rows(X, place)
             known = set(vars(self))
-            named = given if hasattr(given, "columns") else rows
-            validate_data(self, named, reset=reset, skip_check_array=True)
+            self._check_columns(given if hasattr(given, "columns") else rows, reset)
             try:
                 if reset and (columns or self.wants_categories() or self.names_columns):
                     self.columns_: list[Column] = columns or [
@@ -176,6 +175,14 @@ class Estimator(BaseEstimator):
                     for name in [name for name in vars(self) if name.endswith("_") or name not in known]:
                         delattr(self, name)
                 raise
+
+    def _check_columns(self, table: Any, reset: bool) -> None:
+        """Without names there is only a count to keep or match, which is much quicker done here."""
+        is_unnamed = isinstance(table, Rows) and not hasattr(self, "feature_names_in_")
+        if is_unnamed and reset:
+            self.n_features_in_ = table.shape[1]
+        elif not (is_unnamed and table.shape[1] == getattr(self, "n_features_in_", None)):
+            validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _codes_text_of(self, X: Any) -> bool:
         return self.wants_categories() and not isinstance(X, Rows)

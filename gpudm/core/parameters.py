@@ -91,4 +91,5 @@ def _may_be_any_size(name: str, annotation: Any) -> bool:
 
 def check_parameters(instance: Any) -> None:
     for name, parameter in parameters_of(instance.__class__).items():
-        check_value(name, getattr(instance, name), parameter.annotation)
+        if (value := getattr(instance, name)) is not parameter.default:
+            check_value(name, value, parameter.annotation)

@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+import numpy as np
 from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of
@@ -19,7 +20,7 @@ from gpudm.errors import GpudmWarning, InputError
 Memo: TypeAlias = dict[str, Any]
 """Where a body keeps what it prepared from one table between calls. Losing it costs only time."""
 
-# Up to here the portable body finishes long before a compiler would. The choice looks at size alone,
+# Up to here any body finishes long before the tuned ones are compiled. The choice looks at size alone,
 # never at what happens to be compiled, so that a second run gives the first one's bits.
 SMALL_ROWS = 2500
 SMALL_CELLS = 2_000_000
@@ -44,7 +45,7 @@ class CompileError(RuntimeError):
 
 @contextmanager
 def use_body(body: str) -> Iterator[None]:
-    """Run kernels on `portable`, `cpu` or `gpu` whatever the input, with no check and no fallback."""
+    """Run kernels on one body whatever the input, with no check and no fallback."""
     token = _forced.set(body)
     try:
         yield
@@ -65,17 +66,21 @@ def triton_obstacle(device: str) -> str:
     return ""
 
 
-def choose_body(*tables: Array) -> str:
-    """The body for work on `tables`, which share a placement."""
+def choose_body(*tables: Array, has_small: bool = False, small_rows: int = SMALL_ROWS) -> str:
+    """The body for work on `tables`, which share a placement.
+
+    A caller that `has_small` body, for dense NumPy arrays, gets it in place of the portable one.
+    """
+    has_small = has_small and isinstance(tables[0], np.ndarray)
     if forced := _forced.get():
-        return forced
+        return "portable" if forced == "small" and not has_small else forced
     setting = os.environ.get("GPUDM_KERNELS") or "auto"
     if setting not in ("auto", "compiled", "portable"):
         raise InputError(f"GPUDM_KERNELS is '{setting}'. Set it to auto, compiled or portable.")
     place = placement_of(tables[0])
-    small = all(t.shape[0] <= SMALL_ROWS and t.shape[0] * t.shape[1] <= SMALL_CELLS for t in tables)
+    small = all(t.shape[0] <= small_rows and t.shape[0] * t.shape[1] <= SMALL_CELLS for t in tables)
     if setting == "portable" or (small and setting == "auto"):
-        return "portable"
+        return "small" if has_small and setting == "auto" else "portable"
     if not place.is_gpu:
         return "cpu" if place.device == "cpu" else "portable"
     if obstacle := triton_obstacle(place.device):
@@ -99,7 +104,7 @@ def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:
     place = placement_of(arguments[0])
     if function in _SPARSE_BODIES and sparse.issparse(arguments[0]):
         return _load("gpudm.kernels", "sparse_rows", function)(*arguments)
-    if body == "cpu":
+    if body in ("cpu", "small"):
         return _call(_load(kernel, body, function), arguments, place, HOST)
     if body == "gpu":
         name = kernel.rpartition(".")[2]

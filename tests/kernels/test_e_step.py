@@ -12,6 +12,8 @@ from gpudm.kernels.precision import TOLERANCE, current_precision, use_precision
 from tests.support.engines import ON_CUDA
 from tests.support.tables import make_table
 
+pytestmark = pytest.mark.small_bodies
+
 
 def mixture_near(table, form, k, width=1.0):
     """Components at some of the rows, about as wide as the gaps between neighbouring rows."""

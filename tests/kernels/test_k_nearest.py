@@ -12,6 +12,8 @@ from tests.support import oracles
 from tests.support.engines import Engine
 from tests.support.tables import KINDS, WIDTHS, make_table
 
+pytestmark = pytest.mark.small_bodies
+
 
 def check(engine, references, k, p=2, queries=None):
     """Without `queries`, the references search for their nearest others."""

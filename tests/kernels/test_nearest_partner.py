@@ -10,6 +10,8 @@ from gpudm.kernels.dispatch import use_body
 from gpudm.kernels.nearest_partner import PartnerIndex
 from gpudm.neighbors.spanning_tree import spanning_tree
 
+pytestmark = pytest.mark.small_bodies
+
 
 def brute(table, groups, lightness, p):
     apart = cdist(table, table, "minkowski", p=p) / np.sqrt(lightness[:, None] + lightness)

@@ -58,6 +58,7 @@ class Engine:
             yield
 
 
+SMALL = Engine(HOST, "small")
 INTERPRETER = Engine(Placement("torch", "cpu"), "gpu")
 STAND_INS = [Engine(Placement(backend, "cuda:0"), "portable", True) for backend in ("torch", "cupy")]
 

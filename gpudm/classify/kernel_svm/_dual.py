@@ -87,7 +87,7 @@ class DualBatch:
 
     def _solve_whole(self, state: Array, tolerance: float, max_steps: int) -> tuple[Array, Array]:
         xp, steps = namespace(state), np.zeros(state.shape[1], np.int64)
-        block = self._kernel.rows(self._members, self._members) if self._block is None else self._block
+        block = self._kernel.block(self._members) if self._block is None else self._block
         self._block = block if self._keeps_block else None
         for turn in range(_WHOLE_ROUNDS):
             limit = self._limit(max_steps - int(steps.max()))
@@ -226,5 +226,7 @@ def _solution_of(state: Array, steps: Array) -> Solution:
     hair = 1e-13 * np.abs(coefficients).max(axis=1, keepdims=True)
     top = np.where(coefficients + hair < upper, residuals, -np.inf).max(axis=1)
     bottom = np.where(coefficients - hair > lower, residuals, np.inf).min(axis=1)
-    ends = np.ma.masked_invalid([top, bottom])  # a class without weight has no end
-    return Solution(coefficients, ends.mean(axis=0).filled(0), steps, top - bottom)
+    ends = np.array([top, bottom])
+    exist = np.isfinite(ends)  # a class without weight has no end
+    middles = np.where(exist, ends, 0.0).sum(axis=0) / np.maximum(exist.sum(axis=0), 1)
+    return Solution(coefficients, middles, steps, top - bottom)

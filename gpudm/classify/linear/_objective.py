@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from gpudm.backend import Array, to_host
+from gpudm.backend import HOST, Array, to_host
+from gpudm.backend.memory import budget
 from gpudm.backend.ops import gather
 from gpudm.core.rows import ArrayRows, Rows, SparseRows, part_of
 from gpudm.kernels.dispatch import choose_body
@@ -21,6 +22,7 @@ from gpudm.kernels.linear_loss import (
     linear_scores,
     softmax_hessian,
 )
+from gpudm.kernels.linear_loss.design import Design
 from gpudm.kernels.precision import current_precision
 
 Form: TypeAlias = Literal["diagonal", "block", "softmax"]
@@ -101,28 +103,44 @@ class Objective:
         total = self.rows.shape[0] if self.weights is None else float(self.rows.place.xp.sum(self.weights))
         return self.share * total * (1.0 if self.loss.width else math.log(max(self.k, 2)))
 
+    @cached_property
+    def _design(self) -> Design | None:
+        """For a small table in memory, where each pass would take longer to set up than to compute."""
+        rows, columns = self.rows, self.columns
+        if type(rows) is not ArrayRows or 16 * self.k * math.prod(rows.shape) > budget(HOST) // 4:
+            return None
+        if choose_body(rows.whole(), has_small=True) != "small":
+            return None
+        return Design(rows.whole(), columns.origin, columns.scale, self.codes, self.weights, self.loss)
+
     def _targets(self, offset: int, block: Array) -> tuple[Array, Array | None]:
         return part_of(self.codes, offset, block), part_of(self.weights, offset, block)
 
     def at(self, theta: Array) -> Point:
-        planes = self.columns.planes(theta)
-        sums = self.rows.add_up(
-            lambda at, block: linear_loss(block, planes, *self._targets(at, block), self.loss)
-        )
-        penalised = theta - theta.mean(axis=0) if self._floats else theta
-        sums, pull = self.share * to_host(sums), self.ridge * penalised
+        total, gradient = self._design.loss(theta) if self._design else self._loss_by_block(theta)
+        penalised = theta - theta.sum(axis=0) / self.k if self._floats else theta
+        pull = self.ridge * penalised
         value = (
-            sums[-1]
+            self.share * total
             + np.vdot(pull, penalised) / 2
             + (np.sum(np.abs(theta) @ self.lasso) if self.has_lasso else 0)
         )
-        return Point(theta, float(value), sums[:-1].reshape(self.shape) * self.columns.scale + pull)
+        return Point(theta, float(value), self.share * gradient + pull)
+
+    def _loss_by_block(self, theta: Array) -> tuple[float, Array]:
+        planes = self.columns.planes(theta)
+        sums = to_host(
+            self.rows.add_up(
+                lambda at, block: linear_loss(block, planes, *self._targets(at, block), self.loss)
+            )
+        )
+        return sums[-1], sums[:-1].reshape(self.shape) * self.columns.scale
 
     def scores(self, theta: Array) -> Array:
         planes = self.columns.planes(theta)
         return self.rows.collect(lambda _, block: linear_scores(block, planes))
 
-    def hessian(self, theta: Array, form: Form) -> Array:
+    def _hessian_by_block(self, theta: Array, form: Form) -> Array:
         planes, scale = self.columns.planes(theta), self.columns.scale
 
         def of_block(offset: int, block: Array) -> Array:
@@ -131,15 +149,27 @@ class Objective:
                 return softmax_hessian(block, planes, weights, scale[:-1])
             return linear_hessian(block, planes, codes, weights, self.loss, scale[:-1], form == "diagonal")
 
-        hessian = self.share * to_host(self.rows.add_up(of_block))
+        hessian, width = np.array(to_host(self.rows.add_up(of_block))), len(scale)
         if form == "diagonal":
             hessian[0] *= scale[-1]
+        else:
+            hessian[width - 1 :: width, :] *= scale[-1]
+            hessian[:, width - 1 :: width] *= scale[-1]
+        return hessian
+
+    def hessian(self, theta: Array, form: Form) -> Array:
+        if self._design is None:
+            hessian = self._hessian_by_block(theta, form)
+        elif form == "softmax":
+            hessian = self._design.softmax_hessian(theta)
+        else:
+            hessian = self._design.hessian(theta, form == "diagonal")
+        hessian *= self.share
+        if form == "diagonal":
             hessian[1] += self.ridge
             return hessian
-        width = len(scale)
-        hessian[width - 1 :: width, :] *= scale[-1]
-        hessian[:, width - 1 :: width] *= scale[-1]
-        hessian.flat[:: len(hessian) + 1] += np.tile(self.ridge, len(hessian) // width)
+        width = len(self.ridge)
+        np.einsum("ii->i", hessian).reshape(-1, width)[...] += self.ridge
         if form == "softmax" and self._floats:
             columns = np.arange(width)
             hessian.reshape(self.k, width, self.k, width)[:, columns, :, columns] -= (

@@ -1,19 +1,26 @@
 """Lloyd's iteration for k-means."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gpudm.backend import Array, read_later
+from gpudm.backend import HOST, Array, read_later
+from gpudm.backend.memory import budget
 from gpudm.backend.ops import as_float64, gather, scatter, smallest
 from gpudm.backend.progress import tracked
 from gpudm.core import Rows
-from gpudm.core.rows import part_of
+from gpudm.core.rows import ArrayRows, part_of
 from gpudm.core.sparse_tables import densified
 from gpudm.kernels.column_bounds import ColumnBounds
+from gpudm.kernels.dispatch import SMALL_ROWS, choose_body
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
+
+# Up to so many differences in an iteration, bounds save less than they cost, in a table of any length.
+_FEW_DIFFERENCES = 2_000_000
+_MOST_SMALL_PAIRS = 1_000_000
 
 
 class LloydSolution(NamedTuple):
@@ -46,7 +53,7 @@ class Lloyd:
         for _ in tracked(range(max_iter), "iteration", may_end_early=True):
             n_iter += 1
             moved = self._means(sums, centres)
-            status = read_later(xp.stack([xp.sum((moved - centres) ** 2), xp.min(sums[:, COUNT])]))
+            status = self._status(moved - centres, sums)
             # The next assignment is needed whether or not this was the last move, so it starts at once.
             new_sums = self._assign(moved, is_fresh=not self._sums_can_follow)
             shift, smallest_cluster = status()
@@ -59,6 +66,11 @@ class Lloyd:
                 break
         labels = self._latest_labels(centres)
         return LloydSolution(centres, labels, float(self._inertia(centres, labels)), n_iter, converged)
+
+    def _status(self, moves: Array, sums: Array) -> Callable[[], Array]:
+        """Starts to read the sum of the squared moves, and the size of the smallest cluster."""
+        xp = self._rows.place.xp
+        return read_later(xp.stack([xp.sum(moves**2), xp.min(sums[:, COUNT])]))
 
     def _assign(self, centres: Array, is_fresh: bool) -> Array:
         """The clusters' sums. A block that remembers its last ones reads only the rows that moved."""
@@ -93,12 +105,13 @@ class Lloyd:
 
     def _means(self, sums: Array, fallback: Array) -> Array:
         xp = self._rows.place.xp
+        if isinstance(sums, np.ndarray) and np.count_nonzero(sums[:, COUNT]) == len(sums):  # no device waits
+            means = sums[:, :WEIGHT] / sums[:, WEIGHT:COUNT]
+            means += self._origin
+            return means
         filled = sums[:, COUNT:] > 0
-        weights = xp.where(filled, sums[:, WEIGHT:COUNT], 1.0)
-        means = sums[:, :WEIGHT] / weights
-        means += self._origin
-        is_complete = isinstance(means, np.ndarray) and filled.all()  # a device is not waited for
-        return means if is_complete else xp.where(filled, means, fallback)
+        means = sums[:, :WEIGHT] / xp.where(filled, sums[:, WEIGHT:COUNT], 1.0)
+        return xp.where(filled, means + self._origin, fallback)
 
     def _inertia(self, centres: Array, labels: Array | None) -> Array:
         """Without labels, about the first centre."""
@@ -149,3 +162,21 @@ class Lloyd:
             return grouped_sums(block, own, centres.shape[0], self._sum_frame, weights=weights)
 
         return self._means(self._rows.add_up(statistics), centres)
+
+
+def is_small(rows: Rows, k: int) -> bool:
+    """Whether the loops of `_small.py` serve k centres on these rows."""
+    n, d = rows.shape
+    if type(rows) is not ArrayRows or rows.place != HOST or n * k > _MOST_SMALL_PAIRS:
+        return False
+    most_rows = max(SMALL_ROWS, _FEW_DIFFERENCES // (k * (d + 4)))
+    has_room = 8 * n * (d + 3 * k) <= budget(HOST) // 4
+    return has_room and choose_body(rows.whole(), has_small=True, small_rows=most_rows) == "small"
+
+
+def lloyd_for(rows: Rows, k: int, weights: Array | None, bounds: ColumnBounds) -> Lloyd:
+    if not is_small(rows, k):
+        return Lloyd(rows, weights, bounds)
+    from gpudm.cluster.centroids._small import SmallLloyd  # Numba is slow to import
+
+    return SmallLloyd(rows, weights, bounds)

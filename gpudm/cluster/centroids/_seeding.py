@@ -8,6 +8,7 @@ import numpy as np
 from gpudm.backend import HOST, Array, namespace, to_host
 from gpudm.backend.ops import arange, as_float64, gather, row_at, scatter
 from gpudm.backend.replay import replay
+from gpudm.cluster.centroids._lloyd import is_small
 from gpudm.core import Rows
 from gpudm.core.rows import join, part_of
 from gpudm.core.sparse_tables import densified
@@ -35,8 +36,13 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
     .. [1] Arthur, Vassilvitskii. "k-means++: The Advantages of Careful Seeding." SODA 2007.
     """
     place, xp, n_candidates = rows.place, rows.place.xp, 2 + int(math.log(count))
-    # The last step draws candidates that nobody tries.
-    draws = place.put(np.roll(1 - generator.random((count, n_candidates, 1)), -1, axis=0))
+    shares = 1 - generator.random((count, n_candidates, 1))
+    first = random_rows(rows, 1, weights, generator)
+    if is_small(rows, count):
+        from gpudm.cluster.centroids._small import small_kmeans_plus_plus  # Numba is slow to import
+
+        return small_kmeans_plus_plus(rows.whole(), first, shares[1:, :, 0], weights)
+    draws = place.put(np.roll(shares, -1, axis=0))  # the last step draws candidates that nobody tries
     chunks = _chunks_of(rows)
     nearness = (_Nearness if chunks.n_blocks == 1 else _BlockNearness)(rows, weights)
     centres, candidates = (place.put(np.zeros((size, rows.shape[1]))) for size in (count, n_candidates))
@@ -53,7 +59,7 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
         candidates[...] = as_float64(densified(nearness.take(chosen)))
         turn[...] += 1
 
-    step(random_rows(rows, 1, weights, generator))
+    step(first)
     # Several blocks may lie in a file or on other machines, which no graph can hold.
     replay(step, count - 1, place if chunks.n_blocks == 1 else HOST)
     return centres

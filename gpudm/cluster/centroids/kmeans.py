@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 
 from gpudm.backend import HOST, Array, Placement
 from gpudm.backend.ops import as_float64, bincount, contiguous
-from gpudm.cluster.centroids._lloyd import Lloyd
+from gpudm.cluster.centroids._lloyd import lloyd_for
 from gpudm.cluster.centroids._seeding import kmeans_plus_plus, random_rows
 from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
 from gpudm.core.inputs import as_rows, as_rows_or_sparse, as_sparse_rows, as_weights
@@ -107,7 +107,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             weights = as_weights(sample_weight, job.rows)
             given = None if isinstance(self.init, str) else as_rows(self.init, job.rows.place).whole()
             rows, start, bounds, unit = _in_safe_units(job.rows, given)
-            lloyd = Lloyd(rows, weights, bounds)
+            lloyd = lloyd_for(rows, self.n_clusters, weights, bounds)
             solutions = (
                 lloyd.run(centres, self.max_iter, self.tol) for centres in self._starts(rows, weights, start)
             )

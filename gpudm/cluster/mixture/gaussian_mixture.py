@@ -16,7 +16,7 @@ from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import require
 from gpudm.backend.ops import as_float64
 from gpudm.backend.progress import tracked
-from gpudm.cluster.centroids._lloyd import Lloyd
+from gpudm.cluster.centroids._lloyd import lloyd_for
 from gpudm.cluster.centroids._seeding import kmeans_plus_plus, random_rows
 from gpudm.cluster.centroids.kmeans import KMeans
 from gpudm.cluster.mixture import _covariance
@@ -268,7 +268,7 @@ class GaussianMixture(DensityMixin, Estimator):
                 labels = generator.permutation(np.arange(rows.shape[0]) % k).astype(np.int32)
                 return rows.place.put(labels), centres
             if self.init_params == "kmeans":
-                found = Lloyd(rows, None, rows.bounds).run(centres, KMeans.max_iter, KMeans.tol)
+                found = lloyd_for(rows, k, None, rows.bounds).run(centres, KMeans.max_iter, KMeans.tol)
                 return found.labels, found.centres
         bounds = rows.bounds.covering(ColumnBounds.of(centres))
         return rows.collect(lambda _, block: nearest_centre(block, centres, bounds)), centres

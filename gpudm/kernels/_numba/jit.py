@@ -12,11 +12,16 @@ from gpudm.kernels._numba.cache import KernelCache
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile an entry point that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     compiled._cache = KernelCache(compiled)
     return compiled
+
+
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """As `kernel`, and quicker to compile. It counts no references, so it may not allocate arrays."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Callable[..., Any]) -> Any:

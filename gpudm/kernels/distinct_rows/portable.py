@@ -1,6 +1,7 @@
 """Equal rows on the Array API: sort by a hash, then check every match."""
 
 import itertools
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,9 +10,14 @@ from gpudm.backend.memory import map_tiles
 from gpudm.backend.ops import as_float64, float_bits, gather, scatter
 
 
+@lru_cache(maxsize=16)
+def _multipliers(salt: int, d: int) -> Array:
+    return np.random.default_rng(salt).integers(-(2**63), 2**63, (2, d)) | 1
+
+
 def hash_rows(table: Array, salt: int) -> Array:
     place = placement_of(table)
-    odd = place.put(np.random.default_rng(salt).integers(-(2**63), 2**63, (2, table.shape[1])) | 1)
+    odd = place.put(_multipliers(salt, table.shape[1]))
 
     def hash_tile(tile: Array) -> Array:
         bits = float_bits(as_float64(tile) + 0.0)

@@ -28,6 +28,8 @@ _FLOAT32_INFLATION = 50.0
 _FLOAT32_REMOTENESS = 64.0
 # All responsibilities that are left out come to this share of the tolerance, for the lightest component.
 _NEGLIGIBLE = 1e-4
+# With more values than this, the small body's sums leave the cache and matrix products are quicker.
+_MOST_SMALL_WHITENERS = 16_384
 
 
 class Gaussians(NamedTuple):
@@ -138,7 +140,8 @@ class EStep:
 
     def _expect(self, block: Array, anchors: Array | None, memo: Memo) -> tuple[Array, ...]:
         arguments = (block, self._mixture, anchors, memo.get("labels"), self.settings, memo)
-        results: tuple[Array, ...] = run(__name__, choose_body(block), "expect", *arguments)
+        body = choose_body(block, has_small=math.prod(self._mixture[2].shape) <= _MOST_SMALL_WHITENERS)
+        results: tuple[Array, ...] = run(__name__, body, "expect", *arguments)
         memo["labels"] = results[1]
         return results
 

@@ -10,8 +10,8 @@ from gpudm.backend.ops import gather
 from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo, choose_body, run
 
-# Past this k, the Numba body's scratch space or the Triton body's insertions grow too large.
-MOST_TUNED_NEIGHBORS = {"cpu": 16_384, "gpu": 256}
+# Past this k, the Numba body's scratch space or the other bodies' insertions grow too large.
+MOST_TUNED_NEIGHBORS = {"small": 256, "cpu": 16_384, "gpu": 256}
 # Queries this many spreads away could overflow a screen that was scaled for the references.
 _FARTHEST_QUERY = 2.0**12
 
@@ -33,7 +33,7 @@ class NearestIndex:
         """
         n_bytes = 16 * k * queries.shape[0]
         require(placement_of(queries), n_bytes, f"{k} neighbours for each row", "Ask for fewer neighbours.")
-        body = self._body(queries)
+        body = self._body(queries, has_small=self.p == 2)
         if k > MOST_TUNED_NEIGHBORS.get(body, math.inf):
             body = "portable"
 
@@ -44,8 +44,8 @@ class NearestIndex:
         distances, indices = self._answer(search_with, body, queries, own)
         return distances, indices
 
-    def _body(self, queries: Array) -> str:
-        body = choose_body(queries, self.references)
+    def _body(self, queries: Array, has_small: bool = False) -> str:
+        body = choose_body(queries, self.references, has_small=has_small)
         return "portable" if body == "gpu" and not self._suits_triton() else body
 
     def _answer(

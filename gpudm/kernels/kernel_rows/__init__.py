@@ -6,7 +6,7 @@ rounding bound keeps them within `TOLERANCE`.
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gpudm.backend import Array, namespace
 from gpudm.backend.memory import map_tiles
@@ -52,7 +52,7 @@ class KernelRows:
 
     def __init__(self, function: KernelFunction, target_table: Array, source_table: Array) -> None:
         self.function, self.tables = function, (target_table, source_table)
-        self.body = choose_body(target_table, source_table)
+        self.body = choose_body(target_table, source_table, has_small=True)
         self._memo: Memo = {}
 
     @property
@@ -66,6 +66,14 @@ class KernelRows:
             xp = namespace(sources)
             counts = xp.full(sources.shape[0], sources.shape[1], dtype=xp.int64, device=sources.device)
         return self._run("rows", targets, sources, counts)
+
+    def block(self, members: Array) -> Any:
+        """The (P, q, q) kernel among each problem's rows of one table, as `solve_working_set` takes it."""
+        if self.body != "small" or self.function.name != "rbf":
+            return self.rows(members, members)
+        from gpudm.kernels.kernel_rows.small import rbf_block  # Numba is slow to import
+
+        return rbf_block(self.tables[0], members, self.function.gamma)
 
     def sums(self, targets: Array, sources: Array, weights: Array, cache: RowCache | None = None) -> Array:
         """(P, m) float64 sums of the rows times their float64 `weights` (P, q). A zero weight costs nothing.
@@ -86,4 +94,5 @@ class KernelRows:
         return xp.take_along_axis(products.T, targets, axis=1)
 
     def _run(self, name: str, *arguments: object) -> Array:
-        return run(__name__, self.body, name, *self.tables, self.function, self._memo, *arguments)
+        body = "portable" if self.body == "small" else self.body
+        return run(__name__, body, name, *self.tables, self.function, self._memo, *arguments)

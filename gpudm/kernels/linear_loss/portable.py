@@ -65,11 +65,11 @@ def _softmax(scores: Array) -> tuple[Array, Array]:
     return odds / total, below_top - xp.log(total)
 
 
-def _losses(scores: Array, codes: Array, loss: Loss) -> tuple[Array, Array]:
+def losses(scores: Array, codes: Array, loss: Loss) -> tuple[Array, Array]:
     """Each row's loss, and its (n, k) slopes by the scores."""
     xp = namespace(scores)
     if scores.shape[1] > 1:
-        own = as_float64(codes[:, None] == arange(scores.shape[1], codes))
+        own = as_float64(arange(scores.shape[1], codes)[:, None] == codes).T
         probabilities, logarithms = _softmax(scores)
         others = probabilities * (1 - own)  # their sum is 1 - p, without the cancellation
         return -xp.sum(own * logarithms, axis=1), others - own * xp.sum(others, axis=1, keepdims=True)
@@ -112,7 +112,7 @@ def linear_loss(block: Array, planes: Planes, codes: Array, weights: Array | Non
 
     def sums(tile: Array, codes: Array, weights: Array | None) -> Array:
         centred = _centred(tile, planes.origin)
-        values, slopes = _losses(_scores(centred, planes), codes, loss)
+        values, slopes = losses(_scores(centred, planes), codes, loss)
         if weights is not None:
             values, slopes = values * weights, slopes * weights[:, None]
         gradient = xp.concat([slopes.T @ centred, xp.sum(slopes, axis=0)[:, None]], axis=1)
@@ -163,17 +163,27 @@ def softmax_hessian(block: Array, planes: Planes, weights: Array | None, units: 
     origin, scale = (place.put(part)[:, None] for part in (planes.origin, units.scale))
 
     def products(rows: slice) -> Array:
-        """Σ (p ⊗ x)(p ⊗ x)ᵀ. Rows lie on their side, since array code is slow along short ones."""
         tile = block[rows, :].toarray() if sparse.issparse(block) else block[rows, :]
         centred = as_float64(contiguous(tile.T)) - origin
         scores = coefficients[:, :-1] @ centred + coefficients[:, -1:]
-        odds = xp.exp(scores - xp.max(scores, axis=0))
-        odds *= (1.0 if weights is None else xp.sqrt(weights[rows])) / xp.sum(odds, axis=0)
         design = xp.concat([centred * scale, xp.ones_like(centred[:1, :])])
-        spread = xp.reshape(odds[:, None, :] * design[None, :, :], (k * width, -1))
-        return spread @ spread.T
+        return class_products(design, scores, None if weights is None else weights[rows])
 
-    # A class's own block is the sum of its blocks with the others. As p - p², it would cancel near p = 1.
-    same = place.put(np.eye(k)[:, None, :, None])
-    between = xp.reshape(add_tiles(products, block, k * width, gram=True), (k, width, k, width)) * (1 - same)
+    return softmax_blocks(add_tiles(products, block, k * width, gram=True), k)
+
+
+def class_products(design: Array, scores: Array, weights: Array | None) -> Array:
+    """Σ (p ⊗ x)(p ⊗ x)ᵀ. Rows lie on their side, since array code is slow along short ones."""
+    xp = namespace(design)
+    odds = xp.exp(scores - xp.max(scores, axis=0))
+    odds *= (1.0 if weights is None else xp.sqrt(weights)) / xp.sum(odds, axis=0)
+    spread = xp.reshape(odds[:, None, :] * design[None, :, :], (-1, design.shape[1]))
+    return spread @ spread.T
+
+
+def softmax_blocks(products: Array, k: int) -> Array:
+    """A class's own block is the sum of its blocks with the others. As p - p², it would cancel near p = 1."""
+    place, width = placement_of(products), products.shape[0] // k
+    xp, same = place.xp, place.put(np.eye(k)[:, None, :, None])
+    between = xp.reshape(products, (k, width, k, width)) * (1 - same)
     return xp.reshape(same * xp.sum(between, axis=2, keepdims=True) - between, (k * width, k * width))

@@ -6,6 +6,8 @@ optimum it is 0 or less. Each step moves one pair, picked by the second-order ru
 Lin (JMLR 2005).
 """
 
+from importlib import import_module
+
 from gpudm.backend import Array
 from gpudm.kernels.dispatch import run
 
@@ -14,9 +16,9 @@ ALIGNMENT = 32
 # The least curvature of a pair. Equal rows have none, and step straight to a bound.
 FLAT = 1e-30
 # By body, the pair steps for each row of a working set that cost about as much as an interior-point solve.
-PATIENCE = {"portable": 3, "cpu": 200, "gpu": 100}
+PATIENCE = {"portable": 3, "small": 200, "cpu": 200, "gpu": 100}
 # By body, the widest problem that is quicker solved whole. The portable body's steps are dear.
-WIDEST_WHOLE = {"portable": 2560, "cpu": 2048, "gpu": 2048}
+WIDEST_WHOLE = {"portable": 2560, "small": 2560, "cpu": 2048, "gpu": 2048}
 
 
 def solve_working_set(
@@ -29,5 +31,7 @@ def solve_working_set(
     bounds. Returns the (2, P, q) new β and residuals, and a float64 (2, P) report: each problem's first
     gap, then its steps. The block of a problem that takes no step may hold anything.
     """
+    if body == "small":  # the CPU body's loop is quick to compile, and `block` may be a `LazyBlock`
+        return import_module(f"{__name__}.cpu").solve_working_set(block, state, tolerance, reduction, limit)
     moved, report = run(__name__, body, "solve_working_set", block, state, tolerance, reduction, limit)
     return moved, report

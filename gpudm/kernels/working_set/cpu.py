@@ -10,9 +10,14 @@ from numba import types
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.kernels._numba import simd
-from gpudm.kernels._numba.jit import inline, kernel
+from gpudm.kernels._numba.jit import bare_kernel, inline
 from gpudm.kernels._numba.simd import Vec, lanes, load, store, where_less
+from gpudm.kernels._numba.simd_math import exp
+from gpudm.kernels._numba.small_table import LANES
+from gpudm.kernels.kernel_rows.small import LazyBlock, LazyRows
 from gpudm.kernels.working_set import FLAT
+
+_LEAST_THREADED_ROWS = 1024
 
 
 @simd.intrinsic
@@ -36,14 +41,30 @@ def _best(values: Vec, offsets: Vec, spill: Array) -> tuple[float, int]:
     store(spill, width, offsets)
     highest, where = spill[0], 0
     for lane in range(1, width):
-        where = lane if spill[lane] > highest else where
-        highest = max(highest, spill[lane])
+        if spill[lane] > highest:
+            highest, where = spill[lane], lane
     return highest, int(spill[width + where]) + where
 
 
-@kernel
+@inline
+def _compute_row(block: Array, lazy: LazyRows, row: int) -> None:
+    (count, d, _), width = lazy.panels.shape, lanes(block)
+    own = row // width * d * width + row % width
+    for panel in range(0 if lazy.is_known[row] else count):
+        square = simd.splat(block, 0)
+        for at in range(0, d * width, width):
+            apart = load(lazy.panels, panel * d * width + at) - simd.load_splat(lazy.panels, own + at)
+            square = simd.fma(apart, apart, square)
+        store(block, (row * count + panel) * width, exp(square * -lazy.gamma))
+    lazy.is_known[row] = True
+
+
+@bare_kernel
 def _solve(
     block: Array,
+    lazy: LazyRows | None,
+    diagonal: Array,
+    spill: Array,
     coefficients: Array,
     residuals: Array,
     lower: Array,
@@ -53,7 +74,6 @@ def _solve(
     limit: int,
 ) -> tuple[float, int]:
     q, width = len(residuals), lanes(residuals)
-    diagonal, spill = np.zeros(q), np.empty(2 * width)
     first_gap, goal, length = 0.0, 0.0, 0.0
     i = j = steps = 0
     while True:
@@ -76,8 +96,11 @@ def _solve(
             first_gap, goal = gap, reduction * gap if reduction and gap >= tolerance else tolerance
         if steps == limit or not gap >= goal:
             return first_gap, steps
-        for row in range(q if steps == 0 else 0):
-            diagonal[row] = block[row, row]
+        if lazy is not None:
+            _compute_row(block, lazy, i)
+        else:
+            for row in range(q if steps == 0 else 0):
+                diagonal[row] = block[row, row]
         # The partner that gains most: excess² / curvature, compared without dividing.
         squares, curvatures = simd.splat(spill, 0), simd.splat(spill, 1)
         for at in range(0, q, width):
@@ -92,6 +115,8 @@ def _solve(
                 where_less(old, new, curvature, curvatures),
             )
         j = _best(squares / curvatures, seen, spill)[1]
+        if lazy is not None:
+            _compute_row(block, lazy, j)
         room_i, room_j = upper[i] - coefficients[i], coefficients[j] - lower[j]
         ideal = (top - residuals[j]) / max(diagonal[i] + diagonal[j] - 2 * block[i, j], FLAT)
         length = min(ideal, room_i, room_j)
@@ -103,8 +128,14 @@ def _solve(
 def solve_working_set(
     block: Array, state: Array, tolerance: float, reduction: float, limit: int
 ) -> tuple[Array, Array]:
-    block, state = np.ascontiguousarray(block), np.array(state, order="C")
-    report = parallel_map(
-        lambda p: _solve(block[p], *state[:, p], tolerance, reduction, limit), range(len(block))
-    )
+    (_, problems, q), state = state.shape, np.array(state, order="C")
+    is_lazy = isinstance(block, LazyBlock)
+    values = block.values if is_lazy else np.ascontiguousarray(block)
+
+    def solve(p: int) -> Any:
+        lazy, diagonal, spill = block.rows[p] if is_lazy else None, np.ones(q), np.empty(2 * LANES)
+        return _solve(values[p], lazy, diagonal, spill, *state[:, p], tolerance, reduction, limit)
+
+    is_brief = problems * q < _LEAST_THREADED_ROWS
+    report = [solve(p) for p in range(problems)] if is_brief else parallel_map(solve, range(problems))
     return state[:2], np.array(report).T

@@ -18,9 +18,10 @@ from gpudm.core.sharing import share_work
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.dispatch import use_body
 from gpudm.kernels.kernel_rows.cache import RowCache
+from gpudm.kernels.working_set import PATIENCE
 from tests.support.reference import expected
 
-pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
+pytestmark = [pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning"), pytest.mark.small_bodies]
 
 
 def sample(n=150, d=4, classes=2, seed=0):
@@ -134,7 +135,9 @@ def test_float64_rows_are_rounded_where_the_bound_allows(engine, offset, gap, un
     vectors, placed = to_host(model.support_vectors_), engine.put(table)
     kernel = np.exp(-model.gamma_ * ((table[:, None] - vectors) ** 2).sum(axis=2))
     exact = kernel @ to_host(model.dual_coef_)[0] + to_host(model.intercept_)
-    assert model._machine.space.allows_float32(placed, placed) == (in_float32 and engine.body != "portable")
+    assert model._machine.space.allows_float32(placed, placed) == (
+        in_float32 and engine.body in ("cpu", "gpu")
+    )
     assert_allclose(decisions(engine, model, table), exact, rtol=0, atol=1e-5)
     with use_precision("float64"):
         assert_allclose(decisions(engine, model, table), exact, rtol=0, atol=1e-9)
@@ -206,7 +209,8 @@ def test_unscaled_columns_and_hard_margins_reach_the_optimum(parameters):
     table, labels = load_breast_cancer(return_X_y=True)
     model = SVC(**parameters).fit(table, labels)
     assert duality_gap(model, table, labels) < 1e-3
-    assert model.n_iter_[0] < 10_000  # LIBSVM takes millions
+    # LIBSVM takes millions of steps. Here an interior-point solve ends them once patience runs out.
+    assert model.n_iter_[0] < (PATIENCE["small"] + 5) * len(table)
 
 
 def test_stuck_working_sets_are_by_interior_point_too(small_working_sets):

@@ -15,7 +15,7 @@ from gpudm.errors import GpudmWarning, InputError
 from tests.support.reference import expected, read_letter
 from tests.support.tables import KINDS, make_table
 
-pytestmark = pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning")
+pytestmark = [pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning"), pytest.mark.small_bodies]
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -15,6 +15,8 @@ from tests.support import oracles
 from tests.support.engines import ON_CUDA, Engine
 from tests.support.tables import make_table, with_fill_values
 
+pytestmark = pytest.mark.small_bodies
+
 
 @pytest.mark.parametrize(
     "kind", ["plain32", "offset", "far_groups32", "epoch_seconds", "one_huge_value", "tiny32", "huge64"]

@@ -15,6 +15,7 @@ from tests.support.reference import expected, read_clusters
 
 every_kind = pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
 pytestmark = [
+    pytest.mark.small_bodies,
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
     pytest.mark.filterwarnings("error::gpudm.errors.GpudmWarning"),
 ]
