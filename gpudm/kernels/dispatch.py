@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from gpudm.backend import HOST, Array, Placement, placement_of
 from gpudm.backend.devices import count_gpus, fault_of
+from gpudm.backend.settings import set_within
 from gpudm.errors import GpudmWarning, InputError
 
 Memo: TypeAlias = dict[str, Any]
@@ -35,6 +36,7 @@ _SPARSE_BODIES = {
 }
 
 _forced: ContextVar[str | None] = ContextVar("forced_body", default=None)
+_of_whole: ContextVar[str | None] = ContextVar("whole_tables_body", default=None)
 # By kernel and device: why the Triton body must not run, or nothing once it has passed its check.
 _faults: dict[tuple[str, str], str] = {}
 
@@ -43,14 +45,9 @@ class CompileError(RuntimeError):
     """Triton cannot build a kernel for this card."""
 
 
-@contextmanager
-def use_body(body: str) -> Iterator[None]:
+def use_body(body: str) -> AbstractContextManager[None]:
     """Run kernels on one body whatever the input, with no check and no fallback."""
-    token = _forced.set(body)
-    try:
-        yield
-    finally:
-        _forced.reset(token)
+    return set_within(_forced, body)
 
 
 @cache
@@ -72,8 +69,8 @@ def choose_body(*tables: Array, has_small: bool = False, small_rows: int = SMALL
     A caller that `has_small` body, for dense NumPy arrays, gets it in place of the portable one.
     """
     has_small = has_small and isinstance(tables[0], np.ndarray)
-    if forced := _forced.get():
-        return "portable" if forced == "small" and not has_small else forced
+    if settled := _forced.get() or _of_whole.get():
+        return "portable" if settled == "small" and not has_small else settled
     setting = os.environ.get("GPUDM_KERNELS") or "auto"
     if setting not in ("auto", "compiled", "portable"):
         raise InputError(f"GPUDM_KERNELS is '{setting}'. Set it to auto, compiled or portable.")
@@ -89,6 +86,15 @@ def choose_body(*tables: Array, has_small: bool = False, small_rows: int = SMALL
     return "gpu"
 
 
+def runs_small(table: Array, small_rows: int = SMALL_ROWS) -> bool:
+    """Whether work on `table` gets the small bodies. A method's own short loop follows suit."""
+    return choose_body(table, has_small=True, small_rows=small_rows) == "small"
+
+
+def runs_in_triton(table: Array) -> bool:
+    return choose_body(table) == "gpu"
+
+
 def runs_compiled(table: Array) -> bool:
     """Whether work on `table` gets compiled kernels. A method's own compiled loop follows suit."""
     return choose_body(table) != "portable"
@@ -96,7 +102,7 @@ def runs_compiled(table: Array) -> bool:
 
 def in_tiles_of(*tables: Array) -> AbstractContextManager[None]:
     """Run kernels on parts of `tables` as they would run on the whole, however small the parts."""
-    return use_body(choose_body(*tables))
+    return set_within(_of_whole, choose_body(*tables))
 
 
 def run(kernel: str, body: str, function: str, *arguments: Any) -> Any:

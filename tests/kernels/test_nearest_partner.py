@@ -62,7 +62,8 @@ def test_the_scan_of_wide_rows_finds_the_same_partners(monkeypatch, kind):
     cores = np.sort(distances, axis=1)[:, 5]
     apart = np.where(rows[:, None] % 3 == rows % 3, np.inf, np.maximum(distances, cores))
     limits = np.where(rows % 2, np.inf, np.median(apart.min(axis=1)) * (1 + 1e-9))
-    found = PartnerIndex(table, body="cpu").search(rows, rows % 3, limits, cores=cores)
+    with use_body("cpu"):
+        found = PartnerIndex(table).search(rows, rows % 3, limits, cores=cores)
     assert_allclose(found[0], np.minimum(apart.min(axis=1), limits), rtol=1e-12)
     assert_array_equal(found[1], np.where(apart.min(axis=1) <= limits, apart.argmin(axis=1), -1))
 

@@ -139,3 +139,16 @@ def test_a_full_card_does_not_condemn_a_kernel(checks, monkeypatch):
         patch.setattr(launcher, "launch", fail)
         label_in_a_new_process()
     assert not self_check.verdict_file("nearest_centre", "cuda:0").exists()
+
+
+def test_work_in_tiles_is_checked_and_gives_way_as_the_whole_is(checks, monkeypatch):
+    def fail(*_, **__):
+        raise dispatch.CompileError("no compiler")
+
+    table = Placement("torch", "cuda:0").put(TABLE)
+    with dispatch.in_tiles_of(table):
+        with monkeypatch.context() as patch, pytest.warns(GpudmWarning, match="no compiler.*portable"):
+            patch.setattr(launcher, "launch", fail)
+            assert_array_equal(label_in_a_new_process(), LABELS)
+        assert_array_equal(label_in_a_new_process(), LABELS)
+    assert checks == ["nearest_centre"] * 2

@@ -12,7 +12,7 @@ from gpudm.backend import HOST, Array, to_host
 from gpudm.backend.memory import budget
 from gpudm.backend.ops import gather
 from gpudm.core.rows import ArrayRows, Rows, SparseRows, part_of
-from gpudm.kernels.dispatch import choose_body
+from gpudm.kernels.dispatch import runs_in_triton, runs_small
 from gpudm.kernels.linear_loss import (
     LOGISTIC,
     Loss,
@@ -109,7 +109,7 @@ class Objective:
         rows, columns = self.rows, self.columns
         if type(rows) is not ArrayRows or 16 * self.k * math.prod(rows.shape) > budget(HOST) // 4:
             return None
-        if choose_body(rows.whole(), has_small=True) != "small":
+        if not runs_small(rows.whole()):
             return None
         return Design(rows.whole(), columns.origin, columns.scale, self.codes, self.weights, self.loss)
 
@@ -199,7 +199,7 @@ class Objective:
     def rough(self) -> Self:
         """The same objective in float32 where that saves time, as on cards whose float64 is slow."""
         may_round = self.loss == LOGISTIC and current_precision() == "auto"
-        if may_round and isinstance(self.rows, ArrayRows) and choose_body(self.rows.whole()) == "gpu":
+        if may_round and isinstance(self.rows, ArrayRows) and runs_in_triton(self.rows.whole()):
             return replace(self, loss=self.loss._replace(is_rough=True))
         return self
 

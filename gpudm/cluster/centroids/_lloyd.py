@@ -14,7 +14,7 @@ from gpudm.core import Rows
 from gpudm.core.rows import ArrayRows, part_of
 from gpudm.core.sparse_tables import densified
 from gpudm.kernels.column_bounds import ColumnBounds
-from gpudm.kernels.dispatch import SMALL_ROWS, choose_body
+from gpudm.kernels.dispatch import SMALL_ROWS, runs_small
 from gpudm.kernels.grouped_sums import COUNT, WEIGHT, grouped_sums
 from gpudm.kernels.nearest_centre import MAY_COPY, has_room_for_codes, nearest_centre, squares_to_own_centre
 
@@ -171,7 +171,7 @@ def is_small(rows: Rows, k: int) -> bool:
         return False
     most_rows = max(SMALL_ROWS, _FEW_DIFFERENCES // (k * (d + 4)))
     has_room = 8 * n * (d + 3 * k) <= budget(HOST) // 4
-    return has_room and choose_body(rows.whole(), has_small=True, small_rows=most_rows) == "small"
+    return has_room and runs_small(rows.whole(), most_rows)
 
 
 def lloyd_for(rows: Rows, k: int, weights: Array | None, bounds: ColumnBounds) -> Lloyd:

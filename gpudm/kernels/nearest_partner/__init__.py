@@ -20,9 +20,9 @@ _HIGHEST_TUNED_POWER = 8
 class PartnerIndex:
     """A table prepared for any number of searches. Every other argument and result is a host array."""
 
-    def __init__(self, table: Array, p: float = 2.0, body: str | None = None) -> None:
+    def __init__(self, table: Array, p: float = 2.0) -> None:
         self._table, self._p = table, p
-        body = body or choose_body(table, has_small=p == 2)
+        body = choose_body(table, has_small=p == 2)
         is_tuned = p in (1, 2, math.inf) or (body == "cpu" and p <= _HIGHEST_TUNED_POWER)
         self._body = body if is_tuned else "portable"
         self._memo: Memo = {}

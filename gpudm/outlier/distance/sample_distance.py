@@ -13,7 +13,7 @@ from gpudm.core import Rows, Seed, host_generator, register, saved
 from gpudm.core.inputs import refuse_infinity
 from gpudm.core.parameters import Count
 from gpudm.errors import InputError
-from gpudm.kernels.dispatch import choose_body
+from gpudm.kernels.dispatch import in_tiles_of
 from gpudm.kernels.distance_tiles import Form, distance_tile
 from gpudm.outlier._common_scale import CommonScale, Scaled, sigmas_per_unit, tail_share
 from gpudm.outlier._relations import Relations
@@ -43,23 +43,23 @@ class _Samples(NamedTuple):
 
     @classmethod
     def drawn(
-        cls, table: Array, pool: Array, size: int, count: int, rng: np.random.Generator, body: str
+        cls, table: Array, pool: Array, size: int, count: int, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         """Also the mean distance of each row of `table`, none of which may find itself."""
         size = max(2, min(size, len(pool) // 2))
         drawn = np.stack([rng.choice(pool, size, replace=False) for _ in range(count)], axis=1).ravel()
         samples = cls(table[drawn], count)
         return samples, map_tiles(
-            lambda tile, own: samples.mean_distances(tile, body, own[:, None] == drawn),
+            lambda tile, own: samples.mean_distances(tile, own[:, None] == drawn),
             table,
             np.arange(len(table)),
             bytes_per_row=4 * len(drawn),
         )
 
-    def mean_distances(self, tile: Array, body: str, is_itself: Array | None = None) -> Array:
+    def mean_distances(self, tile: Array, is_itself: Array | None = None) -> Array:
         """The Manhattan distance to the nearest row of a sample, averaged over the samples."""
         xp = namespace(tile)
-        distances = distance_tile(placement_of(tile).put(self.rows), tile, Form(1.0), body)
+        distances = distance_tile(placement_of(tile).put(self.rows), tile, Form(1.0))
         if is_itself is not None:
             distances[is_itself.T] = np.inf
         nearest = xp.min(xp.reshape(distances, (-1, self.n_samples, tile.shape[0])), axis=0)
@@ -121,18 +121,19 @@ class SampleDistance(Detector):
         sample = as_float64(to_host(rows.take(drawn)))
         with np.errstate(over="ignore"):
             self._scale = CommonScale.of(sample, self.columns_)
-            scores = place.put(self._fit_samples(self._scale.scaled(sample), rng))
+            with in_tiles_of((scaled := self._scale.scaled(sample)).values):
+                scores = place.put(self._fit_samples(scaled, rng))
         return scores if count == n else scatter(self._new_scores(rows), drawn, scores)
 
     def _fit_samples(self, scaled: Scaled, rng: np.random.Generator) -> Array:
         """Returns the scores of these rows, each as if it were new."""
-        values, body, count = scaled.values, choose_body(scaled.values), self.n_samples
+        values, count = scaled.values, self.n_samples
         everyone = np.arange(len(values))
-        _, first = _Samples.drawn(values, everyone, _COARSE_SIZE, count, rng, body)
+        _, first = _Samples.drawn(values, everyone, _COARSE_SIZE, count, rng)
         pool = _without_top(first, _SUSPECTS)
-        usual, far = _Samples.drawn(values, pool, self.sample_size, count, rng, body)
-        coarse, far_in_rank = _Samples.drawn(scaled.normal_scores, pool, _COARSE_SIZE, count, rng, body)
-        fine, isolation = _Samples.drawn(values, everyone, _FINE_SIZE, -(-count // 8), rng, body)
+        usual, far = _Samples.drawn(values, pool, self.sample_size, count, rng)
+        coarse, far_in_rank = _Samples.drawn(scaled.normal_scores, pool, _COARSE_SIZE, count, rng)
+        fine, isolation = _Samples.drawn(values, everyone, _FINE_SIZE, -(-count // 8), rng)
         self._samples, self._sigmas = [usual, coarse, fine], sigmas_per_unit(values)
         pool = _without_top(far, _UNFIT_FOR_RELATIONS)
         self._relations, leverages = Relations.fit(scaled.normal_scores[pool], self._scale.widths)
@@ -158,18 +159,18 @@ class SampleDistance(Detector):
         width = max(len(one.rows) for one in self._samples) + 4 * sum(self._scale.widths)
 
         def of_block(_: int, block: Array) -> Array:
-            body = choose_body(block)
-            return map_rows(lambda tile: self._combined(self._measures(tile, body)), block, 2 * width)
+            with in_tiles_of(block):
+                return map_rows(lambda tile: self._combined(self._measures(tile)), block, 2 * width)
 
         with np.errstate(over="ignore"):
             return refuse_infinity(rows).collect(of_block)
 
-    def _measures(self, tile: Array, body: str) -> Array:
+    def _measures(self, tile: Array) -> Array:
         (values, normal_scores, is_missing), (usual, coarse, fine) = self._scale.scaled(tile), self._samples
         measures = [
-            usual.mean_distances(values, body),
-            coarse.mean_distances(normal_scores, body),
-            fine.mean_distances(values, body),
+            usual.mean_distances(values),
+            coarse.mean_distances(normal_scores),
+            fine.mean_distances(values),
             self._farthest_values(values),
             self._relations.largest_residuals(normal_scores, is_missing),
         ]

@@ -17,10 +17,10 @@ def fitted(table):
 
 def test_distances_are_to_each_samples_nearest_other_row(engine):
     table = np.random.default_rng(0).normal(size=(40, 3))
-    samples, own = _Samples.drawn(table, np.arange(40), 4, 5, np.random.default_rng(0), "portable")
+    samples, own = _Samples.drawn(table, np.arange(40), 4, 5, np.random.default_rng(0))
     distances = np.stack([cdist(table, samples.rows[nth::5], "cityblock") for nth in range(5)])
     assert_allclose(own, np.where(distances > 0, distances, np.inf).min(axis=2).mean(axis=0))
-    new = to_host(samples.mean_distances(engine.put(table), "portable"))
+    new = to_host(samples.mean_distances(engine.put(table)))
     assert_allclose(new, distances.min(axis=2).mean(axis=0))
 
 
