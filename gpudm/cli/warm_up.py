@@ -71,7 +71,9 @@ def _core_methods(dtype: type) -> None:
     rng = np.random.default_rng(0)
     for width in _WIDTHS:
         groups = rng.integers(3, size=_ROWS)
-        table = (rng.normal(size=(_ROWS, width)) + rng.normal(size=(3, width))[groups]).astype(dtype)
+        table: np.ndarray = (rng.normal(size=(_ROWS, width)) + rng.normal(size=(3, width))[groups]).astype(
+            dtype
+        )
         metrics.silhouette(table, groups)
         for model in (
             cluster.KMeans(3),

@@ -155,3 +155,15 @@ def sample_of(rows: Array | int, most: int) -> Array:
     if (rows if isinstance(rows, int) else len(rows)) > most:
         return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
     return np.arange(rows) if isinstance(rows, int) else np.sort(rows)
+
+
+def in_safe_units(rows: Rows, centres: Array | None) -> tuple[Rows, Array, ColumnBounds, float]:
+    """The rows, the float64 centres and bounds over both, all divided by the unit that is returned."""
+    bounds = rows.bounds
+    if centres is not None:
+        centres = as_float64(rows.place.put(centres))
+        bounds = bounds.covering(ColumnBounds.of(centres))
+    if (unit := bounds.unit) == 1:
+        return rows, centres, bounds, unit
+    scaled = rows.transformed(lambda block: as_float64(block) / unit)
+    return *in_safe_units(scaled, None if centres is None else centres / unit)[:3], unit

@@ -28,6 +28,7 @@ from gpudm.classify.kernel_svm._one_vs_one import (
 )
 from gpudm.core import Rows, register, saved
 from gpudm.core.estimator import UnusedSeed
+from gpudm.core.labels import members_of
 from gpudm.core.parameters import Count, Positive
 from gpudm.core.sharing import Need, is_awaited, shared
 from gpudm.errors import GpudmWarning, InputError
@@ -248,9 +249,8 @@ class SVC(Classifier):
 
     def _check_on_a_sample(self, space: KernelSpace, transformed: Array, points: _Points) -> None:
         """Refuse if rounding stalls a few rows of each class. All rows would stall too, but slowly."""
-        place, sizes = placement_of(transformed), np.unique(points.codes, return_counts=True)[1]
-        members = np.split(np.arange(len(points.codes)), np.cumsum(sizes)[:-1])
-        chosen = [own[:: -(-len(own) // _TRIAL_ROWS)] for own in members]
+        place = placement_of(transformed)
+        chosen = [own[:: -(-len(own) // _TRIAL_ROWS)] for own in members_of(points.codes)]
         indices = np.concatenate(chosen)
         sample = gather(transformed, place.put(indices))
         trial = OvOSolver(space.kernel(sample, sample), np.array([len(own) for own in chosen]), 0)

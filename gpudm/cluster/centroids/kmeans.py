@@ -9,16 +9,15 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from gpudm.backend import HOST, Array, Placement
-from gpudm.backend.ops import as_float64, bincount, contiguous
+from gpudm.backend.ops import bincount, contiguous
 from gpudm.cluster.centroids._lloyd import lloyd_for
 from gpudm.cluster.centroids._seeding import kmeans_plus_plus, random_rows
 from gpudm.core import Estimator, Rows, Seed, host_generator, register, saved
 from gpudm.core.inputs import as_rows, as_rows_or_sparse, as_sparse_rows, as_weights
 from gpudm.core.parameters import Count, NonNegative
-from gpudm.core.rows import SparseRows
+from gpudm.core.rows import SparseRows, in_safe_units
 from gpudm.core.workload import cpu_seconds
 from gpudm.errors import GpudmWarning, InputError
-from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.nearest_centre import nearest_centre, squares_to_own_centre
 from gpudm.kernels.pairwise import direct_distances
 
@@ -106,7 +105,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         with self._fitting(X) as job:
             weights = as_weights(sample_weight, job.rows)
             given = None if isinstance(self.init, str) else as_rows(self.init, job.rows.place).whole()
-            rows, start, bounds, unit = _in_safe_units(job.rows, given)
+            rows, start, bounds, unit = in_safe_units(job.rows, given)
             lloyd = lloyd_for(rows, self.n_clusters, weights, bounds)
             solutions = (
                 lloyd.run(centres, self.max_iter, self.tol) for centres in self._starts(rows, weights, start)
@@ -138,13 +137,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def predict(self, X: Any) -> Array:
         with self._applying(X) as job:
-            rows, centres, bounds, _ = _in_safe_units(job.rows, self.cluster_centers_)
+            rows, centres, bounds, _ = in_safe_units(job.rows, self.cluster_centers_)
             return job.answer(rows.collect(lambda _, block: nearest_centre(block, centres, bounds)))
 
     def transform(self, X: Any) -> Array:
         """(n, n_clusters) distances to the centres."""
         with self._applying(X) as job:
-            rows, centres, _, unit = _in_safe_units(job.rows, self.cluster_centers_)
+            rows, centres, _, unit = in_safe_units(job.rows, self.cluster_centers_)
             if isinstance(rows, SparseRows):
                 from gpudm.kernels.sparse_rows import squares_to_centres  # Numba is slow to import
 
@@ -154,21 +153,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The negated inertia of X, as scikit-learn's searches expect."""
         with self._applying(X) as job:
-            rows, centres, bounds, unit = _in_safe_units(job.rows, self.cluster_centers_)
+            rows, centres, bounds, unit = in_safe_units(job.rows, self.cluster_centers_)
             squares = rows.collect(
                 lambda _, b: squares_to_own_centre(b, centres, nearest_centre(b, centres, bounds))
             )
             weights = as_weights(sample_weight, rows)
             return -float(rows.place.xp.sum(squares if weights is None else squares * weights)) * unit * unit
-
-
-def _in_safe_units(rows: Rows, centres: Array | None) -> tuple[Rows, Array, ColumnBounds, float]:
-    """The rows, the float64 centres and bounds over both, all divided by the unit that is returned."""
-    bounds = rows.bounds
-    if centres is not None:
-        centres = as_float64(rows.place.put(centres))
-        bounds = bounds.covering(ColumnBounds.of(centres))
-    if (unit := bounds.unit) == 1:
-        return rows, centres, bounds, unit
-    scaled = rows.transformed(lambda block: as_float64(block) / unit)
-    return *_in_safe_units(scaled, None if centres is None else centres / unit)[:3], unit

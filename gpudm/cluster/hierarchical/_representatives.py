@@ -3,10 +3,8 @@
 import numpy as np
 
 from gpudm.backend import HOST, Array
-from gpudm.backend.ops import as_float64
 from gpudm.core import Rows
-from gpudm.core.rows import ArrayRows
-from gpudm.kernels.column_bounds import ColumnBounds
+from gpudm.core.rows import ArrayRows, in_safe_units
 from gpudm.kernels.dispatch import SMALL_ROWS
 from gpudm.neighbors.search import Search
 
@@ -14,16 +12,9 @@ from gpudm.neighbors.search import Search
 _SCANNED_CELLS = 1 << 27
 
 
-def in_safe_units(rows: Rows, points: Array) -> tuple[Rows, Array, float]:
-    """The rows and the host's `points` beside them, both divided by the unit that is returned."""
-    unit = rows.bounds.covering(ColumnBounds.of(points)).unit
-    scaled = rows if unit == 1 else rows.transformed(lambda block: as_float64(block) / unit)
-    return scaled, rows.place.put(points / unit), unit
-
-
 def nearest_point(rows: Rows, points: Array) -> Array:
     """For each row, where it lives, the index of the nearest of the host's `points`."""
-    rows, points, _ = in_safe_units(rows, points)
+    rows, points, _, _ = in_safe_units(rows, points)
     if rows.place == HOST and rows.shape[0] <= SMALL_ROWS and rows.shape[0] * points.size <= _SCANNED_CELLS:
         from gpudm.cluster.hierarchical._scans import nearest_columns, padded
 

@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpudm.backend import HOST, Array, Placement, to_host
 from gpudm.backend.ops import gather
 from gpudm.cluster.hierarchical._merge_tree import MergeTree
-from gpudm.cluster.hierarchical._representatives import in_safe_units, nearest_point
+from gpudm.cluster.hierarchical._representatives import nearest_point
 from gpudm.core import Estimator, Findings, Rows, Seed, register, saved
 from gpudm.core.estimator import Job
 from gpudm.core.nested import Nested, build
 from gpudm.core.parameters import Count, Positive
+from gpudm.core.rows import in_safe_units
 from gpudm.core.sharing import Need, shared
 from gpudm.errors import GpudmWarning, InputError
 from gpudm.kernels.pairwise import direct_distances
@@ -185,7 +186,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Est
     def transform(self, X: Any) -> Array:
         """(n, m) distances to the subclusters' centres."""
         with self._applying(X) as job:
-            rows, centres, unit = in_safe_units(job.rows, self.summary_.centres)
+            rows, centres, _, unit = in_safe_units(job.rows, self.summary_.centres)
             return job.answer(rows.collect(lambda _, block: direct_distances(block, centres, 2) * unit))
 
     def findings(self) -> Findings:

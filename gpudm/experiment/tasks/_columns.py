@@ -76,11 +76,11 @@ def as_points(dataset: Dataset, rows: Array, scaled: bool) -> Points:
             counts = np.bincount(codes)
             common = np.argsort(-counts, stable=True)[: min(_MOST_LEVELS, np.count_nonzero(counts))]
             part = np.column_stack([codes[:, None] == common, ~np.isin(codes, common)])
-            mean, spread = part.mean(axis=0), np.array(1)
+            mean, spread = part.mean(axis=0), 1.0
         else:
             present = part[~np.isnan(part)]
-            mean, spread = (present.mean(), present.std()) if len(present) else np.zeros(2)
-        scale = np.where(spread > 0, spread, 1) if scaled else 1
+            mean, spread = (present.mean(), present.std()) if len(present) else (0.0, 0.0)
+        scale = spread if scaled and spread > 0 else 1
         points[:, len(owners) : len(owners) + part.shape[1]] = np.nan_to_num(part[wanted] - mean) / scale
         owners += [at] * part.shape[1]
     return Points(points[:, : len(owners)], np.array(owners))

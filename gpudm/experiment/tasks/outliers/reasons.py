@@ -45,8 +45,8 @@ def explained(ordinary: OrdinaryRows | None, dataset: Dataset, rows: Array) -> t
     features = dataset.features[rows].astype(np.float64)
     explanations = list(ordinary.explain(features))
     texts = [
-        "; ".join(reasons) or _in_words(dataset, *about) or None
-        for reasons, *about in zip(departed, rows, features, explanations, strict=True)
+        "; ".join(reasons) or _in_words(dataset, row, cells, why) or None
+        for reasons, row, cells, why in zip(departed, rows, features, explanations, strict=True)
     ]
     firsts = [dataset.columns[one.columns[0]].name if one.columns else "" for one in explanations]
     return pa.array(texts, pa.string()), firsts
