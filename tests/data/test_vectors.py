@@ -69,3 +69,22 @@ def test_new_rows_must_have_the_training_length(tmp_path):
     parquet.write_table(pa.table(frame(VECTORS[:, :4])), tmp_path / "new.parquet")
     with pytest.raises(InputError, match=r"has 4 value\(s\), and the training rows 6"):
         load_like(Source(path=str(tmp_path / "new.parquet")), dataset_of(frame()).layout)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        VECTORS,
+        [row.astype(np.float64) if at % 2 else row for at, row in enumerate(VECTORS)],
+        pa.FixedShapeTensorArray.from_numpy_ndarray(VECTORS),
+    ],
+    ids=["matrix", "mixed precision", "tensor"],
+)
+def test_other_columns_of_vectors(column):
+    assert np.array_equal(dataset_of({"e": column}).features, VECTORS)
+
+
+@pytest.mark.parametrize("odd", ["rate limit", ["x", *VECTORS[0, 1:].tolist()]])
+def test_a_word_among_vectors_is_refused_by_its_row(odd):
+    with pytest.raises(InputError, match="data row 2, column 'e': the vector"):
+        dataset_of({"e": [VECTORS[0].tolist(), odd, *VECTORS.tolist()]})

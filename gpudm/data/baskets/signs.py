@@ -46,17 +46,12 @@ def starts_with_title(baskets: Baskets, is_set_apart: bool) -> bool:
 
 def counts_items(rows: list[list[str]], at: int) -> bool:
     """Whether the field `at` always counts the other cells that are filled, or that mean present."""
-    return (
-        len(rows) >= 5
-        and len({row[at] for row in rows}) > 1
-        and any(
-            all(
-                row[at] == str(sum(cell.lower() not in empty for cell in row) - (row[at] not in empty))
-                for row in rows
-            )
-            for empty in ({""}, {"", *ABSENT})
-        )
-    )
+    stated = [row[at] for row in rows]
+    for empty in ({""}, {"", *ABSENT}):
+        counts = [sum(cell.lower() not in empty for cell in row) - (row[at] not in empty) for row in rows]
+        if stated == list(map(str, counts)):
+            return len(rows) >= 5 and len(set(stated)) > 1
+    return False
 
 
 def names_lines(rows: list[list[str]]) -> bool:
@@ -64,39 +59,34 @@ def names_lines(rows: list[list[str]]) -> bool:
     if len(rows) < LEAST_TABLE_ROWS:
         return False
     firsts, others = [row[0] for row in rows], [cell for row in rows for cell in row[1:] if cell]
-    if re.fullmatch(r"\d{1,18}", firsts[0]) and firsts == [
-        str(int(firsts[0]) + at) for at in range(len(rows))
-    ]:
+    start = int(firsts[0]) if re.fullmatch(r"\d{1,18}", firsts[0]) else 0
+    if firsts == list(map(str, range(start, start + len(rows)))):
         return True
     is_apart = set(firsts).isdisjoint(others) and 2 * len(set(others)) < len(others) >= len(rows)
-    return is_apart and (len(set(firsts)) == len(rows) or _are_dates(Cells.of(pa.chunked_array([firsts]))))
+    return is_apart and (len(set(firsts)) == len(rows) or _are_dates(pa.chunked_array([firsts])))
 
 
-def _are_dates(cells: Cells) -> bool:
-    return bool(
-        looks_like_dates(cells).all() and not matches(cells.words, r"\d*").all() and temporal_type(cells)
-    )
+def _are_dates(column: Any) -> bool:
+    cells = Cells.of(column.fill_null(""))
+    return bool(looks_like_dates(cells).all() and temporal_type(cells))
 
 
 def order_line_columns(columns: dict[str, Any]) -> tuple[list[str], str] | None:
     """The basket's columns and the item's, if a name gives one of them and the values give the other."""
     first = {name: column[:_SAMPLE_ROWS] for name, column in columns.items()}
-    cells = {name: Cells.of(column.fill_null("")) for name, column in first.items()}
-    dates = [name for name, one in cells.items() if _are_dates(one)]
     items = [name for name in columns if _ITEM_NAME.fullmatch(name_key(name))]
     basket = [name for name in columns if BASKET_NAME.fullmatch(name_key(name))][:1]
-    if not basket and items and dates:  # a customer's visit
-        owner = basket_column(
-            {name: one for name, one in columns.items() if name not in items and name != dates[0]}
-            | {"": columns[items[0]]}
-        )
-        basket = [owner, dates[0]] if owner else []
-    if not basket or len(cells[basket[0]].words) == len(first[basket[0]]):
+    if not basket and items and (dates := [name for name in columns if _are_dates(first[name])]):
+        rest = {name: one for name, one in columns.items() if name not in (*items, dates[0])}
+        owner = basket_column(rest | {"": columns[items[0]]})
+        basket = [owner, dates[0]] if owner else []  # a customer's visit
+    if not basket or len(first[basket[0]].unique()) == len(first[basket[0]]):
         return None
 
     def rank(name: str) -> tuple[float, int]:
         """Names tell a reader more than codes."""
-        return round(matches(cells[name].words, rf"\D*[{LETTER}]\D*").mean()), len(cells[name].words)
+        words = first[name].unique()
+        return round(matches(words, rf"\D*[{LETTER}]\D*").mean()), len(words)
 
     def seldom_repeats_in_a_basket(name: str) -> bool:
         pairs = pa.table([first[basket[0]], first[name]], ["basket", "item"])

@@ -55,29 +55,19 @@ def temporal_type(cells: Cells) -> str | None:
     if not len(words := cells.words.filter(looks_like_dates(cells) & ~is_other)):
         return None
     words = compute.utf8_normalize(words.take(np.arange(0, len(words), 1 + len(words) // 50)), "NFKC")
-    if _iso(words) is not None:
-        return "date"
     if np.isnat(_moments(words, False, {})).mean() > 0.1:
         return None
     is_duration = matches(words, _DURATION).all() and not matches(words, r"([01]?\d|2[0-3]):[\d:.]*").all()
     return "duration" if is_duration else "date"
 
 
-def as_days(moments: Array) -> Array:
-    """Since the start of 1970. NaN where there is none."""
-    days = moments.view(np.int64) / _MICROSECONDS_A_DAY
-    days[np.isnat(moments)] = np.nan
-    return days
-
-
 def read_days(table: Table, column: str, spelling: dict[str, Any]) -> Array:
-    days, (first, last) = as_days(read_dates(table, column, spelling)), as_days(_NO_DATE)
-    if (never := (days < first) | (days >= last)).any():
-        days[never] = np.nan
+    """Since the start of 1970. NaN where there is none."""
+    moments = read_dates(table, column, spelling)
+    if (never := (moments < _NO_DATE[0]) | (moments >= _NO_DATE[1])).any():
         table.record(column, f"{never.sum()} placeholder(s) in the year 1 or 9999 are missing")
-    table.record(
-        column, "dates became days since 1970" if np.nanmax(days, initial=0) > 1000 else "read in days"
-    )
+    days = np.where(never | np.isnat(moments), np.nan, moments.view(np.int64) / _MICROSECONDS_A_DAY)
+    table.record(column, "dates became days since 1970" if (days > 1000).any() else "read in days")
     return days
 
 

@@ -24,6 +24,7 @@ _FEW_VALUES = 20
 _MOST_BANDS = 30
 _SAMPLE_ROWS = 100_000
 _LEAST_COVERED = 0.1  # of the rows, by the categories that would be kept
+_AS_CODES = ", not amounts, going by the {} (data.types changes that)"
 _PRESENT = ("1", "yes", "t", "present", "positive")
 
 
@@ -62,7 +63,7 @@ def infer_type(
         table.record(column, f"left out as {values.type!s:.40}, which is neither numbers nor text")
         return InferredType("text")
     if hint == "nominal":
-        return _words(table, column, is_kept, most, "read as categories")
+        return _words(table, column, is_kept, most)
     if is_text(values):
         return _of_text(table, column, is_kept, most)
     numbers = _first_numbers(values, 64)
@@ -90,18 +91,19 @@ def _of_text(table: Table, column: str, is_kept: bool, most: int) -> InferredTyp
     if is_one_unit and _are_values(cells, filled, odd):
         is_whole = matches(cells.words, r"\d+(\.0)?")[filled & ~odd].all()
         if is_whole and not is_kept and matches(cells.words, r"0\d+").any():
-            return _codes(table, column, "leading zeros", most)
+            return _words(table, column, is_kept, most, _AS_CODES.format("leading zeros"), is_code=True)
         numbers = parsed.values(parsed.decimal or ".")[cells.index]
+        numbers = numbers[np.isfinite(numbers)]
         if matches(cells.words, r"[\d.eE+]+")[filled & ~odd].all():  # an id has no unit, sign or grouping
-            return _of_numbers(table, column, numbers[np.isfinite(numbers)], is_kept, most)
-        if not identifiers.is_named_code(column, numbers[np.isfinite(numbers)]) or is_kept:
+            return _of_numbers(table, column, numbers, is_kept, most)
+        if not identifiers.is_named_code(column, numbers) or is_kept:
             return InferredType("interval")
     is_date = looks_like_dates(cells) & filled
     if _are_values(cells, filled, filled & ~is_date) and (kind := temporal_type(cells)):
         return InferredType(kind)
     is_mixed = odd.any() and cells.share(odd, filled) < 0.5
     reason = f", since beside numbers it holds {cells.examples(odd)}" * bool(is_mixed)
-    return _words(table, column, is_kept, most, "read as categories", reason)
+    return _words(table, column, is_kept, most, reason)
 
 
 def _are_values(cells: Cells, filled: Array, odd: Array) -> bool:
@@ -127,7 +129,7 @@ def _of_numbers(table: Table, column: str, numbers: Array, is_kept: bool, most: 
     if not table[column].null_count and identifiers.count_the_rows(column, numbers):
         return _leave_out(table, column, "id", "a row index")
     if identifiers.is_named_code(column, numbers):
-        return _codes(table, column, "name", most)
+        return _words(table, column, is_kept, most, _AS_CODES.format("name"), is_code=True)
     is_id = identifiers.identify_the_rows(column, numbers, is_first=column == table.names[0])
     if is_id and not _has_twin(table, column, numbers):
         return _leave_out(table, column, "id", "an id, since its long numbers seldom repeat")
@@ -144,42 +146,27 @@ def _has_twin(table: Table, column: str, numbers: Array) -> bool:
     )
 
 
-def _codes(table: Table, column: str, sign: str, most: int) -> InferredType:
-    cells = table.sample(column)
-    if _is_unique(cells, ~cells.among(table.marks(NUMERIC_NA))):
-        return _leave_out(table, column, "id", "an id")
-    action = f"read as categories, not amounts, going by the {sign} (data.types changes that)"
-    return _words(table, column, False, most, action)
-
-
-def _is_unique(cells: Cells, filled: Array) -> bool:
-    return bool(filled.sum() >= max(3, 0.95 * cells.counts[filled].sum()))
-
-
 def _words(
-    table: Table, column: str, is_kept: bool, most: int, action: str, reason: str = ""
+    table: Table, column: str, is_kept: bool, most: int, reason: str = "", is_code: bool = False
 ) -> InferredType:
     sample = table.sample(column)
     filled = ~sample.among(table.marks(TEXT_NA))
     counts = np.sort(sample.counts[filled])
     if not is_kept:
-        is_id = _is_unique(sample, filled) and identifiers.is_named_code(column)
-        if is_id or len(counts) > max(_FEW_VALUES, counts.sum() / 2):
-            is_prose = sample.share(matches(sample.words, r"(?s).*\s.*"), filled) > 0.5
-            return _leave_out(
-                table, column, "text" if is_prose else "id", f"text that seldom repeats{reason}"
-            )
+        if len(counts) >= max(3, 0.95 * counts.sum()) and (is_code or identifiers.is_named_code(column)):
+            return _leave_out(table, column, "id", "an id")
+        if len(counts) > max(_FEW_VALUES, counts.sum() / 2):
+            kind = "text" if sample.share(matches(sample.words, r"(?s).*\s.*"), filled) > 0.5 else "id"
+            return _leave_out(table, column, kind, "text that seldom repeats" + reason * (not is_code))
         if counts[-max(most, categories.MOST_CATEGORIES) :].sum() < _LEAST_COVERED * counts.sum():
             return _leave_out(table, column, "id", "categories that are nearly all rare")
     levels = categories.categories_of(table, column, categories.inferred_key(table, column))
     if not levels:
         return _leave_out(table, column, "empty", "empty")
-    # One word beside missing values is a ticked box.
-    if len(levels) == 1 < len(table) and not (
-        is_kept or table.cells(column).among(table.marks(TEXT_NA)).any()
-    ):
+    is_tick_box = len(levels) == 1 and table.cells(column).among(table.marks(TEXT_NA)).any()
+    if len(levels) == 1 < len(table) and not (is_kept or is_tick_box):
         return leave_out_constant(table, column)._replace(levels=tuple(levels))
-    table.record(column, action + reason)
+    table.record(column, "read as categories" + reason)
     return InferredType("symmetric_binary" if len(levels) == 2 else "nominal", tuple(sorted(levels[:most])))
 
 

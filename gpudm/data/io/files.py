@@ -123,6 +123,8 @@ def of_arrow(name: str, arrow: ArrowTable, source: Source, wanted: Requested) ->
                 orders[column.name] = order
             hints[column.name] = "ordinal" if column.name in orders else "nominal"
             arrow = arrow.set_column(at, column.name, cast(arrow[at], column.type.value_type))
+        elif isinstance(column.type, pa.FixedShapeTensorType):
+            arrow = arrow.set_column(at, column.name, cast(arrow[at], column.type.storage_type))
         elif column.type == pa.string_view():
             arrow = arrow.set_column(at, column.name, cast(arrow[at], pa.large_string()))
     is_whole = not (wanted.dropped and pa.null() in arrow.schema.types)

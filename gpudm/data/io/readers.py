@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -135,8 +136,10 @@ def _of_objects(rows: list[Any]) -> ArrowTable:
 
 
 def as_arrow_column(values: Any) -> Any:
-    """As text if their types differ."""
-    try:
+    """As text if their types differ. In vectors, what is no number is missing, to be refused by its row."""
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return pa.array([None if value is None else str(value) for value in values])
+    lists = [list(one) if isinstance(one, list | np.ndarray) else [] for one in values]
+    if 2 * sum(isinstance(one[0], float | np.floating) for one in lists if one) > len(lists):
+        return pa.array([[float(cell) if isinstance(cell, Real) else None for cell in one] for one in lists])
+    return pa.array([None if value is None else str(value) for value in values])
