@@ -31,7 +31,9 @@ def solve_working_set(
     bounds. Returns the (2, P, q) new β and residuals, and a float64 (2, P) report: each problem's first
     gap, then its steps. The block of a problem that takes no step may hold anything.
     """
+    arguments = block, state, tolerance, reduction, limit
     if body == "small":  # the CPU body's loop is quick to compile, and `block` may be a `LazyBlock`
-        return import_module(f"{__name__}.cpu").solve_working_set(block, state, tolerance, reduction, limit)
-    moved, report = run(__name__, body, "solve_working_set", block, state, tolerance, reduction, limit)
+        moved, report = import_module(f"{__name__}.cpu").solve_working_set(*arguments)
+    else:
+        moved, report = run(__name__, body, "solve_working_set", *arguments)
     return moved, report
