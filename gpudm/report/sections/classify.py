@@ -25,7 +25,7 @@ from gpudm.report.leaderboard import metric_cell, metric_names
 from gpudm.report.run import Record, Run
 
 _MOST_IN_ANSWER = 12  # classes; a larger matrix goes further down
-_FEW_ROWS = 10  # of a class
+_FEW_ROWS = 50  # of a class; with fewer, its recall may be off by over 14 points
 _RARE_SHARE = 1 / 3  # below it, the share of right answers says little
 _LEAST_NAMED = 0.1  # of the first column's importance
 _CALIBRATION_ERROR = 0.05
@@ -116,10 +116,12 @@ def _figures(run: Run, trial: Record) -> Cards:
 
 def _relies_on(run: Run) -> str:
     table = run.facts.get("importance")
-    if not table or (first := table["roc_auc_lost"][0]) <= 0:
+    # Shuffling can only seem to help by chance, which can make as large a loss.
+    by_chance = max(0, -run.facts.get("least_importance", 0))
+    if not table or (first := table["roc_auc_lost"][0]) <= by_chance:
         return ""
     pairs = zip(table["column"][:3], table["roc_auc_lost"], strict=False)
-    names = [f"'{name}'" for name, lost in pairs if lost >= _LEAST_NAMED * first]
+    names = [f"'{name}'" for name, lost in pairs if lost >= max(_LEAST_NAMED * first, by_chance)]
     return f"It relies most on {in_series(names)}."
 
 

@@ -58,6 +58,7 @@ def answers(done: FinishedRun[ClassifyStage]) -> Answers:
         elif (importances := _importances(done, stage, trial)) is not None:
             tables["column_importance"] = importances
             facts["importance"] = importances.slice(0, _MOST_IMPORTANCES_SHOWN).to_pydict()
+            facts["least_importance"] = importances["roc_auc_lost"][-1].as_py()
     except Exception as error:  # the answers stand without them
         done.folder.files.notes.append(f"The columns' importance could not be measured ({error!s:.300}).")
     return Answers(tables, facts)

@@ -13,6 +13,8 @@ from gpudm.experiment.config.yaml_text import read_yaml
 from gpudm.experiment.tasks.classify import tables
 from gpudm.experiment.tasks.classify.calibration import by_score
 from gpudm.experiment.trial_report import report_trial
+from gpudm.report.run import read_runs
+from gpudm.report.sections import classify as section
 
 
 def write(n=1000, share=0.5, **columns):
@@ -154,3 +156,12 @@ def test_another_trials_page_has_its_own_doubts(strength):
     page = report_trial(Path("out"), other)[0].read_text()
     assert "This model predicts" in page and "The best model" not in page
     assert "This model does not beat" in page or "This model barely beats" in page
+
+
+def test_no_column_is_named_whose_loss_chance_matches():
+    write()
+    classify()
+    (run,) = read_runs(Path("out"))
+    run.facts["importance"] = {"column": ["a", "b", "c"], "roc_auc_lost": [0.13, 0.05, -0.08]}
+    run.facts["least_importance"] = -0.08
+    assert "It relies most on 'a'." in next(section.answer(run)).text
