@@ -43,7 +43,7 @@ class Dataset:
     test: "Dataset | None" = None
     unused: dict[str, str] = field(default_factory=dict)  # the types of the columns found to be no features
     departures: dict[str, Array] = field(default_factory=dict)  # the new rows that leave each constant
-    days_moved: int = 0  # by so many, the dates among `features` are earlier than the file's
+    days_moved: dict[str, Array] = field(default_factory=dict)  # how much earlier a date is in `features`
     is_mapped: bool = False  # `features` and the table lie in files, and are too large to copy
 
     def __post_init__(self) -> None:

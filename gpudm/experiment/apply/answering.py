@@ -107,8 +107,7 @@ def answering(
         moves = not dates and TASKS[saved.task].moves_dates_back
         if moves and (dates := move_dates_back(dataset, saved.profile)):
             warned.append(
-                f"These rows are later than the training rows, so the dates in {listed(dates)} were judged "
-                f"as if {dataset.days_moved:,} day(s) earlier."
+                f"Rows later than the training rows were judged as if of that time, in {listed(dates)}."
             )
         with (
             recording_warnings(warned),

@@ -9,24 +9,28 @@ _LATE = 0.9  # the quantile that stands for a file's present, which a mistyped y
 
 
 def move_dates_back(dataset: Dataset, profile: Profile) -> list[str]:
-    """If a file runs past the training dates, move all its dates back alike. Returns the columns moved.
+    """Move each row that is later than the training rows to their median day. Returns the columns moved.
 
-    Ages and the times between a row's dates then stay as they are.
+    All of a row's dates move alike, so that ages and the times between them stay as they are.
     """
     names = [name for name in dataset.layout.feature_names if name not in dataset.layout.vectors]
     trained = {name: profile.marks[names.index(name)] for name in dataset.dates if name in names}
     trained = {name: marks for name, marks in trained.items() if marks[-1] > 1}  # a time alone has no day
     if not trained:
         return []
-    present = {name: np.quantile(marks, _LATE) for name, marks in trained.items()}
-    clock = max(present, key=present.__getitem__)
+    clock = max(trained, key=lambda name: np.quantile(trained[name], _LATE))
     marks, dates = trained[clock], dataset.features[:, dataset.layout.spans[clock].start]
-    now = np.quantile(np.fmax(dates, marks[0]), _LATE, method="lower")
     latest = min(marks[-1], 2 * marks[-2] - np.median(marks))  # the very last may be a stray
+    if np.isnan(dates).all():
+        return []
+    middle, now = np.nanquantile(dates, [0.5, _LATE], method="lower")
     if now <= latest:
         return []
-    dataset.days_moved = round(float(now - present[clock]))  # whole days keep the time of day
+    # A date far beyond the file's own stays that far out. Whole days keep the time of day.
+    dates = np.minimum(np.nan_to_num(dates, nan=middle), 2 * now - middle)
+    days = np.where(dates > latest, np.round(dates - np.median(marks)), 0)
     dataset.features = np.require(dataset.features, requirements="W")
     for name in trained:
-        dataset.features[:, dataset.layout.spans[name]] -= dataset.days_moved
-    return list(trained) if dataset.days_moved else []
+        dataset.features[:, dataset.layout.spans[name].start] -= days
+        dataset.days_moved[name] = days
+    return list(trained)

@@ -26,7 +26,7 @@ def in_own_units(dataset: Dataset, column: Column, value: float) -> str | float 
     if column.levels:
         return column.levels[round(value)] if value >= 0 else "other"
     if column.name in dataset.dates:
-        moment = datetime(1970, 1, 1) + timedelta(dataset.days_moved, round(float(value) * 86_400))
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(float(value) * 86_400))
         return f"{moment:%H:%M}" if 0 < value < 1 else f"{moment:%Y-%m-%d}"  # a time alone has no day
     return float(value)
 

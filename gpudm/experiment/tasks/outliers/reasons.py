@@ -66,7 +66,8 @@ def _in_words(dataset: Dataset, row: int, features: Array, explanation: Explanat
     reasons = []
     for at in explanation.columns:
         column, usual = dataset.columns[at], [] if explanation.usual is None else [explanation.usual[at]]
-        ours, *theirs = in_words(dataset, column, features[at], *usual)
+        moved = dataset.days_moved[column.name][row] if column.name in dataset.days_moved else 0
+        ours, *theirs = in_words(dataset, column, *(value + moved for value in (features[at], *usual)))
         if [ours] != theirs:
             if column.levels and features[at] < 0:  # a rare or new category has no code of its own
                 ours = str(dataset.table[column.name][int(row)].as_py())

@@ -1,6 +1,7 @@
 """`gpudm init`, `run` and `apply` for outliers, with no edit."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -83,11 +84,12 @@ def dated_orders(start, n=1000):
 @pytest.mark.parametrize("model", ["sample_distance", "isolation_forest"])
 def test_rows_are_not_strange_for_coming_later(model):
     result = gpudm.run({"task": "outliers", "data": dated_orders("2024-01-01"), "models": [model]})
-    with pytest.warns(GpudmWarning) as notes:
-        same, later = (result.apply(dated_orders(start)) for start in ("2024-01-01", "2024-12-01"))
-    assert_allclose(later.score, same.score)
-    assert sum("as if 335 day(s) earlier" in str(note.message) for note in notes) == 1
-    assert not any("drifted" in str(note.message) for note in notes)
+    history = pd.concat([dated_orders(f"2024-{month:02}-01", 100) for month in range(1, 13)])
+    for new in (dated_orders("2024-12-01"), history, history[-1:]):
+        with pytest.warns(GpudmWarning) as notes:
+            assert result.apply(new).label.mean() < 0.01
+        assert sum("as if of that time" in str(note.message) for note in notes) == 1
+        assert not any("drifted" in str(note.message) for note in notes)
 
 
 def test_a_later_files_reasons_have_its_own_dates_categories_and_durations():
@@ -98,7 +100,7 @@ def test_a_later_files_reasons_have_its_own_dates_categories_and_durations():
     with pytest.warns(GpudmWarning):
         found = gpudm.run(config).apply(new)
     assert found.label.tolist() == [1] * 3 + [0] * 9
-    assert found.unusual_in[0].startswith("placed = 2042-12-05 (similar rows: 2024-12-")
+    assert re.match(r"placed = 2042-12-05 \(similar rows: (2024-12|2025-01)-", found.unusual_in[0])
     assert found.unusual_in[1].startswith("city = Paris (")
     assert found.unusual_in[2].startswith("wait = 5 h (")
 
