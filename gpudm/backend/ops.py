@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gpudm.backend.arrays import Array, namespace, placement_of, to_host
 
+_LEAST_FOLDED_ROWS = 2048
 _COUNTED_AT_ONCE = 1 << 20  # NumPy first copies narrow integers as int64
 
 
@@ -27,6 +28,21 @@ def _is_torch(array: Array) -> bool:
 def as_float64(array: Array) -> Array:
     xp = namespace(array)
     return xp.astype(array, xp.float64, copy=False)
+
+
+def shifted(tile: Array, origin: Array) -> Array:
+    """A new float64 table of each row less the float64 `origin`."""
+    if not isinstance(tile, np.ndarray):
+        return as_float64(tile) - origin
+    # A second temporary would have the allocator hand its pages back and fault them in again, for each tile.
+    # And NumPy is slow along short rows, so many lie side by side.
+    (n, d), result = tile.shape, tile.astype(np.float64, order="C")
+    fold = 256 // d if d and n > _LEAST_FOLDED_ROWS else 0
+    whole = n - n % fold if fold > 1 else 0
+    if whole:
+        result[:whole].reshape(-1, fold * d)[...] -= np.tile(origin, fold)
+    result[whole:] -= origin
+    return result
 
 
 def rounded_sqrt(values: Array) -> Array:

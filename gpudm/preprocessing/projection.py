@@ -4,6 +4,8 @@ import math
 from abc import ABC
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from gpudm.backend import HOST, Array, namespace, placement_of, to_host
 from gpudm.backend.blas import single_threaded_blas
 from gpudm.backend.memory import map_on, require, tile_rows
-from gpudm.backend.ops import as_float64, contiguous
+from gpudm.backend.ops import as_float64, contiguous, shifted
 from gpudm.backend.threads import spans
 from gpudm.core import Rows, register
 from gpudm.core.columns import Column
@@ -26,7 +28,7 @@ from gpudm.preprocessing.base import InvertibleStep, to_device_of
 # Beyond this ratio of the columns' scales, squaring would drown the smaller ones.
 _GRADED = 100.0
 _ROUNDING = 1e-7  # of a deviation that comes from squares
-_TILES_IN_TASK = 16
+_TILES_IN_TASK, _LEAST_TASKS = 16, 8
 _MOST_ON_ONE_THREAD = 512  # columns
 
 
@@ -152,7 +154,8 @@ class Projection(InvertibleStep, ABC):
         return min(len(values), 1 + int(np.searchsorted(kept, self.n_components * kept[-1], side="right")))
 
     def _transform(self, tile: Array) -> Array:
-        return (as_float64(tile) - to_device_of(self.mean_, tile)) @ to_device_of(self.components_, tile).mT
+        axes = contiguous(to_device_of(self.components_, tile).mT)
+        return shifted(tile, to_device_of(self.mean_, tile)) @ axes
 
     def _inverse_transform(self, tile: Array) -> Array:
         return tile @ to_device_of(self.components_, tile) + to_device_of(self.mean_, tile)
@@ -171,19 +174,21 @@ class Projection(InvertibleStep, ABC):
 
 
 def scatter(block: Array, mean: Array, unit: float) -> Array:
-    xp, place = namespace(block), placement_of(block)
+    place = placement_of(block)
     size = tile_rows(place, 8 * block.shape[1], at_least=2 * block.shape[1])
 
     def of_task(task: tuple[int, int]) -> Array:
         total = 0.0
         for start in range(*task, size):
-            centred = as_float64(block[start : min(start + size, task[1]), :]) - mean
+            centred = shifted(block[start : min(start + size, task[1]), :], mean)
             if unit != 1:
                 centred /= unit
-            total = total + centred.mT @ centred
+            total += centred.mT @ centred
+            del centred  # so that the next tile takes its place
         return total
 
-    return xp.sum(xp.stack(map_on(place, of_task, spans(block.shape[0], _TILES_IN_TASK * size))), axis=0)
+    tiles = min(_TILES_IN_TASK, -(-block.shape[0] // (size * _LEAST_TASKS)))
+    return reduce(add, map_on(place, of_task, spans(block.shape[0], tiles * size)))
 
 
 def _axes(products: Array) -> tuple[Array, Array]:
