@@ -100,6 +100,10 @@ def runs_compiled(table: Array) -> bool:
     return choose_body(table) != "portable"
 
 
+def may_compile() -> bool:
+    return os.environ.get("GPUDM_KERNELS") != "portable"
+
+
 def in_tiles_of(*tables: Array) -> AbstractContextManager[None]:
     """Run kernels on parts of `tables` as they would run on the whole, however small the parts."""
     return set_within(_of_whole, choose_body(*tables))

@@ -37,3 +37,11 @@ def test_tiles_and_condensed_distances_are_exact_and_agree(kernel_engine, form):
     assert_allclose(whole[:21], expected, rtol=1e-14)
     assert_array_equal(to_host(distance_tile(points[5:8, :], points[2:19, :], form, body)), whole[5:8, 2:19])
     assert_array_equal(squareform(to_host(condensed_distances(points, form, body))), whole)
+
+
+def test_wide_rows_of_a_small_table_have_one_distance_in_any_tile():
+    table = np.random.default_rng(0).normal(size=(70, 90)) + 1.7e9
+    whole = distance_tile(table, table, Form())
+    assert_allclose(whole, cdist(table, table), rtol=1e-14)
+    assert_array_equal(whole, squareform(condensed_distances(table, Form(), "portable")))
+    assert_array_equal(whole[3:6, 21:], distance_tile(table[3:6], table[21:], Form()))

@@ -3,8 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gpudm.backend import Array
-from gpudm.kernels.dispatch import Memo, choose_body, run
+from gpudm.kernels.dispatch import Memo, choose_body, may_compile, run
+
+_LEAST_SMALL_COLUMNS = 64
 
 
 class Form(NamedTuple):
@@ -32,14 +36,21 @@ def distance_tile(
     `memo` belongs to `references`, and by default their size picks the body.
     """
     memo = {} if memo is None else memo
-    return run(
-        __name__, form.body(body or choose_body(references)), "distance_tile", queries, references, form, memo
-    )
+    body = _body_for(form, body or choose_body(references), references)
+    return run(__name__, body, "distance_tile", queries, references, form, memo)
+
+
+def _body_for(form: Form, wanted: str, points: Array) -> str:
+    """The small body stands in for the portable one by width alone, so that all tiles of a table agree."""
+    is_wide = isinstance(points, np.ndarray) and points.shape[1] >= _LEAST_SMALL_COLUMNS
+    if wanted == "portable" and is_wide and form.p == 2 and form.flags is None and may_compile():
+        return "small"
+    return form.body(wanted)
 
 
 def condensed_distances(points: Array, form: Form, body: str) -> Array:
     """The distances of all pairs i < j, ordered by i and then by j."""
-    return run(__name__, form.body(body), "condensed_distances", points, form)
+    return run(__name__, _body_for(form, body, points), "condensed_distances", points, form)
 
 
 class DistanceTiles:
