@@ -85,7 +85,7 @@ def integrate(
     if not keys:
         _refuse_near_names(frames)
     frames = frames if keys else [pd.concat(frames, ignore_index=True)]
-    table, *others = distinct = [frame.drop_duplicates() for frame in frames]
+    table, *others = distinct = [without_repeats(frame, keys) for frame in frames]
     conflicts: list[Any] = []
     for number, other in enumerate(others, 1):
         table = _settled(_joined(table, other, keys, how, number), keys, number, conflicts)
@@ -95,6 +95,13 @@ def integrate(
         pd.concat(conflicts, ignore_index=True) if conflicts else none,
         sum(map(len, frames)) - sum(map(len, distinct)),
     )
+
+
+def without_repeats(frame: Any, keys: list[str]) -> Any:
+    """As `drop_duplicates`, but only the rows that share their keys, or first column, are compared whole."""
+    repeats = frame.duplicated(keys or frame.columns[:1], keep=False).to_numpy(copy=True)
+    repeats[repeats] = frame[repeats].duplicated()
+    return frame[~repeats]
 
 
 def _in_report(key: str) -> str:
@@ -131,7 +138,7 @@ def _joined(table: Any, other: Any, keys: list[str], how: How, number: int) -> A
             f"The key {repeated.iloc[0].tolist()} repeats both in source {number + 1} and before it, so its "
             "rows cannot be paired. Add a column to `on`."
         )
-    if len(ours) and len(theirs) and ours.merge(theirs.drop_duplicates()).empty:
+    if len(ours) and len(theirs) and not _any_match(ours, theirs):
         raise InputError(
             f"No key of source {number + 1}, such as {theirs.iloc[0].tolist()}, matches one before it, such "
             f"as {ours.iloc[0].tolist()}. Spell them alike, or leave out `on` to stack the sources."
@@ -139,6 +146,11 @@ def _joined(table: Any, other: Any, keys: list[str], how: How, number: int) -> A
     if how in ("outer", "right") and not keyed.all():
         joined = pd.concat([joined, other[~keyed]], ignore_index=True)
     return joined.sort_values(_ORDER, kind="stable").drop(columns=_ORDER)
+
+
+def _any_match(ours: Any, theirs: Any) -> bool:
+    """A few rows usually settle it."""
+    return any(len(ours.merge(some.drop_duplicates())) for some in (theirs[:100], theirs))
 
 
 def _settled(joined: Any, keys: list[str], number: int, conflicts: list[Any]) -> Any:

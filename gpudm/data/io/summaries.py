@@ -73,11 +73,12 @@ def _summarises(name: str, table: ArrowTable, row: int, others: slice) -> bool:
                 "Delete it if it is a summary, or rename it if it is data."
             )
         return is_total
-    start = max(0, row - _LEAST_TERMS)
+    window = max(_LEAST_TERMS, len(table) // 100)  # in a long table, a plain row seldom stands out of so many
+    start = max(0, row - window)
     is_bare = all(map(is_value, cells))  # then only the numbers tell it from data, and all must fit exactly
 
     def terms_in(column: Any) -> int:
-        near = abs(np.nan_to_num(_numbers(column[start : row + 1 if row else _LEAST_TERMS])))
+        near = abs(np.nan_to_num(_numbers(column[start : row + 1 if row else window])))
         stands_out = (near > near[row - start] / 1.2).sum() == 1  # which spares reading the whole column
         return _terms((numbers := _numbers(column))[others], numbers[row], is_bare) if stands_out else 0
 

@@ -13,7 +13,7 @@ from gpudm.data.io.cells import ALWAYS_NA, NUMERIC_NA, ArrowTable, Cells
 from gpudm.data.io.tables import listed
 from gpudm.errors import InputError
 from gpudm.experiment.config.resolve import Joining
-from gpudm.preprocessing.integration import Integrated, integrate, keys_of
+from gpudm.preprocessing.integration import Integrated, integrate, keys_of, without_repeats
 
 # The other keys of `data` act on the joined table.
 _OWN_KEYS = ("path", "builtin", "header", "skip_rows", "delimiter", "encoding", "sheet", "missing", "drop")
@@ -67,7 +67,7 @@ def _frame(source: Source, dropped: list[str]) -> Any:
 def _refuse_copied_classes(joined: Any, frames: list[Any], keys: list[str], target: str) -> None:
     repeated = joined.loc[joined.duplicated(keys), keys].dropna()
     for frame in (frame for frame in frames if target in frame):
-        single = frame.drop_duplicates()[keys].drop_duplicates(keep=False)
+        single = without_repeats(frame, keys)[keys].drop_duplicates(keep=False)
         if len(copied := single.merge(repeated.drop_duplicates())):
             raise InputError(
                 f"integrate repeats {len(copied):,} labelled row(s), such as that of the key "

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 from gpudm.data import Source, attribute_types, dataset_of, load_like
+from gpudm.data.io.summaries import summary_rows
 from gpudm.errors import InputError
 from tests.data.io.test_readers import cases, read
 
@@ -121,3 +123,10 @@ def test_decimal_commas_beyond_the_first_lines(tmp_path, late, value):
     assert_array_equal(dataset.features.T, [[*np.tile(SPEND, 4), value], [*np.tile(AGE, 4), 1000]])
     (tmp_path / "new.csv").write_text("x;y\n1,200;3\n")
     assert load_like(Source(path=str(tmp_path / "new.csv")), dataset.layout).features.tolist() == [[1.2, 3]]
+
+
+@pytest.mark.parametrize("middle", [0, 50])
+def test_an_unlabelled_total_is_found_under_a_long_table_of_text(middle):
+    values = np.random.default_rng(0).normal(middle, 10, 5000).round(2)
+    cells = {"town": ["A"] * len(values) + [""], "spend": [f"{one:.2f}" for one in (*values, values.sum())]}
+    assert summary_rows("sales", pa.table(cells)) == [len(values)]
