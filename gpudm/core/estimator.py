@@ -160,7 +160,7 @@ class Estimator(BaseEstimator):
             known = set(vars(self))
             self._check_columns(given if hasattr(given, "columns") else rows, reset)
             try:
-                if reset and (columns or self.wants_categories() or self.names_columns):
+                if reset and (columns or self._keeps_columns(rows)):
                     self.columns_: list[Column] = columns or [
                         Column(str(name)) for name in getattr(given, "columns", range(rows.shape[1]))
                     ]
@@ -183,6 +183,9 @@ class Estimator(BaseEstimator):
             self.n_features_in_ = table.shape[1]
         elif not (is_unnamed and table.shape[1] == getattr(self, "n_features_in_", None)):
             validate_data(self, table, reset=reset, skip_check_array=True)
+
+    def _keeps_columns(self, rows: Rows) -> bool:
+        return self.wants_categories() or self.names_columns
 
     def _codes_text_of(self, X: Any) -> bool:
         return self.wants_categories() and not isinstance(X, Rows)

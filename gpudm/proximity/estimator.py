@@ -38,5 +38,5 @@ class ProximityEstimator(PrecomputedMixin):
 
     def _space(self, rows: Rows) -> Space:
         """The training rows under this metric. Call it inside `_fitting`."""
-        columns = self.columns_ if self.wants_categories() else None
+        columns = getattr(self, "columns_", None) if self.wants_categories() else None
         return Space.fit(self.metric, self.p, rows, columns)

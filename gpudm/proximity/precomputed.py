@@ -10,6 +10,7 @@ from scipy import sparse
 from gpudm.backend import Array, Placement, namespace
 from gpudm.core import Estimator, Rows
 from gpudm.core.inputs import as_sparse_rows
+from gpudm.core.rows import SparseRows
 from gpudm.core.sparse_tables import stays_sparse
 from gpudm.errors import InputError
 
@@ -31,6 +32,10 @@ class PrecomputedMixin(Estimator):
     def wants_categories(self) -> bool:
         """Distances must not be scaled by column."""
         return self._is_precomputed
+
+    def _keeps_columns(self, rows: Rows) -> bool:
+        """Naming each column of a sparse graph would take longer than the fit."""
+        return not (self._is_precomputed and isinstance(rows, SparseRows)) and super()._keeps_columns(rows)
 
     def check_shape(self, n_rows: int, n_features: int) -> None:
         if self._is_precomputed:
@@ -60,9 +65,9 @@ def check_square(n: int, width: int) -> None:
 
 
 def check_not_negative(block: Array) -> None:
-    if sparse.issparse(block):
+    if sparse.issparse(block) and block.data.min(initial=0) < 0:
         rows, columns = (block < 0).nonzero()
-    elif bool((xp := namespace(block)).min(block) < 0):
+    elif not sparse.issparse(block) and bool((xp := namespace(block)).min(block) < 0):
         rows, columns = xp.nonzero(block < 0)
     else:
         return
@@ -106,19 +111,16 @@ def graph_of(rows: Array, columns: Array, distances: Array, shape: tuple[int, in
 
 def checked_graph(given: Any) -> Any:
     """Symmetric, with zeros stored on the diagonal. A pair need be given only one way round."""
+    from gpudm.proximity._both_ways import both_ways  # Numba is slow to import
+
     check_square(*given.shape)
     slack = ROUNDING * given.data.max(initial=0)
     if (diagonal := given.diagonal()).max() > slack:
         raise diagonal_error(int(diagonal.argmax()), diagonal.max())
-    # SciPy's sums drop zeros, so positions are added instead: one field of bits for each way round.
-    positions = sparse.csr_array((np.arange(1, given.nnz + 1), given.indices, given.indptr), given.shape)
-    union = positions * 2**32 + positions.T * 2 + sparse.eye_array(given.shape[0], dtype=np.int64)
-    values = np.append(math.nan, given.data)
-    forward, backward = values[union.data >> 32], values[(union.data & (2**32 - 1)) >> 1]
-    if len(lopsided := np.flatnonzero(forward - backward > slack)):
-        raise asymmetry_error(given, int(rows_of(union)[lopsided[0]]), int(union.indices[lopsided[0]]))
-    union.data = np.where(union.data & 1, 0.0, np.fmin(forward, backward))
-    return union
+    merged = both_ways(given, slack)
+    if isinstance(merged, tuple):
+        raise asymmetry_error(given, *merged)
+    return merged
 
 
 def diagonal_error(row: int, value: float) -> InputError:
