@@ -21,6 +21,7 @@ from gpudm.experiment.config.yaml_text import read_yaml
 from gpudm.kernels.dispatch import SMALL_ROWS
 
 _ROWS = 4 * SMALL_ROWS // 3
+_FEW_ROWS = 200
 _WIDTHS = (6, 40, 256)  # searches walk a tree of boxes, or of balls, or scan 8-bit codes
 
 
@@ -39,6 +40,7 @@ def compile_defaults() -> Iterator[str]:
         "classify": partial(_drafted, examples.claims, "classify", target="fraud"),
         "core methods, float64": partial(_core_methods, np.float64),
         "core methods, float32": partial(_core_methods, np.float32),
+        "core methods, small tables": _small_tables,
         "cluster": partial(_drafted, examples.customers, "cluster"),
         "outliers": partial(_drafted, examples.claims, "outliers", target="fraud"),
         "rules": partial(_drafted, examples.orders, "rules"),
@@ -67,11 +69,16 @@ def _drafted(make_table: Callable[[np.random.Generator, int], pd.DataFrame], tas
         runner.run(config | {"device": "cpu"}, Path(folder, "run"), fail_fast=True)
 
 
-def _core_methods(dtype: type) -> None:
+def _small_tables() -> None:
+    for dtype in (np.float64, np.float32):
+        _core_methods(dtype, _FEW_ROWS)
+
+
+def _core_methods(dtype: type, n_rows: int = _ROWS) -> None:
     rng = np.random.default_rng(0)
     for width in _WIDTHS:
-        groups = rng.integers(3, size=_ROWS)
-        table: np.ndarray = (rng.normal(size=(_ROWS, width)) + rng.normal(size=(3, width))[groups]).astype(
+        groups = rng.integers(3, size=n_rows)
+        table: np.ndarray = (rng.normal(size=(n_rows, width)) + rng.normal(size=(3, width))[groups]).astype(
             dtype
         )
         metrics.silhouette(table, groups)

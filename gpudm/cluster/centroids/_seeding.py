@@ -41,7 +41,7 @@ def kmeans_plus_plus(rows: Rows, count: int, weights: Array | None, generator: n
     if is_small(rows, count):
         from gpudm.cluster.centroids._small import small_kmeans_plus_plus  # Numba is slow to import
 
-        return small_kmeans_plus_plus(rows.whole(), first, shares[1:, :, 0], weights)
+        return small_kmeans_plus_plus(rows, first, shares[1:, :, 0], weights)
     draws = place.put(np.roll(shares, -1, axis=0))  # the last step draws candidates that nobody tries
     chunks = _chunks_of(rows)
     nearness = (_Nearness if chunks.n_blocks == 1 else _BlockNearness)(rows, weights)

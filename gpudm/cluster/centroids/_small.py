@@ -1,6 +1,7 @@
 """k-means on a small NumPy table, where array calls would cost more than the arithmetic."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -8,15 +9,25 @@ from gpudm.backend import Array
 from gpudm.cluster.centroids._lloyd import Lloyd
 from gpudm.core import Rows
 from gpudm.kernels._numba.jit import bare_kernel
+from gpudm.kernels._numba.panels import read_only
 from gpudm.kernels._numba.simd import lanes, load, minimum, splat, store, where_less
 from gpudm.kernels._numba.small_table import SmallTable
 from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.grouped_sums import COUNT
 
+_tables: WeakKeyDictionary[Rows, SmallTable] = WeakKeyDictionary()
+
+
+def _laid_out(rows: Rows) -> SmallTable:
+    """Once for all starts and iterations."""
+    if rows not in _tables:
+        _tables[rows] = SmallTable(rows.whole())
+    return _tables[rows]
+
 
 @bare_kernel
 def _relabel(
-    squares: Array, panels: Array, origin: Array, weights: Array, nearest: Array, labels: Array, sums: Array
+    squares: Array, table: Array, origin: Array, weights: Array, nearest: Array, labels: Array, sums: Array
 ) -> None:
     """Move each row whose label changes between the clusters' sums. A label of -1 is in no cluster yet.
 
@@ -31,16 +42,15 @@ def _relabel(
         store(nearest, at, best)
         store(nearest, length + at, label)
     for row in range(len(labels)):
-        old, new = labels[row], int(nearest[1, row])
+        old, new = np.int64(labels[row]), int(nearest[1, row])
         if old != new:
             labels[row], weight = new, weights[row]
-            for feature in range(d + 2):
-                term = weight if feature == d else 1.0 if weight > 0 else 0.0
-                if feature < d:
-                    term = weight * (panels[row // width, feature, row % width] - origin[feature])
-                sums[new, feature] += term
-                if old >= 0:
-                    sums[old, feature] -= term
+            for side in range(1 + (old >= 0)):
+                cluster, sign = (old, -1.0) if side else (new, 1.0)
+                for feature in range(d):
+                    sums[cluster, feature] += sign * weight * (table[row, feature] - origin[feature])
+                sums[cluster, d] += sign * weight
+                sums[cluster, d + 1] += sign * (weight > 0)
 
 
 class SmallLloyd(Lloyd):
@@ -48,7 +58,8 @@ class SmallLloyd(Lloyd):
 
     def __init__(self, rows: Rows, weights: Array | None, bounds: ColumnBounds) -> None:
         super().__init__(rows, weights, bounds)
-        self._table = SmallTable(rows.whole())
+        self._table = _laid_out(rows)
+        self._values = read_only(rows.whole())
         self._all_weights = np.ones(self._table.n) if weights is None else np.array(weights)
         self._nearest = np.empty((2, self._table.length))
 
@@ -56,8 +67,10 @@ class SmallLloyd(Lloyd):
         if is_fresh:
             self._labels = np.full(self._table.n, -1, np.int32)
             self._sums = np.zeros((len(centres), centres.shape[1] + 2))
-        squares, panels = self._table.squares(centres), self._table.panels
-        _relabel(squares, panels, self._origin, self._all_weights, self._nearest, self._labels, self._sums)
+        squares = self._table.squares(centres)
+        _relabel(
+            squares, self._values, self._origin, self._all_weights, self._nearest, self._labels, self._sums
+        )
         return self._sums.copy()
 
     def _status(self, moves: Array, sums: Array) -> Callable[[], Array]:
@@ -71,9 +84,9 @@ class SmallLloyd(Lloyd):
         return (squares[0, : self._table.n] * self._all_weights).sum()
 
 
-def small_kmeans_plus_plus(table: Array, first: Array, shares: Array, weights: Array | None) -> Array:
+def small_kmeans_plus_plus(rows: Rows, first: Array, shares: Array, weights: Array | None) -> Array:
     """The centres after `first`, from (steps, candidates) shares of the total cost at which to draw."""
-    small, centres = SmallTable(table), [first[0]]
+    table, small, centres = rows.whole(), _laid_out(rows), [first[0]]
     closest = costs = small.squares(first)[0, : small.n]
     costs = costs if weights is None else costs * weights
     for of_step in shares:

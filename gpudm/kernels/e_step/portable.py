@@ -1,9 +1,10 @@
 """The E-step on the Array API, in float64. Tiles are component-major, so that reductions run along rows."""
 
+import math
 from collections.abc import Iterator
 
 from gpudm.backend import Array, namespace, placement_of
-from gpudm.backend.memory import tile_rows
+from gpudm.backend.memory import map_on, tile_rows
 from gpudm.backend.ops import as_float64, contiguous
 from gpudm.backend.threads import spans
 from gpudm.kernels.dispatch import Memo
@@ -12,6 +13,7 @@ from gpudm.kernels.precision import TOLERANCE
 from gpudm.kernels.rounding import FLOAT64, dot_error
 
 _LEAST_EXPONENT = -700.0  # below it exp gives subnormal numbers, which are slow
+_MOST_PARTS = 4  # of the rows, for threads. Each holds its own moments, so large ones allow fewer.
 
 
 class _Differences:
@@ -73,11 +75,14 @@ def _choose_form(mixture: tuple[Array, ...], settings: PassSettings) -> _Differe
     return _Differences(mixture)
 
 
+def _tile_height(table: Array, form: _Differences | _Products) -> int:
+    return tile_rows(placement_of(table), 8 * form.cells_per_row, at_least=256)
+
+
 def _tiles(table: Array, form: _Differences | _Products) -> Iterator[tuple[Array, Array, Array, Array]]:
     """Each tile's (d, rows) values, (k, rows) joints and responsibilities, and (rows,) log densities."""
-    place = placement_of(table)
-    xp = place.xp
-    for start, stop in spans(table.shape[0], tile_rows(place, 8 * form.cells_per_row, at_least=256)):
+    xp = namespace(table)
+    for start, stop in spans(table.shape[0], _tile_height(table, form)):
         columns = contiguous(as_float64(table[start:stop, :]).T)
         joints = form.joints(columns)
         best = xp.max(joints, axis=0)
@@ -102,14 +107,22 @@ def expect(
 ) -> tuple[Array, ...]:
     xp = namespace(table)
     form = _choose_form(mixture, settings)
-    densities, labels, sums = [], [], [0.0, 0.0, 0.0]
-    for columns, joints, shares, density in _tiles(table, form):
-        densities.append(density)
-        labels.append(xp.astype(xp.argmax(joints, axis=0), xp.int32))
-        if anchors is not None:
-            parts = xp.sum(shares, axis=1), *form.moments(columns, shares, anchors)
-            sums = [total + part for total, part in zip(sums, parts, strict=True)]
-    return xp.concat(densities), xp.concat(labels), *(() if anchors is None else sums)
+
+    def of_part(part: tuple[int, int]) -> tuple[Array, ...]:
+        densities, labels, sums = [], [], [0.0, 0.0, 0.0]
+        for columns, joints, shares, density in _tiles(table[part[0] : part[1], :], form):
+            densities.append(density)
+            labels.append(xp.astype(xp.argmax(joints, axis=0), xp.int32))
+            if anchors is not None:
+                terms = xp.sum(shares, axis=1), *form.moments(columns, shares, anchors)
+                sums = [total + term for total, term in zip(sums, terms, strict=True)]
+        return xp.concat(densities), xp.concat(labels), *sums
+
+    place, n = placement_of(table), table.shape[0]
+    n_parts = min(_MOST_PARTS, tile_rows(place, 2 * math.prod(mixture[2].shape)))
+    parts = spans(n, max(_tile_height(table, form), -(-n // n_parts)))
+    densities, labels, *sums = zip(*map_on(place, of_part, parts), strict=True)
+    return xp.concat(densities), xp.concat(labels), *(() if anchors is None else map(sum, sums))
 
 
 def posteriors(table: Array, mixture: tuple[Array, ...], settings: PassSettings) -> Array:

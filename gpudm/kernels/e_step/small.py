@@ -7,13 +7,16 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.kernels._numba.jit import bare_kernel
 from gpudm.kernels._numba.panels import vectors
-from gpudm.kernels._numba.simd import fma, lanes, load, load_splat, maximum, splat, store, where_less
+from gpudm.kernels._numba.simd import at_most, fma, lanes, load, load_splat, maximum, splat, store, where_less
 from gpudm.kernels._numba.simd_math import exp, log
 from gpudm.kernels._numba.small_table import LANES, SmallTable
 from gpudm.kernels.dispatch import Memo
 from gpudm.kernels.e_step import PassSettings
 
-_LEAST_EXPONENT = -350.0  # smaller responsibilities would make subnormal products, which are slow
+# Smaller responsibilities count as 0. A panel skips the moments of a component that it has none for.
+_LEAST_EXPONENT, _LEAST_SHARE = -70.0, 1e-300
+# With so many whiteners it pays to put a component's rows together, whenever this share has strayed.
+_LEAST_SORTED_WHITENERS, _STRAYED = 1024, 0.1
 
 
 @bare_kernel
@@ -56,9 +59,12 @@ def _expect(
             total += odds
         store(per_row, length + start, best + log(total))
         store(per_row, 2 * length + start, label)
-        at, inverse = 0, load(per_row, start) / total
+        inverse = load(per_row, start) / total
         for component in range(len(anchors)):
             share = load(scratch, (d + component) * width) * inverse
+            if not at_most(_LEAST_SHARE, share):
+                continue
+            at = component * sums.shape[1] * width
             store(sums, at, load(sums, at) + share)
             at += width
             for i in range(d):
@@ -77,6 +83,7 @@ class _Pass:
 
     def __init__(self, table: Array, k: int, is_full: bool) -> None:
         self.table, d = SmallTable(table), table.shape[1]
+        self.sorted_by, self.positions = np.zeros(len(table), np.int32), np.arange(len(table))
         self.scratch, self.per_row = vectors(d + k, np.float64), np.zeros((3, self.table.length))
         self.per_row[0, : len(table)] = 1
         i = np.arange(d)
@@ -85,6 +92,11 @@ class _Pass:
         if is_full:
             self.seconds = self.seconds[np.maximum.outer(i, i)] + np.minimum.outer(i, i)
         self.sums = vectors(k * (int(self.seconds.max()) + 1), np.float64).reshape(k, -1, LANES)
+
+    def sort(self, table: Array, labels: Array) -> None:
+        if np.count_nonzero(labels != self.sorted_by) > _STRAYED * len(table):
+            order = np.argsort(labels, kind="stable")
+            self.table, self.sorted_by, self.positions = SmallTable(table[order]), labels, order.argsort()
 
 
 def expect(
@@ -101,10 +113,12 @@ def expect(
         memo[key] = _Pass(table, k, is_full)
     kept, stack = memo[key], np.empty((k, d, d if is_full else 1))
     stack[...] = whiteners if is_full else whiteners[:, :, None]
+    if guesses is not None and anchors is not None and stack.size >= _LEAST_SORTED_WHITENERS:
+        kept.sort(table, guesses)
     kept.sums.fill(0)
     about = np.empty((0, d)) if anchors is None else anchors.copy()
     _expect(kept.table.panels, log_scales, means.copy(), stack, about, kept.scratch, kept.per_row, kept.sums)
-    found = kept.per_row[1, : len(table)].copy(), kept.per_row[2, : len(table)].astype(np.int32)
+    found = kept.per_row[1].take(kept.positions), kept.per_row[2].take(kept.positions).astype(np.int32)
     if anchors is None:
         return found
     sums = kept.sums.sum(axis=2)

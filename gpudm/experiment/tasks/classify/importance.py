@@ -15,6 +15,7 @@ from gpudm.experiment.tasks.classify.classes import MOST_IN_MATRIX, class_scores
 from gpudm.experiment.tasks.classify.doubts import stratified_sample
 from gpudm.experiment.tasks.classify.trials import ClassifyStage
 from gpudm.experiment.trial import Trial, recording_warnings
+from gpudm.kernels.dispatch import SMALL_ROWS
 from gpudm.metrics import roc_auc
 
 _MOST_COLUMNS = 500
@@ -112,6 +113,8 @@ def _falls(
         return [roc_auc(is_member, part) for part in np.split(scores, len(columns))]
 
     step = max(1, min(_BATCH_CELLS, budget(HOST) // _BYTES_PER_CELL) // (n_rows * max(width, stage.shape[1])))
+    if max(len(train), n_rows) <= SMALL_ROWS:  # so that a small table does not wait for the tuned kernels
+        step = min(step, SMALL_ROWS // n_rows)
     batches = [range(start, min(start + step, n_columns)) for start in range(-1, n_columns, step)]
     whole, *shuffled = (auc for batch in tracked(batches, "column") for auc in auc_with_shuffled(batch))
     return whole - np.array(shuffled)
