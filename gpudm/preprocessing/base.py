@@ -153,26 +153,24 @@ class Step(TransformerMixin, Estimator, ABC):
         is_plain = hasattr(X, "__dlpack__") and self.device is None and not self.wants_categories()
         return ArrayRows(as_table(X)) if is_plain else X
 
-    def transform_if_needed(self, X: Any, is_fitted_on: bool = False) -> Array:
+    def transform_if_needed(self, X: Any, is_fitted_on: bool = False, overwrite: bool = False) -> Array:
         """As `transform`, but a table that would not change is handed on without a copy.
 
-        Streamed rows stay streamed, and are transformed whenever a block is read.
+        Streamed rows stay streamed, and are transformed whenever a block is read. With `overwrite`, nothing
+        else will read X, and the result may take its place.
         """
         X = self.checked_once(X)
         is_streamed = isinstance(X, StreamedRows)
         is_idle = isinstance(X, Rows) and (not self.chosen_ or self._is_idle_on(X))
-        if not (is_idle or is_streamed):
+        if not (is_idle or is_streamed or (overwrite and isinstance(X, ArrayRows))):
             return self.transform(X)
         if self.chosen_ and not is_fitted_on:
             self._checked(X)
         if is_idle:
             return X if is_streamed else X.whole()
-        return X.transformed(self._block_transformer())
-
-    def transform_in_place(self, rows: Rows) -> Array:
-        """The rows that it was just fitted on, which nothing else will read."""
-        is_idle = not self.chosen_ or self._is_idle_on(rows)
-        return rows.whole() if is_idle else self._block_transformer(overwrite=True)(rows.whole())
+        if is_streamed:
+            return X.transformed(self._block_transformer())
+        return self._block_transformer(overwrite=True)(X.whole())
 
     def transform(self, X: Any) -> Array:
         with self._applying(X) as job:

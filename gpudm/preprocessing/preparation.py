@@ -46,10 +46,6 @@ class Preparation:
         self.columns, fitted = self.columns or numbered(features.shape[1]), []
         destinations: Array | None = None
         given = None if is_copy else features
-        # Other steps may keep the rows that they are given, or hand on rows that they keep.
-        may_overwrite = isinstance(features, np.ndarray) and all(
-            name_of(one) in _FORGETFUL for one in self.steps
-        )
         for step in self.steps:
             with _naming_cells(self.columns, destinations), _naming_step(step):
                 step.with_columns(self.columns)
@@ -64,12 +60,9 @@ class Preparation:
                     destinations = moves if destinations is None else np.r_[moves, DROPPED][destinations]
                     self._note_rows(step, before, features.shape[0], moves)
                 else:
-                    is_spare = may_overwrite and not np.may_share_memory(features, given)
+                    is_spare = self._is_spare(features, given)
                     step.fit(features := step.checked_once(features), labels)
-                    if is_spare and isinstance(features, ArrayRows):
-                        features = step.transform_in_place(features)
-                    else:
-                        features = step.transform_if_needed(features, is_fitted_on=True)
+                    features = step.transform_if_needed(features, is_fitted_on=True, overwrite=is_spare)
             self.columns = step.columns_out()
             if not self.columns:
                 raise InputError("No column is left after preparation. Check the steps under `prepare`.")
@@ -101,10 +94,18 @@ class Preparation:
         elif after < before:
             self.notes.append(f"{name} merged {before:,} training rows into {after:,}.")
 
+    def _is_spare(self, features: Array, given: Array | None) -> bool:
+        """Whether this is a copy that nothing else holds. Other steps may keep the rows that pass them."""
+        is_plain = isinstance(features, np.ndarray) and all(name_of(one) in _FORGETFUL for one in self.steps)
+        return is_plain and (
+            given is None or (isinstance(given, np.ndarray) and not np.may_share_memory(features, given))
+        )
+
     def transform(self, features: Array) -> Array:
+        given = features
         for step in self.steps:
             with _naming_cells(step.columns_):
-                features = step.transform_if_needed(features)
+                features = step.transform_if_needed(features, overwrite=self._is_spare(features, given))
         with _naming_cells(self.columns):
             return self._checked(features)
 

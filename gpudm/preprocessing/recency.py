@@ -69,8 +69,10 @@ class Recency(Step):
     def transform(self, X: Any) -> Array:
         return Step.transform(self._for_table(X), X)
 
-    def transform_if_needed(self, X: Any, is_fitted_on: bool = False) -> Array:
-        return Step.transform_if_needed(self if is_fitted_on else self._for_table(X), X, is_fitted_on)
+    def transform_if_needed(self, X: Any, is_fitted_on: bool = False, overwrite: bool = False) -> Array:
+        return Step.transform_if_needed(
+            self if is_fitted_on else self._for_table(X), X, is_fitted_on, overwrite
+        )
 
 
 def _latest(rows: Rows) -> float:

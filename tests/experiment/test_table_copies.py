@@ -53,7 +53,9 @@ def test_preparation_overwrites_only_a_copy(is_copy):
     table[::7, 2] = np.nan
     expected = StandardScaler().fit_transform(SimpleImputer().fit_transform(table))
     given = table.copy()
-    prepared = Preparation([SimpleImputer(), StandardScaler()]).fit(given, is_copy=is_copy).features
+    preparation = Preparation([SimpleImputer(), StandardScaler()])
+    prepared = preparation.fit(given, is_copy=is_copy).features
+    assert np.array_equal(preparation.transform(table), expected) and np.isnan(table[0, 2])
     assert np.array_equal(prepared, expected)
     assert prepared is given if is_copy else np.array_equal(given, table, equal_nan=True)
 
