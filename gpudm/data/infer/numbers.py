@@ -177,8 +177,8 @@ def _decimal_shown(table: Table, column: str) -> str | None:
 def note_sentinels(table: Table, names: list[str], features: Array) -> None:
     """Point out a number that recurs far from all the others, as -200 and 9999 do where they mean missing."""
     step = 1 + len(features) // max(200, _SAMPLE_CELLS // len(names))
-    for name, ordered in zip(names, np.sort(features[::step].T.copy()), strict=True):
-        ordered = ordered[np.isfinite(ordered)] / 2  # so that differences cannot overflow
+    for name, values in zip(names, features[::step].T, strict=True):
+        ordered = np.sort(values[np.isfinite(values)]) / 2  # so that differences cannot overflow
         for end in {end for end in (*ordered[:1], *ordered[-1:]) if name and (abs(end) > 4 or end == -0.5)}:
             rest = ordered[ordered != end]
             if not 10 <= len(rest) <= len(ordered) - 3 or np.count_nonzero(np.diff(rest)) < 2:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,13 +32,11 @@ class Profile(NamedTuple):
 
     @classmethod
     def of(cls, features: Array, vectors: Sequence[slice] = ()) -> Self:
-        sample = _sample(features)
         edges = np.array([(span.start, span.stop) for span in vectors]) if vectors else None
-        mean = sample.mean(axis=0) if vectors else None
-        columns = _sorted_columns(sample, edges, mean)
-        marks = np.full((len(columns), len(_LEVELS)), np.nan)
-        shares = np.full((len(columns), 2, len(_LEVELS)), np.nan)
-        for at, values in enumerate(columns):
+        mean = features[_sample(features)].mean(axis=0, dtype=np.float64) if vectors else None
+        width = features.shape[1] + sum(2 - (span.stop - span.start) for span in vectors)
+        marks, shares = np.full((width, len(_LEVELS)), np.nan), np.full((width, 2, len(_LEVELS)), np.nan)
+        for at, values in enumerate(_sorted_columns(features, edges, mean)):
             if len(values):
                 marks[at] = values[np.round(_LEVELS * (len(values) - 1)).astype(int)]
                 shares[at] = _shares(values, marks[at])
@@ -52,19 +51,20 @@ class Profile(NamedTuple):
 
 
 def _sample(features: Array) -> Array:
-    return features[sample_of(features.shape[0], _SAMPLE_ROWS)].astype(np.float64)
+    return sample_of(features.shape[0], _SAMPLE_ROWS)
 
 
-def _sorted_columns(sample: Array, vectors: Array | None, mean: Array) -> list[Array]:
-    if vectors is not None:
-        is_plain, summaries = np.ones(sample.shape[1], bool), list[Array]()
-        for start, stop in vectors:
-            is_plain[start:stop], part, centre = False, sample[:, start:stop], mean[start:stop]
-            with np.errstate(all="ignore"):
-                lengths = np.sqrt((part * part).sum(axis=1))
-                summaries += [lengths, (part * centre).sum(axis=1) / (lengths * np.linalg.norm(centre))]
-        sample = np.column_stack([*([sample[:, is_plain]] if is_plain.any() else []), *summaries])
-    return [values[~np.isnan(values)] for values in np.sort(sample.T, axis=1)]
+def _sorted_columns(features: Array, vectors: Array | None, mean: Array) -> Iterator[Array]:
+    """One at a time, since a sample of a wide table is large."""
+    rows, is_plain, summaries = _sample(features), np.ones(features.shape[1], bool), list[Array]()
+    for start, stop in () if vectors is None else vectors:
+        is_plain[start:stop] = False
+        part, centre = features[rows, start:stop].astype(np.float64), mean[start:stop]
+        with np.errstate(all="ignore"):
+            lengths = np.sqrt((part * part).sum(axis=1))
+            summaries += [lengths, (part * centre).sum(axis=1) / (lengths * np.linalg.norm(centre))]
+    for values in chain((features[rows, at] for at in np.flatnonzero(is_plain)), summaries):
+        yield np.sort(values[~np.isnan(values)].astype(np.float64))
 
 
 def _shares(ascending: Array, marks: Array) -> Array:
@@ -93,7 +93,7 @@ def _drifts(
     vectors = dataset.layout.vectors
     about = [(name, "its") for name in dataset.layout.feature_names if name not in vectors]
     about += [(name, whose) for name in vectors for whose in (_LENGTHS, _COSINES)]
-    sample = _sorted_columns(_sample(dataset.features), profile.vectors, profile.mean)
+    sample = _sorted_columns(dataset.features, profile.vectors, profile.mean)
     for (name, whose), values, marks, shares in zip(
         about, sample, profile.marks, profile.shares, strict=True
     ):
