@@ -46,7 +46,7 @@ def test_small_tables_give_the_same_bits_cold_and_warm_and_compile_only_short_lo
     assert cold == warm
     assert cold[:2] == cold[2:4]
     compiled = {entry.name.partition("-")[0] for entry in tmp_path.iterdir()}
-    assert compiled == {"expect", "fill_squares", "relabel", "select", "solve"}
+    assert compiled == {"bucket_minima", "expect", "fill_squares", "relabel", "select", "solve"}
 
 
 def test_portable_kernels_never_load_a_compiler():

@@ -8,8 +8,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.kernels._numba.jit import bare_kernel
-from gpudm.kernels._numba.simd import at_most, lanes, load
-from gpudm.kernels._numba.small_table import SmallTable
+from gpudm.kernels._numba.simd import at_most, lanes, load, minimum, store
+from gpudm.kernels._numba.small_table import LANES, SmallTable
 from gpudm.kernels.column_bounds import ColumnBounds
 from gpudm.kernels.dispatch import Memo
 
@@ -36,10 +36,24 @@ def _select(squares: Array, n: int, limits: Array, own: Array, distances: Array,
                 distances[query, rank], indices[query, rank] = distance, row
 
 
+@bare_kernel
+def _bucket_minima(squares: Array, n: int, minima: Array) -> None:
+    (m, length), buckets, width = squares.shape, minima.shape[1], lanes(squares)
+    for query in range(m):
+        for first in range(0, buckets, width):
+            least = load(squares, query * length + first)
+            for at in range(first + buckets, n - width + 1, buckets):
+                least = minimum(least, load(squares, query * length + at))
+            store(minima, query * buckets + first, least)
+
+
 def _limits(squares: Array, n: int, count: int) -> Array:
-    """Limits that `count` of each row's first n squares are within, and few more: from buckets' minima."""
-    buckets = min(n, max(3 * count, 64))
-    minima = squares[:, : n - n % buckets].reshape(len(squares), -1, buckets).min(axis=1)
+    """Limits that `count` of each row's first n squares are within, and few more."""
+    buckets = min(n, max(3 * count, 64)) // LANES * LANES
+    if buckets < count:
+        return np.full(len(squares), math.inf)
+    minima = np.empty((len(squares), buckets))
+    _bucket_minima(squares, n, minima)
     minima.partition(count - 1)
     return minima[:, count - 1] * (1 + 1e-15)  # squares this close may have one root
 
@@ -56,7 +70,7 @@ def k_nearest(
     def search(tile: tuple[int, int]) -> None:
         rows = slice(*tile)
         squares = table.squares(queries[rows])
-        limits = _limits(squares, table.n, min(k + 1, table.n))
+        limits = _limits(squares, table.n, k + 1)
         _select(squares, table.n, limits, left_out[rows], distances[rows], indices[rows])
 
     parallel_map(search, table.tiles(m))
