@@ -137,12 +137,7 @@ class Lloyd:
         """The means after each empty cluster takes one of the rows furthest from their centres."""
         xp = self._rows.place.xp
         empty = xp.nonzero(sums[:, COUNT] == 0)[0]
-
-        def nearest(_: int, block: Array) -> tuple[Array, Array]:
-            own = nearest_centre(block, centres, self._bounds)
-            return own, squares_to_own_centre(block, centres, own)
-
-        labels, squares = self._rows.collect_each(nearest)
+        labels, squares = self._nearest(centres)
         if self._weights is not None:
             squares = xp.where(self._weights > 0, squares, 0.0)
         far = smallest(-squares[None, :], empty.shape[0])[0, :]
@@ -156,12 +151,23 @@ class Lloyd:
         if far.shape[0] == 0:
             return self._means(sums, centres)
         relabelled = scatter(labels, far, xp.astype(empty[: far.shape[0]], xp.int32))
+        return self._means(self._sums_by(relabelled, centres), centres)
 
+    def _nearest(self, centres: Array) -> list[Array]:
+        """Each row's label, and its squared distance."""
+
+        def nearest(_: int, block: Array) -> tuple[Array, Array]:
+            own = nearest_centre(block, centres, self._bounds)
+            return own, squares_to_own_centre(block, centres, own)
+
+        return self._rows.collect_each(nearest)
+
+    def _sums_by(self, labels: Array, centres: Array) -> Array:
         def statistics(offset: int, block: Array) -> Array:
-            own, weights = part_of(relabelled, offset, block), part_of(self._weights, offset, block)
+            own, weights = part_of(labels, offset, block), part_of(self._weights, offset, block)
             return grouped_sums(block, own, centres.shape[0], self._sum_frame, weights=weights)
 
-        return self._means(self._rows.add_up(statistics), centres)
+        return self._rows.add_up(statistics)
 
 
 def is_small(rows: Rows, k: int) -> bool:

@@ -61,15 +61,26 @@ class SmallLloyd(Lloyd):
         self._table = _laid_out(rows)
         self._values = read_only(rows.whole())
         self._all_weights = np.ones(self._table.n) if weights is None else np.array(weights)
-        self._nearest = np.empty((2, self._table.length))
+        self._least = np.empty((2, self._table.length))
 
     def _assign(self, centres: Array, is_fresh: bool) -> Array:
+        return self._assign_by(self._table.squares(centres), is_fresh)
+
+    def _nearest(self, centres: Array) -> list[Array]:
+        self._assign(centres, is_fresh=True)
+        return [self._labels, self._least[0, : self._table.n].copy()]
+
+    def _sums_by(self, labels: Array, centres: Array) -> Array:
+        squares = np.ones((len(centres), self._table.length))
+        squares[labels, np.arange(len(labels))] = 0
+        return self._assign_by(squares, is_fresh=True)
+
+    def _assign_by(self, squares: Array, is_fresh: bool) -> Array:
         if is_fresh:
             self._labels = np.full(self._table.n, -1, np.int32)
-            self._sums = np.zeros((len(centres), centres.shape[1] + 2))
-        squares = self._table.squares(centres)
+            self._sums = np.zeros((len(squares), len(self._origin) + 2))
         _relabel(
-            squares, self._values, self._origin, self._all_weights, self._nearest, self._labels, self._sums
+            squares, self._values, self._origin, self._all_weights, self._least, self._labels, self._sums
         )
         return self._sums.copy()
 
@@ -80,7 +91,7 @@ class SmallLloyd(Lloyd):
         return self._labels
 
     def _inertia(self, centres: Array, labels: Array | None) -> Array:
-        squares = self._table.squares(centres) if labels is None else self._nearest
+        squares = self._table.squares(centres) if labels is None else self._least
         return (squares[0, : self._table.n] * self._all_weights).sum()
 
 

@@ -94,5 +94,6 @@ class KernelRows:
         return xp.take_along_axis(products.T, targets, axis=1)
 
     def _run(self, name: str, *arguments: object) -> Array:
-        body = "portable" if self.body == "small" else self.body
+        has_small = name == "sums" and self.function.name == "rbf"
+        body = "portable" if self.body == "small" and not has_small else self.body
         return run(__name__, body, name, *self.tables, self.function, self._memo, *arguments)

@@ -7,6 +7,8 @@ import numpy as np
 from gpudm.backend import Array
 from gpudm.backend.threads import parallel_map
 from gpudm.kernels._numba.small_table import SmallTable
+from gpudm.kernels.dispatch import Memo
+from gpudm.kernels.kernel_rows import KernelFunction
 
 # In more columns, a row at a time waits for memory longer than all rows together take.
 _MOST_LAZY_COLUMNS = 64
@@ -33,12 +35,16 @@ class LazyBlock:
         return _filled(np.empty(self.values.shape[1:]), self._points[index], self._gamma)
 
 
+def _to_values(squares: Array, gamma: float) -> Array:
+    squares *= -gamma
+    return np.exp(squares, out=squares)
+
+
 def _filled(matrix: Array, points: Array, gamma: float) -> Array:
     small = SmallTable(points)
 
     def fill(tile: tuple[int, int]) -> None:
-        part = small.squares(points[slice(*tile)], matrix[slice(*tile)])
-        np.exp(np.multiply(part, -gamma, out=part), out=part)
+        _to_values(small.squares(points[slice(*tile)], matrix[slice(*tile)]), gamma)
 
     parallel_map(fill, small.tiles(small.n))
     return matrix
@@ -51,3 +57,26 @@ def rbf_block(table: Array, members: Array, gamma: float) -> LazyBlock | Array:
     for matrix, own in zip(block, members, strict=True):
         _filled(matrix, table[own], gamma)
     return block
+
+
+def sums(
+    target_table: Array,
+    source_table: Array,
+    function: KernelFunction,
+    memo: Memo,
+    targets: Array,
+    sources: Array,
+    counts: Array,
+    weights: Array,
+    lookup: tuple[Array, ...] | None,
+) -> Array:
+    found = np.empty(targets.shape)
+    for p, count in enumerate(np.maximum(counts, 1)):
+        small = SmallTable(source_table[sources[p, :count]])
+
+        def add_up(tile: tuple[int, int], p: int = p, small: SmallTable = small) -> None:
+            values = _to_values(small.squares(target_table[targets[p, slice(*tile)]]), function.gamma)
+            found[p, slice(*tile)] = np.einsum("ij,j->i", values[:, : small.n], weights[p, : small.n])
+
+        parallel_map(add_up, small.tiles(targets.shape[1]))
+    return found
