@@ -21,7 +21,7 @@ def _merge(forward: _Parts, backward: _Parts, slack: float, merged: _Parts) -> t
         while True:
             ahead = forward[1][one] if one < forward[2][row + 1] else n
             behind = backward[1][other] if other < backward[2][row + 1] else n
-            column = min(np.int64(ahead), np.int64(behind), own)
+            column: Any = min(np.int64(ahead), np.int64(behind), own)
             if column == n:
                 break
             there = forward[0][one] if ahead == column else math.inf
