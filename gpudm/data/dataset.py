@@ -244,8 +244,9 @@ def _as_bytes(vector: Array) -> list[Array]:
 
 def _count_numbers(vector: Array) -> tuple[int, int]:
     """Missing and distinct values."""
-    known = np.sort(vector[~np.isnan(vector)])
-    return len(vector) - len(known), int((known[1:] != known[:-1]).sum()) + bool(len(known))
+    ordered = np.sort(vector)
+    known = ordered[: np.searchsorted(ordered, ordered.dtype.type(np.nan))]
+    return len(vector) - len(known), int(np.count_nonzero(known[1:] != known[:-1])) + bool(len(known))
 
 
 def _count_cells(table: Table, column: str) -> tuple[int, int]:

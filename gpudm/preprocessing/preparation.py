@@ -101,8 +101,8 @@ class Preparation:
             given is None or (isinstance(given, np.ndarray) and not np.may_share_memory(features, given))
         )
 
-    def transform(self, features: Array) -> Array:
-        given = features
+    def transform(self, features: Array, is_copy: bool = False) -> Array:
+        given = None if is_copy else features
         for step in self.steps:
             with _naming_cells(step.columns_):
                 features = step.transform_if_needed(features, overwrite=self._is_spare(features, given))

@@ -66,8 +66,9 @@ def _lines(
     names: list[str], columns: Iterable[Any], delimiter: str, span: tuple[int, int]
 ) -> tuple[Any, bool]:
     parts, guarded = zip(*(_inert(_flat(part_of(cells, *span))) for cells in columns), strict=True)
-    lines, options = pa.BufferOutputStream(), csv.WriteOptions(delimiter=delimiter)
-    options.include_header = span[0] == 0
+    # Arrow's own allocator is slow to reuse what another thread frees.
+    lines, options = pa.BufferOutputStream(pa.system_memory_pool()), csv.WriteOptions(delimiter=delimiter)
+    options.include_header, options.batch_size = span[0] == 0, max(1, span[1] - span[0])
     csv.write_csv(pa.table(list(parts), names), lines, options)
     return lines.getvalue(), any(guarded)
 

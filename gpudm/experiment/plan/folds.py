@@ -56,7 +56,7 @@ class Folds:
         """Every step is fitted on the fold's training rows alone."""
         train, test = map(spill_if_large, self.splits[number])
         preparation, training = prepare(_rows_at(raw, train, place), spill_if_large(self._labels[train]))
-        held_out = preparation.transform(_rows_at(raw, test, place))
+        held_out = preparation.transform(_rows_at(raw, test, place), is_copy=True)
         return Fold(number, self.where(number), training, held_out, test)
 
     def forget(self) -> None:
