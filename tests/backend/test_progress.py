@@ -52,7 +52,7 @@ def test_a_loop_that_may_converge_gives_a_bound_and_leaves_nothing_behind(clock,
 @pytest.mark.parametrize(
     ("model", "n_rows", "step"),
     [
-        (KMeans(7, n_init=1), 200, (6, "")),
+        (KMeans(7, n_init=1), 40_000, (6, "")),  # a small table is seeded in one call
         (PAM(7), 200, (7, "medoid")),
         (PAM(7, init="random", random_state=0), 200, (14, "")),
         (SVC(C=100), 6000, (100, "")),

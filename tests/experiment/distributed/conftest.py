@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from gpudm.core.registry import METHODS
+from gpudm.core.saved_fields import SAVED_CLASSES
 from tests.experiment.distributed import preload
 
 pytest.importorskip("distributed")
@@ -33,6 +34,7 @@ def cluster(running, monkeypatch):
     monkeypatch.setattr("gpudm.experiment.distributed.cluster.local_cluster", lambda _: nullcontext(started))
     for name, method in preload.OFFERED.items():
         monkeypatch.setitem(METHODS, name, method)
+    monkeypatch.setitem(SAVED_CLASSES, "witness", preload.Witness)
     return running
 
 
