@@ -60,7 +60,7 @@ def engine(request):
 
 
 @pytest.fixture(params=["torch", "cupy"])
-def card(request):
+def card(request, monkeypatch):
     """A library's placement on the real card or else its stand-in, where gpudm picks the bodies itself."""
     from tests.support.stand_ins import standing_in
 
@@ -68,6 +68,7 @@ def card(request):
         pytest.skip(reason)
     with nullcontext() if ON_CUDA else standing_in("numba"):
         yield Placement(request.param, "cuda:0")
+        monkeypatch.undo()  # undone later, a patch over a stand-in would put the stand-in back
 
 
 @pytest.fixture
