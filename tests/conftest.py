@@ -25,6 +25,7 @@ SLOW_PATHS = [
     "test_stale_results.py",
     "test_starting.py",
     "test_triton_compiles.py",
+    "test_warm_up.py",
 ]
 SLOW_FIXTURES = {"card", "reference_data"}
 

@@ -118,6 +118,7 @@ with stopping_promptly():
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_run_killed_at_twenty_random_moments_resumes_to_the_same_metrics(tmp_path):
     write_table(n=200)
     models = [{"kmeans": {"n_clusters": {"sweep": [2, 3, 4, 5]}, "max_iter": 3}}]

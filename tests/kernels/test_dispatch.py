@@ -41,6 +41,7 @@ def small_fits(rows, **settings):
     return subprocess.check_output(program, text=True, env=os.environ | settings).split()
 
 
+@pytest.mark.slow
 def test_small_tables_give_the_same_bits_cold_and_warm_and_compile_only_short_loops(tmp_path):
     cold, warm = (small_fits(1200, GPUDM_CACHE=str(tmp_path), GPUDM_THREADS=count) for count in "13")
     assert cold == warm

@@ -53,6 +53,7 @@ def test_set_overrides_one_place_and_paths_start_at_the_config(cli, written):
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_every_bundled_config_runs_and_its_resolved_form_is_the_same_run(path, cli, written):
     outcome = cli("run", path, "--out", "run")
     assert outcome.code == 0, outcome.out + outcome.err
