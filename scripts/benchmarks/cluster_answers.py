@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="part of the files' names")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    if not (paths := sorted(options.folder.glob(f"*{options.pattern}*.npz"))):
+    if not (paths := sorted(path for path in options.folder.glob("*.npz") if options.pattern in path.name)):
         parser.error(f"{options.folder} holds no such .npz file")
     warnings.simplefilter("ignore")
     peers = {"k-means by silhouette": kmeans_by_silhouette, "HDBSCAN, 1%": hdbscan}
