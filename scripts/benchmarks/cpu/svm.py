@@ -60,6 +60,12 @@ def same_objective(ours: Any, theirs: Any) -> bool:
     return abs(dual_objective(ours) / dual_objective(theirs) - 1) < 1e-4
 
 
+def untied(scores: np.ndarray) -> np.ndarray:
+    """The rows whose vote has one winner, since the peers give a tie to the first class and we do not."""
+    votes = np.round(scores.reshape(len(scores), -1))
+    return np.sum(votes == votes.max(axis=1, keepdims=True), axis=1) == 1
+
+
 def fit(C: float, *data: Any) -> Contest:
     rows, labels, _ = split(*data)
     runs = {name: partial(build(C=C).fit, rows, labels) for name, build in builders(rows).items()}
@@ -68,10 +74,10 @@ def fit(C: float, *data: Any) -> Contest:
 
 def predict(C: float, *data: Any) -> Contest:
     rows, labels, test = split(*data)
-    runs = {
-        name: partial(build(C=C).fit(rows, labels).predict, test) for name, build in builders(rows).items()
-    }
-    return Contest(runs.pop("ours"), runs, lambda ours, theirs: np.mean(ours == theirs) > 0.99)
+    models = {name: build(C=C).fit(rows, labels) for name, build in builders(rows).items()}
+    decided = untied(models["ours"].decision_function(test))
+    runs = {name: partial(model.predict, test) for name, model in models.items()}
+    return Contest(runs.pop("ours"), runs, lambda ours, theirs: np.mean((ours == theirs)[decided]) > 0.99)
 
 
 def sweep(*data: Any) -> Contest:
