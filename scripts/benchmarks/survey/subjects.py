@@ -37,7 +37,7 @@ _NEEDED: dict[str, dict[str, Any]] = {
     "stacking": {"estimators": ["gaussian_nb", "cart"]},
     "svd": {"n_components": 1},
     "voting": {"estimators": ["gaussian_nb", "cart"]},
-} | dict.fromkeys(("fdc", "hull_depth", "isodepth"), _TWO)
+} | dict.fromkeys(("fdc", "hull_depth", "isodepth", "recency"), _TWO)
 _BASKETS = {"min_support": 0.01, "max_len": 3}
 _WITH_GAPS = ("cluster_impute", "drop_missing", "impute")
 
@@ -128,6 +128,7 @@ def metric_inputs(name: str, sample: Sample) -> list[Any]:
         "truth": lambda: sample.truth,
         "is_positive": lambda: sample.is_rare,
         "scores": lambda: sample.values[:, 0].astype(np.float64),
+        "probabilities": lambda: 0.5 + np.tanh(sample.values[:, 0]) / 2,
         "model.aic": lambda: mixture().aic,
         "model.bic": lambda: mixture().bic,
         "model": model,
