@@ -39,7 +39,8 @@ def builders(rows: np.ndarray) -> dict[str, Any]:
     found = {"intelex": optional("sklearnex.svm")}
     if not found["intelex"] or len(rows) < 5000:
         found["scikit-learn"] = svm
-    peers = {name: partial(module.SVC, cache_size=4000) for name, module in found.items() if module}
+    settings = {"cache_size": 4000, "break_ties": True}  # a tied vote goes to the larger margin, as ours does
+    peers = {name: partial(module.SVC, **settings) for name, module in found.items() if module}
     return {name: partial(build, gamma=1 / rows.shape[1]) for name, build in ({"ours": SVC} | peers).items()}
 
 
@@ -60,12 +61,6 @@ def same_objective(ours: Any, theirs: Any) -> bool:
     return abs(dual_objective(ours) / dual_objective(theirs) - 1) < 1e-4
 
 
-def untied(scores: np.ndarray) -> np.ndarray:
-    """The rows whose vote has one winner, since the peers give a tie to the first class and we do not."""
-    votes = np.round(scores.reshape(len(scores), -1))
-    return np.sum(votes == votes.max(axis=1, keepdims=True), axis=1) == 1
-
-
 def fit(C: float, *data: Any) -> Contest:
     rows, labels, _ = split(*data)
     runs = {name: partial(build(C=C).fit, rows, labels) for name, build in builders(rows).items()}
@@ -74,10 +69,10 @@ def fit(C: float, *data: Any) -> Contest:
 
 def predict(C: float, *data: Any) -> Contest:
     rows, labels, test = split(*data)
-    models = {name: build(C=C).fit(rows, labels) for name, build in builders(rows).items()}
-    decided = untied(models["ours"].decision_function(test))
-    runs = {name: partial(model.predict, test) for name, model in models.items()}
-    return Contest(runs.pop("ours"), runs, lambda ours, theirs: np.mean((ours == theirs)[decided]) > 0.99)
+    runs = {
+        name: partial(build(C=C).fit(rows, labels).predict, test) for name, build in builders(rows).items()
+    }
+    return Contest(runs.pop("ours"), runs, lambda ours, theirs: np.mean(ours == theirs) > 0.99)
 
 
 def sweep(*data: Any) -> Contest:
